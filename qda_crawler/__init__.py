@@ -1,0 +1,1 @@
+"""Turn web sites into an SQLite database of numbers with their history."""

@@ -1,0 +1,1 @@
+"""Pure functions from a response and a site file to rows, rejects and links."""
