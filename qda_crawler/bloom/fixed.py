@@ -1,0 +1,123 @@
+"""Filters of a fixed size: HSDBF-ME and the two that the paper compares it with."""
+
+import math
+from typing import Self
+
+from bitarray import bitarray
+
+from .hashing import Hashes, Key, hasher
+from .shape import Shape
+
+
+class BitFilter:
+    """The bit vectors of one shape. The public classes differ only in the shapes that they make."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.count = 0
+        self.vectors = [bitarray(shape.m, "little") for _ in range(shape.vectors)]
+        self._targets = [self.vectors[group] for group in shape.groups]
+        self._hashes = hasher(shape)
+
+    @classmethod
+    def from_shape(cls, shape: Shape) -> Self:
+        made = cls.__new__(cls)
+        BitFilter.__init__(made, shape)
+        return made
+
+    def add(self, key: Key) -> bool:
+        """Add a key. Return whether it was new; a false positive makes a new key look old."""
+        hashes = self._hashes(key)
+        if self.has_hashes(hashes):
+            return False
+        self.set_hashes(hashes)
+        return True
+
+    def __contains__(self, key: Key) -> bool:
+        return self.has_hashes(self._hashes(key))
+
+    def __len__(self) -> int:
+        """The number of keys that `add` called new; an estimate after a union."""
+        return self.count
+
+    # Both loops avoid zip(), whose set-up costs as much as the early exit saves.
+    def has_hashes(self, hashes: Hashes) -> bool:
+        m, i = self.shape.m, 0
+        for vector in self._targets:
+            if not vector[hashes[i] % m]:
+                return False
+            i += 1  # noqa: SIM113
+        return True
+
+    def set_hashes(self, hashes: Hashes) -> None:
+        m, i = self.shape.m, 0
+        for vector in self._targets:
+            vector[hashes[i] % m] = 1
+            i += 1  # noqa: SIM113
+        self.count += 1
+
+    @property
+    def nbytes(self) -> int:
+        return sum(vector.nbytes for vector in self.vectors)
+
+    @property
+    def fill(self) -> float:
+        """The share of bits that are set."""
+        return sum(vector.count() for vector in self.vectors) / (self.shape.m * self.shape.vectors)
+
+    @property
+    def estimated_error(self) -> float:
+        """The chance that a new key looks seen, from the bits that are set now."""
+        fills = [vector.count() / self.shape.m for vector in self.vectors]
+        return math.prod(fills[group] for group in self.shape.groups)
+
+    def union(self, other: Self) -> Self:
+        """Return a filter that holds the keys of both. Their shapes must be equal."""
+        if not isinstance(other, BitFilter) or other.shape != self.shape:
+            raise ValueError(f"a union needs filters of one kind and shape, not {self!r} and {other!r}")
+        both = self.from_shape(self.shape)
+        for merged, mine, theirs in zip(both.vectors, self.vectors, other.vectors, strict=True):
+            merged |= mine
+            merged |= theirs
+        fill, shape = both.fill, self.shape
+        keys = -math.log1p(-fill) * shape.m * shape.L / shape.k if fill < 1 else math.inf
+        both.count = round(min(keys, self.count + other.count))
+        return both
+
+    __or__ = union
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.count:,} keys, {self.shape}>"
+
+
+class HSDBF(BitFilter):
+    """The hash-split Bloom filter with multiple features (HSDBF-ME): `d·L` vectors of `m` bits."""
+
+    def __init__(self, m: int, k: int, d: int = 2, L: int = 2, *, seed: int = 0) -> None:
+        super().__init__(Shape(m, k, d, L, seed))
+
+    @classmethod
+    def for_capacity(cls, capacity: int, error_rate: float, d: int = 2, L: int = 2, *, seed: int = 0) -> Self:
+        return cls.from_shape(Shape.for_capacity(capacity, error_rate, d=d, L=L, seed=seed))
+
+
+class MultiDimensionalFilter(BitFilter):
+    """One vector of `m` bits for each of `d` features: the case `L = 1`."""
+
+    def __init__(self, m: int, k: int, d: int = 2, *, seed: int = 0) -> None:
+        super().__init__(Shape(m, k, d, 1, seed))
+
+    @classmethod
+    def for_capacity(cls, capacity: int, error_rate: float, d: int = 2, *, seed: int = 0) -> Self:
+        return cls.from_shape(Shape.for_capacity(capacity, error_rate, d=d, L=1, seed=seed))
+
+
+class BloomFilter(BitFilter):
+    """The plain Bloom filter, one vector of `m` bits: the case `d = L = 1`."""
+
+    def __init__(self, m: int, k: int, *, seed: int = 0) -> None:
+        super().__init__(Shape(m, k, 1, 1, seed))
+
+    @classmethod
+    def for_capacity(cls, capacity: int, error_rate: float, *, seed: int = 0) -> Self:
+        return cls.from_shape(Shape.for_capacity(capacity, error_rate, d=1, L=1, seed=seed))

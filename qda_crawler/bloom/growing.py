@@ -1,0 +1,85 @@
+"""HSDBF-ME that grows past its capacity and keeps its bound on false positives."""
+
+import math
+from dataclasses import replace
+from typing import Self
+
+from .fixed import HSDBF
+from .hashing import Key, hasher
+from .shape import MAX_CAPACITY, Shape, check_rate, check_whole
+
+# Stage i holds capacity·2^i keys with an error of error_rate·(1 - r)·r^i. That series sums to error_rate.
+_TIGHTENING = 0.8
+
+
+class GrowingFilter:
+    """A chain of HSDBF-ME stages, each twice the capacity of the one before and with a lower error."""
+
+    def __init__(self, capacity: int, error_rate: float, d: int = 2, L: int = 2, *, seed: int = 0) -> None:
+        check_rate(error_rate)
+        first = Shape.for_capacity(capacity, error_rate * (1 - _TIGHTENING), d=d, L=L, seed=seed)
+        self._start(capacity, error_rate, [HSDBF.from_shape(first)])
+
+    @classmethod
+    def from_stages(cls, capacity: int, error_rate: float, stages: list[HSDBF]) -> Self:
+        """Go on from the stages of an earlier filter with this capacity and error rate."""
+        check_whole("capacity", capacity, 1, MAX_CAPACITY)
+        check_rate(error_rate)
+        if len({replace(stage.shape, m=1) for stage in stages}) != 1:
+            raise ValueError("there must be at least one stage, and stages may differ only in m")
+        made = cls.__new__(cls)
+        made._start(capacity, error_rate, stages)
+        return made
+
+    def _start(self, capacity: int, error_rate: float, stages: list[HSDBF]) -> None:
+        self.capacity = capacity
+        self.error_rate = error_rate
+        self.stages = stages
+        # All stages have the same number of hashes, so a key is hashed once.
+        self._hashes = hasher(stages[0].shape)
+
+    def add(self, key: Key) -> bool:
+        """Add a key. Return whether it was new; a false positive makes a new key look old."""
+        hashes = self._hashes(key)
+        stages = self.stages
+        for stage in stages:
+            if stage.has_hashes(hashes):
+                return False
+        if stage.count >= self.capacity << (len(stages) - 1):
+            stage = self._grow()
+        stage.set_hashes(hashes)
+        return True
+
+    def __contains__(self, key: Key) -> bool:
+        hashes = self._hashes(key)
+        return any(stage.has_hashes(hashes) for stage in self.stages)
+
+    def __len__(self) -> int:
+        """The number of keys that `add` called new."""
+        return sum(stage.count for stage in self.stages)
+
+    def _grow(self) -> HSDBF:
+        number, first = len(self.stages), self.stages[0].shape
+        error_rate = self.error_rate * (1 - _TIGHTENING) * _TIGHTENING**number
+        shape = Shape.for_capacity(
+            self.capacity << number, error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed
+        )
+        self.stages.append(HSDBF.from_shape(shape))
+        return self.stages[-1]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(stage.nbytes for stage in self.stages)
+
+    @property
+    def fill(self) -> float:
+        """The share of bits that are set, over all stages."""
+        return sum(stage.fill * stage.nbytes for stage in self.stages) / self.nbytes
+
+    @property
+    def estimated_error(self) -> float:
+        """The chance that a new key looks seen, from the bits that are set now."""
+        return min(1.0, math.fsum(stage.estimated_error for stage in self.stages))
+
+    def __repr__(self) -> str:
+        return f"<GrowingFilter of {len(self):,} keys in {len(self.stages)} stages>"

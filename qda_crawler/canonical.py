@@ -1,0 +1,57 @@
+"""w3lib's canonical form of a URL, without w3lib's cost for the URLs that are usual."""
+
+import re
+from urllib.parse import quote_plus, unquote_to_bytes
+
+from w3lib.url import canonicalize_url
+
+# These match only what w3lib leaves as it is. It rewrites a host that ends in a number as an IPv4 address,
+# resolves the segments "." and "..", and decodes the escapes that a path does not need.
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_HOST = rf"(?:(?:[a-z0-9_-]++\.)*+[a-z][a-z0-9-]*+|{_OCTET}(?:\.{_OCTET}){{3}})"
+_PORT = r"(?::(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3}))?"
+_TEXT = r"[A-Za-z0-9_.~!$&'()*+,=:@-]*+"
+_PATH = rf"(?:/(?!\.){_TEXT}(?:%(?:2[02]|3[CE]|[89A-F][0-9A-F]){_TEXT})*+)++"
+
+_usual = re.compile(rf"(https?://{_HOST}{_PORT}{_PATH})(?:\?([!\"$-~]*+))?(?:#[!-~]*+)?").fullmatch
+_plain = re.compile(r"[\w.~-]*+=[\w.~-]*+(?:&[\w.~-]*+=[\w.~-]*+)*+", re.ASCII).fullmatch
+_respell = re.compile(r"%[0-9A-Fa-f]{2}|[^\w.~+-]", re.ASCII).sub
+
+
+class _Spellings(dict[str, str]):
+    """The canonical spelling of an escape or a sign in a query. There are about 500 of them."""
+
+    def __missing__(self, text: str) -> str:
+        self[text] = quote_plus(unquote_to_bytes(text))
+        return self[text]
+
+
+_SPELLINGS = _Spellings()
+
+
+def canonical_url(url: str) -> str:
+    """Return what `w3lib.url.canonicalize_url(url)` returns."""
+    usual = _usual(url)
+    if usual is None:
+        return canonicalize_url(url)
+    page, query = usual.groups()
+    if query:
+        query = _canonical_query(query)
+    return f"{page}?{query}" if query else page
+
+
+def _canonical_query(query: str) -> str:
+    if _plain(query):
+        return "&".join(map("=".join, sorted([pair.split("=") for pair in query.split("&")])))
+    pairs = [pair.partition("=") for pair in query.split("&") if pair]
+    if len(pairs) > 1:
+        pairs.sort(key=lambda pair: (_decoded(pair[0]), _decoded(pair[2])))
+    return "&".join([f"{_spelled(name)}={_spelled(value)}" for name, _, value in pairs])
+
+
+def _decoded(text: str) -> bytes:
+    return unquote_to_bytes(text.replace("+", " "))
+
+
+def _spelled(text: str) -> str:
+    return _respell(lambda found: _SPELLINGS[found[0]], text.replace("%20", "+"))
