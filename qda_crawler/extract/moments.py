@@ -1,0 +1,126 @@
+"""The parts of a date and a time, checked and written as ISO text."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import timezone as fixed_zone
+from zoneinfo import ZoneInfo
+
+from qda_crawler.errors import UnclearValueError
+
+# Abbreviations with one meaning, in hours. CST, IST and BST have several, and count only in their own zone.
+_ZONES = {
+    "z": 0,
+    "ut": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "cet": 1,
+    "cest": 2,
+    "mez": 1,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "msk": 3,
+    "hkt": 8,
+    "sgt": 8,
+    "jst": 9,
+    "kst": 9,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+    "est": -5,
+    "edt": -4,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+}
+_OFFSET = r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?"
+ZONE = (
+    rf"(?:(?:utc|gmt)? ?[-+](?:\d{{4}}|\d\d?(?::\d\d)?)(?![\d:])|(?:{'|'.join(_ZONES)}|[a-z]{{1,3}}[sd]t)\b)"
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A time of day. `half` is 0 before noon and 12 after on a 12-hour clock; `zone` is in lower case."""
+
+    hour: int
+    minute: int = 0
+    second: int = 0
+    half: int | None = None
+    zone: str | None = None
+
+
+def gregorian(year: int, locale: str) -> int:
+    """The year, minding the calendars whose years look like ours."""
+    language = locale.partition("_")[0]
+    if language in ("th", "lo") and year > 2400:
+        return year - 543
+    if language in ("fa", "ps", "ar") and year < 1600:
+        raise UnclearValueError(f"{year} is no year of the Gregorian calendar")
+    return year
+
+
+def iso_period(year: int, month: int | None = None, quarter: int | None = None) -> str:
+    """A year, or a quarter or a month of it."""
+    iso_day(year, 1 if month is None else month, 1)
+    return f"{year:04d}" + (f"-Q{quarter}" if quarter else f"-{month:02d}" if month else "")
+
+
+def iso_day(year: int, month: int, day: int, weekday: int | None = None) -> str:
+    try:
+        found = date(year, month, day)
+    except ValueError:
+        cause = f"day {day} in {year:04d}-{month:02d}" if 1 <= month <= 12 else f"month {month}"
+        raise UnclearValueError(f"there is no {cause if year else 'year 0'}") from None
+    if weekday not in (None, found.weekday()):
+        raise UnclearValueError(f"the day of the week does not fit {found}")
+    return found.isoformat()
+
+
+def iso_time(day: str, clock: Clock, timezone: str) -> str:
+    """The time in UTC. `timezone` counts where the clock names no zone."""
+    hour = clock.hour
+    if clock.half is not None:
+        if hour > 12 and not clock.half:
+            raise UnclearValueError(f"there is no hour {hour} before noon")
+        hour = hour % 12 + clock.half
+    if clock.hour > 23 and (clock.hour, clock.minute, clock.second) != (24, 0, 0):
+        raise UnclearValueError(f"there is no hour {clock.hour}")
+    if clock.minute > 59 or clock.second > 59:
+        raise UnclearValueError("minutes and seconds end at 59")
+    try:
+        local = datetime.fromisoformat(day) + timedelta(
+            hours=hour, minutes=clock.minute, seconds=clock.second
+        )
+        return iso_instant(local.replace(tzinfo=_zone(local, clock.zone, timezone)))
+    except OverflowError:
+        raise UnclearValueError("the time is outside the years 1 to 9999") from None
+
+
+def iso_instant(moment: datetime) -> str:
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+
+
+def _zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
+    if name and (offset := re.fullmatch(_OFFSET, name)):
+        shift = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        if shift > timedelta(hours=14):
+            raise UnclearValueError(f'"{name}" is no offset from UTC')
+        return fixed_zone(-shift if offset[1] == "-" else shift)
+    zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
+    readings = [local.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
+    if name:
+        for reading in readings:
+            if (reading.tzname() or "").lower() == name:
+                return fixed_zone(reading.utcoffset() or timedelta())
+        if name not in _ZONES:
+            raise UnclearValueError(f'"{name.upper()}" is not one time zone; set `timezone` to the site\'s')
+        return fixed_zone(timedelta(hours=_ZONES[name]))
+    if readings[0].utcoffset() != readings[1].utcoffset():
+        raise UnclearValueError(f"clocks in {timezone} skip or repeat this time, and it gives no offset")
+    return zone

@@ -1,0 +1,175 @@
+"""What may stand beside a number: a currency, a scale word, a unit."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.marks import LOWER, POWER_UNIT, RAISED
+from qda_crawler.extract.text import collapse, words
+
+_CJK = {2: "百", 3: "千 仟", 4: "万 萬", 8: "亿 億"}
+# By language and power of ten: what sites write beside the forms in Babel's data.
+_USUAL: dict[str, dict[int, str]] = {
+    "": {3: "k K thousand", 6: "M m million millions mio mln"},
+    "en": {
+        2: "hundred",
+        3: "thousands thou ths thsd",
+        5: "lakh lakhs lac lacs",
+        6: "mn Mn MN mm MM mill",
+        7: "crore crores cr Cr",
+        9: "B b bn Bn BN bln bil billion billions",
+        12: "T t tn Tn trn tln trillion trillions",
+    },
+    "de": {3: "T tsd", 6: "mill", 9: "mia mrd"},
+    "fr": {3: "millier milliers", 9: "Md md mds mrd G"},
+    "es": {3: "miles", 6: "mill"},
+    "it": {9: "mld mrd"},
+    "nl": {9: "mrd"},
+    "sv": {3: "t", 6: "milj", 9: "mdr mrd"},
+    "da": {3: "tus", 6: "mill", 9: "mrd"},
+    "uk": {3: "тис"},
+    "hi": {5: "lakh", 7: "crore"},
+    "zh": _CJK,
+    "ja": _CJK,
+    "ko": {2: "백"},
+}
+# Scales that are also the symbols of everyday units. Beside a currency they can only be scales.
+_ALSO_UNITS = words("m t b mm MM L N G mM")
+_ALSO_UNITS_WHEN_SPACED = words("K B T")
+_FOREIGN_SCALE = re.compile(
+    r"(?:mil|mill|mille|mila|bil|bill|bin|bn|bln|mio|mia|mln|mld|mrd|mds?|trn|tsd|tys|tis|lacs?|juta|ribu"
+    r"|hundreds?|dozens?|(?-i:[BT]|MM))\.?$"
+    r"|mill?[ijyh]?[oóõ][nem]|mill?[ijy]ar|milhão|bill?[ijyh][oóõã]|bill?[oó]n|trill?[ijyhoó]|quadrill"
+    r"|thousand|tausend|lakh|crore|тыс|тис|мл[нр]|трлн|милли[оа][нр]|мільй|[万萬亿億兆만억]|[千百]$",
+    re.I,
+)
+_NOT_A_SCALE = re.compile("千[克米瓦卡焦伏帕赫升]|百[分帕]|조각|천분")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
+_QUALIFIERS = words(
+    "or and to more less over under above below plus minus least most max approx about circa ca ago "
+    "am pm a.m p.m oder und bis mehr ou et moins más menos mais oltre meer или более менее january "
+    "february march april may june july august september october november december jan feb mar apr jun "
+    "jul aug sep sept oct nov dec"
+)
+_UNSPACED_QUALIFIER = re.compile("以[上下内]|未満|左右|前後|[余多超强強弱半]|이[상하]|미만")
+_CURRENCY_SIGN = re.compile(r"[A-Z]{0,3} ?[$¢-¥֏؋৳฿៛\u20a0-\u20c1﷼￠￡￥￦] ?[A-Z]{0,3}")
+_CURRENCY_WORDS = words(
+    "Rs Rp RM RMB R kr Kr Fr fr SFr Ft zł Kč lei TL S/ Bs Ksh KSh Dh NIS euro euros Euro dollars "
+    "руб грн лв 元 円 원 人民币"
+)
+_PER = re.compile(r"(?:/|(?<![^ ])(?:per|pro|je|par|por|pour|на) ) ?(?:10(?:[0,. ]*0)?(?!\d))?")
+_EXPONENT = re.compile(rf"(?<![^\W\d]){POWER_UNIT}\^?[23](?!\d)|(?<=[^\W\d])\^?-[123](?!\d)|CO[2₂]")
+_NOTE_AFTER_UNIT = re.compile(rf"((?<![^\W\d]){POWER_UNIT}[²³]|⁻[¹²³])$|[{RAISED}]+$")
+_OF = re.compile(r"^(?:of |de |di |d')")
+
+
+@dataclass(frozen=True)
+class _Scales:
+    powers: dict[str, int]
+    spaced: frozenset[str]
+    pattern: re.Pattern[str]
+
+
+@lru_cache(maxsize=1024)
+def is_currency(text: str, locale: str) -> bool:
+    if _CURRENCY_SIGN.fullmatch(text) or text.removesuffix(".") in _CURRENCY_WORDS:
+        return True
+    from babel import Locale
+
+    if len(text) == 3 and text.isupper() and text in Locale.parse("en").currencies:
+        return True
+    return text in map(collapse, Locale.parse(locale).currency_symbols.values())
+
+
+@lru_cache(maxsize=4096)
+def read_suffix(suffix: str, locale: str, *, is_money: bool) -> tuple[int, str | None]:
+    """The power of ten and the unit in what follows a number. A space in front of it counts."""
+    spaced = suffix.startswith(" ")
+    rest = _NOTE_AFTER_UNIT.sub(lambda match: match[1] or "", suffix.strip()).translate(LOWER)
+    scales, power = _scales(locale), 0
+    while (match := scales.pattern.match(rest)) and not _NOT_A_SCALE.match(rest):
+        word, after = match[1], rest[match.end() :]
+        if (after and is_currency(rest, locale)) or (power and len(word) == 1 and word.isascii()):
+            break
+        money = is_currency(after.strip().partition("/")[0], locale)
+        ends = not after[:1].isalnum() or match[0].endswith(".") or _UNSPACED_SCRIPT.match(word)
+        if not ends and not (money and len(after) > 1):
+            break
+        if not (is_money or money or _is_scale_alone(word, after, scales, spaced=spaced)):
+            break
+        power += scales.powers.get(word) or scales.powers[word.lower()]
+        rest = _OF.sub("", after.strip())
+    return power, _unit(rest, locale) if rest else None
+
+
+def _is_scale_alone(word: str, after: str, scales: _Scales, *, spaced: bool) -> bool:
+    """Whether a scale word with no currency beside it is a scale, and not a unit."""
+    if word in _ALSO_UNITS:
+        if word == "mm" or after.startswith(("/", "^", "-")) or (spaced and word not in scales.spaced):
+            return False
+        if word == "t" and word not in scales.spaced:
+            return False
+    elif not (spaced and word in _ALSO_UNITS_WHEN_SPACED and word not in scales.spaced):
+        return True
+    raise UnclearValueError(f'"{word}" may be a unit or a scale word')
+
+
+def _unit(text: str, locale: str) -> str:
+    counted = _PER.split(text)[0]
+    for word in counted.split():
+        if _FOREIGN_SCALE.match(word):
+            raise UnclearValueError(f'"{word}" is no scale word of locale {locale}')
+    letters = _EXPONENT.sub("m", _PER.sub("/", text))
+    if any(character.isnumeric() and not character.isalpha() for character in letters):
+        raise UnclearValueError("more than one number")
+    if is_currency(text, locale):
+        return text
+    qualified = not _QUALIFIERS.isdisjoint(word.rstrip(".") for word in text.lower().split())
+    if qualified or _UNSPACED_QUALIFIER.search(text):
+        raise UnclearValueError(f'"{text}" is no unit: the text is a bound, an estimate or a date')
+    well_formed = letters[0] not in ".-·'" and letters[-1] not in "-/" and letters.count(" ") < 4
+    if not well_formed or not all(map(_fits_unit, letters)):
+        raise UnclearValueError(f'"{text}" after the number is no unit')
+    return text
+
+
+def _fits_unit(character: str) -> bool:
+    category = unicodedata.category(character)
+    return (
+        category[0] in "LM"
+        or category == "Sc"
+        or character in " %‰‱°℃℉/·⋅.-'\u200c"
+        or ("\u3300" <= character <= "\u33df")
+    )
+
+
+@cache
+def _scales(locale: str) -> _Scales:
+    from babel import Locale
+
+    data = Locale.parse(locale)
+    powers = {
+        word: power
+        for language in ("", data.language)
+        for power, listed in _USUAL.get(language, {}).items()
+        for word in listed.split()
+    }
+    spaced = set()
+    for width in ("short", "long"):
+        for patterns in data.compact_decimal_formats.get(width, {}).values():
+            for magnitude, pattern in patterns.items():
+                if match := re.fullmatch(r"(0+)( ?)([^0;]+)", collapse(pattern.pattern).replace("'", "")):
+                    word = match[3].removesuffix(".")
+                    powers[word.lower() if len(word) > 2 else word] = len(magnitude) - len(match[1])
+                    if match[2]:
+                        spaced.add(word)
+    # Case tells `M` from `m`, and French `Bn` from English `bn`. In longer words it means nothing.
+    choices = (
+        f"(?ai:{re.escape(word)})|{re.escape(word.upper())}|{re.escape(word.capitalize())}"
+        if len(word) > 2 and word.upper().lower() == word
+        else re.escape(word)
+        for word in sorted(powers, key=len, reverse=True)
+    )
+    return _Scales(powers, frozenset(spaced), re.compile(rf"({'|'.join(choices)})\.?"))
