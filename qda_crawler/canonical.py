@@ -5,15 +5,18 @@ from urllib.parse import quote_plus, unquote_to_bytes
 
 from w3lib.url import canonicalize_url
 
-# These match only what w3lib leaves as it is. It rewrites a host that ends in a number as an IPv4 address,
-# resolves the segments "." and "..", and decodes the escapes that a path does not need.
+# These match only what w3lib leaves as it is. It rewrites a host that ends in a number, even a hexadecimal
+# one, as an IPv4 address, and it decodes the escapes that a path does not need.
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_HOST = rf"(?:(?:[a-z0-9_-]++\.)*+[a-z][a-z0-9-]*+|{_OCTET}(?:\.{_OCTET}){{3}})"
-_PORT = r"(?::(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3}))?"
-_TEXT = r"[A-Za-z0-9_.~!$&'()*+,=:@-]*+"
-_PATH = rf"(?:/(?!\.){_TEXT}(?:%(?:2[02]|3[CE]|[89A-F][0-9A-F]){_TEXT})*+)++"
+_NAME = r"[a-z0-9_.-]++(?<=[g-wyz])|(?:[a-z0-9_-]++\.)*+[a-z][a-z0-9-]*+"
+_HOST = rf"(?:{_NAME}|{_OCTET}(?:\.{_OCTET}){{3}})"
+_PORT = r":(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3})"
+_TEXT = r"[A-Za-z0-9/_.~!$&'()*+,=:@-]*+"
+_ESCAPE = r"%(?:2[02]|3[CE]|[89A-F][0-9A-F])"
+_PAGE = rf"https?://{_HOST}(?:/|{_PORT}/){_TEXT}"
 
-_usual = re.compile(rf"(https?://{_HOST}{_PORT}{_PATH})(?:\?([!\"$-~]*+))?(?:#[!-~]*+)?").fullmatch
+_bare = re.compile(_PAGE).fullmatch
+_usual = re.compile(rf"({_PAGE}(?:{_ESCAPE}{_TEXT})*+)(?:\?([!\"$-~]*+))?(?:#[!-~]*+)?").fullmatch
 _plain = re.compile(r"[\w.~-]*+=[\w.~-]*+(?:&[\w.~-]*+=[\w.~-]*+)*+", re.ASCII).fullmatch
 _respell = re.compile(r"%[0-9A-Fa-f]{2}|[^\w.~+-]", re.ASCII).sub
 
@@ -31,8 +34,10 @@ _SPELLINGS = _Spellings()
 
 def canonical_url(url: str) -> str:
     """Return what `w3lib.url.canonicalize_url(url)` returns."""
+    if _bare(url) and "/." not in url:
+        return url
     usual = _usual(url)
-    if usual is None:
+    if usual is None or "/." in usual[1]:  # it may be a dot segment
         return canonicalize_url(url)
     page, query = usual.groups()
     if query:

@@ -11,7 +11,7 @@ from scrapy.utils.request import RequestFingerprinter, RequestFingerprinterProto
 
 from qda_crawler.bloom import GrowingFilter
 from qda_crawler.seen.diskset import DiskSet
-from qda_crawler.seen.fingerprints import fingerprint_function
+from qda_crawler.seen.fingerprints import key_function
 from qda_crawler.seen.journal import Journal
 from qda_crawler.seen.options import Options
 
@@ -29,17 +29,13 @@ class HSDBFDupeFilter(BaseDupeFilter):
         stats: StatsCollector | None = None,
     ) -> None:
         options = options or Options()
-        self._fingerprint = fingerprint_function(fingerprinter or RequestFingerprinter())
+        self._key = key_function(fingerprinter or RequestFingerprinter(), stored=bool(path))
         self._filter = GrowingFilter(options.capacity, options.error_rate)
         self._exact = DiskSet() if options.exact else None
-        self._false_positives = 0
         self._stats = stats
         self._log = RFPDupeFilter(debug=debug).log
         self._journal = Journal(path) if path else None
-        if self._journal:
-            for fingerprint in self._journal.replay():
-                self._add(fingerprint)
-        self._resumed = len(self._filter) + self._false_positives
+        self._resumed = sum(map(self._add, self._journal.replay())) if self._journal else 0
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -52,24 +48,16 @@ class HSDBFDupeFilter(BaseDupeFilter):
         )
 
     def request_seen(self, request: Request) -> bool:
-        fingerprint = self._fingerprint(request)
-        if not self._add(fingerprint):
-            return True
-        if self._journal:
-            self._journal.append(fingerprint)
-        return False
+        key = self._key(request)
+        new = self._add(key)
+        if new and self._journal:
+            self._journal.append(key)
+        return not new
 
-    def _add(self, fingerprint: bytes) -> bool:
-        """Remember a fingerprint, and return whether it was new."""
-        new = self._filter.add(fingerprint)
-        if self._exact is None:
-            return new
-        if not new:
-            if fingerprint in self._exact:
-                return False
-            self._false_positives += 1
-        self._exact.add(fingerprint)
-        return True
+    def _add(self, key: bytes) -> bool:
+        """Remember a key, and return whether it was new."""
+        new = self._filter.add(key)
+        return new if self._exact is None else self._exact.add(key, new)
 
     def log(self, request: Request, spider: Spider) -> None:
         self._log(request, spider)
@@ -84,8 +72,9 @@ class HSDBFDupeFilter(BaseDupeFilter):
             self._journal.close()
 
     def _figures(self) -> dict[str, float]:
+        false_positives = self._exact.needless_reads if self._exact else 0
         figures = {
-            "fingerprints": len(self._filter) + self._false_positives,
+            "requests": len(self._filter) + false_positives,
             "resumed": self._resumed,
             "bytes": self._filter.nbytes,
             "stages": len(self._filter.stages),
@@ -93,5 +82,5 @@ class HSDBFDupeFilter(BaseDupeFilter):
             "estimated_error": self._filter.estimated_error,
         }
         if self._exact is not None:
-            figures |= {"false_positives": self._false_positives, "disk_reads": self._exact.reads}
+            figures |= {"false_positives": false_positives, "disk_reads": self._exact.reads}
         return figures

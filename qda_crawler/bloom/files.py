@@ -36,7 +36,11 @@ def save(source: Filter, path: str | os.PathLike[str]) -> None:
     """Write a filter to `path`, which holds either the old file or the whole new one at every moment."""
     target = Path(path).resolve()
     header = json.dumps(_describe(source)).encode()
-    chunks = [_PREFIX.pack(_MAGIC, _VERSION, len(header)), header, *_buffers(source)]
+    chunks: list[bytes | memoryview] = [
+        _PREFIX.pack(_MAGIC, _VERSION, len(header)),
+        header,
+        *_buffers(source),
+    ]
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
     checksum = hashlib.sha256()
     try:

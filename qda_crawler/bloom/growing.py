@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
+from bitarray import bitarray
+
 from .fixed import HSDBF
-from .hashing import Key, hasher
+from .hashing import Key, as_bytes, digest, hash_pair, hasher, seeds
 from .shape import MAX_CAPACITY, Shape, check_rate, check_whole
 
 # Stage i holds capacity·2^i keys with an error of error_rate·(1 - r)·r^i. That series sums to error_rate.
@@ -34,20 +37,53 @@ class GrowingFilter:
     def _start(self, capacity: int, error_rate: float, stages: list[HSDBF]) -> None:
         self.capacity = capacity
         self.error_rate = error_rate
-        self.stages = stages
+        self.stages: list[HSDBF] = []
+        self._layers: list[tuple[int, list[bitarray]]] = []
+        for stage in stages:
+            self._append(stage)
         # All stages have the same number of hashes, so a key is hashed once.
-        self._hashes = hasher(stages[0].shape)
+        shape = stages[0].shape
+        self._hashes = hasher(shape)
+        usual = (shape.d, shape.k, shape.L) == (2, 4, 2)
+        self._usual_seeds = tuple(chain(*seeds(shape))) if usual else None
+
+    def _append(self, stage: HSDBF) -> None:
+        self._last, self._limit = stage, self.capacity << len(self.stages)
+        self.stages.append(stage)
+        self._layers.append((stage.shape.m, stage.vectors))
 
     def add(self, key: Key) -> bool:
         """Add a key. Return whether it was new; a false positive makes a new key look old."""
+        last = self._last
+        if self._usual_seeds is None or last.count >= self._limit:
+            return self._add_in_any_shape(key)
+        # The same, written out for the shape that error rates from about 0.05% to 5% lead to. This takes
+        # half the time of the loops, and it is the larger part of what a dupefilter spends.
+        if type(key) is not bytes:
+            key = as_bytes(key)
+        rest, _, field = key.rpartition(b"/")
+        field = digest(rest) + field
+        seed0, seed1, seed2, seed3 = self._usual_seeds
+        a, b = hash_pair(key, seed0)
+        c, d = hash_pair(key, seed1)
+        e, f = hash_pair(field, seed2)
+        g, h = hash_pair(field, seed3)
+        for m, (w, x, y, z) in self._layers:
+            if w[a % m] and x[b % m] and w[c % m] and x[d % m]:  # noqa: SIM102
+                if y[e % m] and z[f % m] and y[g % m] and z[h % m]:
+                    return False
+        w[a % m] = x[b % m] = w[c % m] = x[d % m] = y[e % m] = z[f % m] = y[g % m] = z[h % m] = 1
+        last.count += 1
+        return True
+
+    def _add_in_any_shape(self, key: Key) -> bool:
         hashes = self._hashes(key)
-        stages = self.stages
-        for stage in stages:
+        for stage in self.stages:
             if stage.has_hashes(hashes):
                 return False
-        if stage.count >= self.capacity << (len(stages) - 1):
-            stage = self._grow()
-        stage.set_hashes(hashes)
+        if self._last.count >= self._limit:
+            self._grow()
+        self._last.set_hashes(hashes)
         return True
 
     def __contains__(self, key: Key) -> bool:
@@ -58,14 +94,13 @@ class GrowingFilter:
         """The number of keys that `add` called new."""
         return sum(stage.count for stage in self.stages)
 
-    def _grow(self) -> HSDBF:
+    def _grow(self) -> None:
         number, first = len(self.stages), self.stages[0].shape
         error_rate = self.error_rate * (1 - _TIGHTENING) * _TIGHTENING**number
         shape = Shape.for_capacity(
             self.capacity << number, error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed
         )
-        self.stages.append(HSDBF.from_shape(shape))
-        return self.stages[-1]
+        self._append(HSDBF.from_shape(shape))
 
     @property
     def nbytes(self) -> int:

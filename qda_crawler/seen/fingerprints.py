@@ -1,4 +1,4 @@
-"""Scrapy's default request fingerprint, byte for byte, in a fraction of its time."""
+"""Keys that tell requests apart just as Scrapy's default fingerprint does, in a fraction of its time."""
 
 from collections.abc import Callable
 from hashlib import sha1
@@ -10,17 +10,29 @@ from scrapy.utils.request import RequestFingerprinter, RequestFingerprinterProto
 from qda_crawler.canonical import canonical_url
 
 
-def fingerprint_function(fingerprinter: RequestFingerprinterProtocol) -> Callable[[Request], bytes]:
-    """Return the quickest function that gives this fingerprinter's results."""
+def key_function(fingerprinter: RequestFingerprinterProtocol, stored: bool) -> Callable[[Request], bytes]:
+    """Return the quickest function whose keys are equal exactly when this fingerprinter's results are.
+
+    Keys that are `stored` in a job's folder are the fingerprints themselves, as Scrapy's filter has them.
+    """
     if type(fingerprinter) is RequestFingerprinter:
         # The recipe is Scrapy's to change in any release. Nothing requests this address.
         sample = Request("http://localhost/a?c=1&b=2#d", method="POST", body=b"e", headers={"Accept": "f"})
         if default_fingerprint(sample) == fingerprinter.fingerprint(sample):
-            return default_fingerprint
+            return default_fingerprint if stored else default_key
     return fingerprinter.fingerprint
 
 
+def default_key(request: Request) -> bytes:
+    if request.method != "GET" or request.body:
+        return default_fingerprint(request)
+    if request.meta.get("verbatim_url"):
+        return request.url.encode("utf-8", "surrogatepass")
+    return canonical_url(request.url).encode()
+
+
 def default_fingerprint(request: Request) -> bytes:
+    """Scrapy's default fingerprint, byte for byte."""
     url = quoted(request.url if request.meta.get("verbatim_url") else canonical_url(request.url))
     body, method = request.body.hex(), quoted(request.method)
     return sha1(f'{{"body": "{body}", "headers": {{}}, "method": {method}, "url": {url}}}'.encode()).digest()
