@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from babel import Locale
 
 # A letter of a script that puts spaces between its words.
-LETTER = r"[^\W\d_\u0590-\u05ff\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
+_LETTER = "[a-zà-öø-ɏ\u0370-\u0587\u0620-\u064a\u1e00-\u1eff]"
+_BOUNDARY = rf"(?!(?<={_LETTER}){_LETTER}|(?<=\d)\d)"
 
 _FILLERS = words(
-    "of the on at t st nd rd th er re e ème º ª o de del den am um le à às г года году р r 年 日 号 號 년 일"
+    "of the on at t st nd rd th er re e ème º ª o de del den am um le à às г года году р r "
+    "го 年 份 号 號 년 พ ศ"
 )
 _ROMAN = ("i", "ii", "iii", "iv")
 _ORDINALS = ("first", "second", "third", "fourth")
 _MORE_MONTHS = {"sept": 9, "mrz": 3, "jän": 1, "jänner": 1, "setiembre": 9}
+_MORE_WEEKDAYS = {"tues": 1, "weds": 2, "thur": 3, "thurs": 3}
 _UNACCENTED = str.maketrans(
     "àáâãäçèéêëìíîïñòóôõöùúûüıάέήίόύώΐ", "aaaaaceeeeiiiinooooouuuuiαεηιουωι", "\u0307"
 )
@@ -63,7 +66,7 @@ def date_names(locale: str) -> DateNames:
     fields = re.findall("[yMd]", re.sub("'[^']*'", "", own.date_formats["short"].pattern))
     return DateNames(
         months=_names([*_shortened(own), *months]),
-        weekdays=_names(_listed(both, "days")),
+        weekdays=_names([*_MORE_WEEKDAYS.items(), *_listed(both, "days")]),
         quarters=_names(_quarters(both)),
         halves=_names(_halves(both)),
         fillers=frozenset(map(fold, _FILLERS)) | frozenset(_literals(own)),
@@ -73,14 +76,8 @@ def date_names(locale: str) -> DateNames:
 
 def _names(pairs: Iterable[tuple[str, int]]) -> Names:
     numbers = {fold(plain_characters(name)).removesuffix("."): number for name, number in pairs}
-    choices = (
-        (r"(?<!\d)" if name[0].isdigit() else f"(?<!{LETTER})" if re.match(LETTER, name) else "")
-        + re.escape(name)
-        + (r"(?!\d)" if name[-1].isdigit() else f"(?!{LETTER})" if re.match(LETTER, name[-1]) else "")
-        for name in sorted(numbers, key=len, reverse=True)
-        if not name.isdigit()
-    )
-    return Names(numbers, rf"(?:{'|'.join(choices)})\.?")
+    choices = (re.escape(name) for name in sorted(numbers, key=len, reverse=True) if not name.isdigit())
+    return Names(numbers, rf"{_BOUNDARY}(?:{'|'.join(choices)}){_BOUNDARY}\.?")
 
 
 def _listed(locales: Iterable["Locale"], kind: str) -> Iterator[tuple[str, int]]:
@@ -95,7 +92,7 @@ def _shortened(locale: "Locale") -> Iterator[tuple[str, int]]:
     months = [(fold(name), number) for name, number in _listed([locale], "months")]
     for name, number in months:
         for short in (name[:3], name[:4]):
-            if re.fullmatch(f"{LETTER}+", name) and all(
+            if re.fullmatch(f"{_LETTER}+", name) and all(
                 n == number for m, n in months if m.startswith(short)
             ):
                 yield short, number
@@ -107,7 +104,9 @@ def _quarters(locales: Iterable["Locale"]) -> Iterator[tuple[str, int]]:
         # `1er trimestre` is also written `1 trimestre` and `I trimestre`, and `T1` also `1T`.
         if match := re.fullmatch(r"(?:\d\S{0,4}|[IV]+\.?) (\D+)", name):
             for figure in (str(number), _ROMAN[number - 1]):
-                yield from ((f"{figure}{gap}{match[1]}", number) for gap in (" ", ". ", "e ", "º ", "° "))
+                yield from (
+                    (f"{figure}{gap}{match[1]}", number) for gap in (" ", ". ", "e ", "ème ", "º ", "° ")
+                )
         elif re.fullmatch(r"\w\d", name):
             yield name[::-1], number
     for number, ordinal in enumerate(_ORDINALS, 1):

@@ -18,9 +18,17 @@ _ISO = re.compile(
     r"(\d{4})-(\d\d)-(\d\d)(?:[t ](\d\d):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(z|[-+]\d\d:\d\d)?)?"
     r"|(\d{4})(\d\d)(\d\d)(?:t(\d\d)(\d\d)(\d\d)?(z|[-+]\d{4})?)?"
 )
+_HOURS_RANGE = re.compile(r" \d\d?[:.h]\d\d ?- ?\d\d?(?!\d)")
+_RAISED = re.compile(f"[{RAISED}]+⁾?")
+_CJK_GAP = re.compile(r"(?<=\d) (?=[年月년월])")
+_CJK_DAY = re.compile(r"(?<=\d) ?[日일](?![曜요])")
+_CJK_MORNING = re.compile("凌晨|清晨|早上")
+_CJK_EVENING = re.compile(r"[晚傍][上晚](?= ?(?:0?[5-9]|1[013-9]|2\d)\D)|中午(?= ?12?\D)")
 _HYPHENS = str.maketrans("‐‑−", "---")
 _TOKEN = re.compile(r"\d+|[^\d\s.,/()'-]+")
 _GLUED_QUARTER = re.compile(r"^([^\W\d][1-4])(?=\d{4}$)")
+# A figure that clings to the year (`March 2023/24`), or to a month in figures (`2024年1-3月`), is no day.
+_DAY_OUT_OF_PLACE = re.compile(r"^\D*\d{4}(?:[-/]\d\d?(?!\d)| ?\(\d|[年년] ?\d\d?\W*[-/,.、])")
 _MONTH_CODE = re.compile(r"(\d{4}) ?-?m(\d\d?)")
 
 
@@ -36,7 +44,7 @@ def parse_date(text: str, locale: str, timezone: str, format: str | None = None)
 
 @lru_cache(maxsize=4096)
 def _parse(raw: str, locale: str, timezone: str, format: str | None) -> str | None:
-    text = bare_value(raw).rstrip(RAISED)
+    text = collapse(_RAISED.sub(" ", bare_value(raw)))
     if format is not None:
         for form in (text, plain_characters(raw)):
             if found := read_formatted(form, locale, timezone, format):
@@ -46,12 +54,15 @@ def _parse(raw: str, locale: str, timezone: str, format: str | None) -> str | No
     if format is not None:
         raise UnclearValueError(f'not a date in the format "{format}"')
     text = fold(text).translate(_HYPHENS)
+    if _HOURS_RANGE.search(text):
+        raise UnclearValueError("may be a range of hours; for an offset from UTC, set `format` with %z")
     if iso := _ISO.fullmatch(text):
         year, month, day, hour, minute, second, zone = iso.groups()[:7] if iso[1] else iso.groups()[7:]
         found = iso_day(gregorian(int(year), locale), int(month), int(day))
         if hour is None:
             return found
         return iso_time(found, Clock(int(hour), int(minute), int(second or 0), zone=zone), timezone)
+    text = _CJK_EVENING.sub("下午", _CJK_MORNING.sub("上午", _CJK_GAP.sub("", text)))
     text, clock = _take_clock(text, locale)
     found = _read_date(text.strip(" ,"), locale)
     if clock and len(found) < len("2024-03-05"):
@@ -64,11 +75,12 @@ def _clocks(locale: str) -> list[re.Pattern[str]]:
     half = date_names(locale).halves.pattern
     forms = (
         r"(?<![\d:+])(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:\.\d+)?)?(?![\d:])",
-        r"(?<!\d)(?P<h>\d\d?)(?: ?h ?(?=\d)|[時时点시] ?)(?:(?P<m>\d\d?)[分분]?)?(?: ?(?P<s>\d\d?)[秒초])?(?!\d)",
+        r"(?<!\d)(?P<h>\d\d?)(?: ?h ?(?=\d)|[時时点시] ?)"
+        r"(?:(?P<m>\d\d?)(?:[分분]| ?min)?)?(?: ?(?P<s>\d\d?)(?:[秒초]| ?s))?(?!\d)",
         r"(?<= )(?P<h>\d\d?)\.(?P<m>\d\d)(?:\.(?P<s>\d\d))?(?![\d.])",
         rf"(?<= )(?P<h>\d\d?)(?P<m>)(?P<s>)(?= ?(?:{half}|uhr))",
     )
-    after = rf"(?: ?(?P<half>{half})| ?(?:uhr|uur|hrs?|h)\b)?(?: ?\(?(?P<zone>{ZONE})\)?)?"
+    after = rf"(?: ?(?P<half>{half})| ?(?:uhr|uur|hrs?|h)\b)?(?: ?\(?(?P<zone>{ZONE})\)?(?: \([a-z ]+\))?)?"
     return [re.compile(rf"(?:(?P<early>{half}) ?)?{form}{after}") for form in forms]
 
 
@@ -104,7 +116,7 @@ def _take_name(text: str, locale: str, kind: str) -> tuple[str, int | None]:
 def _read_date(text: str, locale: str) -> str:
     if code := _MONTH_CODE.fullmatch(text):
         return iso_period(gregorian(int(code[1]), locale), int(code[2]))
-    rest, quarter = _take_name(_GLUED_QUARTER.sub(r"\1 ", text), locale, "quarters")
+    rest, quarter = _take_name(_CJK_DAY.sub(" ", _GLUED_QUARTER.sub(r"\1 ", text)), locale, "quarters")
     rest, month = _take_name(rest, locale, "months")
     rest, weekday = _take_name(rest, locale, "weekdays")
     figures = _figures(rest, locale)
@@ -117,9 +129,9 @@ def _read_date(text: str, locale: str) -> str:
         raise UnclearValueError("not one date")
     year = gregorian(int(years[0]), locale)
     if count == 2:
+        if month and _DAY_OUT_OF_PLACE.search(rest):
+            raise UnclearValueError("not one date")
         month, day = (month, others[0]) if month else _month_and_day(others, figures, rest, locale)
-        if re.search(r"\d-\d", rest) and len(others) == 1 and figures[0] == years[0] and "-" in rest[4:5]:
-            raise UnclearValueError("a range, not one date")
         return iso_day(year, month, day, weekday)
     if weekday is not None or not 1000 <= year < 2400:
         raise UnclearValueError("not one date")
@@ -157,12 +169,13 @@ def _check_month(text: str, year: int, month: int, locale: str) -> None:
 def _month_and_day(others: list[int], figures: list[str], text: str, locale: str) -> tuple[int, int]:
     first, second = others
     order = date_names(locale).order
+    gaps = [gap.strip() for gap in re.findall(r"(?<=\d)\D+(?=\d)", text)]
+    if (gaps[0] != gaps[1] and gaps not in (["/", ""], ["/", "-"], [".", ""])) or len(figures[1]) == 4:
+        raise UnclearValueError("not one date")
     if len(figures[0]) == 4:
         if order == "ydm" and first != second and max(others) <= 12:
             raise UnclearValueError("day and month may be either way round; set `format`")
         return (second, first) if order == "ydm" and first > 12 else (first, second)
-    if len(figures[1]) == 4 or (re.search(r"\d ?- ?\d", text) and re.search(r"\d[./] ?\d", text)):
-        raise UnclearValueError("not one date")
     # A locale that starts with the year has no rule for a date that ends with it, and month-first locales
     # use no points: such a site more likely has another locale than its site file says.
     unruled = order[0] == "y" or (order == "mdy" and re.search(r"\d\.", text))

@@ -42,10 +42,10 @@ def read_grid(table: HtmlElement) -> list[Line]:
         if line.has_attributes and len(shown := [c for c in line.own if not is_hidden(c)]) < len(line.own):
             line.own, hides_cells = shown, True
     width = _lay_out(lines)
-    if hides_cells and _is_ragged(lines, width):
+    if hides_cells and (short := _count_short(lines, width)):
         # A style sheet may hide the rest of a column, and dropping a part of it would shift the others.
         whole = [Line(ln.element, ln.group, own, [], True) for ln, own in zip(lines, written, strict=True)]
-        if not _is_ragged(whole, whole_width := _lay_out(whole)):
+        if _count_short(whole, whole_width := _lay_out(whole)) < short:
             lines, width = whole, whole_width
     _check_size(width * len(lines))
     for line in lines:
@@ -144,8 +144,8 @@ def _span(value: str | None, limit: int) -> int:
     return min(int(match[1]), limit) if match else 1
 
 
-def _is_ragged(lines: list[Line], width: int) -> bool:
-    return any(len(line.own) > 1 and len(line.cells) < width for line in lines)
+def _count_short(lines: list[Line], width: int) -> int:
+    return sum(len(line.cells) < width for line in lines)
 
 
 def _check_size(cells: int) -> None:

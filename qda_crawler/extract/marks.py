@@ -6,6 +6,8 @@ RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 RAISE = str.maketrans("0123456789+-−–", RAISED + "⁺⁻⁻⁻")
 LOWER = str.maketrans(RAISED + "⁺⁻", "0123456789+-")
 SYMBOLS = "*∗⁎†‡§¶※"
+# Stands between two numbers where a space would read as the gap between thousands.
+APART = " | "
 # The units that are written squared or cubed. After any other word a raised 2 points to a note.
 POWER_UNIT = r"(?:(?:da|[kcdmµμnhNSMG])?m|KM|Km|M|ft|in|mi|yd|s|[ксдм]?м)"
 BRACKETED = r"\[ ?(?:\d{1,3}|[a-zA-Z]|(?i:note|nb|fn|n|anm\.?|nota|注|註) ?\w{1,3}|citation needed) ?\]"
@@ -44,7 +46,10 @@ def raised_text(text: str, before: str, after: str, *, marks: bool) -> str:
     if _POWER.fullmatch(text):
         return _raised_digits(text, before, after, marks=marks)
     if not is_mark(text):
-        return f" {text}" if text[:1].isdigit() and before[-1:].isdigit() else text
+        joins = text[:1].isdigit() and before[-1:].isdigit()
+        return f"{' ' if marks else APART}{text}" if joins else text
+    if text in ("n", "x") and _BASE.search(before):
+        return f"^{text}"
     if marks:
         return text if text in ("e", "o", "a", "è", "º", "ª") and _ORDINAL.search(before) else ""
     may_scale = text in ("k", "K", "M") or (text in ("B", "m") and any(sign in before for sign in "$€£"))

@@ -40,7 +40,8 @@ _ZONES = {
 }
 _OFFSET = r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?"
 ZONE = (
-    rf"(?:(?:utc|gmt)? ?[-+](?:\d{{4}}|\d\d?(?::\d\d)?)(?![\d:])|(?:{'|'.join(_ZONES)}|[a-z]{{1,3}}[sd]t)\b)"
+    r"(?:(?:utc|gmt)? ?[-+](?:\d{4}|\d\d?(?::\d\d)?)(?![\d:])"
+    rf"|(?:{'|'.join(_ZONES)}|[a-z]{{1,3}}[sd]t|[ecmp]t)\b)"
 )
 
 
@@ -116,7 +117,9 @@ def _zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
     readings = [local.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
     if name:
         for reading in readings:
-            if (reading.tzname() or "").lower() == name:
+            # `ET` is EST or EDT, as the season has it.
+            own = (reading.tzname() or "").lower()
+            if name == own or (name == own[::2] and readings[0].utcoffset() == readings[1].utcoffset()):
                 return fixed_zone(reading.utcoffset() or timedelta())
         if name not in _ZONES:
             raise UnclearValueError(f'"{name.upper()}" is not one time zone; set `timezone` to the site\'s')

@@ -8,6 +8,7 @@ from functools import cache
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.marks import LOWER, RAISED
+from qda_crawler.extract.myriads import join_myriads
 from qda_crawler.extract.text import bare_value, is_no_value, is_null
 from qda_crawler.extract.units import is_currency, read_suffix
 
@@ -21,13 +22,11 @@ _PARTS = re.compile(
     rf"(?P<exponent>[-+]?[0-9]{{1,4}}|[⁺⁻]?[{RAISED}]{{1,4}}))?(?P<suffix>.*)"
 )
 _POWER_OF_TEN = re.compile(r"^([-+]?)(?=10(?:\^|⁻))")
-_RAISED_DIGITS = re.compile(rf"( ?[$€£]?)([{RAISED}]+)")
+_RAISED_DIGITS = re.compile(rf"( ?[$€£]?)([{RAISED}]+)⁾?")
 _BRACKETS = re.compile(r"([^\d()]*)\(([^()]*\d[^()]*)\)([^\d()]*)")
-_NO_CENTS = re.compile(r"[.,][-—]{1,2}(?!\d)")
+_NO_CENTS = re.compile(r"[.,:][-—]{1,2}(?!\d)")
 _BOUND = re.compile(r"[<>≤≥≦≧~≈±]|\+$")
 _RANGE = re.compile(r" ?(?:[-—~〜]|to |bis |à ) ?\D?\d")
-_MYRIADS = re.compile(r"(?:[0-9][0-9,]{0,4}[兆조億亿억万萬만千천] ?)+[0-9][0-9,]{0,4}[億亿억万萬만千천]?")
-_MYRIAD_POWERS = dict(zip("兆조億亿억万萬만千천", (12, 12, 8, 8, 8, 4, 4, 4, 3, 3), strict=True))
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,10 @@ def parse_number(text: str, locale: str) -> tuple[int | float, str | None] | Non
         if text.isdecimal():
             return int(text), None
         notation = _notation(locale)
-        if notation.plain.fullmatch(text):
-            value = float(text.replace(notation.group, "").replace(notation.decimal, "."))
-            return int(value) if value.is_integer() else value, None
+        if match := notation.plain.fullmatch(text):
+            before, digits, after = match.groups()
+            value = float(digits.replace(notation.group, "").replace(notation.decimal, "."))
+            return int(value) if value.is_integer() else value, before or after
     if len(text) > MAX_LENGTH and len(text := " ".join(text.split())) > MAX_LENGTH:
         raise UnclearValueError(f"over {MAX_LENGTH} characters, too long for a number")
     return _read(text, locale)
@@ -73,7 +73,7 @@ def _read(raw: str, locale: str) -> tuple[int | float, str | None] | None:
     text = bare_value(raw)
     if not text.isascii():
         text = text.translate(_MINUS).replace("٫", notation.decimal).replace("٬", "'")
-        text = _MYRIADS.sub(_add_myriads, text, count=1)
+        text = join_myriads(text)
     brackets = _BRACKETS.fullmatch(text) if "(" in text else None
     if brackets:
         text = brackets[1] + brackets[2].strip() + brackets[3]
@@ -166,21 +166,6 @@ def _ungroup(digits: str, locale: str, unit: str | None) -> str:
     raise UnclearValueError(f"not a number in locale {locale}, which writes {example}")
 
 
-def _add_myriads(match: re.Match[str]) -> str:
-    """`1億2000万` as `120000000`. Parts that do not fit together stay, and are refused as two numbers."""
-    total, room = 0, 10**17
-    if match.string[: match.start()][-1:] in tuple("0123456789.,"):
-        return match[0]
-    for digits, word in re.findall(r"([0-9,]+)(\D?)", match[0]):
-        size = 10 ** _MYRIAD_POWERS.get(word, 0)
-        part = int(digits.replace(",", "")) * size
-        # In speech `3万5` is 35,000.
-        if part >= room or (size == 1 and len(digits) < 3):
-            return match[0]
-        total, room = total + part, size
-    return match[0] if match.string[match.end() :][:1] in (".", "百", "백", *_MYRIAD_POWERS) else str(total)
-
-
 @cache
 def _notation(locale: str) -> _Notation:
     decimal, group, money_decimal, lakhs = ".", ",", ".", False
@@ -193,9 +178,13 @@ def _notation(locale: str) -> _Notation:
         money_decimal = symbols.get("currencyDecimal", decimal)
         lakhs = data.decimal_formats[None].grouping == (3, 2)
     in_threes = rf"[1-9][0-9]{{0,2}}(?:{re.escape(group)}[0-9]{{3}})+"
-    plain = rf"[-+]?(?:[0-9]+|{in_threes})(?:{re.escape(decimal)}[0-9]+)?"
+    number = rf"[-+]?(?:[0-9]+|{in_threes})(?:{re.escape(decimal)}[0-9]+)?"
+    plain = rf"([$€£¥₹])?({number})(?(1)|(?: ?([%$€£]))?)"
+    # An apostrophe is never a decimal mark, so the first groups may go without, as Babel writes them.
+    first = "*" if group == "'" else "{0,2}"
     whole = (
-        r"[0-9]*|[1-9][0-9]{0,2}(?P<group>\D)(?:[0-9]{3}(?P=group))*[0-9]{3}"
+        rf"[0-9]*|[1-9](?:[0-9]{{0,2}}|[0-9]{first}(?='))"
+        r"(?P<group>\D)(?:[0-9]{3}(?P=group))*[0-9]{3}"
         rf"|{'' if lakhs else '(?!)'}[1-9][0-9]?(?P<lakh>\D)(?:[0-9]{{2}}(?P=lakh))*[0-9]{{3}}"
     )
     return _Notation(decimal, group, money_decimal, re.compile(plain), re.compile(whole))

@@ -68,7 +68,7 @@ def read_table(element: HtmlElement, wanted: Wanted = ()) -> Table:
     """
     lines = read_grid(_table_in(element))
     header, body = find_header(lines, wanted)
-    columns = labels(header) if header else [()] * (len(lines[0].cells) if lines else 0)
+    columns: list[Label] = labels(header) if header or not lines else [() for _ in lines[0].cells]
     rows = [TableRow(line.element, line.cells) for line in _data_lines(lines[body:], header)]
     return Table(_headers(columns), rows, columns)
 
@@ -79,10 +79,10 @@ def _table_in(element: HtmlElement) -> HtmlElement:
     table = element.find(".//table")
     if table is None:
         raise PageError(
-            f"`table` selects a <{element.tag}> with no table in it; select a <table>, or use `rows`"
+            f"`table` selects a <{element.tag!s}> with no table in it; select a <table>, or use `rows`"
         )
     if len(element.findall(".//table")) > 1 + len(table.findall(".//table")):
-        raise PageError(f"`table` selects a <{element.tag}> with several tables in it; select one of them")
+        raise PageError(f"`table` selects a <{element.tag!s}> with several tables in it; select one of them")
     return table
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from lxml.html import HtmlElement
 
-from qda_crawler.extract.marks import BRACKETED, RAISED, SYMBOLS, is_mark, raised_text
+from qda_crawler.extract.marks import APART, BRACKETED, RAISE, RAISED, SYMBOLS, is_mark, raised_text
 
 
 def words(text: str) -> frozenset[str]:
@@ -20,6 +20,7 @@ _BLOCKS = words(
     "table tbody td tfoot th thead tr ul"
 )
 _TABLE_PARTS = words("td th tr tbody thead tfoot")
+_NOT_PLAIN = words("unseen raised note")
 _STRUCK = words("del s strike")
 _HIDDEN_CLASSES = words("hidden hide d-none is-hidden ng-hide")
 _UNSEEN_CLASSES = words(
@@ -61,9 +62,10 @@ def visible_text(element: HtmlElement, *, marks: bool = True) -> str:
     """
     if not len(element):
         return collapse(element.text or "")
-    if len(element) == 1 and not element.text:
+    if len(element) == 1 and not (element.text or "").strip():
         child = element[0]
-        if child.tag in ("a", "b", "span") and not len(child) and not child.tail and _role(child) == "inline":
+        plain = not len(child) and not (child.tail or "").strip() and child.tag not in _TABLE_PARTS
+        if plain and _role(child) not in _NOT_PLAIN:
             return collapse(child.text or "")
     text = _EMPTIED_BRACKETS.sub("", "".join(_pieces(element, marks)))
     if not marks:
@@ -118,12 +120,12 @@ def _styled_role(tag: str, classes: str, style: str) -> str:
     unseen = tag in _UNSEEN_TAGS or not _UNSEEN_CLASSES.isdisjoint(classes.lower().split())
     if unseen or _hides(classes, style) or (tag not in _BLOCKS and _UNSEEN_STYLE.search(style)):
         return "unseen"
+    if tag in _BLOCKS or tag in _STRUCK or _BLOCK_STYLE.search(style):
+        return "block"
     if _NOTE_CLASS.search(classes) or (tag == "sup" and "reference" in classes):
         return "note"
     if tag == "sup" or _RAISED_STYLE.search(style):
         return "raised"
-    if tag in _BLOCKS or tag in _STRUCK or _BLOCK_STYLE.search(style):
-        return "block"
     return "small" if tag in ("sub", "small") or _CENTS_CLASS.search(classes) else "inline"
 
 
@@ -132,8 +134,8 @@ def _role(element: HtmlElement) -> str:
     if not isinstance(tag, str) or element.get("hidden") is not None:
         return "unseen"
     role = _styled_role(tag, element.get("class", ""), element.get("style", ""))
-    if tag == "a" and role == "inline" and element.get("href", "").startswith("#"):
-        return "anchor"
+    if tag == "a" and role == "inline":
+        return "anchor" if "#" in element.get("href", "") else "link"
     return role
 
 
@@ -164,27 +166,34 @@ def _pieces(root: HtmlElement, marks: bool) -> list[str]:
 
 def _read_whole(element: HtmlElement, role: str, pieces: list[str], marks: bool) -> str | None:
     """The text of an element that may be a footnote mark or cents; None for any other."""
-    if role in ("inline", "block"):
+    if role in ("inline", "block") or (role in ("small", "link") and (marks or len(element))):
         return None
     text = collapse(element.text_content())
-    before = collapse("".join(pieces[-8:])[-40:].replace(_EDGE, "") + "|")[:-1]
+    before = collapse("".join(pieces[-12:])[-40:].replace(_EDGE, "") + "|")[:-1]
     after = element.tail or ""
-    if role == "small":
-        if not (text.isdecimal() and before.rstrip("$€£")[-1:].isdigit()):
-            return None
-        return raised_text(text, before, after, marks=False) if len(text) == 2 and not marks else f" {text}"
+    follows_digit = before.rstrip("$€£")[-1:].isdigit()
     if role == "raised" and element.find(".//a") is None:
         shown = raised_text(text, before, after, marks=marks)
-    elif is_mark(text) and (before.strip() or not text.isalnum() or element.tag == "sup" or after.strip()):
-        # A link that is a word of the sentence, or a cell's whole value, is no mark.
-        if role == "anchor" and text.isalnum() and before[-1:] in ("", " ") and element.find("sup") is None:
-            return None
+    elif role in ("raised", "note", "anchor") and _is_reference(element, text, before):
         shown = ""
+    elif follows_digit and text[:1].isdecimal() and not marks:
+        return (
+            text.translate(RAISE) if role == "small" and len(text) == 2 and text.isdecimal() else APART + text
+        )
     else:
         return None
-    return shown or (_BREAK if before[-1:].isdigit() and after[:1].isdigit() else _EDGE)
+    return shown or (_BREAK if follows_digit and after[:1].isdigit() else _EDGE)
+
+
+def _is_reference(element: HtmlElement, text: str, before: str) -> bool:
+    """Whether a link or a note is a footnote mark, and not a word of the sentence or the cell's value."""
+    if not is_mark(text):
+        return False
+    if element.tag == "sup" or element.find(".//sup") is not None:
+        return True
+    return bool(before[-1:].strip()) if text.isalnum() else bool(before or (element.tail or "").strip())
 
 
 def _keep_apart(gap: re.Match[str]) -> str:
     """`120<br>100` is two numbers, though `120 100` is one."""
-    return " | " if _EDGE in gap[0] and gap[0].strip(_EDGE) else gap[0]
+    return APART if _EDGE in gap[0] and gap[0].strip(_EDGE) else gap[0]

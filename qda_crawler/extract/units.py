@@ -54,12 +54,15 @@ _QUALIFIERS = words(
     "jul aug sep sept oct nov dec"
 )
 _UNSPACED_QUALIFIER = re.compile("以[上下内]|未満|左右|前後|[余多超强強弱半]|이[상하]|미만")
-_CURRENCY_SIGN = re.compile(r"[A-Z]{0,3} ?[$¢-¥֏؋৳฿៛\u20a0-\u20c1﷼￠￡￥￦] ?[A-Z]{0,3}")
+_CURRENCY_SIGN = re.compile(
+    r"(?:(?![KMBTG]\W|MM)[A-Z]{1,3} ?(?=[$£¥]))?"
+    r"[$¢-¥֏؋৳฿៛\u20a0-\u20c1﷼￠￡￥￦](?: ?(?!M[MN]|BN)[A-Z]{2,3})?"
+)
 _CURRENCY_WORDS = words(
     "Rs Rp RM RMB R kr Kr Fr fr SFr Ft zł Kč lei TL S/ Bs Ksh KSh Dh NIS euro euros Euro dollars "
     "руб грн лв 元 円 원 人民币"
 )
-_PER = re.compile(r"(?:/|(?<![^ ])(?:per|pro|je|par|por|pour|на) ) ?(?:10(?:[0,. ]*0)?(?!\d))?")
+_PER = re.compile(r"(?:/|(?<![^ ])(?:per|pro|je|par|por|pour|на) ) ?(?:1[0,. ]*0(?!\d))?")
 _EXPONENT = re.compile(rf"(?<![^\W\d]){POWER_UNIT}\^?[23](?!\d)|(?<=[^\W\d])\^?-[123](?!\d)|CO[2₂]")
 _NOTE_AFTER_UNIT = re.compile(rf"((?<![^\W\d]){POWER_UNIT}[²³]|⁻[¹²³])$|[{RAISED}]+$")
 _OF = re.compile(r"^(?:of |de |di |d')")
@@ -69,6 +72,7 @@ _OF = re.compile(r"^(?:of |de |di |d')")
 class _Scales:
     powers: dict[str, int]
     spaced: frozenset[str]
+    dotted: frozenset[str]
     pattern: re.Pattern[str]
 
 
@@ -97,7 +101,8 @@ def read_suffix(suffix: str, locale: str, *, is_money: bool) -> tuple[int, str |
         ends = not after[:1].isalnum() or match[0].endswith(".") or _UNSPACED_SCRIPT.match(word)
         if not ends and not (money and len(after) > 1):
             break
-        if not (is_money or money or _is_scale_alone(word, after, scales, spaced=spaced)):
+        dotted = match[0].endswith(".") and word in scales.dotted
+        if not (is_money or money or dotted or _is_scale_alone(word, after, scales, spaced=spaced)):
             break
         power += scales.powers.get(word) or scales.powers[word.lower()]
         rest = _OF.sub("", after.strip())
@@ -121,7 +126,8 @@ def _unit(text: str, locale: str) -> str:
     for word in counted.split():
         if _FOREIGN_SCALE.match(word):
             raise UnclearValueError(f'"{word}" is no scale word of locale {locale}')
-    letters = _EXPONENT.sub("m", _PER.sub("/", text))
+    # With the figures that a unit may have taken out, as in `m2` and `per 1,000`, none must be left.
+    letters = _EXPONENT.sub("m", _PER.sub(lambda per: "/n" if per[0][-1].isdigit() else "/", text))
     if any(character.isnumeric() and not character.isalpha() for character in letters):
         raise UnclearValueError("more than one number")
     if is_currency(text, locale):
@@ -156,7 +162,7 @@ def _scales(locale: str) -> _Scales:
         for power, listed in _USUAL.get(language, {}).items()
         for word in listed.split()
     }
-    spaced = set()
+    spaced, dotted = set(), set()
     for width in ("short", "long"):
         for patterns in data.compact_decimal_formats.get(width, {}).values():
             for magnitude, pattern in patterns.items():
@@ -165,6 +171,8 @@ def _scales(locale: str) -> _Scales:
                     powers[word.lower() if len(word) > 2 else word] = len(magnitude) - len(match[1])
                     if match[2]:
                         spaced.add(word)
+                    if match[3] != word:
+                        dotted.add(word)
     # Case tells `M` from `m`, and French `Bn` from English `bn`. In longer words it means nothing.
     choices = (
         f"(?ai:{re.escape(word)})|{re.escape(word.upper())}|{re.escape(word.capitalize())}"
@@ -172,4 +180,4 @@ def _scales(locale: str) -> _Scales:
         else re.escape(word)
         for word in sorted(powers, key=len, reverse=True)
     )
-    return _Scales(powers, frozenset(spaced), re.compile(rf"({'|'.join(choices)})\.?"))
+    return _Scales(powers, frozenset(spaced), frozenset(dotted), re.compile(rf"({'|'.join(choices)})\.?"))
