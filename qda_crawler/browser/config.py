@@ -1,0 +1,88 @@
+"""Settings and a request's ``meta["browser"]``, each read once into a frozen object."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from scrapy import Request
+from scrapy.settings import BaseSettings, default_settings
+
+from qda_crawler.errors import FatalError
+
+DEFAULT_TIMEOUT = 30.0
+
+
+@dataclass(frozen=True)
+class Config:
+    size: int
+    recycle_after: int
+    max_leases: int
+    blocked: tuple[re.Pattern[str], ...]
+    driver_name: str
+    driver_path: str | None
+    browser_path: str | None
+    arguments: tuple[str, ...]
+    grid: str | None
+    verify_certificates: bool
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        arguments = settings.get("SELENIUM_DRIVER_ARGUMENTS") or ()
+        if isinstance(arguments, str):
+            # Given with -s. A comma also occurs inside an argument, as in --window-size=800,600.
+            arguments = shlex.split(re.sub(r",\s*(?=--)", " ", arguments))
+        try:
+            blocked = tuple(map(re.compile, settings.getlist("QDA_BROWSER_BLOCK")))
+        except re.error as error:
+            raise FatalError(
+                f"QDA_BROWSER_BLOCK: {error.pattern!r} is no regular expression: {error}"
+            ) from None
+        return cls(
+            size=_count(settings, "QDA_BROWSERS", 2),
+            recycle_after=_count(settings, "QDA_BROWSER_RECYCLE", 500),
+            max_leases=max(16, settings.getint("CONCURRENT_REQUESTS")),
+            blocked=blocked,
+            driver_name=(settings.get("SELENIUM_DRIVER_NAME") or "chrome").lower(),
+            driver_path=settings.get("SELENIUM_DRIVER_EXECUTABLE_PATH"),
+            browser_path=settings.get("SELENIUM_BROWSER_EXECUTABLE_PATH"),
+            arguments=tuple(arguments),
+            grid=settings.get("SELENIUM_COMMAND_EXECUTOR"),
+            verify_certificates=settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
+        )
+
+
+def _count(settings: BaseSettings, name: str, default: int) -> int:
+    value = str(settings.get(name, default))
+    if not value.isdecimal() or int(value) < 1:
+        raise FatalError(f"{name}: {value!r} is not a whole number of 1 or more; the default is {default}")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to do on a page. ``timeout`` bounds each wait: the load, a step, the turn of a page."""
+
+    timeout: float
+    wait: str | None = None
+    steps: Sequence[Mapping[str, Any]] = ()
+    content: str | None = None
+    click: str | None = None
+    scroll: bool = False
+    page: int = 1
+    lease: str | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        asked = request.meta.get("browser")
+        given = asked.items() if isinstance(asked, Mapping) else ()
+        values = {key: value for key, value in given if value is not None}
+        if unknown := values.keys() - cls.__dataclass_fields__.keys():
+            known = ", ".join(cls.__dataclass_fields__)
+            raise FatalError(f'meta["browser"]: unknown key {min(unknown)!r}; the keys are {known}')
+        timeout = request.meta.get("download_timeout")
+        if not timeout or timeout == default_settings.DOWNLOAD_TIMEOUT:
+            # Scrapy's three minutes are meant for large files.
+            timeout = DEFAULT_TIMEOUT
+        return cls(**{"timeout": timeout, **values})

@@ -1,0 +1,46 @@
+"""Runs a driver, and kills it with all that it started once standard input closes.
+
+Usage: ``python guard.py DRIVER [ARGUMENT ...]``. The crawler holds the other end of the pipe, so the
+kernel closes it however the crawler ends, ``kill -9`` included.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+
+
+def main(command: list[str]) -> None:
+    over = threading.Event()
+
+    def end_after(wait: Callable[[], object]) -> None:
+        wait()
+        over.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: over.set())
+    # The browser's profile goes here, where it is found even if the driver gets no chance to tidy up.
+    folder = tempfile.mkdtemp(prefix="qda-")
+    try:
+        driver = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, env={**os.environ, "TMPDIR": folder}, start_new_session=True
+        )
+        for wait in (driver.wait, lambda: os.read(0, 1)):
+            threading.Thread(target=end_after, args=(wait,), daemon=True).start()
+        over.wait()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(driver.pid, signal.SIGKILL)
+        driver.wait()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    # Selenium takes a status of 0 for "still starting".
+    sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

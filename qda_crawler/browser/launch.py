@@ -1,0 +1,158 @@
+"""Finding Chromium and starting a Selenium session, here or on a Grid."""
+
+import contextlib
+import logging
+import os
+import shutil
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from selenium.common.exceptions import WebDriverException
+from selenium.webdriver.chrome.options import Options
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.chrome.webdriver import WebDriver as Chrome
+from selenium.webdriver.common.selenium_manager import SeleniumManager
+from selenium.webdriver.remote.webdriver import WebDriver
+from urllib3.exceptions import HTTPError
+
+from qda_crawler.browser.config import Config
+from qda_crawler.errors import FatalError
+
+DRIVER_ERRORS = (WebDriverException, HTTPError, OSError)
+BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+INSTALL = (
+    "install Chromium and its driver (Debian: apt install chromium chromium-driver), or set "
+    "SELENIUM_BROWSER_EXECUTABLE_PATH and SELENIUM_DRIVER_EXECUTABLE_PATH, or SELENIUM_COMMAND_EXECUTOR"
+)
+ARGUMENTS = (
+    "--headless",
+    "--window-size=1366,900",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-breakpad",
+    "--disable-dev-shm-usage",
+    "--disable-gpu",
+    "--mute-audio",
+    "--no-first-run",
+    # A tab that waits for its next click must keep its timers and frames running.
+    "--disable-background-timer-throttling",
+    "--disable-backgrounding-occluded-windows",
+    "--disable-renderer-backgrounding",
+    "--disable-features=BackForwardCache,Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,"
+    "NetworkTimeServiceQuerying,HttpsUpgrades,"
+    # Unseen parts of the window, which cost a second of CPU time for each tab.
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI",
+)
+
+
+class GuardedService(Service):
+    """chromedriver, run by ``guard.py`` so that it cannot outlive this process."""
+
+    def __init__(self, driver_path: str) -> None:
+        # In a session of its own, Ctrl-C leaves the browser to finish the pages that are under way.
+        super().__init__(sys.executable, popen_kw={"start_new_session": True})
+        self._driver_path = driver_path
+
+    def env_path(self) -> None:
+        return None
+
+    def command_line_args(self) -> list[str]:
+        guard = Path(__file__).with_name("guard.py")
+        return ["-I", "-S", str(guard), self._driver_path, *super().command_line_args()]
+
+    def stop(self) -> None:
+        if (guard := getattr(self, "process", None)) is not None:
+            guard.terminate()
+            guard.wait()
+            guard.stdin.close()
+
+
+def start(config: Config) -> WebDriver:
+    if config.driver_name not in {"chrome", "chromium"}:
+        raise FatalError(
+            f"SELENIUM_DRIVER_NAME: {config.driver_name!r} is not supported, because statuses, headers and "
+            'cookies pass through Chromium\'s DevTools protocol; set it to "chrome" and '
+            "SELENIUM_DRIVER_EXECUTABLE_PATH to chromedriver, or remove both"
+        )
+    # At Scrapy's default level, DEBUG, Selenium would log every command with whatever was typed.
+    if logging.getLogger("selenium").level == logging.NOTSET:
+        logging.getLogger("selenium").setLevel(logging.WARNING)
+    options = _options(config)
+    if config.grid:
+        try:
+            return WebDriver(config.grid, options=options)
+        except DRIVER_ERRORS as error:
+            grid = urlsplit(config.grid).netloc.rpartition("@")[2]
+            raise FatalError(
+                f"SELENIUM_COMMAND_EXECUTOR: {grid} gave no Chrome session: {cause(error)}; "
+                "check that the Grid runs and has a free Chrome node"
+            ) from None
+    driver_path, options.binary_location = _locate(config)
+    try:
+        return Chrome(options, GuardedService(driver_path))
+    except DRIVER_ERRORS as error:
+        raise FatalError(f"{driver_path} could not start the browser: {cause(error)}; {INSTALL}") from None
+
+
+def stop(driver: WebDriver) -> None:
+    """End the session. A local browser is killed, as it may be hung and holds nothing worth saving."""
+    if isinstance(driver, Chrome):
+        driver.service.stop()
+        return
+    with contextlib.suppress(*DRIVER_ERRORS):
+        driver.quit()
+
+
+def devtools_address(driver: WebDriver, config: Config) -> str:
+    """The browser's DevTools web socket, or the HTTP address that names it."""
+    if config.grid and (relay := driver.capabilities.get("se:cdp")):
+        # A Grid in a container announces an address that only it can reach.
+        grid = urlsplit(config.grid)
+        return grid._replace(scheme=grid.scheme.replace("http", "ws"), path=urlsplit(relay).path).geturl()
+    return f"http://{driver.capabilities['goog:chromeOptions']['debuggerAddress']}/json/version"
+
+
+def cause(error: Exception) -> str:
+    """An error's message on one line, without the driver's stack trace."""
+    message = error.msg if isinstance(error, WebDriverException) else str(error)
+    return " ".join((message or type(error).__name__).split("; For documentation")[0].split())[:300]
+
+
+def _options(config: Config) -> Options:
+    options = Options()
+    options.unhandled_prompt_behavior = "accept"
+    needed = list(ARGUMENTS)
+    if not config.grid and os.geteuid() == 0:
+        needed.append("--no-sandbox")
+    if not config.verify_certificates:
+        needed.append("--ignore-certificate-errors")
+    # Of two values for one switch, Chromium takes the last.
+    for argument in (*needed, *config.arguments):
+        options.add_argument(argument)
+    return options
+
+
+def _locate(config: Config) -> tuple[str, str]:
+    """Paths of the driver and the browser; the browser's is empty where the driver is left to find it."""
+    driver = _program("SELENIUM_DRIVER_EXECUTABLE_PATH", config.driver_path, ("chromedriver",))
+    browser = _program("SELENIUM_BROWSER_EXECUTABLE_PATH", config.browser_path, BROWSER_NAMES)
+    if driver:
+        return driver, browser
+    wanted = ["--browser", "chrome", "--avoid-stats", *(("--browser-path", browser) if browser else ())]
+    try:
+        found = SeleniumManager().binary_paths(wanted)
+    except DRIVER_ERRORS:
+        found = {}
+    if not found.get("driver_path"):
+        raise FatalError(f"no chromedriver is on PATH, and Selenium Manager could not get one; {INSTALL}")
+    return found["driver_path"], found["browser_path"]
+
+
+def _program(setting: str, value: str | None, names: tuple[str, ...]) -> str:
+    if not value:
+        return next(filter(None, map(shutil.which, names)), "")
+    if path := shutil.which(Path(value).expanduser()):
+        return str(Path(path).absolute())
+    raise FatalError(f"{setting}: {value} is not a program that can be run; correct the path, or {INSTALL}")

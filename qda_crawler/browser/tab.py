@@ -1,0 +1,233 @@
+"""One browser tab with cookies and storage of its own. Its methods block, so they run off the reactor."""
+
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from importlib.resources import files
+from typing import Any
+
+from scrapy import Request
+
+from qda_crawler.browser.devtools import LOST, CommandError, DevTools, Message
+from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
+from qda_crawler.browser.intercept import Interceptor
+from qda_crawler.browser.traffic import Traffic
+from qda_crawler.errors import PageError
+
+SOURCES = [
+    (files(__package__) / "js" / name).read_text("utf-8") for name in ("find.js", "watch.js", "act.js")
+]
+SCRIPT = "(() => {\n" + "\n".join(SOURCES) + "})()"
+RESET_TIMEOUT = 5.0
+BLANK = "about:blank"
+
+
+class Tab:
+    """With ``scripted`` it gets the page-side helpers; without, it is left plain for a spider's driver."""
+
+    def __init__(self, devtools: DevTools, proxy: str | None, *, scripted: bool) -> None:
+        self._devtools = devtools
+        self.proxy, self.scripted = proxy, scripted
+        route = {"proxyServer": proxy, "proxyBypassList": "<-loopback>"} if proxy else {}
+        self._context = devtools.call("Target.createBrowserContext", **route)
+        self.target: str = devtools.call("Target.createTarget", url=BLANK, **self._context)["targetId"]
+        self._session = devtools.call("Target.attachToTarget", targetId=self.target, flatten=True)[
+            "sessionId"
+        ]
+        self.changed = threading.Condition()
+        self.stirs = 0
+        self.traffic = Traffic(self.target)
+        self.interceptor: Interceptor | None = None
+        self.accept_dialogs = True
+        self.alert = self.script_error = ""
+        self.lost = False
+        self._url: str | None = BLANK
+        self._loaded: set[str] = set()
+        self._origins: set[str] = set()
+        devtools.listeners[self._session] = self._hear
+        self.send("Page.enable")
+        self.send("Page.setLifecycleEventsEnabled", enabled=True)
+        self.send("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0)
+        self.send("Network.setBypassServiceWorker", bypass=True)
+        if scripted:
+            devtools.send("Browser.setDownloadBehavior", behavior="deny", **self._context)
+            self.send("Runtime.enable")
+            self.send("Page.addScriptToEvaluateOnNewDocument", source=SCRIPT)
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    @property
+    def shows_own_error_page(self) -> bool:
+        """As after an error status with no body."""
+        return (self._url or "").startswith("chrome-error:")
+
+    def send(self, method: str, /, **params: Any) -> Future[Message]:
+        return self._devtools.send(method, self._session, **params)
+
+    def call(self, method: str, /, **params: Any) -> Message:
+        return self._devtools.call(method, self._session, **params)
+
+    def cookies(self) -> list[Message]:
+        found: list[Message] = self._devtools.call("Storage.getCookies", **self._context)["cookies"]
+        return found
+
+    def set_cookies(self, cookies: list[Message], *, replace: bool) -> list[Message]:
+        """Returns the cookies that the tab has then."""
+        if replace:
+            self._devtools.call("Storage.clearCookies", **self._context)
+        # One by one, since the browser refuses a whole list for one cookie that it dislikes.
+        for cookie in cookies:
+            self._devtools.send("Storage.setCookies", cookies=[cookie], **self._context)
+        return self.cookies()
+
+    def identify(self, request: Request, interceptor: Interceptor) -> None:
+        """Make the tab's requests those of this Scrapy request."""
+        self.interceptor = interceptor
+        headers = request.headers.to_unicode_dict()
+        self.send(
+            "Network.setUserAgentOverride",
+            userAgent=headers.get("User-Agent", ""),
+            acceptLanguage=",".join(
+                part.split(";")[0] for part in headers.get("Accept-Language", "").split(",")
+            ),
+        )
+        self.call("Fetch.enable", **interceptor.scope())
+
+    def navigate(self, url: str, timeout: float) -> None:
+        """Return once the server has answered."""
+        with self.changed:
+            self.traffic = Traffic(self.target)
+            self._url, self._loaded = None, set()
+        self.alert = ""
+        answer = self.send("Page.navigate", url=url)
+        self.until(answer.done, timeout, "the server to answer", answer)
+        self.check_refusal()
+        result = answer.result()
+        if result.get("isDownload"):
+            raise PageError("the address gives a file to download, not a page; fetch it without the browser")
+        if result.get("errorText") and self.traffic.document.status < 400:
+            raise RenderError(f"the browser could not load the page: {result['errorText']}")
+        # Until then, a script would still run in the document before.
+        self.until(lambda: self._url is not None, timeout, "the page to open")
+
+    def await_load(self, timeout: float) -> None:
+        self.until(lambda: "load" in self._loaded, timeout, "the page to finish loading")
+
+    def run(self, function: str, *arguments: Any, timeout: float) -> Any:
+        """Call one of the page-side helpers. Raises CommandError if the document is replaced meanwhile."""
+        answer = self.start(function, *arguments)
+        self.until(answer.done, timeout, "the page's scripts to yield", answer)
+        result = answer.result()
+        if problem := result.get("exceptionDetails"):
+            message = _describe(problem)
+            if message.startswith("SelectorError"):
+                raise PageError(message.removeprefix("SelectorError: "))
+            raise CommandError(f"the page could not be read: {message}")
+        return result["result"].get("value")
+
+    def start(self, function: str, *arguments: Any) -> Future[Message]:
+        expression = f"__qda.{function}(...{json.dumps(arguments)})"
+        return self.send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
+
+    def watch_document(self) -> None:
+        """Count a stir when the document next changes."""
+
+        def answered(answer: Future[Message]) -> None:
+            if not answer.exception() and answer.result()["result"].get("value"):
+                self._stir()
+
+        self.start("stirred").add_done_callback(answered)
+
+    def _stir(self) -> None:
+        with self.changed:
+            self.stirs += 1
+            self.changed.notify_all()
+
+    def until(
+        self, ready: Callable[[], bool], timeout: float, what: str, answer: Future[Message] | None = None
+    ) -> None:
+        if answer:
+            answer.add_done_callback(self._wake)
+        with self.changed:
+            if not self.changed.wait_for(lambda: self.lost or ready(), timeout):
+                raise StallError(f"waited {timeout:g} s for {what}")
+        if self.lost:
+            raise BrowserLostError("the browser crashed")
+
+    def check_refusal(self) -> None:
+        if self.interceptor and self.interceptor.refusal:
+            raise PageError(self.interceptor.refusal)
+
+    def leave(self) -> None:
+        """Start leaving the page, so that an idle tab asks nothing of the site."""
+        self.interceptor = None
+        self.start("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
+
+    def make_ready(self) -> None:
+        """Finish leaving, and drop what the page stored, such as the page of a table at which it was left."""
+        if not self.scripted:
+            # A spider may have left an alert open or closed the window. Its storage is its own affair.
+            self.send("Page.handleJavaScriptDialog", accept=True)
+            answer = self.send("Runtime.evaluate", expression="0")
+            self.until(answer.done, RESET_TIMEOUT, "the last page to answer", answer)
+            answer.result()
+            return
+        self.until(
+            lambda: self._url == BLANK and "load" in self._loaded, RESET_TIMEOUT, "the last page to close"
+        )
+        while self._origins:
+            self.send(
+                "Storage.clearDataForOrigin",
+                origin=self._origins.pop(),
+                storageTypes="local_storage,indexeddb",
+            )
+
+    def close(self) -> None:
+        self._devtools.listeners.pop(self._session, None)
+        self._devtools.send("Target.disposeBrowserContext", **self._context)
+
+    def _wake(self, _: object = None) -> None:
+        with self.changed:
+            self.changed.notify_all()
+
+    def _hear(self, method: str, event: Message) -> None:
+        if method.startswith("Network."):
+            with self.changed:
+                if self.traffic.hear(method, event):
+                    self._stir()
+        elif method.startswith("Fetch."):
+            self._answer(method, event)
+        elif method == "Runtime.exceptionThrown":
+            self.script_error = _describe(event["exceptionDetails"])
+        elif method == "Page.javascriptDialogOpening" and self.accept_dialogs:
+            self.alert = event["message"]
+            self.send("Page.handleJavaScriptDialog", accept=True)
+        elif method == "Page.lifecycleEvent" and event["frameId"] == self.target:
+            self._loaded = set() if event["name"] == "init" else self._loaded | {event["name"]}
+            self._wake()
+        elif method == "Page.frameNavigated" and event["frame"]["id"] == self.target:
+            self._url = event["frame"]["url"]
+            if event["frame"]["url"].startswith("http"):
+                self._origins.add(event["frame"]["securityOrigin"])
+            self._wake()
+        elif method in {LOST, "Inspector.targetCrashed"}:
+            self.lost = True
+            self._wake()
+
+    def _answer(self, method: str, event: Message) -> None:
+        key = event["requestId"]
+        if self.interceptor is None:
+            self.send("Fetch.failRequest", requestId=key, errorReason="Aborted")
+        elif method == "Fetch.authRequired":
+            self.send(
+                "Fetch.continueWithAuth",
+                requestId=key,
+                authChallengeResponse=self.interceptor.credentials(event),
+            )
+        else:
+            command, params = self.interceptor.decide(event, self.target)
+            self.send(command, requestId=key, **params)
+
+
+def _describe(problem: Message) -> str:
+    return str(problem.get("exception", {}).get("description", problem["text"])).partition("\n")[0]

@@ -1,0 +1,80 @@
+"""Running spiders in a plain Scrapy project, whose only setting of ours is the middleware's line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from qda_crawler.browser.launch import BROWSER_NAMES
+
+SPIDERS = Path(__file__).with_name("browser_spiders.py")
+ENVIRONMENT = {"SE_OFFLINE": "true"}
+
+
+def require_browser():
+    if shutil.which("chromedriver") and any(map(shutil.which, BROWSER_NAMES)):
+        return
+    (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium and chromedriver are not on PATH")
+
+
+@dataclass(frozen=True)
+class Crawl:
+    """``items`` has a list for each case."""
+
+    items: dict
+    stats: dict
+    log: str
+
+    def rows(self, case):
+        return [row for item in self.items[case] for row in item.get("rows", ())]
+
+    def error(self, case):
+        [message] = [item["error"] for item in self.items[case] if "error" in item]
+        return message
+
+    def one(self, case):
+        [item] = self.items[case]
+        return item
+
+
+def start(folder, spider, job, settings=None, environment=None):
+    """``job`` reaches the spider as its attribute of that name."""
+    settings = {
+        "DOWNLOADER_MIDDLEWARES": {"qda_crawler.middlewares.SeleniumMiddleware": 800},
+        "TELNETCONSOLE_ENABLED": False,
+        "REMOTE_CONTROL_ENABLED": False,
+        "RETRY_TIMES": 1,
+    } | (settings or {})
+    (folder / "job.json").write_text(json.dumps({"job": job, "settings": settings}))
+    with (folder / "log").open("w") as log:
+        return subprocess.Popen(
+            [sys.executable, SPIDERS, spider],
+            cwd=folder,
+            env=os.environ | ENVIRONMENT | (environment or {}),
+            stderr=log,
+        )
+
+
+def finish(folder, process):
+    try:
+        code = process.wait(200)
+    finally:
+        process.kill()
+    log = (folder / "log").read_text()
+    assert code == 0, log
+    assert "ScrapyDeprecationWarning" not in log
+    result = json.loads((folder / "result.json").read_text())
+    items = defaultdict(list)
+    for item in result["items"]:
+        items[item["case"]].append(item)
+    return Crawl(items, result["stats"], log)
+
+
+def crawl(folder, spider, job, settings=None, environment=None):
+    return finish(folder, start(folder, spider, job, settings, environment))
