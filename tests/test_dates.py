@@ -6,7 +6,7 @@ from babel import dates as babel
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import check_format, parse_date
-from tests.test_numbers import LOCALES
+from tests.test_numbers import LOCALES, documented
 
 DATES = {
     "en_US": {
@@ -236,3 +236,8 @@ def test_any_text_gives_a_date_or_a_reject():
             assert str(error)
         else:
             assert found is None or found[:4].isdigit()
+
+
+def test_the_manuals_examples():
+    for locale, text, expected in documented(3):
+        assert parse_date(text, locale, "UTC") == expected

@@ -1,8 +1,10 @@
 import math
 import random
+import re
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from babel import Locale
@@ -175,7 +177,13 @@ VALUES = {
         "2个百分点": (2, "个百分点"),
         "3千万": 30_000_000,
     },
-    "ja_JP": {"１２３": 123, "１，２３４．５": 1234.5, "1億2000万円": (120_000_000, "円"), "3万5000": 35000},
+    "ja_JP": {
+        "１２３": 123,
+        "１，２３４．５": 1234.5,
+        "1億2000万円": (120_000_000, "円"),
+        "3万5000": 35000,
+        "5十億円": (5 * 10**9, "円"),
+    },
     "ko_KR": {"3만 5000원": (35000, "원"), "5천만": 50_000_000, "2조 3천억원": (23 * 10**11, "원")},
 }
 
@@ -189,7 +197,7 @@ REJECTS = {
         "before the number": ["about 5", "Q1", "▲5", "No. 5", "M€ 5", "[3]"],
         "more than one sign": ["--5", "(-5)", "+-5"],
         "may be a unit or a scale": ["12m", "300 K", "512 B"],
-        "no scale word of locale": ["5 millones", "3 Mrd.", "5万", "2 dozen", "5 mil", "5 MM"],
+        "no scale word of locale": ["5 millones", "3 Mrd.", "5万", "2 dozen", "5 mil", "5 MM", "5 十万"],
         "two units": ["$5 kg", "$5 gazillion", "$5%"],
         "raised": ["10³", "2³¹", "19⁹⁹", "$19¹⁰", "$3.49⁹"],
         "finite": ["1e999", "1e-999"],
@@ -305,3 +313,21 @@ def test_plain_values_load_no_locale_data():
         "dates.parse_date('2024-03-05', 'de_DE', 'UTC'); print('babel' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def documented(columns):
+    """The examples in the manual's tables that have this many columns."""
+    page = (Path(__file__).parents[1] / "docs" / "values.md").read_text(encoding="utf-8")
+    rows = [line.split("|")[1:-1] for line in page.splitlines() if re.match(r"\| `\w\w_\w\w` ", line)]
+    examples = [[cell.strip(" `") for cell in row] for row in rows if len(row) == columns]
+    assert examples
+    return examples
+
+
+def test_the_manuals_examples():
+    for locale, text, value, unit in documented(4):
+        if value == "reject":
+            with pytest.raises(UnclearValueError):
+                parse_number(text, locale)
+        else:
+            assert parse_number(text, locale) == (float(value), unit or None)

@@ -40,6 +40,8 @@ CLUTTER = {
     "short title": f"<tr><td>Grain<tr><td><td>{HEAD}{BODY}",
     "padded title": f"<tr><td>Grain<td><tr><td>In euros<td>{HEAD}{BODY}",
     "huge title": f"<tr><td colspan=99999999>Grain{HEAD}{BODY}",
+    "title with both spans": f"<tr><th colspan=2 rowspan=1>Grain{HEAD}{BODY}",
+    "many titles": "<tr><td colspan=2>Notice" * 40 + HEAD + BODY,
     "repeated header": f"{HEAD}<tr><td>North<td>5{HEAD}<tr><td>REGION<td>Price*<tr><td>South<td>6",
     "empty rows": f"<tr></tr>{HEAD}<tr><td>&nbsp;<td> <tr></tr>{BODY}<tr><td>",
     "note": f"{HEAD}{BODY}<tr><td colspan=2>Source: ministry, 2024",
@@ -170,7 +172,16 @@ def test_a_nested_table_is_part_of_its_cell():
     assert rows(table) == [["North", "a b c"], *ROWS]
 
 
-@pytest.mark.parametrize("html", ["", HEAD, f"{HEAD}<tr><td colspan=2>No data", "<tr><td colspan=5>No data"])
+@pytest.mark.parametrize(
+    "html",
+    [
+        "",
+        HEAD,
+        "<thead><tr><td>Region<td>Price</thead>",
+        f"{HEAD}<tr><td colspan=2>No data",
+        "<tr><td colspan=5>No data",
+    ],
+)
 def test_empty_tables(html):
     assert read(html).rows == read(html, "Price").rows == []
 
@@ -187,6 +198,18 @@ def test_an_element_around_one_table_stands_for_it():
             read_table(page.css(tag)[0].root)
 
 
+def test_notes_of_any_width_count_little_towards_the_limit():
+    assert len(read(HEAD + "<tr><td colspan=99999999>Note<tr><td>North<td>5" * 5100).rows) == 5100
+
+
+def test_a_row_header_beside_a_spanning_value_is_data():
+    assert rows(read(f"{HEAD}<tr><th>North<td rowspan=2>5<tr><th>South")) == [["North", "5"], ["South", "5"]]
+
+
+def test_no_header_is_found_below_the_data():
+    assert read(f"{BODY}<tr><td>Price<td>7{BODY}", "Price").find("Price") == []
+
+
 def test_huge_spans_stop_at_the_limits_of_html():
     table = read(f"<tr><td colspan={'9' * 5000}>a<td>b")
     assert len(table.rows[0].cells) == 1001
@@ -196,13 +219,13 @@ def test_huge_spans_stop_at_the_limits_of_html():
     "html",
     [
         "<tr>" + "<td colspan=1000 rowspan=0>x" * 10 + "<tr><td>1" * 1000,
-        "<tr>" + "<td colspan=1000>x" * 6000,
+        "<tr>" + "<td colspan=1000>x" * 21,
         "<tr>" + "<td>x" * 3000 + "<tr><td>1" * 3000,
     ],
     ids=["tall spans", "wide spans", "one long row"],
 )
 def test_too_many_cells_are_refused(html):
-    with pytest.raises(PageError, match="over 5,000,000 cells"):
+    with pytest.raises(PageError, match=r"over (5,000,000 cells|20,000 columns)"):
         read(html)
 
 

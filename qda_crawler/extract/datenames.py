@@ -16,8 +16,8 @@ _LETTER = "[a-zà-öø-ɏ\u0370-\u0587\u0620-\u064a\u1e00-\u1eff]"
 _BOUNDARY = rf"(?!(?<={_LETTER}){_LETTER}|(?<=\d)\d)"
 
 _FILLERS = words(
-    "of the on at t st nd rd th er re e ème º ª o de del den am um le à às г года году р r "
-    "го 年 份 号 號 년 พ ศ"
+    "of the on at t st nd rd th er re e ème º ª ° o a las ore ngày năm de del den am um le à às "
+    "г года году го р r 年 份 号 號 년 พ ศ"
 )
 _ROMAN = ("i", "ii", "iii", "iv")
 _ORDINALS = ("first", "second", "third", "fourth")

@@ -11,6 +11,7 @@ from qda_crawler.errors import PageError
 from qda_crawler.extract.text import is_hidden
 
 MAX_CELLS = 5_000_000
+MAX_COLUMNS = 20_000
 # HTML's own limits.
 _MAX_COLSPAN = 1000
 _MAX_ROWSPAN = 65534
@@ -23,13 +24,17 @@ _SPAN = re.compile(r"\s*\+?0*([0-9]{1,9})")
 
 @dataclass(slots=True)
 class Line:
-    """One row of the grid. `own` are the cells that start in it; `cells` has an entry for each column."""
+    """One row of the grid. `own` are the cells that start in it; `cells` has an entry for each column.
+
+    A banner is one cell that spans several columns, with nothing beside it.
+    """
 
     element: HtmlElement
     group: HtmlElement
     own: list[HtmlElement]
     cells: list[HtmlElement | None]
-    has_attributes: bool = False
+    has_spans: bool = False
+    hides: bool = False
     is_banner: bool = False
 
 
@@ -39,15 +44,17 @@ def read_grid(table: HtmlElement) -> list[Line]:
     written = [line.own for line in lines]
     hides_cells = False
     for line in lines:
-        if line.has_attributes and len(shown := [c for c in line.own if not is_hidden(c)]) < len(line.own):
+        if line.hides and len(shown := [c for c in line.own if not is_hidden(c)]) < len(line.own):
             line.own, hides_cells = shown, True
     width = _lay_out(lines)
     if hides_cells and (short := _count_short(lines, width)):
         # A style sheet may hide the rest of a column, and dropping a part of it would shift the others.
-        whole = [Line(ln.element, ln.group, own, [], True) for ln, own in zip(lines, written, strict=True)]
+        whole = [
+            Line(ln.element, ln.group, own, [], ln.has_spans) for ln, own in zip(lines, written, strict=True)
+        ]
         if _count_short(whole, whole_width := _lay_out(whole)) < short:
             lines, width = whole, whole_width
-    _check_size(width * len(lines))
+    _check_size(width * len(lines), width)
     for line in lines:
         if len(line.cells) != width:
             line.cells = line.cells[:width] + [None] * (width - len(line.cells))
@@ -71,8 +78,9 @@ def _lines(table: HtmlElement) -> list[Line]:
             if line is None or (parent is not line.element and parent is not None and parent.tag in _GROUPS):
                 lines.append(line := Line(part if parent is None else parent, _group(part), [], []))
             line.own.append(part)
-            if part.keys():
-                line.has_attributes = True
+            if names := part.keys():
+                line.has_spans = line.has_spans or "colspan" in names or "rowspan" in names
+                line.hides = line.hides or is_hidden(part)
     # A hidden `thead` still names the columns, and a hidden table was asked for by its selector.
     groups = {line.group for line in lines}
     hidden = {group for group in groups if group is not table and group.tag != "thead" and is_hidden(group)}
@@ -102,7 +110,7 @@ def _lay_out(lines: list[Line]) -> int:
         group = list(run)
         hanging: dict[int, tuple[HtmlElement, int]] = {}
         for index, line in enumerate(group):
-            if hanging or line.has_attributes:
+            if hanging or line.has_spans:
                 width = max(width, _place(line, index, hanging))
                 hanging = {column: held for column, held in hanging.items() if held[1] > index}
             else:
@@ -118,7 +126,7 @@ def _place(line: Line, index: int, hanging: dict[int, tuple[HtmlElement, int]]) 
     """Put a line's cells around those that hang down into it, and return the columns needed to start all."""
     above = dict(hanging)
     cells: list[HtmlElement | None] = []
-    needed = 0
+    needed, alone = 0, len(line.own) == 1 and not above
     for cell in line.own:
         while len(cells) in above:
             cells.append(above[len(cells)][0])
@@ -127,12 +135,14 @@ def _place(line: Line, index: int, hanging: dict[int, tuple[HtmlElement, int]]) 
         if colspan is None and rowspan is None:
             cells.append(cell)
             continue
-        cells += [cell] * (_span(colspan, _MAX_COLSPAN) or 1)
-        if (height := _span(rowspan, _MAX_ROWSPAN)) != 1:
+        length, height = _span(colspan, _MAX_COLSPAN) or 1, _span(rowspan, _MAX_ROWSPAN)
+        # Titles and notes often span far more columns than there are, and are never read by column.
+        cells += [cell] * (min(length, 2) if alone and height == 1 else length)
+        if height != 1:
             last = index + height - 1 if height else MAX_CELLS
             hanging.update(dict.fromkeys(range(needed - 1, len(cells)), (cell, last)))
-        _check_size(len(cells))
-    line.is_banner = len(line.own) == 1 and len(cells) > 1 and not above
+        _check_size(0, len(cells))
+    line.is_banner = alone and len(cells) > 1
     if above:
         cells += [above[c][0] if c in above else None for c in range(len(cells), max(above) + 1)]
     line.cells = cells
@@ -148,9 +158,9 @@ def _count_short(lines: list[Line], width: int) -> int:
     return sum(len(line.cells) < width for line in lines)
 
 
-def _check_size(cells: int) -> None:
-    if cells > MAX_CELLS:
+def _check_size(cells: int, columns: int = 0) -> None:
+    if cells > MAX_CELLS or columns > MAX_COLUMNS:
+        limit = f"{MAX_CELLS:,} cells" if cells > MAX_CELLS else f"{MAX_COLUMNS:,} columns"
         raise PageError(
-            f"the table has over {MAX_CELLS:,} cells, spans filled in; "
-            "ask the site for smaller pages, or read it with `rows`"
+            f"the table has over {limit}, spans filled in; ask the site for smaller pages, or use `rows`"
         )

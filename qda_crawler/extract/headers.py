@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import islice
 
 from qda_crawler.extract.grid import Line
 from qda_crawler.extract.marks import without_marks
@@ -19,12 +21,14 @@ _LETTER_MARK = re.compile(r"(?:\[[a-f]\]|\((?:\d\d?|[a-f])\)|(?<=[^\d(])\d\))$")
 _HEADER_CLASS = re.compile(r"head|hdr|titl", re.I)
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name as it is compared: without regard to case, spacing or the kind of dash or apostrophe."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return re.sub("[‐-―−]", "-", "".join(name.split())).replace("’", "'")
 
 
+@lru_cache(maxsize=4096)
 def fold_loosely(name: str) -> str:
     return _LETTER_MARK.sub("", fold(without_marks(name)))
 
@@ -46,23 +50,25 @@ def find_columns(columns: Sequence[Label], name: str) -> list[int]:
     for reach in ("whole", "lower", "any"):
         for normal in (fold, fold_loosely):
             key = "/".join(map(normal, name.split(" / ")))
-            found = [i for i, label in enumerate(columns) if key in _names([*map(normal, label)], reach)]
+            found = [i for i, label in enumerate(columns) if key in _names(label, normal, reach)]
             if found and key:
                 return found
     return []
 
 
-def _names(parts: list[str], reach: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def _names(label: Label, normal: Callable[[str], str], reach: str) -> frozenset[str]:
+    parts = [*map(normal, label)]
     starts = range(1 if reach == "whole" else len(parts))
     ends = range(1, len(parts) + 1) if reach == "any" else [len(parts)]
-    return {"/".join(parts[start:end]) for start in starts for end in ends if start < end}
+    return frozenset("/".join(parts[start:end]) for start in starts for end in ends if start < end)
 
 
 def find_header(lines: Sequence[Line], wanted: Wanted) -> tuple[list[Line], int]:
     """The header's lines, and the index of the first line below them."""
-    indexes = [i for i, line in enumerate(lines[:_SEARCHED_LINES]) if not _is_title(line)]
+    indexes = list(islice((i for i, line in enumerate(lines) if not _is_title(line)), _SEARCHED_LINES))
     top = [lines[i] for i in indexes]
-    trust_thead = bool(lines) and lines[-1].group.tag != "thead"
+    trust_thead = len(lines) < 2 or lines[-1].group.tag != "thead"
     start, end = _marked(top, trust_thead)
     if wanted:
         start, end = _named(top, wanted, start, end)
@@ -87,11 +93,11 @@ def has_values(line: Line) -> bool:
 
 def _is_title(line: Line) -> bool:
     """Whether a line above the data names no column: it is empty, or one text across the table."""
-    filled = [cell for cell in line.own if visible_text(cell)]
+    filled = list(islice(filter(visible_text, line.own), 2))
     if len(filled) != 1 or len(line.cells) == 1:
-        return not filled
+        return line.is_banner or not filled
     across = line.cells[0] is filled[0] and (len(line.own) == 1 or line.cells[1] is filled[0])
-    return across and not filled[0].get("rowspan") and set(line.cells) <= {*line.own, None}
+    return across and filled[0].get("rowspan", "1") == "1" and set(line.cells) <= {*line.own, None}
 
 
 def _marked(top: list[Line], trust_thead: bool) -> tuple[int, int]:
@@ -171,15 +177,22 @@ def _named(top: list[Line], wanted: Wanted, start: int, end: int) -> tuple[int, 
     """The range of lines that has most of the wanted names, if it beats the one that the markup gave."""
     best, marked = _score(top[start:end], wanted), bool(end)
     names = "\n".join(fold(name) for name in wanted if isinstance(name, str))
-    patterns = [name for name in wanted if not isinstance(name, str)]
+    has_patterns = not all(isinstance(name, str) for name in wanted)
+    lines_of_values = 0
     for last, line in enumerate(top):
-        if best == len(wanted) or (marked and last >= end and has_values(line)):
+        if best == len(wanted):
+            break
+        # No header stands below data. A line of figures may yet be a header, or a note above one.
+        lines_of_values += last >= end and has_values(line)
+        if lines_of_values > (0 if marked else 2):
             break
         shown = [text for text in map(without_marks, texts(line)) if text]
-        if not (patterns or any(fold_loosely(text) in names for text in shown)):
+        has_name = any(fold_loosely(text) in names for text in shown)
+        if not (has_name or has_patterns):
             continue
         below = _stack_end(top, last + 1)
-        for first in (_stack_start(top, last), *range(last, max(last - _MAX_PLAIN_STACK, -1), -1)):
+        taller = range(last, max(last - _MAX_PLAIN_STACK, -1), -1) if has_name else ()
+        for first in dict.fromkeys((_stack_start(top, last), *taller)):
             if (score := _score(top[first:below], wanted)) > best:
                 best, start, end = score, first, below
     # With no name found, the first line is the best account of what the table does have.
@@ -187,7 +200,7 @@ def _named(top: list[Line], wanted: Wanted, start: int, end: int) -> tuple[int, 
 
 
 def _score(header: list[Line], wanted: Wanted) -> int:
-    columns = labels(header)
+    columns = list(set(labels(header)))
     return sum(
         bool(find_columns(columns, name))
         if isinstance(name, str)

@@ -1,6 +1,7 @@
 """Footnote marks, and how to tell them from exponents, units, ordinals and raised cents."""
 
 import re
+from functools import lru_cache
 
 RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 RAISE = str.maketrans("0123456789+-−–", RAISED + "⁺⁻⁻⁻")
@@ -18,11 +19,13 @@ _POWER = re.compile(r"[-−–+]?\d{1,3}")
 _SQUARED = re.compile(rf"(?<![^\W\d]){POWER_UNIT}$")
 _VARIABLE = re.compile(r"(?<![^\W\d])(?:[eRrxχ]|mc)$")
 _BASE = re.compile(r"(?<![\d.,])(?<!\d )(?:10|2) ?$")
+_LONG_NUMBER = re.compile(r"[\d,.]{2,}\d")
+_OPERATOR = re.compile(r" ?[=+×÷]")
 _PRICE = re.compile(r"\d ?[$€£]?$")
 _ORDINAL = re.compile(r"(?<!\w)(?:\d{1,3}\.?|[IVX]+|[Nn])$")
 _ELEMENT = re.compile(r"[A-Z][a-z]?\b")
 _PLAIN_MARKS = re.compile(
-    rf"\[\d{{1,3}}\]|\[(?i:note|nb|fn) ?\w{{1,3}}\]|(?<=\S) ?[{SYMBOLS}]+$|[▲▼△▽↑↓↕⇅]"
+    rf"\[\d{{1,3}}\]|\[(?i:note|nb|fn) ?\w{{1,3}}\]|(?<=\S) ?[{SYMBOLS}]{{1,4}}$|[▲▼△▽↑↓↕⇅]"
     rf"|(?P<kept>(?<![^\W\d]){POWER_UNIT}[²³]|\b(?:10|[Rr])[{RAISED}]+|⁻[{RAISED}]+)|⁽?[{RAISED}]+⁾?"
 )
 
@@ -32,6 +35,7 @@ def is_mark(text: str) -> bool:
     return len(text) <= 40 and _MARK.fullmatch(text) is not None
 
 
+@lru_cache(maxsize=4096)
 def without_marks(label: str) -> str:
     """A header without the footnote marks and sort arrows that are typed into it."""
     return " ".join(_PLAIN_MARKS.sub(lambda match: match["kept"] or "", label).split())
@@ -57,12 +61,16 @@ def raised_text(text: str, before: str, after: str, *, marks: bool) -> str:
 
 
 def _raised_digits(text: str, before: str, after: str, *, marks: bool) -> str:
+    if not marks and len(text) == 1 and text != "9" and _LONG_NUMBER.fullmatch(before):
+        return ""
     if (_BASE.search(before) and text != "1") or (before.endswith("10") and before[-3:-2] in tuple("×x·*")):
         return text.translate(RAISE)
     if not text.isdigit():
         return text.translate(RAISE) if before[-1:].isdigit() else text
     if (text in ("2", "3") and _SQUARED.search(before)) or _VARIABLE.search(before):
         return text
+    if marks and before[-1:].isdigit() and _OPERATOR.match(after):
+        return text.translate(RAISE)
     if marks:
         is_isotope = not before[-1:].strip() and _ELEMENT.match(after)
         return text if is_isotope else ""

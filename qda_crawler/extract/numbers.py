@@ -45,9 +45,11 @@ def parse_number(text: str, locale: str) -> tuple[int | float, str | None] | Non
             return int(text), None
         notation = _notation(locale)
         if match := notation.plain.fullmatch(text):
-            before, digits, after = match.groups()
-            value = float(digits.replace(notation.group, "").replace(notation.decimal, "."))
-            return int(value) if value.is_integer() else value, before or after
+            unit, digits, suffix = match.groups()
+            power, unit = read_suffix(suffix, locale, is_money=False) if suffix else (0, unit)
+            if not power:
+                value = float(digits.replace(notation.group, "").replace(notation.decimal, "."))
+                return int(value) if value.is_integer() else value, unit
     if len(text) > MAX_LENGTH and len(text := " ".join(text.split())) > MAX_LENGTH:
         raise UnclearValueError(f"over {MAX_LENGTH} characters, too long for a number")
     return _read(text, locale)
@@ -179,7 +181,7 @@ def _notation(locale: str) -> _Notation:
         lakhs = data.decimal_formats[None].grouping == (3, 2)
     in_threes = rf"[1-9][0-9]{{0,2}}(?:{re.escape(group)}[0-9]{{3}})+"
     number = rf"[-+]?(?:[0-9]+|{in_threes})(?:{re.escape(decimal)}[0-9]+)?"
-    plain = rf"([$€£¥₹])?({number})(?(1)|(?: ?([%$€£]))?)"
+    plain = rf"([$€£¥₹])?({number})(?(1)|( ?[%$€£]| [A-Za-z/]+)?)"
     # An apostrophe is never a decimal mark, so the first groups may go without, as Babel writes them.
     first = "*" if group == "'" else "{0,2}"
     whole = (

@@ -145,4 +145,4 @@ def _heading_kind(line: Line, shown: list[str], names: list[list[str]]) -> str:
         return "data"
     if not shown[0] and names and not names[-1][0]:
         return "other header"
-    return "filler" if len(line.own) == 1 else "data"
+    return "filler" if set(line.cells) <= {line.own[0], None} else "data"

@@ -1,6 +1,7 @@
 """The text that a reader sees in an element, and the texts that stand for no value."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from lxml.html import HtmlElement
@@ -40,7 +41,6 @@ _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u206
 _EDGE = "\0"
 _BREAK = " \0"
 _GAP_BEFORE_GROUP = re.compile(r"(?<=\d)[ \t\r\n\0]+(?=\d{3}(?!\d))")
-_EMPTIED_BRACKETS = re.compile(r"[(\[]\0+[)\]]")
 
 _NULLS = words(
     "n/a n.a. n.a n/a. #n/a n/d n.d. n.d n/v k.a. s/d s.o. н/д б/д b.d. notavailable notapplicable nodata"
@@ -61,21 +61,24 @@ def visible_text(element: HtmlElement, *, marks: bool = True) -> str:
     apart cannot be taken for one number. The element itself is read even if it is hidden.
     """
     if not len(element):
-        return collapse(element.text or "")
+        text = element.text or ""
+        return " ".join(text.split()) if text.isascii() else collapse(text)
     if len(element) == 1 and not (element.text or "").strip():
         child = element[0]
         plain = not len(child) and not (child.tail or "").strip() and child.tag not in _TABLE_PARTS
         if plain and _role(child) not in _NOT_PLAIN:
             return collapse(child.text or "")
-    text = _EMPTIED_BRACKETS.sub("", "".join(_pieces(element, marks)))
-    if not marks:
+    text = "".join(_pieces(element, marks))
+    if not marks and _EDGE in text:
         text = _GAP_BEFORE_GROUP.sub(_keep_apart, text)
     return collapse(text.replace(_EDGE, ""))
 
 
 def collapse(text: str) -> str:
-    """A text with single plain spaces, and without the characters that have no width."""
-    return " ".join((text if text.isascii() else _INVISIBLE.sub("", text)).split())
+    """A text with single plain spaces and composed accents, and without the characters that have no width."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def is_null(text: str) -> bool:
@@ -94,12 +97,16 @@ def is_no_value(text: str) -> bool:
 def plain_characters(text: str) -> str:
     """A text with ASCII digits, spaces and punctuation in place of their wide and native forms."""
     text = collapse(text)
+    if text.isascii():
+        return text.replace("`", "'")
     return _NOT_ASCII_DIGIT.sub(lambda digit: str(int(digit[0])), text.translate(_NARROW))
 
 
 def bare_value(text: str) -> str:
     """A number's or date's text in plain characters, without the footnote marks typed around it."""
     text = plain_characters(text)
+    if text[:1].isalnum() and text[-1:].isalnum():
+        return text
     return _LEADING_MARKS.sub("", _TRAILING_MARKS.sub("", text)) or text
 
 
@@ -155,6 +162,8 @@ def _pieces(root: HtmlElement, marks: bool) -> list[str]:
             break
         role, tail = _role(child), child.tail or ""
         whole = "" if role == "unseen" else _read_whole(child, role, pieces, marks)
+        if whole == _EDGE and pieces[-1][-1:] + tail[:1] in ("()", "[]"):
+            pieces[-1], tail = pieces[-1][:-1], tail[1:]
         if whole is not None:
             pieces.append(whole + tail)
             continue
@@ -168,11 +177,11 @@ def _read_whole(element: HtmlElement, role: str, pieces: list[str], marks: bool)
     """The text of an element that may be a footnote mark or cents; None for any other."""
     if role in ("inline", "block") or (role in ("small", "link") and (marks or len(element))):
         return None
-    text = collapse(element.text_content())
+    text = collapse(element.text_content() if len(element) else element.text or "")
     before = collapse("".join(pieces[-12:])[-40:].replace(_EDGE, "") + "|")[:-1]
     after = element.tail or ""
     follows_digit = before.rstrip("$€£")[-1:].isdigit()
-    if role == "raised" and element.find(".//a") is None:
+    if role == "raised" and (not len(element) or element.find(".//a") is None):
         shown = raised_text(text, before, after, marks=marks)
     elif role in ("raised", "note", "anchor") and _is_reference(element, text, before):
         shown = ""

@@ -9,8 +9,8 @@ from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.marks import LOWER, POWER_UNIT, RAISED
 from qda_crawler.extract.text import collapse, words
 
-_CJK = {2: "百", 3: "千 仟", 4: "万 萬", 8: "亿 億"}
-# By language and power of ten: what sites write beside the forms in Babel's data.
+_CJK = {2: "百", 3: "千 仟", 4: "万 萬", 5: "十万 十萬", 8: "亿 億", 9: "十亿 十億"}
+# By language or locale, and power of ten: what sites write beside the forms in Babel's data.
 _USUAL: dict[str, dict[int, str]] = {
     "": {3: "k K thousand", 6: "M m million millions mio mln"},
     "en": {
@@ -18,10 +18,11 @@ _USUAL: dict[str, dict[int, str]] = {
         3: "thousands thou ths thsd",
         5: "lakh lakhs lac lacs",
         6: "mn Mn MN mm MM mill",
-        7: "crore crores cr Cr",
+        7: "crore crores",
         9: "B b bn Bn BN bln bil billion billions",
         12: "T t tn Tn trn tln trillion trillions",
     },
+    "en_IN": {7: "cr"},
     "de": {3: "T tsd", 6: "mill", 9: "mia mrd"},
     "fr": {3: "millier milliers", 9: "Md md mds mrd G"},
     "es": {3: "miles", 6: "mill"},
@@ -31,9 +32,11 @@ _USUAL: dict[str, dict[int, str]] = {
     "da": {3: "tus", 6: "mill", 9: "mrd"},
     "uk": {3: "тис"},
     "hi": {5: "lakh", 7: "crore"},
+    "vi": {3: "ngàn", 6: "tr", 9: "tỉ"},
+    "id": {9: "milyar"},
     "zh": _CJK,
     "ja": _CJK,
-    "ko": {2: "백"},
+    "ko": {2: "백", 5: "십만", 9: "십억"},
 }
 # Scales that are also the symbols of everyday units. Beside a currency they can only be scales.
 _ALSO_UNITS = words("m t b mm MM L N G mM")
@@ -42,7 +45,7 @@ _FOREIGN_SCALE = re.compile(
     r"(?:mil|mill|mille|mila|bil|bill|bin|bn|bln|mio|mia|mln|mld|mrd|mds?|trn|tsd|tys|tis|lacs?|juta|ribu"
     r"|hundreds?|dozens?|(?-i:[BT]|MM))\.?$"
     r"|mill?[ijyh]?[oóõ][nem]|mill?[ijy]ar|milhão|bill?[ijyh][oóõã]|bill?[oó]n|trill?[ijyhoó]|quadrill"
-    r"|thousand|tausend|lakh|crore|тыс|тис|мл[нр]|трлн|милли[оа][нр]|мільй|[万萬亿億兆만억]|[千百]$",
+    r"|thousand|tausend|lakh|crore|тыс|тис|мл[нр]|трлн|милли[оа][нр]|мільй|.*[万萬亿億兆]|[만억]|[千百]$",
     re.I,
 )
 _NOT_A_SCALE = re.compile("千[克米瓦卡焦伏帕赫升]|百[分帕]|조각|천분")
@@ -158,7 +161,7 @@ def _scales(locale: str) -> _Scales:
     data = Locale.parse(locale)
     powers = {
         word: power
-        for language in ("", data.language)
+        for language in ("", data.language, locale)
         for power, listed in _USUAL.get(language, {}).items()
         for word in listed.split()
     }
