@@ -168,7 +168,8 @@ def _scales(locale: str) -> _Scales:
     spaced, dotted = set(), set()
     for width in ("short", "long"):
         for patterns in data.compact_decimal_formats.get(width, {}).values():
-            for magnitude, pattern in patterns.items():
+            # Where the data gives one word two sizes, the smallest number to use it has the right one.
+            for magnitude, pattern in sorted(patterns.items(), key=lambda item: -len(item[0])):
                 if match := re.fullmatch(r"(0+)( ?)([^0;]+)", collapse(pattern.pattern).replace("'", "")):
                     word = match[3].removesuffix(".")
                     powers[word.lower() if len(word) > 2 else word] = len(magnitude) - len(match[1])
