@@ -15,7 +15,8 @@ _TEXT = r"[A-Za-z0-9/_.~!$&'()*+,=:@-]*+"
 _ESCAPE = r"%(?:2[02]|3[CE]|[89A-F][0-9A-F])"
 _PAGE = rf"https?://{_HOST}(?:/|{_PORT}/){_TEXT}"
 
-_bare = re.compile(_PAGE).fullmatch
+# A URL that matches this and has no "/." is its own canonical form.
+bare_page = re.compile(_PAGE).fullmatch
 _usual = re.compile(rf"({_PAGE}(?:{_ESCAPE}{_TEXT})*+)(?:\?([!\"$-~]*+))?(?:#[!-~]*+)?").fullmatch
 _plain = re.compile(r"[\w.~-]*+=[\w.~-]*+(?:&[\w.~-]*+=[\w.~-]*+)*+", re.ASCII).fullmatch
 _respell = re.compile(r"%[0-9A-Fa-f]{2}|[^\w.~+-]", re.ASCII).sub
@@ -34,7 +35,7 @@ _SPELLINGS = _Spellings()
 
 def canonical_url(url: str) -> str:
     """Return what `w3lib.url.canonicalize_url(url)` returns."""
-    if _bare(url) and "/." not in url:
+    if bare_page(url) and "/." not in url:
         return url
     usual = _usual(url)
     if usual is None or "/." in usual[1]:  # it may be a dot segment

@@ -35,7 +35,9 @@ class HSDBFDupeFilter(BaseDupeFilter):
         self._stats = stats
         self._log = RFPDupeFilter(debug=debug).log
         self._journal = Journal(path) if path else None
-        self._resumed = sum(map(self._add, self._journal.replay())) if self._journal else 0
+        self._resumed = 0
+        if self._journal:
+            self._resume(self._journal)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -49,15 +51,19 @@ class HSDBFDupeFilter(BaseDupeFilter):
 
     def request_seen(self, request: Request) -> bool:
         key = self._key(request)
-        new = self._add(key)
+        new = self._filter.add(key)
+        if self._exact:
+            new = self._exact.add(key, new)
         if new and self._journal:
             self._journal.append(key)
         return not new
 
-    def _add(self, key: bytes) -> bool:
-        """Remember a key, and return whether it was new."""
-        new = self._filter.add(key)
-        return new if self._exact is None else self._exact.add(key, new)
+    def _resume(self, journal: Journal) -> None:
+        for key in journal.replay():
+            new = self._filter.add(key)
+            if self._exact:
+                self._exact.add(key, new)
+            self._resumed += 1
 
     def log(self, request: Request, spider: Spider) -> None:
         self._log(request, spider)
@@ -66,13 +72,13 @@ class HSDBFDupeFilter(BaseDupeFilter):
         if self._stats is not None:
             for name, value in self._figures().items():
                 self._stats.set_value(f"hsdbf/{name}", value)
-        if self._exact is not None:
+        if self._exact:
             self._exact.close()
         if self._journal:
             self._journal.close()
 
     def _figures(self) -> dict[str, float]:
-        false_positives = self._exact.needless_reads if self._exact else 0
+        false_positives = self._exact.needless_checks if self._exact else 0
         figures = {
             "requests": len(self._filter) + false_positives,
             "resumed": self._resumed,
@@ -81,6 +87,6 @@ class HSDBFDupeFilter(BaseDupeFilter):
             "fill": self._filter.fill,
             "estimated_error": self._filter.estimated_error,
         }
-        if self._exact is not None:
+        if self._exact:
             figures |= {"false_positives": false_positives, "disk_reads": self._exact.reads}
         return figures

@@ -16,8 +16,8 @@ class CountingFilter:
     def __init__(self, m: int, k: int, d: int = 2, L: int = 2, *, seed: int = 0) -> None:
         self.shape = Shape(m, k, d, L, seed)
         self.count = 0
-        self.vectors = [bytearray(m) for _ in range(self.shape.vectors)]
-        self._groups = self.shape.groups
+        self.counters = bytearray(self.shape.size)
+        self._offsets = self.shape.offsets
         self._hashes = hasher(self.shape)
 
     @classmethod
@@ -52,42 +52,42 @@ class CountingFilter:
         """Additions less removals."""
         return self.count
 
-    def _places(self, key: Key) -> set[tuple[int, int]]:
+    def _places(self, key: Key) -> set[int]:
         # A set, so that two hashes that meet on one counter move it once and it cannot go below zero.
         m = self.shape.m
-        return {(group, value % m) for group, value in zip(self._groups, self._hashes(key), strict=True)}
+        return {start + value % m for start, value in zip(self._offsets, self._hashes(key), strict=True)}
 
-    def _holds(self, places: set[tuple[int, int]]) -> bool:
-        return all(self.vectors[group][position] for group, position in places)
+    def _holds(self, places: set[int]) -> bool:
+        return all(self.counters[place] for place in places)
 
-    def _change(self, places: set[tuple[int, int]], step: int) -> None:
-        for group, position in places:
-            if self.vectors[group][position] != _STUCK:
-                self.vectors[group][position] += step
+    def _change(self, places: set[int], step: int) -> None:
+        for place in places:
+            if self.counters[place] != _STUCK:
+                self.counters[place] += step
         self.count += step
 
     @property
     def nbytes(self) -> int:
-        return self.shape.m * self.shape.vectors
+        return self.shape.size
 
     @property
     def fill(self) -> float:
         """The share of counters above zero."""
-        return 1 - sum(vector.count(0) for vector in self.vectors) / self.nbytes
+        return 1 - self.counters.count(0) / self.nbytes
 
     @property
     def estimated_error(self) -> float:
         """The chance that a new key looks seen, from the counters as they are now."""
-        fills = [1 - vector.count(0) / self.shape.m for vector in self.vectors]
-        return math.prod(fills[group] for group in self._groups)
+        m = self.shape.m
+        fills = {start: 1 - self.counters.count(0, start, start + m) / m for start in set(self._offsets)}
+        return math.prod(fills[start] for start in self._offsets)
 
     def union(self, other: Self) -> Self:
         """Return a filter that has had the additions of both. Their shapes must be equal."""
         if not isinstance(other, CountingFilter) or other.shape != self.shape:
             raise ValueError(f"a union needs filters of one kind and shape, not {self!r} and {other!r}")
         both = self.from_shape(self.shape)
-        for merged, mine, theirs in zip(both.vectors, self.vectors, other.vectors, strict=True):
-            merged[:] = bytes(min(a + b, _STUCK) for a, b in zip(mine, theirs, strict=True))
+        both.counters[:] = (min(a + b, _STUCK) for a, b in zip(self.counters, other.counters, strict=True))
         both.count = self.count + other.count
         return both
 

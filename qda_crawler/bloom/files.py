@@ -84,7 +84,9 @@ def _parts(source: Filter) -> list[BitFilter | CountingFilter]:
 
 
 def _buffers(source: Filter) -> list[memoryview]:
-    return [memoryview(vector) for part in _parts(source) for vector in part.vectors]
+    return [
+        memoryview(part.bits if isinstance(part, BitFilter) else part.counters) for part in _parts(source)
+    ]
 
 
 def _describe(source: Filter) -> dict[str, object]:
@@ -112,7 +114,7 @@ def _build(header: Any, payload: int) -> Filter:
     """Make the empty filter that a header describes, having checked that the file is big enough for it."""
     kind = header["kind"]
     shapes = [Shape(**part["shape"]) for part in header["parts"]]
-    needed = sum(shape.vectors * (shape.m if kind == "counting" else -(-shape.m // 8)) for shape in shapes)
+    needed = sum(shape.size if kind == "counting" else -(-shape.size // 8) for shape in shapes)
     if needed != payload:
         raise ValueError(f"it describes {needed:,} bytes of vectors, and the file has {payload:,}")
     built: Filter

@@ -10,13 +10,13 @@ from .shape import Shape
 
 
 class BitFilter:
-    """The bit vectors of one shape. The public classes differ only in the shapes that they make."""
+    """The vectors of one shape, end to end. The public classes differ only in the shapes that they make."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.count = 0
-        self.vectors = [bitarray(shape.m, "little") for _ in range(shape.vectors)]
-        self._targets = [self.vectors[group] for group in shape.groups]
+        self.bits = bitarray(shape.size, "little")
+        self._offsets = shape.offsets
         self._hashes = hasher(shape)
 
     @classmethod
@@ -40,45 +40,41 @@ class BitFilter:
         """The number of keys that `add` called new; an estimate after a union."""
         return self.count
 
-    # Both loops avoid zip(), whose set-up costs as much as the early exit saves.
     def has_hashes(self, hashes: Hashes) -> bool:
-        m, i = self.shape.m, 0
-        for vector in self._targets:
-            if not vector[hashes[i] % m]:
+        bits, m = self.bits, self.shape.m
+        for i, start in enumerate(self._offsets):  # noqa: SIM110 (a generator would double the time)
+            if not bits[start + hashes[i] % m]:
                 return False
-            i += 1  # noqa: SIM113
         return True
 
     def set_hashes(self, hashes: Hashes) -> None:
-        m, i = self.shape.m, 0
-        for vector in self._targets:
-            vector[hashes[i] % m] = 1
-            i += 1  # noqa: SIM113
+        m = self.shape.m
+        self.bits[[start + hashes[i] % m for i, start in enumerate(self._offsets)]] = 1
         self.count += 1
 
     @property
     def nbytes(self) -> int:
-        return sum(vector.nbytes for vector in self.vectors)
+        return self.bits.nbytes
 
     @property
     def fill(self) -> float:
         """The share of bits that are set."""
-        return sum(vector.count() for vector in self.vectors) / (self.shape.m * self.shape.vectors)
+        return self.bits.count() / self.shape.size
 
     @property
     def estimated_error(self) -> float:
         """The chance that a new key looks seen, from the bits that are set now."""
-        fills = [vector.count() / self.shape.m for vector in self.vectors]
-        return math.prod(fills[group] for group in self.shape.groups)
+        m = self.shape.m
+        fills = {start: self.bits.count(1, start, start + m) / m for start in set(self._offsets)}
+        return math.prod(fills[start] for start in self._offsets)
 
     def union(self, other: Self) -> Self:
         """Return a filter that holds the keys of both. Their shapes must be equal."""
         if not isinstance(other, BitFilter) or other.shape != self.shape:
             raise ValueError(f"a union needs filters of one kind and shape, not {self!r} and {other!r}")
         both = self.from_shape(self.shape)
-        for merged, mine, theirs in zip(both.vectors, self.vectors, other.vectors, strict=True):
-            merged |= mine
-            merged |= theirs
+        both.bits |= self.bits
+        both.bits |= other.bits
         fill, shape = both.fill, self.shape
         keys = -math.log1p(-fill) * shape.m * shape.L / shape.k if fill < 1 else math.inf
         both.count = round(min(keys, self.count + other.count))

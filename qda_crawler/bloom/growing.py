@@ -11,12 +11,18 @@ from .fixed import HSDBF
 from .hashing import Key, as_bytes, digest, hash_pair, hasher, seeds
 from .shape import MAX_CAPACITY, Shape, check_rate, check_whole
 
-# Stage i holds capacity·2^i keys with an error of error_rate·(1 - r)·r^i. That series sums to error_rate.
+# Stage i has an error of error_rate·(1 - r)·r^i when it is full. That series sums to error_rate.
 _TIGHTENING = 0.8
+# Every stage costs time on every call, while room for this many keys costs only a few megabytes.
+_CHEAP_CAPACITY = 1_000_000
+
+
+def _larger(capacity: int) -> int:
+    return max(2 * capacity, min(8 * capacity, _CHEAP_CAPACITY))
 
 
 class GrowingFilter:
-    """A chain of HSDBF-ME stages, each twice the capacity of the one before and with a lower error."""
+    """A chain of HSDBF-ME stages, each at least twice the capacity of the one before, with a lower error."""
 
     def __init__(self, capacity: int, error_rate: float, d: int = 2, L: int = 2, *, seed: int = 0) -> None:
         check_rate(error_rate)
@@ -38,7 +44,8 @@ class GrowingFilter:
         self.capacity = capacity
         self.error_rate = error_rate
         self.stages: list[HSDBF] = []
-        self._layers: list[tuple[int, list[bitarray]]] = []
+        self._limit = capacity
+        self._layers: list[tuple[bitarray, int, int, int]] = []
         for stage in stages:
             self._append(stage)
         # All stages have the same number of hashes, so a key is hashed once.
@@ -48,16 +55,17 @@ class GrowingFilter:
         self._usual_seeds = tuple(chain(*seeds(shape))) if usual else None
 
     def _append(self, stage: HSDBF) -> None:
-        self._last, self._limit = stage, self.capacity << len(self.stages)
+        self._last, self._limit = stage, _larger(self._limit) if self.stages else self.capacity
         self.stages.append(stage)
-        self._layers.append((stage.shape.m, stage.vectors))
+        m = stage.shape.m
+        self._layers.append((stage.bits, m, 2 * m, 3 * m))
 
     def add(self, key: Key) -> bool:
         """Add a key. Return whether it was new; a false positive makes a new key look old."""
         last = self._last
         if self._usual_seeds is None or last.count >= self._limit:
             return self._add_in_any_shape(key)
-        # The same, written out for the shape that error rates from about 0.05% to 5% lead to. This takes
+        # The same, written out for the shape that error rates from 0.05% to 3% lead to. This takes
         # half the time of the loops, and it is the larger part of what a dupefilter spends.
         if type(key) is not bytes:
             key = as_bytes(key)
@@ -68,11 +76,12 @@ class GrowingFilter:
         c, d = hash_pair(key, seed1)
         e, f = hash_pair(field, seed2)
         g, h = hash_pair(field, seed3)
-        for m, (w, x, y, z) in self._layers:
-            if w[a % m] and x[b % m] and w[c % m] and x[d % m]:  # noqa: SIM102
-                if y[e % m] and z[f % m] and y[g % m] and z[h % m]:
+        for bits, m, m2, m3 in self._layers:
+            if bits[a % m] and bits[m + b % m] and bits[c % m]:  # noqa: SIM102
+                if bits[[m + d % m, m2 + e % m, m3 + f % m, m2 + g % m, m3 + h % m]].all():
                     return False
-        w[a % m] = x[b % m] = w[c % m] = x[d % m] = y[e % m] = z[f % m] = y[g % m] = z[h % m] = 1
+        # Given a list, bitarray waits for the eight cache misses together.
+        bits[[a % m, m + b % m, c % m, m + d % m, m2 + e % m, m3 + f % m, m2 + g % m, m3 + h % m]] = 1
         last.count += 1
         return True
 
@@ -98,7 +107,7 @@ class GrowingFilter:
         number, first = len(self.stages), self.stages[0].shape
         error_rate = self.error_rate * (1 - _TIGHTENING) * _TIGHTENING**number
         shape = Shape.for_capacity(
-            self.capacity << number, error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed
+            _larger(self._limit), error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed
         )
         self._append(HSDBF.from_shape(shape))
 

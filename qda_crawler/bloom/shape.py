@@ -52,18 +52,19 @@ class Shape:
         return cls(_vector_size(capacity, error_rate, k, d, L), k, d, L, seed)
 
     @property
-    def vectors(self) -> int:
-        return self.d * self.L
+    def size(self) -> int:
+        """The bits in all `d·L` vectors."""
+        return self.d * self.L * self.m
 
     @property
-    def groups(self) -> list[int]:
-        """The vector that each of the `d·k` hashes writes to."""
-        return [feature * self.L + i % self.L for feature in range(self.d) for i in range(self.k)]
+    def offsets(self) -> list[int]:
+        """For each of the `d·k` hashes, where its vector starts when the vectors lie end to end."""
+        return [(feature * self.L + i % self.L) * self.m for feature in range(self.d) for i in range(self.k)]
 
     def error_rate(self, keys: int) -> float:
         """The chance that a new key looks seen after `keys` others: the paper's equation 12."""
-        groups = self.groups
-        return math.prod(-math.expm1(-groups.count(group) * keys / self.m) for group in groups)
+        offsets = self.offsets
+        return math.prod(-math.expm1(-offsets.count(start) * keys / self.m) for start in offsets)
 
 
 def check_whole(name: str, value: object, low: int, high: int) -> None:

@@ -1,71 +1,116 @@
-"""An exact set of keys that takes a fixed amount of memory."""
+"""An exact set of keys in a temporary file, with under a tenth of a byte of memory for each."""
 
-import sqlite3
-from hashlib import sha1
+import logging
+from array import array
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import cached_property
+from hashlib import blake2b
+from io import FileIO
+from struct import unpack
+from tempfile import TemporaryFile
 
-from qda_crawler.errors import StorageError
+logger = logging.getLogger(__name__)
 
-_ROWS = 256
-_INSERT = f"INSERT INTO seen VALUES {','.join(['(?)'] * _ROWS)}"
-# The most whole statements before a Python set quadruples its table. A batch takes under 2 MB.
-_BATCH = 76 * _ROWS
+_PAGE_SIZE = 4096
+_DIGEST_SIZE = 16
+_SLOTS = _PAGE_SIZE // _DIGEST_SIZE - 1  # so that a count fits a byte
+# Just short of the size at which a Python set quadruples its table. A batch takes under 2 MB.
+_BATCH = 19_000
 
 
 class DiskSet:
-    """The SHA-1 of each key in a temporary SQLite database, with the latest batch in memory.
+    """An extendible hash table of the keys' BLAKE2 digests, with the latest batch in memory.
 
-    SQLite makes the file only when its cache overflows, and unlinks it at once, so no way of ending the
-    process leaves it behind.
+    A look-up reads one page, and a full page splits in two, so the set is never rebuilt. An SQLite
+    table in its place takes half as long again. Pages are picked by `hash`, which differs from process
+    to process, so a site cannot aim its URLs at one page.
     """
 
     def __init__(self) -> None:
-        self.reads = self.needless_reads = 0
+        self.reads = self.needless_checks = 0
         self._batch: set[bytes] = set()
-        self._failure: sqlite3.Error | None = None
-        self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        # The file dies with the process, so it needs no journal, and one transaction spares the locking.
-        self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID; BEGIN"
-        )
-        self._cursor = self._database.cursor()
+        self._writable = True
+        self._cleanup = ExitStack()
+        self._directory = array("I", [0])  # from the low bits of a hash to a page
+        self._depths = bytearray(1)  # how many of those bits the digests of each page share
+        self._sizes = bytearray(1)  # how many digests each page holds
+
+    @cached_property
+    def _file(self) -> FileIO:
+        # It has no name, so no way of ending the process leaves it behind. A small crawl never needs it.
+        return self._cleanup.enter_context(TemporaryFile(buffering=0))
 
     def add(self, key: bytes, surely_new: bool) -> bool:
         """Add a key, and return whether it was new. For one that is `surely_new`, nothing is read."""
-        digest, batch = sha1(key).digest(), self._batch
+        digest, batch = blake2b(key).digest()[:_DIGEST_SIZE], self._batch
         if not surely_new:
-            if digest in batch or self._stored(digest):
+            if digest in batch:
                 return False
-            self.needless_reads += 1
+            directory = self._directory
+            if self._read(directory[hash(digest) % len(directory)]).find(digest) >= 0:
+                return False
+            self.needless_checks += 1
         batch.add(digest)
-        if len(batch) >= _BATCH:
-            self._write()
+        if len(batch) >= _BATCH and self._writable:
+            self._flush()
         return True
 
-    def _stored(self, digest: bytes) -> bool:
-        self.reads += 1
-        try:
-            found = self._cursor.execute("SELECT 1 FROM seen WHERE digest = ?", (bytearray(digest),))
-        except sqlite3.Error as error:
-            raise self._fail(error) from error
-        return found.fetchone() is not None
-
     def close(self) -> None:
-        self._database.close()
+        self._cleanup.close()
 
-    def _write(self) -> None:
-        # Sorted, a batch goes through the table's pages once. sqlite3 binds a bytearray faster than bytes.
-        values = map(bytearray, sorted(self._batch))
+    def _read(self, page: int) -> bytes:
+        size = self._sizes[page]
+        if not size:
+            return b""
+        self.reads += 1
+        file = self._file
+        file.seek(page * _PAGE_SIZE)
+        return file.read(size * _DIGEST_SIZE)
+
+    def _flush(self) -> None:
+        directory, mask = self._directory, len(self._directory) - 1
+        pages = defaultdict(list)
+        for digest in self._batch:
+            pages[directory[hash(digest) & mask]].append(digest)
         try:
-            self._cursor.executemany(_INSERT, zip(*[values] * _ROWS, strict=True))
-        except sqlite3.Error as error:
-            raise self._fail(error) from error
-        self._batch.clear()
+            for page, digests in pages.items():
+                self._write(page, digests)
+        except OSError as error:
+            self._writable = False
+            logger.warning(
+                "dupefilter: cannot write its temporary file (%s), so it goes on in memory; "
+                "set the environment variable TMPDIR to a folder with room",
+                error,
+            )
+        else:
+            self._batch.clear()
 
-    def _fail(self, error: sqlite3.Error) -> StorageError:
-        # With no journal, a failed write leaves the table unsound, so nothing may be read from it again.
-        self._failure = self._failure or error
-        self.close()
-        return StorageError(
-            f"dupefilter: its temporary file failed ({self._failure}); "
-            "free some space, or set the environment variable TMPDIR to a folder on a larger disk"
-        )
+    def _write(self, page: int, digests: list[bytes]) -> None:
+        size = self._sizes[page]
+        if size + len(digests) > _SLOTS:
+            self._split(page, digests)
+            return
+        file, data = self._file, b"".join(digests)
+        file.seek(page * _PAGE_SIZE + size * _DIGEST_SIZE)
+        if file.write(data) < len(data):
+            raise OSError("no room")
+        self._sizes[page] += len(digests)
+
+    def _split(self, page: int, digests: list[bytes]) -> None:
+        digests = [*digests, *unpack(f"{_DIGEST_SIZE}s" * self._sizes[page], self._read(page))]
+        bit, sibling = 1 << self._depths[page], len(self._sizes)
+        if bit == len(self._directory):
+            self._directory *= 2
+        for entry in range(hash(digests[0]) & (bit - 1) | bit, len(self._directory), 2 * bit):
+            self._directory[entry] = sibling
+        self._depths[page] += 1
+        self._depths.append(self._depths[page])
+        self._sizes[page] = 0
+        self._sizes.append(0)
+        try:
+            self._write(page, [digest for digest in digests if not hash(digest) & bit])
+            self._write(sibling, [digest for digest in digests if hash(digest) & bit])
+        except OSError:
+            self._batch.update(digests)  # those that the page held may now be nowhere else
+            raise

@@ -7,7 +7,7 @@ from json.encoder import encode_basestring_ascii as quoted
 from scrapy import Request
 from scrapy.utils.request import RequestFingerprinter, RequestFingerprinterProtocol
 
-from qda_crawler.canonical import canonical_url
+from qda_crawler.canonical import bare_page, canonical_url
 
 
 def key_function(fingerprinter: RequestFingerprinterProtocol, stored: bool) -> Callable[[Request], bytes]:
@@ -26,9 +26,10 @@ def key_function(fingerprinter: RequestFingerprinterProtocol, stored: bool) -> C
 def default_key(request: Request) -> bytes:
     if request.method != "GET" or request.body:
         return default_fingerprint(request)
-    if request.meta.get("verbatim_url"):
-        return request.url.encode("utf-8", "surrogatepass")
-    return canonical_url(request.url).encode()
+    url = request.url
+    if bare_page(url) and "/." not in url:  # most do, and then `meta` need not be built
+        return url.encode()
+    return (url if request.meta.get("verbatim_url") else canonical_url(url)).encode("utf-8", "surrogatepass")
 
 
 def default_fingerprint(request: Request) -> bytes:
