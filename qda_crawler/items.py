@@ -1,0 +1,89 @@
+"""The data that travels from a page to the database."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+Value = int | float | str | None
+#: A value, its unit and the text that it was read from. Only numbers have the last two.
+Cell = tuple[Value, str | None, str | None]
+#: Field name to cell. A field that was a reject is absent, so that the value stored before stays.
+Row = dict[str, Cell]
+
+NULL: Cell = (None, None, None)
+#: The key field that stands for the page's address.
+ADDRESS = "_url"
+RESERVED_NAMES = ("_key", ADDRESS, "_first_seen", "_last_changed", "_last_seen")
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class Reject(NamedTuple):
+    """A text that is not one clear value. `cells` says how many rows lack the field because of it."""
+
+    field: str | None
+    raw: str | None
+    reason: str
+    cells: int = 1
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns of `data_SITE`: name to `text`, `url`, `number` or `date`, and which identify a row."""
+
+    key: tuple[str, ...]
+    types: Mapping[str, str]
+    #: Vars are typed like fields, but what the user chose to ask for is no metric.
+    vars: frozenset[str] = frozenset()
+
+    @property
+    def metrics(self) -> list[str]:
+        labels = self.vars.union(self.key)
+        return [name for name, kind in self.types.items() if kind == "number" and name not in labels]
+
+    def key_of(self, row: Row) -> str:
+        return compact_json([row[name][0] for name in self.key])
+
+
+@dataclass
+class Page:
+    """All that was read from one response. It is plain data: `from_json` undoes `vars`."""
+
+    url: str
+    rows: list[Row] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    #: Rows that were rejected whole, for want of a key.
+    keyless: int = 0
+    links: list[str] = field(default_factory=list)
+    #: For fields `on` the listing: the cells that stood beside each link.
+    link_rows: list[Row] = field(default_factory=list)
+    #: Addresses or cursors of the next page; of further sitemaps, in a sitemap.
+    next: list[str] = field(default_factory=list)
+    total: int | None = None
+    #: What the page has in place of the table, rows or links that the site file names.
+    lacks: str | None = None
+    signed_out: bool = False
+
+    @property
+    def empty(self) -> bool:
+        return not (self.rows or self.keyless or self.links)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        page = cls(**data)
+        page.rows = [row_from_json(row) for row in page.rows]
+        page.link_rows = [row_from_json(row) for row in page.link_rows]
+        page.rejects = [Reject(*reject) for reject in page.rejects]
+        return page
+
+
+def row_from_json(data: Mapping[str, Any]) -> Row:
+    return {name: (value, unit, raw) for name, (value, unit, raw) in data.items()}
+
+
+class RowItem(dict[str, Any]):
+    """The flat item that pipelines and feeds see. It remembers the units and raw texts behind its values."""
+
+    __slots__ = ("row",)
+    row: Row

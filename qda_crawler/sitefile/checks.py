@@ -1,0 +1,212 @@
+"""What must hold between the keys of a site file. Each check yields a key and what is wrong with it."""
+
+import re
+from collections.abc import Iterator
+
+from qda_crawler.items import ADDRESS, RESERVED_NAMES
+from qda_crawler.sitefile.schema import Field, Site
+from qda_crawler.sitefile.templates import placeholders
+from qda_crawler.sitefile.variables import check_count, parse_var
+from qda_crawler.wording import nearest
+
+Faults = Iterator[tuple[str, str]]
+MAX_FIELDS = 900
+
+
+def faults(site: Site) -> list[tuple[str, str]]:
+    # The later checks need the vars' values.
+    return list(_vars(site)) or [
+        fault
+        for check in (_start, _placeholders, _paging, _follow, _fields, _names, _key, _request, _steps)
+        for fault in check(site)
+    ]
+
+
+def is_numbered(site: Site) -> bool:
+    return "page" in _used(site)
+
+
+def _used(site: Site) -> set[str]:
+    return {name for template in site.templates.values() for name, _ in placeholders(template)}
+
+
+def _vars(site: Site) -> Faults:
+    variables = {}
+    for name, spec in site.vars.items():
+        try:
+            variables[name] = parse_var(spec, site.timezone)
+        except ValueError as error:
+            yield f"vars.{name}", str(error)
+        if name in ("page", "cursor"):
+            yield (
+                f"vars.{name}",
+                f"{{{name}}} is filled by paging; set its values under pages, or rename the var",
+            )
+    try:
+        check_count(variables, len(site.starts))
+    except ValueError as error:
+        yield "vars", str(error)
+    for key, template in site.templates.items():
+        try:
+            placeholders(template)
+        except ValueError as error:
+            yield key, str(error)
+
+
+def _start(site: Site) -> Faults:
+    if bool(site.url) == bool(site.sitemap):
+        yield "url", "give url or sitemap, one of the two"
+    addresses = [("url" if site.url else "sitemap", start) for start in site.starts]
+    addresses += [("pages.first", site.pages.first)] if site.pages.first and "://" in site.pages.first else []
+    addresses += [("login.url", site.login.url)] if site.login else []
+    for key, address in addresses:
+        if not re.match(r"(?i)https?://[^/?#\s]|\$\{", address):
+            yield key, f'"{address}" must start with http:// or https:// and a host'
+
+
+def _placeholders(site: Site) -> Faults:
+    paging = {"page": (1,), "cursor": ("token",)}
+    samples = {name: var.values for name, var in site.variables.items()} | paging
+    for key, template in site.templates.items():
+        allowed = [] if key.startswith("login") else [*site.vars]
+        allowed += paging if key.startswith(("url", "request")) else []
+        for name, spec in placeholders(template):
+            if name not in allowed:
+                yield key, f"{{{name}}} has no var that can fill it here; {nearest(name, allowed)}"
+                continue
+            try:
+                for value in {type(value): value for value in samples[name]}.values():
+                    format(value, spec)
+            except ValueError as error:
+                yield key, f"{{{name}:{spec}}} has a format that does not suit its values ({error})"
+    for name in [name for name, var in site.variables.items() if len(var.values) > 1]:
+        if name not in _used(site):
+            yield (
+                f"vars.{name}",
+                f"no {{{name}}} stands in url, request or a step, so its listings are all alike",
+            )
+
+
+def _paging(site: Site) -> Faults:
+    pages, numbered = site.pages, is_numbered(site)
+    ways = [f"pages.{way}" for way in ("next", "cursor", "click", "scroll") if getattr(pages, way)]
+    if len(ways) + numbered > 1:
+        yield "pages", f"choose one way of paging, not {' and '.join(['{page}'] * numbered + ways)}"
+    if bool(pages.cursor) != ("cursor" in _used(site)):
+        yield "pages.cursor", "pages.cursor and a {cursor} in url or request go together"
+    for name in sorted(pages.model_fields_set & {"start", "step", "to", "first"}):
+        if not numbered:
+            yield f"pages.{'from' if name == 'start' else name}", "needs a {page} in url or request"
+    if pages.step == 0:
+        yield "pages.step", "must not be 0"
+    if pages.to is not None and (pages.to - pages.start) * pages.step < 0:
+        yield "pages.to", f"is never reached from {pages.start} in steps of {pages.step}"
+    if site.sitemap and (ways or pages.total or pages.stop):
+        yield "pages", "a sitemap has no paging; remove pages"
+
+
+def _follow(site: Site) -> Faults:
+    if not site.follows and site.follow.model_fields_set - {"hosts"}:
+        yield "follow.links", 'is missing; name the links to follow, such as "a"'
+    elif site.follow.recursive and not site.follow.links:
+        yield "follow.links", "is missing, and recursive needs it"
+    elif site.sitemap and site.follow.links and not site.follow.recursive:
+        yield (
+            "follow.links",
+            "a sitemap gives the links; to follow those on its pages too, set recursive = true",
+        )
+    if site.rows_on_listing and (site.sitemap or site.follow.recursive or not site.follows):
+        yield "fields", 'on = "listing" needs follow.links, and suits neither recursive nor sitemap'
+    for host in site.follow.hosts:
+        if not re.fullmatch(r"([^/:@\s*]+|\[[\da-fA-F:]+\])(:\d+)?", host):
+            yield "follow.hosts", f'"{host}" is no host name; write one like "www.example.org"'
+
+
+def _fields(site: Site) -> Faults:
+    if site.table and site.rows:
+        yield "rows", "give table or rows, not both"
+    if not site.fields and not site.search:
+        yield (
+            "fields",
+            'is missing; name at least one, such as price = { select = ".price", type = "number" }',
+        )
+    if len(site.shape.types) > MAX_FIELDS:
+        yield "fields", f"more than the limit of {MAX_FIELDS}; turn columns into rows with columns and each"
+    if len({field.each for field in site.fields.values() if field.each}) > 1:
+        yield "fields", "all fields with columns must name the same each"
+    for name, field in site.fields.items():
+        for key, fault in (*_source(site, name, field), *_type(field)):
+            yield f"fields.{name}{key}", fault
+
+
+def _source(site: Site, name: str, field: Field) -> Faults:
+    by_column = field.column is not None or field.columns is not None
+    if not field.has_source and name != site.column_label:
+        yield "", "needs select, column or columns"
+    if field.column is not None and field.columns is not None:
+        yield ".columns", "give column or columns, not both"
+    if isinstance(field.column, int) and field.column < 1:
+        yield ".column", "positions start at 1"
+    if (field.columns is None) != (field.each is None):
+        yield ".each", "columns and each go together: each names the field that gets the header"
+    if by_column and not site.table:
+        yield ".column", "needs a table; set table, or use select"
+    elif by_column and field.on == "page":
+        yield ".on", 'a column is read inside the row; use select with on = "page"'
+    elif by_column and site.rows_on_listing and field.on != "listing":
+        yield ".on", 'the table is on the listing, so its columns need on = "listing"'
+
+
+def _type(field: Field) -> Faults:
+    for key, kind in (("format", "date"), ("unit", "number"), ("alert", "number")):
+        if getattr(field, key) is not None and field.type != kind:
+            yield f".{key}", f'needs type = "{kind}"'
+    if field.alert and not field.alert.model_fields_set:
+        yield ".alert", "needs above, below or change"
+
+
+def _names(site: Site) -> Faults:
+    names = [(f"vars.{name}", name) for name in site.vars]
+    names += [("browser.steps", step.each) for step in site.steps if step.each]
+    label = site.fields.get(site.column_label or "")
+    if site.column_label and (label is None or label.has_source):
+        names.append(("fields", site.column_label))
+    names += [(f"fields.{name}", name) for name in site.fields]
+    taken = set(RESERVED_NAMES)
+    for key, name in names:
+        if not name.strip() or not name.isprintable():
+            yield key, "a name must not be blank or hold control characters"
+        elif name.casefold() in taken:
+            yield key, f'the name "{name}" is taken, letter case aside; choose another'
+        taken.add(name.casefold())
+
+
+def _key(site: Site) -> Faults:
+    if site.fields and (site.table or site.rows) and not site.key:
+        yield "key", f'is missing; name the fields that identify a row, such as ["{next(iter(site.fields))}"]'
+    for name in site.key:
+        if name != ADDRESS and name not in site.shape.types:
+            yield "key", f'"{name}" names no field or var; {nearest(name, site.shape.types)}'
+    if site.key and site.column_label and site.column_label not in site.key:
+        yield "key", f'must hold "{site.column_label}", which tells the rows of one table row apart'
+
+
+def _request(site: Site) -> Faults:
+    request = site.request
+    if request.form is not None and request.body is not None:
+        yield "request.json", "give form or json, not both"
+    if site.rendered and (request.form is not None or request.body is not None or request.method not in (None, "get")):
+        yield "request", "a browser can only open an address; fill the form with browser.steps"
+    for name, value in request.headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\r\n\0]", value):
+            yield f"request.headers.{name}", "is not a valid header: its name is one word, its value one line"
+
+
+def _steps(site: Site) -> Faults:
+    forms = [{"click"}, {"wait"}, {"fill", "value"}, {"select", "option"}, {"select", "each"}]
+    for number, step in enumerate(site.steps, 1):
+        if step.model_fields_set not in forms:
+            yield (
+                f"browser.steps[{number}]",
+                "a step is one of { click }, { wait }, { fill, value }, { select, option } or { select, each }",
+            )

@@ -1,0 +1,150 @@
+"""From a file to a checked `Site`, or to an error that names the file, the key and the way out."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from qda_crawler.errors import InputError
+from qda_crawler.project import shown_path
+from qda_crawler.sitefile import schema
+from qda_crawler.sitefile.checks import faults
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.sitefile.templates import secret_names
+from qda_crawler.wording import nearest, shorten
+
+MAX_BYTES = 2_000_000
+_TABLES: dict[str, type[schema.Model]] = {
+    "": Site,
+    "request": schema.RequestSpec,
+    "login": schema.Login,
+    "pages": schema.Pages,
+    "follow": schema.Follow,
+    "browser": schema.Browser,
+    "browser.steps": schema.Step,
+    "expect": schema.Expect,
+    "fields": schema.Field,
+    "fields.alert": schema.Alert,
+}
+_EXPECTED = {
+    "string_type": "a text in quotes",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "list_type": "a list in [ ]",
+    "dict_type": "a table in { }",
+    "model_type": "a table in { }",
+}
+
+
+def read_source(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{shown_path(path)}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{shown_path(path)}: cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{shown_path(path)}: line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def parse_site(source: str, label: str) -> Site:
+    """`label` is what messages call the file."""
+    try:
+        data = tomllib.loads(source)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{label}: not valid TOML: {error}{_syntax_hint(str(error), source)}") from None
+    except RecursionError:
+        raise InputError(f"{label}: lists or tables are nested too deeply") from None
+    site = validate(data, label)
+    if found := faults(site):
+        raise _refusal(label, found)
+    return site
+
+
+def validate(data: dict[str, Any], label: str) -> Site:
+    """Check each key on its own."""
+    try:
+        return Site.model_validate(data)
+    except ValidationError as error:
+        explained: dict[str, str] = {}
+        for key, fault in map(_explain, error.errors()):
+            explained.setdefault(key, fault)
+        raise _refusal(label, explained.items()) from None
+
+
+def read_secrets(site: Site, label: str) -> Secrets:
+    names = {name: key for key, template in site.templates.items() for name in secret_names(template)}
+    if unset := [(key, name) for name, key in names.items() if not os.environ.get(name)]:
+        raise _refusal(
+            label, [(key, f"${{{name}}} is not set in the environment; export {name}") for key, name in unset]
+        )
+    if broken := [(key, name) for name, key in names.items() if not os.environ[name].isprintable()]:
+        raise _refusal(label, [(key, f"${{{name}}} holds a line break or control code") for key, name in broken])
+    return Secrets({name: os.environ[name] for name in names})
+
+
+def _refusal(label: str, found: Iterable[tuple[str, str]]) -> InputError:
+    return InputError("\n".join(f"{label}: {key}: {fault}" for key, fault in list(found)[:10]))
+
+
+def _syntax_hint(message: str, source: str) -> str:
+    if "\\" in message:
+        return "; put a regular expression in 'single quotes'"
+    if any(mark in source for mark in "“”‘’"):
+        return "; use straight quotes, not curly ones"
+    return ""
+
+
+def _explain(error: ErrorDetails) -> tuple[str, str]:
+    path = list(error["loc"])
+    kind, given = error["type"], error["input"]
+    # pydantic names each branch of a union that it tried.
+    while kind != "extra_forbidden" and len(path) > 3 and not isinstance(path[-1], int) and path[-1] not in _all_keys():
+        path.pop()
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+    if kind == "extra_forbidden":
+        return key, _unknown_key(path)
+    if kind == "missing":
+        return key, "is missing"
+    if kind == "value_error":
+        return key, error["msg"].removeprefix("Value error, ")
+    if kind == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return key, f'"{given}" is not allowed; {nearest(str(given), choices)}'
+    wanted = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
+    fault = f"must be {wanted}, not {shorten(json.dumps(given, default=str, ensure_ascii=False))}"
+    return key, fault + _misplaced(path[1] if len(path) > 1 and path[0] == "fields" else None)
+
+
+def _keys(model: type[schema.Model]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _all_keys() -> set[str]:
+    return {key for model in _TABLES.values() for key in _keys(model)}
+
+
+def _unknown_key(path: list[Any]) -> str:
+    parents = [part for part in path[:-1] if not isinstance(part, int)]
+    if parents[:1] == ["fields"]:
+        del parents[1]
+        if hint := _misplaced(path[1]):
+            return "unknown key" + hint
+    hint = _misplaced(path[-1]) if parents else ""
+    return "unknown key" + (hint or f"; {nearest(path[-1], _keys(_TABLES['.'.join(parents)]))}")
+
+
+def _misplaced(name: object) -> str:
+    if name not in _keys(Site):
+        return ""
+    return f'; if this is the site\'s own "{name}", move it above the first [section]'

@@ -1,0 +1,129 @@
+"""The small value types of a site file. Each check raises ValueError with what a user needs to mend it."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from scrapy.settings import default_settings
+
+from qda_crawler.sitefile.selectors import check_selector
+from qda_crawler.wording import nearest
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A plain number, or a percentage of something."""
+
+    number: float
+    percent: bool
+
+
+def parse_age(text: object) -> timedelta:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([smhdw])", str(text).strip().lower())
+    if not match:
+        raise ValueError(f'"{text}" is no length of time; write one like "30s", "10m", "12h", "7d" or "2w"')
+    return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+
+
+def _revisit(text: object) -> timedelta:
+    words = {"always": timedelta(0), "never": timedelta.max}
+    try:
+        return words[word] if (word := str(text).lower()) in words else parse_age(text)
+    except ValueError:
+        raise ValueError(f'"{text}" is not "always", "never" or an age such as "12h" or "7d"') from None
+
+
+def _amount(value: object) -> Amount:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e[+-]?\d+)?) *(%?)", str(value).strip())
+    if not match:
+        raise ValueError(f'"{value}" is no amount; write one like 5 or "10%"')
+    return Amount(float(match[1]), bool(match[2]))
+
+
+def _share(value: object) -> float:
+    amount = _amount(value)
+    if amount.number > 100 or not (amount.percent or amount.number == 0):
+        raise ValueError(f'"{value}" is no share; write one from "0%" to "100%"')
+    return amount.number / 100
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"'{pattern}' is not a valid regular expression ({error})") from None
+    return pattern
+
+
+def check_locale(name: str) -> str:
+    from babel import Locale, UnknownLocaleError, localedata
+
+    try:
+        return str(Locale.parse(name.strip().replace("-", "_")))
+    except (UnknownLocaleError, ValueError):
+        hint = nearest(name, localedata.locale_identifiers())
+        raise ValueError(f'unknown locale "{name}"; {hint}') from None
+
+
+def check_timezone(name: str) -> str:
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in zones:
+        raise ValueError(f'unknown time zone "{name}"; {nearest(name, zones.values())}')
+    return zones[name.lower()]
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"probe".decode(name, "replace")
+    except LookupError:
+        raise ValueError(f'unknown encoding "{name}"; write one like "utf-8", "cp1252" or "gbk"') from None
+    return codecs.lookup(name).name
+
+
+def _settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Any name is allowed, for the user's own components. One a letter away from Scrapy's is a slip."""
+    from difflib import get_close_matches
+
+    known = {name: value for name, value in vars(default_settings).items() if name.isupper()}
+    checked = {name.upper(): value for name, value in settings.items()}
+    for name, value in checked.items():
+        if name not in known and (close := get_close_matches(name, known, n=1, cutoff=0.93)):
+            raise ValueError(f'unknown setting "{name}"; did you mean "{close[0]}"?')
+        if type(known.get(name)) in (int, float) and not isinstance(value, int | float):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                raise ValueError(f'{name} must be a number, not "{value}"') from None
+    return checked
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+AnyCase = BeforeValidator(_lower)
+OneOrMore = BeforeValidator(_listed)
+Text = Annotated[str, BeforeValidator(_text)]
+Selector = Annotated[str, AfterValidator(check_selector)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Revisit = Annotated[timedelta, PlainValidator(_revisit)]
+Change = Annotated[Amount, PlainValidator(_amount)]
+Share = Annotated[float, PlainValidator(_share)]
+LocaleName = Annotated[str, AfterValidator(check_locale)]
+ZoneName = Annotated[str, AfterValidator(check_timezone)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+ScrapySettings = Annotated[dict[str, Any], AfterValidator(_settings)]

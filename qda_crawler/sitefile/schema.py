@@ -1,0 +1,206 @@
+"""The keys of a site file. What must hold between keys is in `checks`."""
+
+import hashlib
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from qda_crawler.items import ADDRESS, Shape
+from qda_crawler.sitefile import scalars
+from qda_crawler.sitefile.scalars import AnyCase, OneOrMore, Regex, Selector, Text
+from qda_crawler.sitefile.variables import Var, parse_var
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+
+class Alert(Model):
+    above: float | None = None
+    below: float | None = None
+    change: scalars.Change | None = None
+
+
+class Field(Model):
+    select: Selector | None = None
+    column: str | int | None = None
+    columns: Regex | None = None
+    each: str | None = None
+    type: Annotated[Literal["text", "number", "date", "url"], AnyCase] = "text"
+    format: str | None = None
+    regex: Regex | None = None
+    unit: str | None = None
+    null: Annotated[list[Text], OneOrMore] = []
+    optional: bool = False
+    on: Annotated[Literal["page", "listing"] | None, AnyCase] = None
+    alert: Alert | None = None
+
+    @property
+    def has_source(self) -> bool:
+        return not (self.select is None and self.column is None and self.columns is None)
+
+
+class RequestSpec(Model):
+    method: Annotated[Literal["get", "post", "put", "patch"] | None, AnyCase] = None
+    headers: dict[str, Text] = {}
+    form: dict[str, Text | list[Text]] | None = None
+    body: Any = pydantic.Field(None, alias="json")
+
+
+class Login(Model):
+    url: str
+    form: dict[str, Text]
+    check: Selector
+
+
+class Pages(Model):
+    start: int = pydantic.Field(1, alias="from")
+    step: int = 1
+    to: int | None = None
+    first: str | None = None
+    next: Selector | None = None
+    cursor: Selector | None = None
+    click: Selector | None = None
+    scroll: bool = False
+    max: int = pydantic.Field(10_000, ge=1)
+    total: Selector | None = None
+    stop: Annotated[Literal["known"] | None, AnyCase] = None
+
+
+class Follow(Model):
+    links: Selector | None = None
+    allow: Annotated[list[Regex], OneOrMore] = []
+    deny: Annotated[list[Regex], OneOrMore] = []
+    hosts: Annotated[list[str], OneOrMore] = []
+    recursive: bool = False
+    revisit: scalars.Revisit = timedelta(0)
+    browser: bool = True
+
+
+class Step(Model):
+    click: Selector | None = None
+    select: Selector | None = None
+    fill: Selector | None = None
+    wait: Selector | None = None
+    option: Text | None = None
+    each: str | None = None
+    value: Text | None = None
+
+
+class Browser(Model):
+    wait: Selector | None = None
+    timeout: float | None = pydantic.Field(None, gt=0)
+    steps: list[Step] = []
+
+
+class Expect(Model):
+    min_rows: int | None = pydantic.Field(None, ge=0)
+    max_drop: scalars.Share = 0.5
+
+
+def _field(value: object) -> object:
+    return {"select": value} if isinstance(value, str) else value
+
+
+def _browser(value: object) -> object:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+class Site(Model):
+    url: Annotated[list[str], OneOrMore] = []
+    sitemap: Annotated[list[str], OneOrMore] = []
+    vars: dict[str, Any] = {}
+    request: RequestSpec = pydantic.Field(default_factory=lambda: RequestSpec.model_construct())
+    login: Login | None = None
+    pages: Pages = pydantic.Field(default_factory=lambda: Pages.model_construct())
+    follow: Follow = pydantic.Field(default_factory=lambda: Follow.model_construct())
+    table: Selector | None = None
+    rows: Selector | None = None
+    fields: dict[str, Annotated[Field, BeforeValidator(_field)]] = {}
+    key: Annotated[list[str], OneOrMore] = []
+    locale: scalars.LocaleName = "en_US"
+    timezone: scalars.ZoneName = "UTC"
+    encoding: scalars.Encoding | None = None
+    ignore_params: Annotated[list[str], OneOrMore] = []
+    browser: Annotated[Browser | None, BeforeValidator(_browser)] = None
+    expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
+    search: bool = False
+    settings: scalars.ScrapySettings = {}
+
+    @property
+    def starts(self) -> list[str]:
+        return list(dict.fromkeys(start.strip() for start in self.url or self.sitemap))
+
+    @cached_property
+    def follows(self) -> bool:
+        return bool(self.follow.links or self.sitemap)
+
+    @cached_property
+    def rows_on_listing(self) -> bool:
+        """Whether `table` or `rows` applies to the listing although links are followed."""
+        return any(field.on == "listing" for field in self.fields.values())
+
+    @property
+    def rendered(self) -> bool:
+        return bool(self.browser or self.pages.click or self.pages.scroll)
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.browser.steps if self.browser else []
+
+    @property
+    def min_rows(self) -> int:
+        return int(bool(self.fields)) if self.expect.min_rows is None else self.expect.min_rows
+
+    @cached_property
+    def column_label(self) -> str | None:
+        """The field that gets the header of each column that `columns` matches."""
+        return next((field.each for field in self.fields.values() if field.each), None)
+
+    @cached_property
+    def variables(self) -> dict[str, Var]:
+        return {name: parse_var(spec, self.timezone) for name, spec in self.vars.items()}
+
+    @cached_property
+    def shape(self) -> Shape:
+        types = {name: var.type for name, var in self.variables.items()}
+        types |= {step.each: "text" for step in self.steps if step.each}
+        labels = list(types)
+        for name, field in self.fields.items():
+            if field.each:
+                types.setdefault(field.each, "text")
+            types[name] = field.type
+        return Shape(tuple(self.key or [ADDRESS, *labels]), types, frozenset(self.vars))
+
+    @property
+    def templates(self) -> dict[str, object]:
+        """Every value that takes placeholders, by its key."""
+        found: dict[str, object] = {
+            "url" if self.url else "sitemap": self.starts,
+            "pages.first": self.pages.first,
+            "request.headers": self.request.headers,
+            "request.form": self.request.form,
+            "request.json": self.request.body,
+            "browser.steps": [[step.option, step.value] for step in self.steps],
+        }
+        if self.login:
+            found |= {"login.url": self.login.url, "login.form": self.login.form}
+        return found
+
+    @property
+    def reading(self) -> str:
+        """A digest of how pages are read. When it changes, every page is due."""
+        unread: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars"), True)
+        unread |= {"follow": {"revisit"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
+        described = self.model_dump(exclude=unread, exclude_defaults=True, exclude_unset=True)
+        return hashlib.sha256(repr((_ordered(described), sorted(self.vars))).encode()).hexdigest()
+
+
+def _ordered(value: object) -> object:
+    """The same for any order of keys, and whether an empty table is written or not."""
+    if isinstance(value, dict):
+        return sorted((key, _ordered(item)) for key, item in value.items() if item != {})
+    return value

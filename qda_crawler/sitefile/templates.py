@@ -1,0 +1,81 @@
+"""Templates: `{page}`, `{cursor}` and `{var}` with format specs, and `${NAME}` from the environment."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import date
+from typing import Any
+from urllib.parse import quote
+
+_TOKEN = re.compile(
+    r"(?P<brace>\{\{|\}\})|\$\{(?P<secret>[A-Za-z_]\w*)\}|\{(?P<name>[^{}:]*)(?::(?P<spec>[^{}]*))?\}|[{}]"
+)
+_CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=#]*=\{cursor(?::[^{}]*)?\}&?")
+_IN_HOST = re.compile(r"(\w+://[^/?#]*)?")
+
+
+def texts(template: object) -> Iterator[str]:
+    """Every text in a template, which may be a JSON structure."""
+    if isinstance(template, str):
+        yield template
+    elif isinstance(template, dict | list):
+        for value in template.values() if isinstance(template, dict) else template:
+            yield from texts(value)
+
+
+def placeholders(template: object) -> list[tuple[str, str]]:
+    """Each placeholder's name and format spec. Raises ValueError for a brace that stands alone."""
+    found = []
+    for text in texts(template):
+        for token in _TOKEN.finditer(text):
+            if token[0] in ("{", "}"):
+                raise ValueError(f'a lone "{token[0]}" in "{text}"; write it twice for a brace')
+            if token["name"] is not None:
+                found.append((token["name"], token["spec"] or ""))
+    return found
+
+
+def secret_names(template: object) -> list[str]:
+    return [token["secret"] for text in texts(template) for token in _TOKEN.finditer(text) if token["secret"]]
+
+
+def fill_text(template: str, values: Mapping[str, Any], secrets: Mapping[str, str]) -> str:
+    def piece(token: re.Match[str]) -> str:
+        if token["brace"]:
+            return token[0][0]
+        if token["secret"]:
+            return secrets[token["secret"]]
+        value = values[token["name"]]
+        return "" if value is None else format(value, token["spec"] or "")
+
+    return _TOKEN.sub(piece, template)
+
+
+def fill_url(template: str, values: Mapping[str, Any], secrets: Mapping[str, str]) -> str:
+    """Values are percent-encoded. A parameter whose cursor is None is left out."""
+    if values.get("cursor", "") is None:
+        template = _CURSOR_PARAMETER.sub("", template).rstrip("?&")
+
+    def piece(token: re.Match[str]) -> str:
+        text = fill_text(token[0], values, secrets)
+        before, after = template[: token.start()], template[token.end() :]
+        if token["secret"] and _IN_HOST.fullmatch(before) and not re.match(r"[^/?#]*@", after):
+            return text  # It names the host, perhaps with a scheme or port.
+        # In a date, the slashes and colons are the format's own.
+        return quote(text, safe="/:" if isinstance(values.get(token["name"]), date) else "")
+
+    return _TOKEN.sub(piece, template)
+
+
+def fill_data(template: Any, values: Mapping[str, Any], secrets: Mapping[str, str]) -> Any:
+    """Fill a form or JSON body. A value that is only a placeholder keeps its type."""
+    if isinstance(template, dict):
+        unset = "{cursor}" if values.get("cursor", "") is None else None
+        return {key: fill_data(value, values, secrets) for key, value in template.items() if value != unset}
+    if isinstance(template, list):
+        return [fill_data(value, values, secrets) for value in template]
+    if not isinstance(template, str):
+        return template if isinstance(template, int | float) else template.isoformat()
+    token = _TOKEN.fullmatch(template)
+    if token and token["name"] and not token["spec"] and isinstance(values[token["name"]], int | float):
+        return values[token["name"]]
+    return fill_text(template, values, secrets)

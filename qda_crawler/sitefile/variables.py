@@ -1,0 +1,127 @@
+"""Vars: lists and ranges of values, each combination of which is a listing."""
+
+import calendar
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from itertools import count, islice, takewhile
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from qda_crawler.items import Cell
+from qda_crawler.sitefile.scalars import parse_age
+from qda_crawler.wording import nearest
+
+MAX_LISTINGS = 100_000
+VarValue = int | float | str | date
+_RANGE_KEYS = ("from", "to", "step", "refresh")
+
+
+@dataclass(frozen=True)
+class Var:
+    values: tuple[VarValue, ...]
+    type: str
+    #: Dates before this one are fetched only until they have been read once.
+    settles_before: date | None = None
+
+    def settles(self, value: VarValue) -> bool:
+        return self.settles_before is not None and isinstance(value, date) and value < self.settles_before
+
+    def cell(self, value: VarValue) -> Cell:
+        if isinstance(value, date) or self.type == "text":
+            return (str(value), None, None)
+        return (int(value) if isinstance(value, float) and value.is_integer() else value, None, None)
+
+
+def parse_var(spec: object, timezone: str) -> Var:
+    today = datetime.now(ZoneInfo(timezone)).date()
+    if isinstance(spec, dict):
+        return _range(spec, today)
+    values: list[Any] = spec if isinstance(spec, list) else [spec]
+    if not values or any(type(value) not in (int, float, str, date) for value in values):
+        raise ValueError("must be a list of numbers, texts or dates, or a range { from, to, step }")
+    kinds = {{str: "text", date: "date"}.get(type(value), "number") for value in values}
+    return Var(tuple(dict.fromkeys(values)), kinds.pop() if len(kinds) == 1 else "text")
+
+
+def override(var: Var, text: str, timezone: str) -> Var:
+    """The var with the values of `-a NAME=a,b`, which keep its type."""
+    today = datetime.now(ZoneInfo(timezone)).date()
+    known = {str(value): value for value in var.values}
+    values: list[VarValue] = []
+    for part in [text] if text in known else (part.strip() for part in text.split(",")):
+        if not part:
+            raise ValueError("a value is empty")
+        if part in known or var.type == "text":
+            values.append(known.get(part, part))
+        elif var.type == "date":
+            values.append(_day(part, today))
+        elif re.fullmatch(r"-?\d{1,18}(\.\d+)?", part):
+            values.append(float(part) if "." in part else int(part))
+        else:
+            raise ValueError(f'"{part}" is not a number, as the values in the site file are')
+    return replace(var, values=tuple(dict.fromkeys(values)))
+
+
+def check_count(variables: dict[str, Var], templates: int) -> None:
+    listings = templates * math.prod(len(var.values) for var in variables.values())
+    if listings > MAX_LISTINGS:
+        raise ValueError(
+            f"{listings:,} combinations are over the limit of {MAX_LISTINGS:,}; narrow a var or split the site"
+        )
+
+
+def _range(spec: dict[str, Any], today: date) -> Var:
+    if unknown := [key for key in spec if key not in _RANGE_KEYS]:
+        raise ValueError(f'unknown key "{unknown[0]}"; {nearest(unknown[0], _RANGE_KEYS)}')
+    if "from" not in spec or "to" not in spec:
+        raise ValueError("a range needs both from and to")
+    first, last = spec["from"], spec["to"]
+    values: Iterator[VarValue]
+    settles_before = None
+    if type(first) is int:
+        step = spec.get("step", 1)
+        if type(last) is not int or type(step) is not int or step == 0 or "refresh" in spec:
+            raise ValueError("a range of whole numbers takes a whole to, a whole step other than 0, no refresh")
+        values = iter(range(first, last + (1 if step > 0 else -1), step))
+    else:
+        end = _day(last, today)
+        days = takewhile(lambda day: day <= end, _days(_day(first, today), spec.get("step", "1d")))
+        values = days
+        if "refresh" in spec:
+            settles_before = today - min(parse_age(spec["refresh"]), today - date.min)
+    listed = tuple(islice(values, MAX_LISTINGS + 1))
+    if not listed:
+        raise ValueError(f"the range from {first} to {last} is empty")
+    if len(listed) > MAX_LISTINGS:
+        raise ValueError(f"the range has more values than the limit of {MAX_LISTINGS:,} combinations")
+    return Var(listed, "number" if type(first) is int else "date", settles_before)
+
+
+def _day(value: object, today: date) -> date:
+    if type(value) is date:
+        return value
+    text = str(value).replace(" ", "").lower()
+    if match := re.fullmatch(r"today(?:([+-]\d{1,4})([dw]))?", text):
+        return today + timedelta(days=int(match[1] or 0) * (7 if match[2] == "w" else 1))
+    if match := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
+        with suppress(ValueError):
+            return date(*map(int, match.groups()))
+    raise ValueError(f'"{value}" is no date; write one like 2024-01-31, "today" or "today-1d"')
+
+
+def _days(first: date, step: object) -> Iterator[date]:
+    match = re.fullmatch(r"([1-9]\d{0,3}) *(d|w|mo|y)", str(step).strip().lower())
+    if not match:
+        raise ValueError(f'the step "{step}" does not suit dates; write one like "1d", "1w" or "1mo"')
+    size = int(match[1]) * {"d": 1, "w": 7, "mo": 1, "y": 12}[match[2]]
+    with suppress(OverflowError, ValueError):  # The calendar ends in 9999.
+        for offset in count(0, size):
+            if match[2] in ("d", "w"):
+                yield first + timedelta(days=offset)
+            else:
+                year, month = divmod(first.year * 12 + first.month - 1 + offset, 12)
+                yield date(year, month + 1, min(first.day, calendar.monthrange(year, month + 1)[1]))

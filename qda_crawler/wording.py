@@ -1,0 +1,34 @@
+"""Small helpers for messages."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a site's text cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quoted(names: Iterable[object], limit: int = 20) -> str:
+    shown = [f'"{shorten(str(name))}"' for name in names]
+    more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more or "none"
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The tail of a message about a wrong name: the likeliest right one, else all of them."""
+    names = {known.casefold(): known for known in valid}
+    if close := get_close_matches(name.casefold(), names, n=1, cutoff=0.6):
+        return f'did you mean "{names[close[0]]}"?'
+    return f"choose from {quoted(names.values())}" if names else "there are none"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
