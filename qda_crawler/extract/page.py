@@ -1,0 +1,177 @@
+"""The pure middle of a crawl: a response and a site file in, a `Page` out."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Literal
+
+from scrapy.http import Response
+
+from qda_crawler.canonical import canonical_url
+from qda_crawler.errors import InputError, PageError, UnclearValueError
+from qda_crawler.extract.dates import check_format
+from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.links import base_of, hrefs, resolve, within, without_anchor, without_noise
+from qda_crawler.extract.numbers import parse_number
+from qda_crawler.extract.rows import RowReader
+from qda_crawler.extract.select import Document, is_element, open_document
+from qda_crawler.extract.sitemaps import read_sitemap
+from qda_crawler.extract.text import visible_text
+from qda_crawler.items import ADDRESS, Page, Reject
+from qda_crawler.sitefile.schema import Field, Site
+
+Role = Literal["listing", "followed", "sitemap"]
+_DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
+_SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
+
+
+class PageReader:
+    """Reads the pages of one site. `hosts` are those that its links may lead to."""
+
+    def __init__(self, site: Site, hosts: frozenset[str]) -> None:
+        self.site, self.hosts = site, hosts
+        fields = dict(site.fields)
+        if site.column_label:
+            label = fields.get(site.column_label) or Field.model_construct()
+            fields[site.column_label] = label.model_copy(update={"on": "listing" if site.rows_on_listing else None})
+        for name, field in fields.items():
+            try:
+                if field.format is not None:
+                    check_format(field.format)
+            except ValueError as error:
+                raise InputError(f"fields.{name}.format: {error}") from None
+        readers = {name: CellReader(field, site.locale, site.timezone) for name, field in fields.items()}
+        self._on_listing = {name: reader for name, reader in readers.items() if reader.field.on == "listing"}
+        self._own = {name: reader for name, reader in readers.items() if name not in self._on_listing}
+        self._allow = [re.compile(pattern) for pattern in site.follow.allow]
+        self._deny = [re.compile(pattern) for pattern in site.follow.deny]
+        self._routes = site.rendered and site.follow.browser
+        self._followable: dict[str, str | None] = {}
+
+    def read(self, response: Response, role: Role) -> Page:
+        """Raises PageError where the page cannot be read as the site file says."""
+        site = self.site
+        page = Page(without_noise(without_anchor(response.url, site.rendered), site.ignore_params))
+        if role == "sitemap":
+            addresses, sitemaps = read_sitemap(response)
+            page.links = self._links(addresses, response.url)
+            page.next = [url for href in sitemaps if (url := resolve(response.url, href))]
+            if addresses and not page.links:
+                page.lacks = f"none of its addresses, such as {addresses[0]}, passes follow.allow, deny and hosts"
+            return page
+        document = open_document(response, site.encoding)
+        if document is None:
+            page.lacks = "the response is no HTML, XML or JSON"
+        elif self._signed_out(document):
+            page.signed_out = True
+        else:
+            self._read_content(document, page, role)
+            if role == "listing":
+                self._read_paging(document, page)
+        return page
+
+    def _signed_out(self, document: Document) -> bool:
+        if self.site.login is None:
+            return False
+        try:
+            return all(
+                match is None or match is False for match in document.select(document.root, self.site.login.check)
+            )
+        except PageError:  # A check for HTML says nothing about JSON, while a sign-in page is HTML.
+            return document.kind != "json"
+
+    def _read_content(self, document: Document, page: Page, role: Role) -> None:
+        site, links = self.site, self.site.follow.links
+        recursive = site.follow.recursive
+        if links and role == "listing" and site.rows_on_listing:
+            self._read_listing_rows(document, page, links)
+            return
+        if links and (role == "listing" or recursive):
+            page.links = self._select_links(document, document.root, links, base_of(document))
+            if not page.links and role == "listing":
+                has = document.describe(document.root, "links")
+                page.lacks = f'follow.links: "{links}" matches no link that may be followed; {has}'
+        if site.fields and (role == "followed" or recursive or not links):
+            reader = RowReader(site, self._own, document, page)
+            page.rows = [row for _, row in reader.rows(repeated=not site.rows_on_listing, lenient=recursive)]
+            self._add_address(page)
+
+    def _add_address(self, page: Page) -> None:
+        if page.rows and ADDRESS in self.site.shape.key:
+            address, mark, route = page.url.partition("#")
+            for row in page.rows:
+                row[ADDRESS] = (canonical_url(address) + mark + route, None, None)
+
+    def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
+        base = base_of(document)
+        for node, row in RowReader(self.site, self._on_listing, document, page).rows(repeated=True):
+            found = self._select_links(document, node, links, base)
+            page.links += found
+            page.link_rows += [row] * len(found)
+            if found or ((self._allow or self._deny) and hrefs(document.select(node, links))):
+                continue
+            raw = " | ".join(str(cell[0]) for cell in row.values())
+            reason = f'follow.links: "{links}" matches no link to follow in this row'
+            page.rejects += [Reject(name, raw, reason) for name, own in self._own.items() if not own.field.optional]
+            if all(name in row or name not in (*self._own, ADDRESS) for name in self.site.shape.key):
+                page.rows.append(row)
+            else:
+                page.keyless += 1
+
+    def _select_links(self, document: Document, node: Any, selector: str, base: str) -> list[str]:
+        found = hrefs(document.select(node, selector))
+        if self._routes:
+            found = [without_anchor(href, keep_routes=True) for href in found]
+        else:
+            found = [href.partition("#")[0] for href in found]
+        return self._links(dict.fromkeys(found), base, document.encoding)
+
+    def _links(self, found: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
+        verdicts, links = self._followable, {}
+        if len(verdicts) > 16384:
+            verdicts.clear()
+        for href in found:
+            if href and (url := resolve(base, href, encoding)):
+                if url not in verdicts:
+                    verdicts[url] = self._judge(url)
+                if link := verdicts[url]:
+                    links[link] = True
+        return list(links)
+
+    def _judge(self, url: str) -> str | None:
+        url = without_noise(without_anchor(url, self._routes), self.site.ignore_params)
+        if not within(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
+            return None
+        return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None
+
+    def _read_paging(self, document: Document, page: Page) -> None:
+        pages = self.site.pages
+        if pages.next:
+            found = [href for href in hrefs(document.select(document.root, pages.next)) if href.strip()]
+            urls = [resolve(base_of(document), href, document.encoding) for href in found]
+            page.next = list(dict.fromkeys(without_anchor(url, self.site.rendered) for url in urls if url))
+            if not page.next and any(_SCRIPT_CALL.match(href) for href in found):
+                raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.click')
+        if pages.cursor:
+            tokens = map(_text, document.select(document.root, pages.cursor))
+            page.next = [token for token in tokens if token != "" and type(token) in (str, int, float)]
+        if pages.total:
+            page.total = self._total([_text(match) for match in document.select(document.root, pages.total)])
+
+    def _total(self, texts: list[Any]) -> int | None:
+        """The count itself, or the largest number in a sentence such as "1 to 20 of 1,045"."""
+        if not texts or texts[0] is None:
+            return None
+        if type(texts[0]) in (int, float):
+            return int(texts[0]) if abs(texts[0]) < 2**63 else None
+        with suppress(UnclearValueError):
+            if number := parse_number(str(texts[0]), self.site.locale):
+                return int(number[0])
+        groups = _DIGIT_GROUPS.findall(str(texts[0])[:500])
+        return max((int(re.sub(r"\D", "", digits)) for digits in groups), default=None)
+
+
+def _text(match: Any) -> Any:
+    if is_element(match):
+        return visible_text(match) or match.get("value") or ""
+    return match.strip() if isinstance(match, str) else match

@@ -1,0 +1,133 @@
+"""A response as a document, and what selectors find in it."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from jmespath.exceptions import JMESPathError
+from lxml import etree
+from scrapy import Selector
+from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
+
+from qda_crawler.errors import PageError
+from qda_crawler.extract.text import visible_text
+from qda_crawler.sitefile.selectors import for_json, for_markup
+from qda_crawler.wording import quoted, shorten
+
+
+def is_element(match: object) -> bool:
+    return etree.iselement(match)
+
+
+@dataclass(frozen=True)
+class Document:
+    root: Any
+    kind: Literal["html", "xml", "json"]
+    #: What relative links start from, before any `<base>`.
+    url: str
+    encoding: str = "utf-8"
+
+    def select(self, node: Any, selector: str) -> list[Any]:
+        """Elements, texts or JSON values. A JSON null is a match; a key that is absent is none."""
+        try:
+            if self.kind == "json":
+                return _select_json(node, selector)
+            if not is_element(node):
+                raise ValueError("used on a text; a selector for rows must end on elements")
+            found = for_markup(selector, self.kind)(node)
+        except (ValueError, etree.XPathError, JMESPathError) as error:
+            raise PageError(f'the page is {self.kind.upper()}, and "{selector}" is {error}') from None
+        if not isinstance(found, list):
+            return [found]
+        if selector.endswith(("::text", "/text()")):
+            # White space between tags is no match, and an element without text is an empty cell.
+            owner = selector.removesuffix("::text").removesuffix("/text()").strip() or "."
+            texts = [text for text in found if not isinstance(text, str) or text.strip()]
+            return texts or [element for element in self.select(node, owner) if not _has_text(element)]
+        return found
+
+    def has_empty_list(self, selector: str) -> bool:
+        return self.kind == "json" and for_json(selector).search(self.root) == []
+
+    def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields"]) -> str:
+        """What there is to select, for a message about a selector that found nothing."""
+        if self.kind == "json":
+            return f"its JSON has {quoted(node) if isinstance(node, dict) else shorten(json.dumps(node))}"
+        tags = {"table": ("table",), "links": ("a",)}.get(wanted, (etree.Element,))
+        names = Counter(_name(element) for element in node.iter(*tags))
+        if wanted in ("rows", "fields"):
+            repeats = 2 if wanted == "rows" else 1
+            named = {name: n for name, n in names.items() if n >= repeats and (name == "tr" or not name.isalnum())}
+            names = Counter(named)
+        if names:
+            return f"it has {quoted(name for name, _ in names.most_common(12))}"
+        body = node.find("body")
+        text = visible_text(node if body is None else body)
+        return f'it says "{shorten(text)}"' if text else "it shows no text; if a script fills it, add [browser]"
+
+
+def open_document(response: Response, encoding: str | None = None) -> Document | None:
+    """None for a file that is no text, such as a PDF or an image."""
+    if encoding and isinstance(response, TextResponse) and not _rendered(response):
+        response = response.replace(encoding=encoding)
+    if not isinstance(response, TextResponse):
+        return None
+    declared_json = b"json" in (response.headers.get("Content-Type") or b"")
+    if response.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") or (declared_json and response.body):
+        try:
+            return Document(json.loads(response.text), "json", response.url)
+        except (ValueError, RecursionError) as error:
+            if declared_json:
+                raise PageError(f"the response is not valid JSON ({error})") from None
+    if isinstance(response, XmlResponse) and b"<html" not in response.body[:1000]:
+        selector = response.selector
+        selector.remove_namespaces()
+        return Document(selector.root, "xml", response.url, response.encoding)
+    selector = response.selector if isinstance(response, HtmlResponse) else Selector(text=response.text, type="html")
+    if not is_element(selector.root):  # parsel takes a body such as `42` for JSON.
+        selector = Selector(text=f"<body>{response.text}", type="html")
+    return Document(selector.root, "html", response.url, response.encoding)
+
+
+def _rendered(response: Response) -> bool:
+    return response.request is not None and "browser" in response.request.meta
+
+
+def _has_text(element: Any) -> bool:
+    return not is_element(element) or bool(visible_text(element))
+
+
+def _name(element: Any) -> str:
+    if element.get("id") and element.tag == "table":
+        return f"#{element.get('id')}"
+    classes = (element.get("class") or "").split()
+    if classes:
+        return f"{element.tag}.{classes[0]}"
+    return f"#{element.get('id')}" if element.get("id") else str(element.tag)
+
+
+class _Null(dict[str, Any]):
+    """Stands for null, and for all below it, where JMESPath would not tell it from an absent key."""
+
+    def get(self, key: str, default: object = None) -> Any:
+        return self
+
+
+def _marking_nulls(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _marking_nulls(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_marking_nulls(value) for value in node]
+    return _Null() if node is None else node
+
+
+def _select_json(node: Any, selector: str) -> list[Any]:
+    expression = for_json(selector)
+    found = expression.search(node)
+    if found is None:
+        try:
+            return [] if expression.search(_marking_nulls(node)) is None else [None]
+        except JMESPathError:
+            return []
+    return found if isinstance(found, list) else [found]

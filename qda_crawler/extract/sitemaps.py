@@ -1,0 +1,43 @@
+"""A sitemap, a sitemap index or a robots.txt, told apart by content: names and media types often mislead."""
+
+import re
+
+from lxml import etree
+from scrapy.http import Response
+from scrapy.utils.gz import gunzip, gzip_magic_number
+from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
+
+from qda_crawler.errors import PageError
+
+#: The sitemap protocol allows 50 MiB.
+MAX_BYTES = 64 * 1024 * 1024
+_CLOSED = re.compile(rb"</(\w+:)?(urlset|sitemapindex)\s*>|<(\w+:)?(urlset|sitemapindex)[^>]*/>")
+
+
+def read_sitemap(response: Response) -> tuple[list[str], list[str]]:
+    """The addresses of pages, and those of further sitemaps."""
+    body = response.body
+    if gzip_magic_number(response):
+        try:
+            body = gunzip(body, max_size=MAX_BYTES)
+        except ValueError:
+            raise PageError(f"the sitemap unpacks to more than the limit of {MAX_BYTES:,} bytes") from None
+        except (OSError, EOFError) as error:
+            raise PageError(f"the sitemap is a broken gzip file ({error})") from None
+    body = body.lstrip(b"\xef\xbb\xbf \t\r\n")
+    if not body.startswith(b"<"):
+        pages = [line.decode(errors="replace") for line in body.splitlines() if re.match(rb"https?://", line)]
+        sitemaps = list(sitemap_urls_from_robots(body, base_url=response.url))
+        if not pages and not sitemaps:
+            raise PageError("neither a sitemap nor a robots.txt that names one")
+        return pages, sitemaps
+    try:
+        sitemap = Sitemap(body)
+        addresses = [entry["loc"] for entry in sitemap if entry["loc"]]
+    except (etree.XMLSyntaxError, StopIteration):
+        raise PageError("the sitemap is not valid XML") from None
+    if sitemap.type not in ("urlset", "sitemapindex"):
+        raise PageError(f"not a sitemap: its root element is <{sitemap.type}>")
+    if not _CLOSED.search(body[-4096:]):
+        raise PageError("the sitemap is cut short")
+    return (addresses, []) if sitemap.type == "urlset" else ([], addresses)
