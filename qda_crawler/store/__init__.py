@@ -1,0 +1,1 @@
+"""SQLite: migrations, runs, listings, pages and rows. All SQL that writes is here."""

@@ -1,0 +1,151 @@
+"""Opening the database, bringing it up to date, and transactions."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from qda_crawler.errors import SiteBusyError, StorageError
+from qda_crawler.project import shown_path, view_name
+from qda_crawler.store.schema import APPLICATION_ID, MIGRATIONS
+
+#: Seconds to wait for another writer.
+BUSY_TIMEOUT = 120
+_ADVICE = {
+    "SQLITE_BUSY": "another program keeps it locked; end its transaction",
+    "SQLITE_FULL": "free some disk space",
+    "SQLITE_IOERR": "check that the disk has space and works",
+    "SQLITE_READONLY": "make the file and its folder writable",
+    "SQLITE_CANTOPEN": "check the path, and that the file and its folder are writable",
+    "SQLITE_NOTADB": "point QDA_DATABASE at another file, or restore a backup",
+    "SQLITE_CORRUPT": "restore a backup",
+}
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """ISO 8601 in UTC, to the millisecond. Such texts sort by time."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@contextmanager
+def storage_errors(path: Path | None) -> Iterator[None]:
+    """Turn what SQLite or the file system raises into a StorageError that says what to do."""
+    place = shown_path(path) if path else "the database"
+    try:
+        yield
+    except sqlite3.Error as error:
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        raise StorageError(f"{place}: {error}; {_ADVICE.get(code, 'nothing stored before is harmed')}") from error
+    except OSError as error:
+        raise StorageError(f"{place}: {error.strerror}; {_ADVICE['SQLITE_CANTOPEN']}") from error
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """Open for writing, creating and migrating as needed. With no path, the database lasts until closed."""
+    with storage_errors(path):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        db = sqlite3.connect(path or "", timeout=BUSY_TIMEOUT, isolation_level=None)
+        try:
+            version = _version(db, path)
+            _use_wal(db)
+            db.execute("PRAGMA synchronous = NORMAL")
+            if version < len(MIGRATIONS):
+                _migrate(db, path)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One snapshot of the database, for a command that only reads. Rows can be indexed by column name."""
+    if not path.exists():
+        raise StorageError(f"{shown_path(path)} does not exist yet; run `scrapy crawl SITE` first")
+    with storage_errors(path):
+        address = f"{path.absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(address, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None)) as db:
+            if _version(db, path) < len(MIGRATIONS):
+                connect(path).close()
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN")
+            yield db
+
+
+@contextmanager
+def lock_site(path: Path, site: str) -> Iterator[None]:
+    """Hold the site's lock, which the operating system releases when the process ends."""
+    real = path.resolve()
+    lock = FileLock(real.with_name(f"{real.name}.locks") / f"{view_name(site)}.lock")
+    with storage_errors(path):
+        try:
+            lock.acquire(timeout=0.2)  # `is_locked` holds it for a moment.
+        except Timeout:
+            raise SiteBusyError(f"{site} is already being crawled; wait for that run to end, or stop it") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path, site: str) -> bool:
+    try:
+        with lock_site(path, site):
+            return False
+    except SiteBusyError:
+        return True
+
+
+def _version(db: sqlite3.Connection, path: Path | None) -> int:
+    version, owner, tables = db.execute(
+        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_user_version, pragma_application_id"
+    ).fetchone()
+    if path and owner != APPLICATION_ID and (owner or (version and tables)):
+        raise StorageError(f"{shown_path(path)} belongs to another program; point QDA_DATABASE at another file")
+    if path and version > len(MIGRATIONS):
+        raise StorageError(f"{shown_path(path)} was written by a newer release; upgrade qda-crawler")
+    return int(version)
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # SQLite does not wait for a lock while it changes the journal mode.
+    deadline = time.monotonic() + BUSY_TIMEOUT
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def _migrate(db: sqlite3.Connection, path: Path | None) -> None:
+    for number, statements in enumerate(MIGRATIONS, 1):
+        with transaction(db):
+            if _version(db, path) < number:  # Another process may have been quicker.
+                for statement in statements:
+                    db.execute(statement)
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {number}")

@@ -1,0 +1,144 @@
+"""What is remembered of a page: when it was fetched, how to ask whether it changed, and what it held."""
+
+import json
+import re
+import sqlite3
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from qda_crawler.items import Page, Row, compact_json, row_from_json
+
+
+@dataclass(frozen=True)
+class StoredPage:
+    due: bool
+    unfinished: bool
+    fetched: str | None
+    etag: str | None
+    modified: str | None
+    content: bytes | None
+    #: What this run has made of it so far: `read`, `failed`, `missing` or None.
+    outcome: str | None
+
+
+def pack(page: Page, context: Row) -> bytes:
+    """`context` is the part of its rows that came from the listing."""
+    kept = {name: getattr(page, name) for name in ("url", "rows", "links", "link_rows", "next", "total", "lacks")}
+    return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, context]).encode(), 1)
+
+
+def unpack(content: bytes) -> tuple[Page, Row]:
+    page, context = json.loads(zlib.decompress(content))
+    return Page.from_json(page), row_from_json(context)
+
+
+class Pages:
+    """One run's view of a site's pages. All but `get` need a transaction."""
+
+    def __init__(self, db: sqlite3.Connection, site: int, run: int) -> None:
+        self._db, self._site, self._run = db, site, run
+        db.execute("CREATE TEMP TABLE reached (identity BLOB PRIMARY KEY, outcome TEXT NOT NULL) WITHOUT ROWID")
+
+    def get(self, identity: bytes) -> StoredPage:
+        return StoredPage(
+            *self._db.execute(
+                "SELECT coalesce(due, 1), unfinished, fetched, etag, modified, content,"
+                " (SELECT outcome FROM reached WHERE identity = ?2)"
+                " FROM (SELECT 1) LEFT JOIN pages ON site = ?1 AND identity = ?2",
+                (self._site, identity),
+            ).fetchone()
+        )
+
+    def save(self, identity: bytes, url: str, listing: int, page: StoredPage) -> int:
+        self._reach(identity, "read")
+        return int(
+            self._db.execute(
+                """INSERT INTO pages (site, identity, url, first_run, listing, due, unfinished, missed,
+                                      fetched, etag, modified, content)
+                VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?)
+                ON CONFLICT (site, identity) DO UPDATE SET
+                    url = excluded.url, listing = excluded.listing, due = excluded.due, unfinished = 1,
+                    missed = 0, fetched = excluded.fetched, etag = excluded.etag,
+                    modified = excluded.modified, content = excluded.content
+                RETURNING id""",
+                (
+                    self._site,
+                    identity,
+                    url,
+                    self._run,
+                    listing,
+                    page.due,
+                    page.fetched,
+                    page.etag,
+                    page.modified,
+                    page.content,
+                ),
+            ).fetchall()[0][0]
+        )
+
+    def keep(self, identity: bytes, listing: int, confirmed: str | None) -> None:
+        """The page was replayed. `confirmed` is when the site said that it had not changed."""
+        self._reach(identity, "read")
+        self._db.execute(
+            "UPDATE pages SET listing = ?1, missed = 0, fetched = coalesce(?2, fetched),"
+            " unfinished = unfinished OR ?2 IS NOT NULL WHERE site = ?3 AND identity = ?4",
+            (listing, confirmed, self._site, identity),
+        )
+
+    def fail(self, identity: bytes, url: str, listing: int) -> None:
+        self._reach(identity, "failed")
+        self._db.execute(
+            """INSERT INTO pages (site, identity, url, first_run, listing, due, unfinished, missed)
+            VALUES (?, ?, ?, ?, ?, 1, 0, 0) ON CONFLICT (site, identity) DO UPDATE SET due = 1""",
+            (self._site, identity, url, self._run, listing),
+        )
+
+    def miss(self, identity: bytes) -> None:
+        """The site says that there is no such page."""
+        self._reach(identity, "missing")
+        self.make_due(identity)
+
+    def make_due(self, identity: bytes) -> None:
+        self._db.execute("UPDATE pages SET due = 1 WHERE site = ? AND identity = ?", (self._site, identity))
+
+    def sweep(self, listings: Collection[int], at_once: Collection[int]) -> None:
+        """Pages that two whole passes did not reach are forgotten, as their rows are."""
+        unreached = (
+            "site = ?1 AND listing IN (SELECT value FROM json_each(?2))"
+            " AND identity NOT IN (SELECT identity FROM reached WHERE outcome != 'missing')"
+        )
+        self._db.execute(f"UPDATE pages SET missed = 1 WHERE {unreached}", (self._site, json.dumps(list(at_once))))
+        scope = (self._site, json.dumps(list(listings)))
+        self._db.execute(f"DELETE FROM pages WHERE missed AND {unreached}", scope)
+        self._db.execute(f"UPDATE pages SET missed = 1 WHERE {unreached}", scope)
+
+    def finish(self) -> None:
+        """The run reached its end, so the next has nothing to go on with."""
+        self._db.execute("UPDATE pages SET unfinished = 0 WHERE site = ? AND unfinished", (self._site,))
+
+    def count(self) -> int:
+        return int(
+            self._db.execute("SELECT count(DISTINCT url) FROM pages WHERE site = ?", (self._site,)).fetchone()[0]
+        )
+
+    def _reach(self, identity: bytes, outcome: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO reached VALUES (?, ?)", (identity, outcome))
+
+
+def new_urls(db: sqlite3.Connection, site: int, run: int) -> list[str]:
+    """The addresses that this run was the first to meet."""
+    query = "SELECT url FROM pages WHERE site = ? GROUP BY url HAVING min(first_run) = ? ORDER BY min(id)"
+    return [url for (url,) in db.execute(query, (site, run))]
+
+
+def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
+    """Make the pages due whose address holds the pattern, in which `*` stands for anything."""
+    like = "%" + re.sub(r"[\\%_]", r"\\\g<0>", pattern or "").replace("*", "%") + "%"
+    matching = r"site = ?1 AND url LIKE ?2 ESCAPE '\'"
+    db.execute(
+        "UPDATE listings SET whole = 0, settled = 0"
+        f" WHERE site = ?1 AND (?2 = '%%' OR id IN (SELECT listing FROM pages WHERE {matching}))",
+        (site, like),
+    )
+    return db.execute(f"UPDATE pages SET due = 1 WHERE {matching}", (site, like)).rowcount

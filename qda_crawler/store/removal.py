@@ -1,0 +1,56 @@
+"""Rows that a run did not find. These run at its end, and use the `claims` of its `RowWriter`."""
+
+import json
+import sqlite3
+from collections.abc import Collection
+from typing import NamedTuple
+
+from qda_crawler.items import compact_json
+from qda_crawler.store.database import timestamp
+from qda_crawler.store.sites import StoredSite, column
+
+_UNSEEN = "listing IN (SELECT value FROM json_each(?)) AND key NOT IN (SELECT key FROM claims)"
+
+
+class Tally(NamedTuple):
+    found: int = 0
+    missing: int = 0
+
+
+def tally(db: sqlite3.Connection, site: StoredSite) -> dict[int, Tally]:
+    """For each listing, how many of its rows this run found and how many it did not."""
+    cursor = db.execute(
+        f"SELECT listing, count(claims.key), count(*) FROM {site.table} LEFT JOIN claims USING (key) GROUP BY listing"
+    )
+    return {listing: Tally(found, total - found) for listing, found, total in cursor}
+
+
+def sweep(
+    db: sqlite3.Connection, site: StoredSite, run: int, listings: Collection[int], at_once: Collection[int]
+) -> int:
+    """Count a miss for the unseen rows of whole listings, and remove those with two. Returns how many."""
+    mark = f"UPDATE {site.table} SET missed = 1 WHERE {_UNSEEN}"
+    db.execute(mark, (json.dumps(list(at_once)),))
+    removed = remove(db, site, run, f"missed AND {_UNSEEN}", (json.dumps(list(listings)),))
+    db.execute(mark, (json.dumps(list(listings)),))
+    return removed
+
+
+def remove(db: sqlite3.Connection, site: StoredSite, run: int, where: str = "1", values: tuple[str, ...] = ()) -> int:
+    """Close rows, by default all: they leave `data_SITE`, and their history stays."""
+    now, names = timestamp(), list(site.shape.types)
+    columns = "".join(f", {column(name)}" for name in names)
+    rows = db.execute(f"SELECT key, url, units{columns} FROM {site.table} WHERE {where}", values)
+    db.executemany(
+        "INSERT INTO changes VALUES (?, ?, 'removed', ?, ?, ?, NULL, ?, NULL)",
+        (
+            (run, key, now, url, compact_json(dict(zip(names, cells, strict=True))), units)
+            for key, url, units, *cells in rows
+        ),
+    )
+    db.execute(
+        "UPDATE versions SET valid_to = ? WHERE valid_to IS NULL"
+        f" AND key IN (SELECT key FROM {site.table} WHERE {where})",
+        (now, *values),
+    )
+    return db.execute(f"DELETE FROM {site.table} WHERE {where}", values).rowcount

@@ -1,0 +1,227 @@
+"""Writing rows: what is new, what changed, and which of two rows with one key is kept."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from qda_crawler.items import Reject, Row, compact_json
+from qda_crawler.store.runs import Figures
+from qda_crawler.store.sites import StoredSite, column
+from qda_crawler.wording import shorten
+
+
+@dataclass(frozen=True)
+class Source:
+    """The page that rows came from. Of two rows with one key, that with the lower `rank` is kept."""
+
+    url: str
+    listing: int
+    rank: str
+    identity: bytes = b""
+
+
+class _Current(NamedTuple):
+    """A row as `rows_ID` holds it."""
+
+    first_seen: str
+    last_changed: str
+    units: dict[str, str]
+    values: dict[str, Any]
+
+
+class RowWriter:
+    """Writes one run's rows. All but `has_new` need a transaction.
+
+    Pages arrive in any order, so the row that should win a key may come second. The temporary table `claims`
+    says which page holds each key, and what the row was before this run, so that the loser leaves no trace.
+    """
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, run: int, figures: Figures) -> None:
+        self._db, self._run, self._figures = db, run, figures
+        self.site = site
+        db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
+        db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
+
+    def has_new(self, keys: Sequence[str]) -> bool:
+        (known,) = self._db.execute(
+            f"SELECT count(*) FROM keys JOIN {self.site.table} AS r ON r.key = keys.id"
+            " WHERE site = ? AND keys.key IN (SELECT value FROM json_each(?))",
+            (self.site.id, compact_json(keys)),
+        ).fetchone()
+        return bool(known < len(set(keys)))
+
+    def write(self, rows: Sequence[Row], source: Source, now: str) -> list[tuple[Source, Reject]]:
+        """Store a page's rows. Returns those that lost their key to an earlier row, of this page or another."""
+        losers: list[tuple[Source, Reject]] = []
+        by_key: dict[str, Row] = {}
+        for row in rows:
+            first = by_key.setdefault(key := self.site.shape.key_of(row), row)
+            if first is not row and (names := _differences(_as_current(first), row)):
+                losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
+        batch = _Batch(self._db, self.site, self._run, source, now, self._figures)
+        found = self._look_up(list(by_key))
+        for key, row in by_key.items():
+            if key not in found:
+                batch.apply(batch.new_key(key), None, row)
+                continue
+            number, current, holder, before = found[key]
+            if holder is None or current is None:
+                batch.apply(number, current, row)
+            elif not (names := _differences(current, row)):
+                if source.rank < holder.rank:
+                    batch.touch(number, before)
+            elif source.rank < holder.rank:
+                losers.append((holder, self._duplicate(key, {n: current.values[n] for n in names}, source)))
+                batch.apply(number, self._undo(number, current, before), row, rewrite=True)
+            else:
+                losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, holder)))
+        batch.execute()
+        return losers
+
+    def _duplicate(self, key: str, values: dict[str, Any], winner: Source) -> Reject:
+        reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
+        return Reject(next(iter(values)), shorten(compact_json(values), 500), reason)
+
+    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _Current | None, Source | None, str | None]]:
+        names = list(self.site.shape.types)
+        cursor = self._db.execute(
+            f"""SELECT keys.key, keys.id, s.url, s.listing, s.rank, s.identity, claims.before,
+                       first_seen, last_changed, units{"".join(f", {column(name)}" for name in names)}
+            FROM json_each(?) AS wanted
+            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
+            LEFT JOIN {self.site.table} AS r ON r.key = keys.id
+            LEFT JOIN claims ON claims.key = keys.id
+            LEFT JOIN sources AS s ON s.id = claims.source""",
+            (compact_json(keys), self.site.id),
+        )
+        return {
+            r[0]: (
+                r[1],
+                r[7] and _Current(r[7], r[8], json.loads(r[9]) if r[9] else {}, dict(zip(names, r[10:], strict=True))),
+                None if r[2] is None else Source(*r[2:6]),
+                r[6],
+            )
+            for r in cursor
+        }
+
+    def _undo(self, key: int, current: _Current, before: str | None) -> _Current | None:
+        """Take back what this run did to a row, and give the row as it was."""
+        change = self._db.execute(
+            "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
+            (self._run, key),
+        ).fetchall()
+        if not change:
+            return current
+        self._db.execute("DELETE FROM versions WHERE key = ? AND run = ?", (key, self._run))
+        if before is None:
+            self._figures.rows_added -= 1
+            return None
+        self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
+        self._figures.rows_changed -= 1
+        return _Current(*json.loads(before))
+
+
+def _as_current(row: Row) -> _Current:
+    units = {name: cell[1] for name, cell in row.items() if cell[1]}
+    return _Current("", "", units, {name: cell[0] for name, cell in row.items()})
+
+
+def _differences(current: _Current, row: Row) -> list[str]:
+    values, units = current.values, current.units
+    return [
+        name
+        for name, (value, unit, _) in row.items()
+        if name in values and (values[name] != value or (value is not None and units.get(name) != unit))
+    ]
+
+
+class _Batch:
+    """One page's writes, gathered so that each statement runs once."""
+
+    def __init__(
+        self, db: sqlite3.Connection, site: StoredSite, run: int, source: Source, now: str, figures: Figures
+    ) -> None:
+        self._db, self._site, self._run, self._now, self._figures = db, site, run, now, figures
+        self._listing = source.listing
+        self._names, self._metrics = list(site.shape.types), site.shape.metrics
+        db.execute("INSERT OR IGNORE INTO urls (url) VALUES (?)", (source.url,))
+        self._url, self._last_key = db.execute(
+            "SELECT id, (SELECT coalesce(max(id), 0) FROM keys) FROM urls WHERE url = ?", (source.url,)
+        ).fetchone()
+        self._source = db.execute(
+            "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?)",
+            (source.url, source.listing, source.rank, source.identity),
+        ).lastrowid
+        self._queued: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+
+    def new_key(self, key: str) -> int:
+        self._last_key += 1
+        self._queued["key"].append((self._last_key, self._site.id, key))
+        return int(self._last_key)
+
+    def touch(self, key: int, before: str | None = None) -> None:
+        self._queued["touch"].append((self._listing, self._url, self._now, key))
+        self._queued["claim"].append((key, self._source, before))
+
+    def apply(self, key: int, current: _Current | None, row: Row, rewrite: bool = False) -> None:
+        if current is None:
+            self._add(key, row)
+        elif names := _differences(current, row):
+            self._change(key, current, row, names)
+        elif rewrite:
+            self._put(key, current, None)
+        else:
+            self.touch(key)
+
+    def _add(self, key: int, row: Row) -> None:
+        values = {name: row[name][0] for name in self._names if name in row}
+        units = {name: cell[1] for name, cell in row.items() if cell[1]}
+        self._put(key, _Current(self._now, self._now, units, values), None)
+        self._open(key, row, [name for name in self._metrics if values.get(name) is not None])
+        self._log(key, "added", None, values, {}, units)
+        self._figures.rows_added += 1
+
+    def _change(self, key: int, current: _Current, row: Row, names: list[str]) -> None:
+        old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
+        units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
+        self._put(key, _Current(current.first_seen, self._now, units, current.values | new), compact_json(current))
+        metrics = [name for name in names if name in self._metrics]
+        self._queued["close"] += [(self._now, key, name) for name in metrics]
+        self._open(key, row, metrics)
+        self._log(key, "changed", old, new, current.units, units)
+        self._figures.rows_changed += 1
+
+    def _put(self, key: int, row: _Current, before: str | None) -> None:
+        head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._now, _json(row.units))
+        self._queued["put"].append((*head, *map(row.values.get, self._names)))
+        self._queued["claim"].append((key, self._source, before))
+
+    def _open(self, key: int, row: Row, metrics: list[str]) -> None:
+        self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._now) for name in metrics]
+
+    def _log(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
+        self._queued["log"].append((self._run, key, kind, self._now, self._url, *map(_json, details)))
+
+    def execute(self) -> None:
+        table, columns = self._site.table, "".join(f", {column(name)}" for name in self._names)
+        statements = {
+            "key": "INSERT INTO keys VALUES (?, ?, ?)",
+            "put": f"INSERT OR REPLACE INTO {table}"
+            f" (missed, key, listing, url, first_seen, last_changed, last_seen, units{columns})"
+            f" VALUES (0{', ?' * (7 + len(self._names))})",
+            "touch": f"UPDATE {table} SET missed = 0, listing = ?, url = ?, last_seen = ? WHERE key = ?",
+            "close": "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL",
+            "open": "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "claim": "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)",
+        }
+        for name, statement in statements.items():
+            if name in self._queued:
+                self._db.executemany(statement, self._queued[name])
+
+
+def _json(data: dict[str, Any] | None) -> str | None:
+    return compact_json(data) if data else None

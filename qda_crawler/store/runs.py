@@ -1,0 +1,78 @@
+"""The `runs` table."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from qda_crawler.items import Reject
+from qda_crawler.store.database import timestamp
+
+
+@dataclass
+class Figures:
+    """A run's own counts, named as in `runs`."""
+
+    pages_fetched: int = 0
+    pages_unchanged: int = 0
+    pages_skipped: int = 0
+    pages_failed: int = 0
+    rows_added: int = 0
+    rows_changed: int = 0
+    rows_removed: int = 0
+    rejects: int = 0
+    duplicates: int = 0
+    false_positives: int = 0
+    urls_known: int = 0
+    bytes: int = 0
+
+
+def begin_run(db: sqlite3.Connection, site: str) -> int:
+    """Call this with the site's lock held: a run that still says `running` has then died."""
+    db.execute(
+        "UPDATE runs SET status = 'killed', reason = 'the process died; the next run went on from there'"
+        " WHERE site = ? AND status = 'running'",
+        (site,),
+    )
+    cursor = db.execute("INSERT INTO runs (site, status, started) VALUES (?, 'running', ?)", (site, timestamp()))
+    return cursor.lastrowid or 0
+
+
+def save_figures(db: sqlite3.Connection, run: int, figures: Figures) -> None:
+    values = asdict(figures)
+    db.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?", (*values.values(), run))
+
+
+def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None) -> None:
+    db.execute(
+        "UPDATE runs SET status = ?, reason = ?, finished = ? WHERE id = ?",
+        (status, reason, timestamp(), run),
+    )
+
+
+def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
+    """Newest first. `db` comes from `database.reading`."""
+    return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
+
+
+def add_rejects(db: sqlite3.Connection, site: str, run: int, url: str, rejects: Iterable[Reject]) -> None:
+    db.executemany(
+        "INSERT INTO rejects VALUES (?, ?, ?, ?, ?, ?)",
+        ((site, run, url, reject.field, reject.raw, reject.reason) for reject in rejects),
+    )
+
+
+def last_ok(db: sqlite3.Connection, site: str) -> str | None:
+    query = "SELECT max(finished) FROM runs WHERE site = ? AND status = 'ok'"
+    finished: str | None = db.execute(query, (site,)).fetchone()[0]
+    return finished
+
+
+def run_changes(db: sqlite3.Connection, run: int, limit: int) -> list[dict[str, Any]]:
+    """The first rows that a run added, changed or removed."""
+    query = "SELECT kind, keys.key, old, new FROM changes JOIN keys ON keys.id = changes.key WHERE run = ? LIMIT ?"
+    return [
+        {"kind": kind, "key": key, "old": json.loads(old or "{}"), "new": json.loads(new or "{}")}
+        for kind, key, old, new in db.execute(query, (run, limit))
+    ]

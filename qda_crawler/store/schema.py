@@ -1,0 +1,115 @@
+"""The database's layout. A released migration is never edited: a change is a new one at the end.
+
+Marks that every run rewrites are 0, 1 or a time of fixed length, so that an unchanged run moves no record
+and the file does not grow.
+"""
+
+#: "QDAC", in the file's header, so that another program's database is never taken for ours.
+APPLICATION_ID = 0x51444143
+
+_CORE = (
+    """CREATE TABLE sites (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        key TEXT NOT NULL,      -- JSON: the names of the key's fields
+        types TEXT NOT NULL,    -- JSON: field name to type, in column order
+        vars TEXT NOT NULL,     -- JSON: the fields that are vars
+        reading TEXT NOT NULL   -- digest of how the site file reads pages
+    )""",
+    """CREATE TABLE runs (
+        id INTEGER PRIMARY KEY,
+        site TEXT NOT NULL,
+        status TEXT NOT NULL,
+        reason TEXT,
+        started TEXT NOT NULL,
+        finished TEXT,
+        pages_fetched INTEGER NOT NULL DEFAULT 0,
+        pages_unchanged INTEGER NOT NULL DEFAULT 0,
+        pages_skipped INTEGER NOT NULL DEFAULT 0,
+        pages_failed INTEGER NOT NULL DEFAULT 0,
+        rows_added INTEGER NOT NULL DEFAULT 0,
+        rows_changed INTEGER NOT NULL DEFAULT 0,
+        rows_removed INTEGER NOT NULL DEFAULT 0,
+        rejects INTEGER NOT NULL DEFAULT 0,
+        duplicates INTEGER NOT NULL DEFAULT 0,
+        false_positives INTEGER NOT NULL DEFAULT 0,
+        urls_known INTEGER NOT NULL DEFAULT 0,
+        bytes INTEGER NOT NULL DEFAULT 0
+    )""",
+    """CREATE TABLE rejects (
+        site TEXT NOT NULL,
+        run INTEGER NOT NULL REFERENCES runs,
+        url TEXT,
+        field TEXT,
+        raw TEXT,
+        reason TEXT NOT NULL
+    )""",
+    "CREATE INDEX rejects_by_run ON rejects (run)",
+    """CREATE TABLE listings (
+        id INTEGER PRIMARY KEY,
+        site INTEGER NOT NULL REFERENCES sites,
+        name TEXT NOT NULL,
+        whole INTEGER NOT NULL DEFAULT 0,    -- its last pass lost no page
+        settled INTEGER NOT NULL DEFAULT 0,  -- 2: read for good; 1: looked empty once
+        found INTEGER NOT NULL DEFAULT 0,    -- rows in its last accepted pass
+        trail TEXT NOT NULL DEFAULT '[]',    -- JSON: where each of its pages was
+        UNIQUE (site, name)
+    )""",
+    """CREATE TABLE pages (
+        id INTEGER PRIMARY KEY,
+        site INTEGER NOT NULL REFERENCES sites,
+        identity BLOB NOT NULL,
+        url TEXT NOT NULL,
+        first_run INTEGER NOT NULL,
+        listing INTEGER NOT NULL,
+        due INTEGER NOT NULL,                -- fetch it whatever its age
+        unfinished INTEGER NOT NULL,         -- done by a run that has not reached its end
+        missed INTEGER NOT NULL,             -- the last whole pass did not reach it
+        fetched TEXT,
+        etag TEXT,
+        modified TEXT,
+        content BLOB,                        -- zlib of JSON: what it held, for replay
+        UNIQUE (site, identity)
+    )""",
+    "CREATE TABLE urls (id INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE)",
+    """CREATE TABLE keys (
+        id INTEGER PRIMARY KEY,
+        site INTEGER NOT NULL REFERENCES sites,
+        key TEXT NOT NULL,
+        UNIQUE (site, key)
+    )""",
+    """CREATE TABLE versions (
+        key INTEGER NOT NULL REFERENCES keys,
+        metric TEXT NOT NULL,
+        run INTEGER NOT NULL REFERENCES runs,
+        value NUMERIC,
+        unit TEXT,
+        raw TEXT,
+        url INTEGER NOT NULL REFERENCES urls,
+        valid_from TEXT NOT NULL,
+        valid_to TEXT,
+        PRIMARY KEY (key, metric, run)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE changes (
+        run INTEGER NOT NULL REFERENCES runs,
+        key INTEGER NOT NULL REFERENCES keys,
+        kind TEXT NOT NULL,                  -- added, changed or removed
+        time TEXT NOT NULL,
+        url INTEGER NOT NULL REFERENCES urls,
+        old TEXT,                            -- JSON: field to value; for `changed`, those that changed
+        new TEXT,
+        old_units TEXT,                      -- JSON: field to unit
+        new_units TEXT,
+        PRIMARY KEY (run, key, kind)
+    ) WITHOUT ROWID""",
+    """CREATE VIEW metrics AS
+        SELECT sites.name AS site, keys.key AS key, metric, value, unit, raw, urls.url AS url,
+               valid_from, valid_to
+        FROM versions
+        JOIN keys ON keys.id = versions.key
+        JOIN sites ON sites.id = keys.site
+        LEFT JOIN urls ON urls.id = versions.url""",
+)
+
+#: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE,)

@@ -1,0 +1,137 @@
+"""A site's own table of current rows, `rows_ID`, and the view `data_SITE` over it."""
+
+import json
+import sqlite3
+from dataclasses import dataclass, replace
+
+from qda_crawler.errors import InputError
+from qda_crawler.items import Shape, compact_json
+from qda_crawler.project import view_name
+from qda_crawler.store.database import quote, timestamp
+from qda_crawler.wording import nearest, quoted
+
+#: A Python spider's field that has only been None has no type yet.
+UNTYPED = "null"
+_SQL_TYPES = {"number": "NUMERIC", "text": "TEXT", "url": "TEXT", "date": "TEXT", UNTYPED: ""}
+
+
+@dataclass(frozen=True)
+class StoredSite:
+    id: int
+    name: str
+    shape: Shape
+    reading: str
+
+    @property
+    def table(self) -> str:
+        return f"rows_{self.id}"
+
+    @property
+    def view(self) -> str:
+        """The public view's name, quoted for SQL."""
+        return quote(view_name(self.name))
+
+
+def column(field: str) -> str:
+    """A field's column in `rows_ID`, quoted for SQL. The prefix keeps it apart from the table's own."""
+    return quote(f"f:{field}")
+
+
+def all_sites(db: sqlite3.Connection) -> dict[str, StoredSite]:
+    return {
+        name: StoredSite(
+            number,
+            name,
+            Shape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names))),
+            reading,
+        )
+        for number, name, key, types, names, reading in db.execute(
+            "SELECT id, name, key, types, vars, reading FROM sites ORDER BY name"
+        )
+    }
+
+
+def find_site(db: sqlite3.Connection, name: str) -> StoredSite:
+    sites = all_sites(db)
+    if name not in sites:
+        raise InputError(f'the database has no run of "{name}"; {nearest(name, sites)}')
+    return sites[name]
+
+
+def create_site(db: sqlite3.Connection, name: str) -> StoredSite:
+    for other in all_sites(db):
+        if view_name(other).casefold() == view_name(name).casefold():
+            raise InputError(f'"{name}" would share {view_name(name)} with "{other}" in the database; rename it')
+    cursor = db.execute("INSERT INTO sites (name, key, types, vars, reading) VALUES (?, '[]', '{}', '[]', '')", (name,))
+    site = StoredSite(cursor.lastrowid or 0, name, Shape((), {}), "")
+    db.execute(
+        f"""CREATE TABLE {site.table} (
+            key INTEGER PRIMARY KEY REFERENCES keys,
+            listing INTEGER NOT NULL,
+            missed INTEGER NOT NULL,  -- the last whole pass did not find it
+            url INTEGER NOT NULL REFERENCES urls,
+            first_seen TEXT NOT NULL,
+            last_changed TEXT NOT NULL,
+            last_seen TEXT NOT NULL,
+            units TEXT                -- JSON: field to unit
+        )"""
+    )
+    return site
+
+
+def count_rows(db: sqlite3.Connection, site: StoredSite) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {site.table}").fetchone()[0])
+
+
+def conflict(old: Shape, new: Shape) -> str | None:
+    """Why rows stored in one shape cannot go on in the other."""
+    if old.key != new.key:
+        return f"key: was {quoted(old.key)} and is now {quoted(new.key)}"
+    for name, kind in new.types.items():
+        if old.types.get(name, kind) not in (kind, UNTYPED):
+            return (
+                f"{'vars' if name in new.vars else 'fields'}.{name}: its type was {old.types[name]} and is now {kind}"
+            )
+    return None
+
+
+def reshape(db: sqlite3.Connection, site: StoredSite, shape: Shape) -> StoredSite:
+    """Add and drop columns. The versions of a number that is no longer read are closed, and stay."""
+    old = site.shape
+    if old == shape and list(old.types) == list(shape.types):
+        return site
+    db.execute(f"DROP VIEW IF EXISTS {site.view}")
+    for name in set(old.metrics) - set(shape.metrics):
+        db.execute(
+            f"UPDATE versions SET valid_to = ? WHERE key IN (SELECT key FROM {site.table})"
+            " AND metric = ? AND valid_to IS NULL",
+            (timestamp(), name),
+        )
+    # ALTER TABLE would refuse while any view of the user's names the view just dropped.
+    db.execute("PRAGMA writable_schema = ON")
+    for name, kind in old.types.items():
+        if shape.types.get(name) != kind:
+            db.execute(f"ALTER TABLE {site.table} DROP COLUMN {column(name)}")
+    for name, kind in shape.types.items():
+        if old.types.get(name) != kind:
+            db.execute(f"ALTER TABLE {site.table} ADD COLUMN {column(name)} {_SQL_TYPES[kind]}")
+    db.execute("PRAGMA writable_schema = OFF")
+    fields = "".join(f"r.{column(name)} AS {quote(name)}, " for name in shape.types)
+    db.execute(
+        f"""CREATE VIEW {site.view} AS
+        SELECT {fields}keys.key AS _key, urls.url AS _url,
+               first_seen AS _first_seen, last_changed AS _last_changed, last_seen AS _last_seen
+        FROM {site.table} AS r LEFT JOIN keys ON keys.id = r.key LEFT JOIN urls ON urls.id = r.url"""
+    )
+    db.execute(
+        "UPDATE sites SET key = ?, types = ?, vars = ? WHERE id = ?",
+        (compact_json(shape.key), compact_json(shape.types), compact_json(sorted(shape.vars)), site.id),
+    )
+    return replace(site, shape=shape)
+
+
+def start_over(db: sqlite3.Connection, site: StoredSite, reading: str) -> None:
+    """Make every page due and forget what it held: it was read in another way."""
+    db.execute("UPDATE sites SET reading = ? WHERE id = ?", (reading, site.id))
+    db.execute("UPDATE pages SET due = 1, content = NULL WHERE site = ?", (site.id,))
+    db.execute("UPDATE listings SET whole = 0, settled = 0, trail = '[]' WHERE site = ?", (site.id,))
