@@ -1,0 +1,64 @@
+"""Brings in our components below Scrapy's `_BASE` settings, where a site's own lists add to them."""
+
+import logging
+from typing import Self
+
+from scrapy.crawler import Crawler
+from scrapy.settings import Settings
+
+from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.spiders.site import SiteSpider
+
+logger = logging.getLogger(__name__)
+
+_DOWNLOADER_MIDDLEWARES = {
+    "qda_crawler.crawl.redirects.HostGuard": 40,
+    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    "qda_crawler.crawl.robots.RobotsMiddleware": 100,
+    "qda_crawler.crawl.pace.PaceMiddleware": 560,
+    "scrapy.downloadermiddlewares.redirect.MetaRefreshMiddleware": None,
+    "qda_crawler.crawl.redirects.RefreshMiddleware": 580,
+    "qda_crawler.middlewares.SeleniumMiddleware": 950,
+}
+_PIPELINES = {
+    "qda_crawler.pipelines.CleaningPipeline": 10_000,
+    "qda_crawler.pipelines.StoragePipeline": 10_001,
+}
+# A site's walk judges statuses, depth and length itself, and no request comes out of its callbacks.
+_SITE_SPIDER_MIDDLEWARES = {
+    "qda_crawler.crawl.exchange.ItemCounter": 0,
+    "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
+    "scrapy.spidermiddlewares.httperror.HttpErrorMiddleware": None,
+    "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
+    "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
+    "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
+}
+
+
+class Addon:
+    def __init__(self, crawler: Crawler) -> None:
+        self._spider = crawler.spider
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def update_settings(self, settings: Settings) -> None:
+        settings["DOWNLOADER_MIDDLEWARES_BASE"].update(_DOWNLOADER_MIDDLEWARES)
+        _use_bundled_suffix_list()
+        if isinstance(self._spider, StoringSpider):
+            settings["ITEM_PIPELINES_BASE"].update(_PIPELINES)
+            settings["DOWNLOAD_HANDLERS_BASE"].update(dict.fromkeys(("file", "data", "ftp", "s3")))
+            if settings["JOBDIR"]:
+                logger.warning("JOBDIR is ignored: a run goes on from the database, and JOBDIR would lose pages")
+                settings.set("JOBDIR", None, "cmdline")
+        if isinstance(self._spider, SiteSpider):
+            settings["SPIDER_MIDDLEWARES_BASE"].update(_SITE_SPIDER_MIDDLEWARES)
+
+
+def _use_bundled_suffix_list() -> None:
+    """Scrapy's cookie middleware would download the public suffix list, and has no setting against it."""
+    from scrapy.downloadermiddlewares import cookies
+    from tldextract import TLDExtract
+
+    cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)

@@ -1,0 +1,97 @@
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from scrapy.spiderloader import get_spider_loader
+
+from qda_crawler.console.command import QdaCommand
+from qda_crawler.console.output import print_json, print_table
+from qda_crawler.errors import InputError
+from qda_crawler.project import database_path
+from qda_crawler.wording import printable
+
+_RUNS_OF_ONE_SITE = 10
+_COLUMNS = {
+    "site": "site",
+    "status": "status",
+    "started": "started",
+    "rows": "rows",
+    "pages_fetched": "fetched",
+    "pages_failed": "failed",
+    "rows_added": "added",
+    "rows_changed": "changed",
+    "rows_removed": "removed",
+    "rejects": "rejects",
+    "last_ok": "last ok",
+}
+
+
+class Command(QdaCommand):
+    arity = (0, 1)
+
+    def syntax(self) -> str:
+        return "[SITE] [--json]"
+
+    def short_desc(self) -> str:
+        return "Show each site's last run, or one site's last runs"
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        self.add_json_option(parser)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        loader = get_spider_loader(self.settings)
+        stored = self._stored_names()
+        if args and args[0] not in stored and args[0] not in loader.list():
+            loader.load(args[0])  # It says which site may be meant.
+        names = args or sorted({*loader.list(), *stored})
+        records = [record for name in names for record in self._runs(name, _RUNS_OF_ONE_SITE if args else 1)]
+        if opts.json:
+            for record in records:
+                print_json(record)
+            return
+        print_table(list(_COLUMNS.values()), ([_shown(record, name) for name in _COLUMNS] for record in records))
+        for name in names:
+            latest = next(record for record in records if record["site"] == name)
+            for cause in (latest.get("reason") or "").splitlines():
+                print(printable(f"{name}: {cause}"))
+            try:
+                if name in loader.list():
+                    loader.load(name)
+            except InputError as error:
+                print(printable(str(error)))
+
+    def _stored_names(self) -> list[str]:
+        from qda_crawler.store.database import reading
+        from qda_crawler.store.sites import all_sites
+
+        if not database_path(self.settings).exists():
+            return []
+        with reading(database_path(self.settings)) as db:
+            return list(all_sites(db))
+
+    def _runs(self, name: str, limit: int) -> Iterator[dict[str, Any]]:
+        from qda_crawler.store.database import is_locked, reading
+        from qda_crawler.store.runs import last_ok, last_runs
+        from qda_crawler.store.sites import all_sites, count_rows
+
+        path = self.database(name)
+        if path.exists():
+            with reading(path) as db:
+                if site := all_sites(db).get(name):
+                    health = {"rows": count_rows(db, site), "last_ok": last_ok(db, name)}
+                    for run in map(dict, last_runs(db, name, limit)):
+                        if run["status"] == "running" and not is_locked(path, name):
+                            run |= {
+                                "status": "killed",
+                                "reason": "the process died; the next run goes on from there",
+                            }
+                        yield run | health
+                        health = dict.fromkeys(health)
+                    return
+        yield {"site": name, "status": "never run"}
+
+
+def _shown(record: dict[str, Any], name: str) -> object:
+    value = record.get(name)
+    return value[:19] + "Z" if value and name in ("started", "last_ok") else value

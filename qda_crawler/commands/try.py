@@ -1,0 +1,86 @@
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from scrapy.commands import BaseRunSpiderCommand
+
+from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.output import print_json, print_table
+from qda_crawler.errors import InputError
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.wording import plural, printable, quoted
+
+if TYPE_CHECKING:
+    from qda_crawler.crawl.trial import Trial
+
+
+class Command(QdaCommand, BaseRunSpiderCommand):
+    requires_crawler_process = True
+    arity = (1, 1)
+
+    def syntax(self) -> str:
+        return "SITE [-a VAR=VALUE] [--json]"
+
+    def short_desc(self) -> str:
+        return "Show the first page's rows and rejects, storing nothing"
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        self.add_json_option(parser)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.console.running import run_spider
+        from qda_crawler.crawl.trial import Trial
+
+        assert self.crawler_process
+        spider = self.crawler_process.spider_loader.load(args[0])
+        if not issubclass(spider, SiteSpider):
+            raise InputError(f"{args[0]} is a Python spider; try it with `scrapy parse`")
+
+        class TrialSpider(spider):  # type: ignore[valid-type,misc]
+            keeps_data = False
+
+            def storage_opened(self) -> None:
+                self.walk = Trial(self.crawler, self.plan, self.reader, self.recorder)
+
+        crawler = self._create_crawler(TrialSpider)
+        crawler.settings.set("QDA_REDIS_URL", None, "cmdline")
+        outcome = run_spider(self.crawler_process, crawler, opts.spargs)
+        trial: Trial = crawler.spider.walk  # type: ignore[union-attr]
+        (_print_lines if opts.json else _print_trial)(trial)
+        for cause in (outcome.reason or "").splitlines():
+            complain(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
+        self.exitcode = outcome.exit_code
+
+
+def _print_lines(trial: "Trial") -> None:
+    for row in trial.rows:
+        print_json({name: row[name][0] if name in row else None for name in trial.plan.site.shape.types})
+    for reject in trial.rejects:
+        complain(f'reject: {reject.field}: "{reject.raw or ""}": {reject.reason}')
+
+
+def _print_trial(trial: "Trial") -> None:
+    site, mask = trial.plan.site, trial.plan.secrets.mask
+    for page in trial.pages:
+        found = [plural(len(page.rows), "row")] * bool(page.rows or not page.links)
+        found += [plural(len(page.links), "link") + " to follow"] * bool(page.links)
+        found += [f"next {quoted(page.next, 2)}"] * bool(page.next)
+        found += [f"total {page.total}"] * (page.total is not None)
+        print(printable(mask(f"{page.url}: {', '.join(found)}")))
+    if trial.pages and (selector := site.pages.next or site.pages.cursor) and not trial.pages[0].next:
+        print(printable(f'"{selector}" finds no next page here, so a crawl would end after this one'))
+    if trial.rows:
+        print()
+        print_table(
+            list(site.shape.types),
+            ([_shown(row.get(name)) for name in site.shape.types] for row in trial.rows),
+        )
+    if trial.rejects:
+        print(f"\n{plural(len(trial.rejects), 'reject')}:")
+        print_table(["field", "text", "reason"], (reject[:3] for reject in trial.rejects))
+
+
+def _shown(cell: Any) -> object:
+    if cell is None:
+        return "(reject)"
+    return f"{cell[0]} {cell[1]}" if cell[1] else cell[0]

@@ -1,0 +1,92 @@
+import argparse
+import time
+from itertools import count
+from typing import Any
+
+from scrapy.spiderloader import get_spider_loader
+
+from qda_crawler.console.command import QdaCommand
+from qda_crawler.console.output import print_json
+from qda_crawler.errors import InputError, StorageError
+from qda_crawler.wording import plural, printable
+
+_SHOWN = 20
+
+
+class Command(QdaCommand):
+    arity = (1, 1)
+
+    def syntax(self) -> str:
+        return "SITE [--every 10m] [--rounds N] [--json]"
+
+    def short_desc(self) -> str:
+        return "Crawl a site again and again, and print what is new each time"
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--every", default="10m", metavar="AGE", help="from one round's start to the next (10m)")
+        parser.add_argument(
+            "--rounds", type=int, metavar="N", help="stop after N rounds, with the last one's exit code"
+        )
+        parser.add_argument("-a", dest="spargs", action="append", default=[], metavar="VAR=VALUES", help="as for crawl")
+        self.add_json_option(parser)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.console.children import Crawls
+        from qda_crawler.sitefile.scalars import parse_age
+
+        try:
+            seconds = parse_age(opts.every).total_seconds()
+        except ValueError as error:
+            raise InputError(f"--every: {error}") from None
+        if opts.rounds is not None and opts.rounds < 1:
+            raise InputError("--rounds: must be 1 or more")
+        site, crawls = args[0], Crawls(opts)
+        get_spider_loader(self.settings).load(site)
+        for number in count(1):
+            began = time.monotonic()
+            code = crawls.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
+            # Later, a bad site file is likely an edit in progress, and a failed round an outage.
+            if code not in (2, 4) and (news := self._news(site)):
+                (print_json if opts.json else _print_news)({"round": number, **news})
+            if (code == 2 and number == 1) or number == opts.rounds:
+                self.exitcode = code
+                return
+            print(end="", flush=True)
+            crawls.sleep_until(began + seconds)
+            if crawls.stopped:
+                return
+
+    def _news(self, site: str) -> dict[str, Any] | None:
+        from qda_crawler.store.database import reading
+        from qda_crawler.store.pages import new_urls
+        from qda_crawler.store.runs import last_runs, run_changes
+        from qda_crawler.store.sites import find_site
+
+        try:
+            with reading(self.database(site)) as db:
+                stored = find_site(db, site)
+                run, *earlier = last_runs(db, site, 10)
+                return {
+                    **dict(run),
+                    "urls_known_before": next((one["urls_known"] for one in earlier if one["finished"]), 0),
+                    "new_urls": new_urls(db, stored.id, run["id"]),
+                    "changes": run_changes(db, run["id"], _SHOWN),
+                }
+        except (StorageError, InputError):  # The crawl has said why.
+            return None
+
+
+def _print_news(news: dict[str, Any]) -> None:
+    known, before, urls = news["urls_known"], news["urls_known_before"], news["new_urls"]
+    count = f"{plural(known, 'URL')} known, {before:,} before ({known - before:+,})"
+    lines = [f"round {news['round']} at {news['started']}: {count}"]
+    lines += [f"  new URL {url}" for url in urls[:_SHOWN]]
+    for change in news["changes"]:
+        old, new = change["old"], change["new"]
+        values = (f"{name}: {old[name]} -> {value}" if old else f"{name}: {value}" for name, value in new.items())
+        lines.append(f"  {change['kind']} {change['key']}  {', '.join(values)}".rstrip())
+    changed = news["rows_added"] + news["rows_changed"] + news["rows_removed"]
+    if hidden := max(0, len(urls) - _SHOWN) + max(0, changed - _SHOWN):
+        lines.append(f"  and {hidden:,} more; `scrapy changes {news['site']}` lists the rows")
+    print(printable("\n".join(lines)))

@@ -1,0 +1,67 @@
+"""What the commands share: errors as one message and an exit code, and finding a site's settings."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from scrapy.commands import ScrapyCommand
+from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
+
+from qda_crawler.errors import InputError, QdaError
+from qda_crawler.project import database_path
+from qda_crawler.wording import printable
+
+
+def complain(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr, flush=True)
+
+
+class QdaCommand(ScrapyCommand):
+    """Subclasses define `execute`, `syntax` and `short_desc`."""
+
+    requires_project = True
+    requires_crawler_process = False
+    settings: Settings
+    #: The least and the most positional arguments.
+    arity = (0, 0)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        raise NotImplementedError
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        try:
+            self._check_arguments(args)
+            self.execute(args, opts)
+            sys.stdout.flush()
+        except QdaError as error:
+            complain(error)
+            self.exitcode = error.exit_code
+        except BrokenPipeError:  # As with `| head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except KeyboardInterrupt:
+            self.exitcode = 130
+
+    def _check_arguments(self, args: list[str]) -> None:
+        usage = f"usage: scrapy {type(self).__module__.rpartition('.')[2]} {self.syntax()}"
+        if unknown := [arg for arg in args if arg.startswith("--")]:
+            raise InputError(f"unknown option {unknown[0]}; see --help\n{usage}")
+        if not self.arity[0] <= len(args) <= self.arity[1]:
+            raise InputError(usage)
+
+    def add_json_option(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+    def site_settings(self, site: str | None) -> Settings:
+        """The settings with the site's own `[settings]`, if its file is still there and can be read."""
+        settings = self.settings.copy()
+        if site is not None:
+            try:
+                get_spider_loader(settings).load(site).update_settings(settings)
+            except InputError:
+                return self.settings
+        return settings
+
+    def database(self, site: str | None) -> Path:
+        return database_path(self.site_settings(site))

@@ -1,0 +1,31 @@
+"""Tables and JSON lines on standard output."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from qda_crawler.wording import printable
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    # Escaped to ASCII, so that no control code and no terminal's encoding comes into it.
+    print(json.dumps(record, default=str))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers go to the right and NULL is blank. Only a terminal's width makes cells wrap."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    listed = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        numeric = all(isinstance(row[index], int | float | None) for row in listed)
+        table.add_column(Text(printable(header)), justify="right" if numeric else "left", overflow="fold")
+    for row in listed:
+        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 100_000).print(table)

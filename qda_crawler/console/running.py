@@ -1,0 +1,87 @@
+"""Running one spider to its end, with progress on a terminal and a summary after it."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from scrapy.crawler import AsyncCrawlerProcess, Crawler
+
+from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.outcome import Outcome
+from qda_crawler.crawl.recorder import Recorder
+from qda_crawler.errors import InputError, QdaError
+from qda_crawler.store.runs import Figures
+from qda_crawler.wording import plural, printable
+
+logger = logging.getLogger(__name__)
+
+
+def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) -> Outcome:
+    """Raises QdaError where the run could not begin."""
+    if not isinstance(process, AsyncCrawlerProcess):
+        raise InputError("sites need Scrapy's asyncio reactor; leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone")
+    task = process.crawl(crawler, **arguments)
+    with _progress(crawler):
+        process.start()
+    recorder: Recorder | None = getattr(crawler.spider, "recorder", None)
+    if error := _error_of(task):
+        if not isinstance(error, QdaError):
+            logger.info("The crawl could not start", exc_info=error)
+            error = QdaError(f"the crawl could not start: {describe(error)}; check the settings (-L INFO shows more)")
+        if recorder:
+            recorder.troubles.fatal = str(error)
+            recorder.finish()
+        raise error
+    if recorder is None:
+        raise QdaError("the storage pipeline did not start; take it out of ITEM_PIPELINES, where it is turned off")
+    return recorder.finish(stop="forced")
+
+
+def _error_of(task: asyncio.Task[None]) -> BaseException | None:
+    return task.exception() if task.done() and not task.cancelled() else None
+
+
+def counts(figures: Figures) -> str:
+    pages = {
+        "unchanged": figures.pages_unchanged,
+        "skipped": figures.pages_skipped,
+        "failed": figures.pages_failed,
+    }
+    return (
+        f"{plural(figures.pages_fetched, 'page')} fetched"
+        + "".join(f", {count:,} {word}" for word, count in pages.items() if count)
+        + f"; {plural(figures.rows_added, 'row')} added, {figures.rows_changed:,} changed,"
+        + f" {figures.rows_removed:,} removed; {plural(figures.rejects, 'reject')}"
+    )
+
+
+def summary(outcome: Outcome) -> str:
+    return printable(f"{outcome.site}: {outcome.status} in {outcome.seconds:.1f} s; {counts(outcome.figures)}")
+
+
+@contextmanager
+def _progress(crawler: Crawler) -> Iterator[None]:
+    settings = crawler.settings
+    if not sys.stderr.isatty() or (settings["LOG_LEVEL"] in ("DEBUG", "INFO") and not settings["LOG_FILE"]):
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots")
+
+    def line() -> Spinner:
+        recorder, walk = (getattr(crawler.spider, name, None) for name in ("recorder", "walk"))
+        waiting = f"; {plural(walk.waiting, 'link')} waiting" if walk and walk.waiting else ""
+        state = counts(recorder.figures) + waiting if recorder else "starting"
+        spinner.update(text=Text(printable(f"{crawler.spidercls.name}: {state}")))
+        return spinner
+
+    # Scrapy makes its log handler anew as the crawl starts, so warnings print above the line.
+    with Live(console=Console(stderr=True), get_renderable=line, transient=True, redirect_stdout=False):
+        yield

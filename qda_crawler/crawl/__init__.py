@@ -1,0 +1,1 @@
+"""A run: paging, what is due, politeness and the outcome."""

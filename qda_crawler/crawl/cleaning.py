@@ -1,0 +1,82 @@
+"""From an item, as a Python spider or a user's pipeline made it, to typed cells."""
+
+from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.dates import parse_date
+from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.numbers import tidy
+from qda_crawler.items import NULL, Cell, Reject, Row, RowItem, compact_json
+from qda_crawler.sitefile.schema import Field
+from qda_crawler.wording import shorten
+
+
+def type_of(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, Real | Decimal):
+        return "number"
+    return "date" if isinstance(value, date) else "text"
+
+
+def as_item(row: Row, names: Mapping[str, Any]) -> RowItem:
+    """Every item has every field, so that a feed's columns are whole. A reject is None there."""
+    item = RowItem({name: row[name][0] if name in row else None for name in names})
+    item.row = row
+    return item
+
+
+class Cleaner:
+    def __init__(self, fields: Mapping[str, Field], locale: str, timezone: str) -> None:
+        self._locale, self._timezone = locale, timezone
+        self._readers = {name: CellReader(field, locale, timezone) for name, field in fields.items()}
+
+    def row(self, item: Mapping[str, Any], types: Mapping[str, str], read: Row | None) -> tuple[Row, list[Reject]]:
+        """`read` is the row that the item began as. Values that are still as read keep their unit and text."""
+        row: Row = {}
+        rejects = []
+        for name, kind in types.items():
+            value = item.get(name)
+            if read is not None and value == read.get(name, NULL)[0]:
+                if name in read:
+                    row[name] = read[name]
+                continue
+            try:
+                cell = self._cell(name, kind, value)
+                before = read.get(name, NULL) if read else NULL
+                row[name] = (cell[0], cell[1] or before[1], before[2] or cell[2]) if cell[0] is not None else cell
+            except UnclearValueError as error:
+                rejects.append(Reject(name, shorten(str(value), 500), str(error)))
+        return row, rejects
+
+    def _cell(self, name: str, kind: str, value: Any) -> Cell:
+        if value is None:
+            return NULL
+        reader = self._readers.get(name) or CellReader(Field.model_construct(type=kind), self._locale, self._timezone)
+        given = type_of(value)
+        if given == "number" and kind == "number":
+            number = (
+                value if isinstance(value, Decimal) else int(value) if isinstance(value, Integral) else float(value)
+            )
+            return (tidy(number), reader.field.unit, str(value))
+        if given == "date" and kind != "number":
+            text = value.isoformat()
+            return (
+                parse_date(text, self._locale, self._timezone) if isinstance(value, datetime) else text,
+                None,
+                None,
+            )
+        if isinstance(value, list | tuple) and len(value) < 2:  # As an ItemLoader leaves it.
+            return self._cell(name, kind, value[0] if value else None)
+        if isinstance(value, list | tuple | dict) and kind == "text":
+            try:
+                return (compact_json(value), None, None)
+            except (TypeError, ValueError, RecursionError):
+                raise UnclearValueError("not one value, nor plain JSON data") from None
+        if kind == "text" and name not in self._readers:
+            return (str(value).encode(errors="replace").decode(), None, None)
+        return reader.convert(reader.raw(str(value)))

@@ -1,0 +1,55 @@
+"""Why a page could not be had, in words that say what to do about it."""
+
+from http.client import responses
+
+from scrapy import exceptions
+from scrapy.http import Response
+
+from qda_crawler.errors import QdaError
+from qda_crawler.wording import shorten
+
+NOT_FOUND = (404, 410)
+_STATUS_ADVICE = {
+    401: "it wants a sign-in or key: see login and request.headers",
+    403: "the site refuses this crawler",
+    404: "check the address",
+    429: "raise DOWNLOAD_DELAY",
+}
+_CAUSES: dict[type, str] = {
+    exceptions.DownloadConnectionRefusedError: "the connection was refused; check that the site is up",
+    exceptions.CannotResolveHostError: "the host name was not found; check the address and the network",
+    exceptions.DownloadTimeoutError: "no answer in time; raise DOWNLOAD_TIMEOUT if the site is slow",
+    exceptions.ResponseDataLossError: "the response was cut off",
+}
+
+
+class ForbiddenError(exceptions.IgnoreRequest):
+    """robots.txt forbids the address."""
+
+
+class OffsiteError(exceptions.IgnoreRequest):
+    """The address, or a redirect from it, is not on the site's hosts."""
+
+
+class StoppedError(exceptions.IgnoreRequest):
+    """The run is stopping, and this request will not be made."""
+
+
+def describe_status(response: Response) -> str:
+    status = f"HTTP {response.status} {responses.get(response.status, '')}".strip()
+    return f"{status}; {advice}" if (advice := _STATUS_ADVICE.get(response.status)) else status
+
+
+def describe(error: BaseException) -> str:
+    text = " ".join(str(error).split())
+    if cause := _CAUSES.get(type(error)):
+        return cause
+    if isinstance(error, exceptions.DownloadCancelledError) or "DOWNLOAD_MAXSIZE" in text:
+        return "the response is larger than the limit; raise DOWNLOAD_MAXSIZE if it is meant to be"
+    if "certificate" in text.lower() and not isinstance(error, QdaError):
+        return f"its certificate cannot be verified; see DOWNLOAD_VERIFY_CERTIFICATES ({shorten(text, 200)})"
+    if isinstance(error, exceptions.DownloadFailedError):
+        return "the connection broke before the response was whole"
+    if isinstance(error, QdaError | exceptions.IgnoreRequest) and text:
+        return text
+    return f"{type(error).__name__}: {shorten(text, 300)}"

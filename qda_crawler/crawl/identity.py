@@ -1,0 +1,32 @@
+"""Which page is this? The request fingerprinter."""
+
+from hashlib import blake2b
+from typing import Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from qda_crawler.canonical import canonical_url
+from qda_crawler.extract.links import without_anchor, without_noise
+from qda_crawler.items import compact_json
+
+
+class PageFingerprinter:
+    """Like Scrapy's, but blind to ignored parameters, and aware of browser steps and `#/routes`."""
+
+    def __init__(self, ignored: frozenset[str] = frozenset()) -> None:
+        self._ignored = ignored
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(frozenset(getattr(crawler.spider, "ignore_params", ())))
+
+    def fingerprint(self, request: Request) -> bytes:
+        identity = f"{request.method} {canonical_url(without_noise(request.url, self._ignored))}"
+        plan = request.meta.get("browser")
+        # scrapy-selenium's request is known by its attributes, as importing it would import Selenium.
+        if plan or hasattr(request, "wait_until"):
+            route = without_anchor(request.url, keep_routes=True).partition("#")[2]
+            actions = [plan.get("steps"), plan.get("page")] if isinstance(plan, dict) else None
+            identity += " " + compact_json([route, actions, getattr(request, "script", None)])
+        return blake2b(identity.encode() + b"\n" + request.body, digest_size=16).digest()

@@ -1,0 +1,56 @@
+"""What reaches the log: no secret, no control code, and a traceback only for those who ask for detail."""
+
+import logging
+import traceback
+from typing import Any, Self
+
+from scrapy.crawler import Crawler
+from scrapy.logformatter import LogFormatter
+
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.wording import printable
+
+
+class QuietLogFormatter(LogFormatter):
+    """Scrapy builds a debug record for every item, and only then finds that nobody wants it."""
+
+    debug = True
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        formatter = cls()
+        formatter.debug = crawler.settings["LOG_LEVEL"] in ("DEBUG", logging.DEBUG)
+        return formatter
+
+    def crawled(self, *args: Any, **kwargs: Any) -> Any:
+        return super().crawled(*args, **kwargs) if self.debug else None
+
+    def scraped(self, *args: Any, **kwargs: Any) -> Any:
+        return super().scraped(*args, **kwargs) if self.debug else None
+
+
+class _Scrubber(logging.Filter):
+    def __init__(self, secrets: Secrets, tracebacks: bool) -> None:
+        super().__init__()
+        self._mask, self._tracebacks = secrets.mask, tracebacks
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        if record.exc_info and (error := record.exc_info[1]):
+            if self._tracebacks:
+                message += "\n" + "".join(traceback.format_exception(error)).rstrip()
+            else:
+                frames = traceback.extract_tb(error.__traceback__)
+                place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+                message += f": {type(error).__name__}: {error}{place} (-L INFO shows more)"
+        elif not self._tracebacks:
+            message = message.partition("\nTraceback (most recent call last)")[0]
+        record.msg, record.args = printable(self._mask(message)), None
+        record.exc_info = record.exc_text = None
+        return True
+
+
+def scrub_logs(secrets: Secrets) -> None:
+    """Call this once Scrapy has installed its handler for the crawl."""
+    for handler in logging.root.handlers:
+        handler.addFilter(_Scrubber(secrets, tracebacks=handler.level <= logging.INFO))

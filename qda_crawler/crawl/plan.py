@@ -1,0 +1,137 @@
+"""From a site file to its listings and their requests."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+from urllib.parse import urlencode, urljoin, urlsplit
+
+from scrapy import Request
+
+from qda_crawler.crawl.redirects import HOSTS, PRIVATE_HEADERS
+from qda_crawler.errors import InputError
+from qda_crawler.extract.links import host_of
+from qda_crawler.items import Row, compact_json
+from qda_crawler.sitefile.checks import is_numbered
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.sitefile.templates import fill_data, fill_text, fill_url, placeholders
+from qda_crawler.sitefile.variables import Var, VarValue, check_count, override
+from qda_crawler.wording import nearest
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """One template with one combination of vars."""
+
+    index: int
+    template: str
+    values: Mapping[str, VarValue]
+    cells: Row
+    #: What the database knows it by. With one template, editing that does not make it another listing.
+    name: str
+    label: str
+    #: Its dates are older than their `refresh`.
+    old: bool
+
+
+class Plan:
+    """`arguments` are those of `-a`. Raises InputError, without the file's name, where they do not fit."""
+
+    def __init__(self, site: Site, secrets: Secrets, arguments: Mapping[str, Any]) -> None:
+        self.site, self.secrets = site, secrets
+        self.numbered = is_numbered(site)
+        self._variables = _with_arguments(site, arguments)
+        self._own_hosts = frozenset(self._start_hosts())
+        named = (host.lower() for host in site.follow.hosts)
+        #: Where links and redirects may lead. A host named without a port stands for all its ports.
+        self.hosts = self._own_hosts | {
+            host_of(f"http://{h}") + ("" if h.rpartition(":")[2].isdigit() else ":*") for h in named
+        }
+        self.login_url = fill_url(site.login.url, {}, secrets.values) if site.login else None
+        self._reachable = self.hosts | {host_of(self.login_url)} if self.login_url else self.hosts
+
+    def listings(self) -> Iterator[Listing]:
+        variables, starts = self._variables, self.site.starts
+        refreshed = [name for name, var in variables.items() if var.settles_before]
+        for index, (template, *combination) in enumerate(product(starts, *(var.values for var in variables.values()))):
+            values = dict(zip(variables, combination, strict=True))
+            cells = {name: variables[name].cell(value) for name, value in values.items()}
+            parts = [str(template)] * (len(starts) > 1) + [f"{name}={cells[name][0]}" for name in sorted(cells)]
+            old = bool(refreshed) and all(variables[name].settles(values[name]) for name in refreshed)
+            yield Listing(index, str(template), values, cells, compact_json(parts), ", ".join(parts), old)
+
+    def page_request(self, listing: Listing, *, page: int | None = None, cursor: Any = None) -> Request:
+        """The request that the site file spells out, for one page of a listing."""
+        spec, pages, secrets = self.site.request, self.site.pages, self.secrets.values
+        values = {**listing.values, "page": pages.start if page is None else page, "cursor": cursor}
+        url = fill_url(listing.template, values, secrets)
+        if pages.first and values["page"] == pages.start:
+            url = urljoin(url, fill_url(pages.first, values, secrets))
+        headers, body = {}, None
+        if spec.body is not None:
+            headers["Content-Type"], body = (
+                "application/json",
+                compact_json(fill_data(spec.body, values, secrets)),
+            )
+        elif spec.form is not None:
+            form = urlencode(fill_data(spec.form, values, secrets), doseq=True)
+            if spec.method == "get":
+                url += "&?"["?" not in url] + form
+            else:
+                headers["Content-Type"], body = "application/x-www-form-urlencoded", form
+        method = spec.method or ("get" if body is None else "post")
+        return self._request(url, values, method=method.upper(), headers=headers, body=body)
+
+    def link_request(self, listing: Listing, url: str) -> Request:
+        """A plain GET for a next link, a followed link or a sitemap."""
+        return self._request(url, {**listing.values, "page": self.site.pages.start, "cursor": None})
+
+    def guarded(self, request: Request) -> Request:
+        request.meta[HOSTS] = self._reachable
+        return request
+
+    def _request(self, url: str, values: Mapping[str, Any], **options: Any) -> Request:
+        request = self.guarded(Request(url, **options))
+        if self.site.request.headers and host_of(url) in self._own_hosts:
+            request.meta[PRIVATE_HEADERS] = list(self.site.request.headers)
+            for name, template in self.site.request.headers.items():
+                if value := " ".join(fill_text(template, values, self.secrets.values).splitlines()):
+                    request.headers[name] = value
+        if self.site.rendered:
+            names = {
+                urlsplit(f"//[{host}]" if host.count(":") > 1 else f"//{host}").hostname for host in self._reachable
+            }
+            request.meta["allowed_hosts"] = sorted(filter(None, names))
+        return request
+
+    def _start_hosts(self) -> Iterator[str]:
+        for template in self.site.starts:
+            origin = "/".join(template.split("/")[:3])
+            names = [name for name in self._variables if name in dict(placeholders(template)) and f"{{{name}" in origin]
+            for combination in product(*(self._variables[name].values for name in names)):
+                values = {name: var.values[0] for name, var in self._variables.items()}
+                values |= {
+                    **dict(zip(names, combination, strict=True)),
+                    "page": self.site.pages.start,
+                    "cursor": "",
+                }
+                url = fill_url(template, values, self.secrets.values)
+                if not host_of(url):
+                    raise InputError(f'url: "{self.secrets.mask(url)}" is no web address; start it with https://')
+                yield host_of(url)
+                if self.site.pages.first:
+                    yield host_of(urljoin(url, fill_url(self.site.pages.first, values, self.secrets.values)))
+
+
+def _with_arguments(site: Site, arguments: Mapping[str, Any]) -> dict[str, Var]:
+    variables = dict(site.variables)
+    for name, text in arguments.items():
+        if name not in variables:
+            raise InputError(f"-a {name}: no var has that name; {nearest(name, variables)}")
+        try:
+            variables[name] = override(variables[name], str(text), site.timezone)
+            check_count(variables, len(site.starts))
+        except ValueError as error:
+            raise InputError(f"-a {name}: {error}") from None
+    return variables

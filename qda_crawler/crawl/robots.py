@@ -1,0 +1,106 @@
+"""robots.txt as RFC 9309 has it, with `Crawl-delay`, `Request-rate` and `Visit-time`."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from datetime import time as TimeOfDay
+from typing import Self
+
+from protego import Protego
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http.request import NO_CALLBACK
+from scrapy.robotstxt import ProtegoRobotParser
+from scrapy.utils.httpobj import urlparse_cached
+
+from qda_crawler.crawl.failures import ForbiddenError, StoppedError, describe, describe_status
+from qda_crawler.crawl.pace import ASKED_DELAY
+from qda_crawler.crawl.redirects import HOSTS
+from qda_crawler.errors import FatalError, PageError
+
+_MAX_AGE = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Rules:
+    rules: Protego | None = None
+    #: Why it could not be read, in which case nothing may be fetched.
+    unreachable: str | None = None
+
+
+class RobotsMiddleware:
+    """Takes the place of Scrapy's, which reads an unreachable robots.txt as permission and ignores its pace."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not crawler.settings.getbool("ROBOTSTXT_OBEY"):
+            raise NotConfigured
+        self._crawler = crawler
+        self._agent: str | None = crawler.settings["ROBOTSTXT_USER_AGENT"]
+        self._origins: dict[str, tuple[float, asyncio.Task[_Rules]]] = {}
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        url = urlparse_cached(request)
+        if request.meta.get("dont_obey_robotstxt") or url.scheme not in ("http", "https"):
+            return
+        origin = f"{url.scheme}://{url.netloc}"
+        if origin not in self._origins or self._origins[origin][0] < time.monotonic():
+            self._origins[origin] = (
+                time.monotonic() + _MAX_AGE,
+                asyncio.create_task(self._fetch(origin, request)),
+            )
+        found = await self._origins[origin][1]
+        if found.unreachable:
+            raise PageError(found.unreachable)
+        if found.rules:
+            self._obey(found.rules, request, origin)
+
+    async def _fetch(self, origin: str, cause: Request) -> _Rules:
+        crawler = self._crawler
+        meta = {"dont_obey_robotstxt": True, HOSTS: cause.meta.get(HOSTS)}
+        crawler.stats.inc_value("robotstxt/request_count")
+        try:
+            response = await crawler.engine.download_async(Request(f"{origin}/robots.txt", NO_CALLBACK, meta=meta))
+        except (FatalError, StoppedError):
+            raise
+        except Exception as error:
+            return _Rules(unreachable=f"robots.txt cannot be read, so nothing may be fetched: {describe(error)}")
+        crawler.stats.inc_value("robotstxt/response_count")
+        crawler.stats.inc_value(f"robotstxt/response_status_count/{response.status}")
+        if response.status >= 500 or response.status == 429:
+            status = describe_status(response)
+            return _Rules(unreachable=f"robots.txt answers {status}, so nothing may be fetched; run again later")
+        if response.status >= 300:
+            return _Rules()
+        parser = ProtegoRobotParser.from_crawler(crawler, response.body)
+        await crawler.signals.send_catch_log_async(signals.robots_parsed, robotparser=parser, request=cause)
+        return _Rules(parser.rp)
+
+    def _obey(self, rules: Protego, request: Request, origin: str) -> None:
+        own_agent = request.headers.get("User-Agent")
+        agent = self._agent or (own_agent.decode("latin-1") if own_agent else self._crawler.settings["USER_AGENT"])
+        if not rules.can_fetch(request.url, agent):
+            self._crawler.stats.inc_value("robotstxt/forbidden")
+            raise ForbiddenError("robots.txt forbids it; ask the site's owner for leave")
+        if (hours := rules.visit_time(agent)) and not _is_now(*hours):
+            raise FatalError(
+                f"{origin}/robots.txt allows visits only from {hours[0]:%H:%M} to {hours[1]:%H:%M} UTC; run it then"
+            )
+        delay = rules.crawl_delay(agent) or 0
+        rate = rules.request_rate(agent)
+        if rate and rate.requests > 0 and _is_now(rate.start_time, rate.end_time):
+            delay = max(delay, rate.seconds / rate.requests)
+        if delay:
+            request.meta[ASKED_DELAY] = delay
+
+
+def _is_now(start: TimeOfDay | None, end: TimeOfDay | None) -> bool:
+    if start is None or end is None:
+        return True
+    now = datetime.now(UTC).time().replace(second=0, microsecond=0)
+    return start <= now <= end if start <= end else now >= start or now <= end
