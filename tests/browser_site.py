@@ -30,8 +30,7 @@ PAGES = {
     "/empty": TABLE + "<p>Nothing here",
     "/table": TABLE + "<script>get(1).then(show)</script>",
     "/spinner": TABLE + "<div>Loading…</div>",
-    "/drip": TABLE
-    + "<script>(function drip() { add([page]); if (page++ < 6) setTimeout(drip, 120) })()</script>",
+    "/drip": TABLE + "<script>(function drip() { add([page]); if (page++ < 6) setTimeout(drip, 120) })()</script>",
     "/clock": TABLE
     + """<p id=c></p><script>show(cells(1)); setTimeout(() => {}, 9000);
         (function tick() { $("#c").textContent = Date.now(); setTimeout(tick, 100) })();
@@ -39,6 +38,10 @@ PAGES = {
     "/noisy": TABLE
     + """<script>fetch("/status?code=401"); fetch("/status?code=500"); fetch("/hang");
         alert("Welcome"); get(1).then(show)</script>""",
+    "/unread": TABLE
+    + """<script>fetch("/beacon"); fetch("/beacon", {method: "POST", keepalive: true});
+        fetch("/hang?tracker"); fetch(`//localhost:${location.port}/beacon`, {mode: "no-cors"});
+        new Worker("/beacon"); get(1).then(show)</script>""",
     "/client": NEXT
     + """<div style="position: fixed; inset: 0; background: grey">We use cookies</div><script>show(cells(1));
         $("#next").onclick = () => { show(cells(++page)); $("#next").disabled = page == 3 }</script>""",
@@ -59,8 +62,7 @@ PAGES = {
     "/stuck": NEXT
     + """<script>show(cells(1));
         $("#next").onclick = () => $("tbody").innerHTML = "<tr><td>Loading..."</script>""",
-    "/dead-end": NEXT
-    + '<script>show(cells(1)); $("#next").onclick = () => page < 2 && show(cells(++page))</script>',
+    "/dead-end": NEXT + '<script>show(cells(1)); $("#next").onclick = () => page < 2 && show(cells(++page))</script>',
     "/late-button": NEXT
     + """<script>show(cells(1)); $("#next").onclick = () => { show(cells(++page)); $("#next").disabled = true;
         setTimeout(() => $("#next").disabled = page == 4, 300) }</script>""",
@@ -99,7 +101,8 @@ PAGES = {
         $("#go").onclick = () => setTimeout(turn, 200);
         $("#next").onclick = () => { page++; turn() }</script>""",
     "/calls": """<p id=n></p><img src=/picture><script>document.cookie = "drawn=yes; path=/";
-        Promise.all([fetch("/echo?from=xhr"), fetch(query.get("other") + "/echo?from=other", {mode: "no-cors"})])
+        Promise.all([fetch("/echo?from=xhr"),
+          fetch(query.get("other") + "/echo?from=other", {mode: "no-cors"})])
         .then(() => $("#n").textContent = navigator.userAgent)</script>""",
     "/leaves": "<script>location = query.get('to')</script>",
     "/frozen": "<p id=n></p><script>setTimeout(() => { for (;;); })</script>",
@@ -186,8 +189,11 @@ class Handler(BaseHTTPRequestHandler):
     def page_echo(self):
         self.answer(f"<p id=n>{self.headers.get('Cookie', '')}")
 
+    def page_beacon(self):
+        self.answer("1", Content_Type="text/javascript", Cache_Control="no-store")
+
     def page_gate(self):
-        self.answer("<p id=n>in", Set_Cookie=f"{self.query['cookie']}=1; Path=/; HttpOnly")
+        self.answer("<p id=n>in", Set_Cookie=f"{self.query['cookie']}=1; Path=/; HttpOnly; Max-Age=600")
 
     def page_redirect(self):
         self.answer("", 302, Location=self.query["to"])

@@ -1,4 +1,4 @@
-"""The spiders of the plain project: ``python browser_spiders.py NAME`` reads job.json and writes result.json."""
+"""Spiders of the plain project: ``python browser_spiders.py NAME`` reads job.json and writes result.json."""
 
 import json
 import sys
@@ -26,7 +26,7 @@ def browser_processes():
 
 
 class Cases(scrapy.Spider):
-    """Each case has ``url`` and may have ``browser``, ``request``, ``meta``, ``then`` (more cases) and ``upset``."""
+    """A case has url, and may have browser, request, meta, then (more cases) and upset (mishaps by page)."""
 
     async def start(self):
         for name, case in self.job.items():
@@ -98,9 +98,7 @@ class Ported(scrapy.Spider):
             return ec.text_to_be_present_in_element(("id", "n"), text)
 
         for n in range(1, 7):
-            yield self.request(
-                f"/late?n={n}&ms={(7 - n) * 60}", self.held, wait_time=20, wait_until=shows(str(n))
-            )
+            yield self.request(f"/late?n={n}&ms={(7 - n) * 60}", self.held, wait_time=20, wait_until=shows(str(n)))
         yield self.request("/late?n=1&ms=360", self.held)
         yield self.request(
             "/flaky?n=5&ms=300",
@@ -141,6 +139,7 @@ class Ported(scrapy.Spider):
         yield {
             "case": "clicks",
             "rows": [int(cell.text) for cell in driver.find_elements("css selector", "td.n")],
+            "windows": len(driver.window_handles),
             "inline": [inner.css("#n::text").get(), static.css("#n::text").get()],
         }
         driver.get(self.job + "/gate?cookie=signed")
@@ -154,16 +153,22 @@ class Ported(scrapy.Spider):
         yield {"case": case, "error": str(failure.value), "timeout": bool(failure.check(TimeoutException))}
 
 
+class Profile(Ported):
+    """``job`` is a whole address."""
+
+    async def start(self):
+        yield self.request("", self.cookie)
+
+
 def main(name):
     given = json.loads(Path("job.json").read_text())
     is_asyncio = "TWISTED_REACTOR" not in given["settings"]
     process = (AsyncCrawlerProcess if is_asyncio else CrawlerProcess)(given["settings"])
-    crawler = process.create_crawler({"cases": Cases, "ported": Ported}[name])
+    crawler = process.create_crawler({"cases": Cases, "ported": Ported, "profile": Profile}[name])
     items = []
 
     def keep(item):
         items.append(item)
-        Path("progress").write_text(str(len(items)))
 
     crawler.signals.connect(keep, signals.item_scraped)
     process.crawl(crawler, name=name, job=given["job"])

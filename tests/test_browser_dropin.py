@@ -58,9 +58,16 @@ def test_status_robots_and_the_dupefilter_apply(run, site):
 
 
 def test_a_callback_can_click_and_download_while_it_holds_a_browser(run):
-    assert run.one("clicks") == {"case": "clicks", "rows": [4, 5, 6], "inline": ["9", "slow"]}
+    assert run.one("clicks") == {"case": "clicks", "rows": [4, 5, 6], "windows": 1, "inline": ["9", "slow"]}
 
 
 def test_cookies_of_the_request_and_of_a_callbacks_driver_are_sent(run):
     assert "own=1" in run.one("own")["text"]
     assert "signed=1" in run.one("signed")["text"]
+
+
+def test_a_profile_and_a_user_agent_among_the_arguments_hold(site, tmp_path):
+    settings = {"SELENIUM_DRIVER_ARGUMENTS": [f"--user-data-dir={tmp_path / 'profile'}", "--user-agent=mine/2"]}
+    crawl(tmp_path, "profile", site.url + "/gate?cookie=kept", settings)
+    assert crawl(tmp_path, "profile", site.url + "/echo?from=profile", settings).one("profile")["text"] == "kept=1"
+    assert site.hits_of("/gate", cookie="kept")[0].headers["user-agent"] == "mine/2"

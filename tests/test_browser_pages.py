@@ -1,5 +1,6 @@
 """Waiting, paging and steps: one crawl of many pages, in a plain Scrapy project."""
 
+import re
 import socket
 
 import pytest
@@ -31,7 +32,7 @@ def cases(site, other, closed):
     return {
         **{f"late {n}": page(f"/late?n={n}&ms={(9 - n) * 70}", "#n::text") for n in upto(8)},
         **{f"route {n}": page(f"/app#/p/{n}", "//p[@id='n']/text()") for n in upto(2)},
-        **{name: page(f"/{name}") for name in ("empty", "drip", "clock")},
+        **{name: page(f"/{name}") for name in ("empty", "drip", "clock", "unread")},
         **{name: clicks(f"/{name}") for name in ("client", "swap", "postback", "dead-end", "late-button")},
         **{name: once(clicks(f"/{name}")) for name in ("error-row", "garbage")},
         "zero": page("/zero", "#n"),
@@ -40,6 +41,7 @@ def cases(site, other, closed):
         "redrawn": clicks("/redrawn", content="#t"),
         "slow xhr": clicks("/xhr?slow=3"),
         "flaky xhr": clicks("/xhr?flake=3"),
+        "busy xhr": clicks("/xhr?busy=2") | {"meta": {"download_slot": "busy"}},
         "failed xhr": clicks("/xhr?fail=3"),
         "failed load": once(page("/table?fail=1")),
         "hung xhr": once(clicks("/xhr?hang=2", timeout=4)),
@@ -96,7 +98,7 @@ def run(sites, tmp_path_factory):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         job = cases(*sites, f"http://127.0.0.1:{unheard.getsockname()[1]}/")
-        settings = {"QDA_BROWSERS": 4, "ROBOTSTXT_OBEY": True}
+        settings = {"QDA_BROWSERS": 4, "ROBOTSTXT_OBEY": True, "QDA_BROWSER_BLOCK": [r"\?tracker$"]}
         return crawl(tmp_path_factory.mktemp("pages"), "cases", job, settings)
 
 
@@ -122,6 +124,8 @@ def test_a_placeholder_zero_is_waited_out(run):
         ("drip", upto(6)),
         ("clock", upto(3)),
         ("noisy", upto(3)),
+        ("unread", upto(3)),
+        ("busy xhr", upto(12)),
         ("redirect", upto(3)),
         ("post", upto(6, 4)),
         ("client", upto(9)),
@@ -190,6 +194,16 @@ def test_a_failed_request_is_retried(run, sites):
     assert len(sites[0].hits_of("/api", fail="3", p="3")) == 2 + 1  # the endless list's one attempt
 
 
+def test_a_refused_requests_retry_after_is_obeyed(run, sites):
+    _, refused, replayed, *_ = sites[0].hits_of("/api", busy="2")
+    assert replayed.time - refused.time >= 2
+
+
+def test_only_a_request_that_really_hangs_is_given_up(run, sites):
+    assert re.findall(r"Went on without an answer from \S+(/\w+);", run.log) == ["/hang"]
+    assert "/hang?tracker" not in sites[0].asked
+
+
 def test_another_host_is_not_even_asked(run, sites):
     assert sites[1].hits_of("/away") == []
 
@@ -220,9 +234,7 @@ def test_headers_go_to_the_requests_own_host_only(run, sites):
     )
     assert page.headers["x-key"] == call.headers["x-key"] == "secret"
     assert "x-key" not in foreign.headers
-    assert (
-        page.headers["user-agent"] == foreign.headers["user-agent"] == run.one("calls")["text"] == "tester/1"
-    )
+    assert page.headers["user-agent"] == foreign.headers["user-agent"] == run.one("calls")["text"] == "tester/1"
     assert site.hits_of("/picture") == []
 
 

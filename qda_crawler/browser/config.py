@@ -26,6 +26,8 @@ class Config:
     arguments: tuple[str, ...]
     grid: str | None
     verify_certificates: bool
+    user_agent: str | None
+    has_profile: bool
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> Self:
@@ -36,11 +38,14 @@ class Config:
         try:
             blocked = tuple(map(re.compile, settings.getlist("QDA_BROWSER_BLOCK")))
         except re.error as error:
-            raise FatalError(
-                f"QDA_BROWSER_BLOCK: {error.pattern!r} is no regular expression: {error}"
-            ) from None
+            raise FatalError(f"QDA_BROWSER_BLOCK: {error.pattern!r} is no regular expression: {error}") from None
+        switches = dict(argument.lstrip("-").partition("=")[::2] for argument in arguments)
+        has_profile = "user-data-dir" in switches
         return cls(
-            size=_count(settings, "QDA_BROWSERS", 2),
+            # Only one browser at a time can open a profile.
+            size=1 if has_profile else _count(settings, "QDA_BROWSERS", 2),
+            has_profile=has_profile,
+            user_agent=switches.get("user-agent"),
             recycle_after=_count(settings, "QDA_BROWSER_RECYCLE", 500),
             max_leases=max(16, settings.getint("CONCURRENT_REQUESTS")),
             blocked=blocked,

@@ -25,12 +25,12 @@ def jar_of(crawler: Crawler, request: Request) -> CookieJar | None:
 
 def for_browser(jar: CookieJar | None, request: Request) -> list[Message]:
     """The whole jar, since the page may call other paths and hosts, plus the request's own cookies."""
-    cookies = [_from_jar(cookie) for cookie in jar or () if not cookie.is_expired()]
+    host = urlsplit(request.url).hostname or ""
+    cookies = [_from_jar(cookie, host) for cookie in jar or () if not cookie.is_expired()]
     header = request.headers.to_unicode_dict().get("Cookie", "")
     own = dict(pair.strip().partition("=")[::2] for pair in header.split(";") if "=" in pair)
     if jar is None and isinstance(request.cookies, dict):
         own |= {str(name): str(value) for name, value in request.cookies.items()}
-    host = urlsplit(request.url).hostname or ""
     known = {cookie["name"] for cookie in cookies if _covers(cookie["domain"], host)}
     extra = ({"name": name, "value": value, "domain": host, "path": "/"} for name, value in own.items())
     return cookies + [cookie for cookie in extra if cookie["name"] not in known]
@@ -39,9 +39,7 @@ def for_browser(jar: CookieJar | None, request: Request) -> list[Message]:
 def changes(before: list[Message], after: list[Message]) -> list[Message]:
     """Cookies that were set or changed, and those that were removed, as expired."""
     old, new = ({(c["domain"], c["path"], c["name"]): c for c in cookies} for cookies in (before, after))
-    changed = [
-        cookie for key, cookie in new.items() if key not in old or old[key]["value"] != cookie["value"]
-    ]
+    changed = [cookie for key, cookie in new.items() if key not in old or old[key]["value"] != cookie["value"]]
     return changed + [cookie | {"expires": 1} for key, cookie in old.items() if key not in new]
 
 
@@ -60,9 +58,9 @@ def _covers(domain: str, host: str) -> bool:
     return domain == host or (domain.startswith(".") and f".{host}".endswith(domain))
 
 
-def _from_jar(cookie: Cookie) -> Message:
+def _from_jar(cookie: Cookie, host: str) -> Message:
     # The jar files a host without a dot, such as localhost, under HOST.local.
-    is_dotless = cookie.domain.endswith(".local") and cookie.domain.count(".") == 1
+    is_dotless = cookie.domain in {f"{host}.local", "localhost.local"}
     return {
         "name": cookie.name,
         "value": cookie.value or "",

@@ -45,20 +45,18 @@ class DevTools:
         self._ids = itertools.count(1)
         self._answers: dict[int, Future[Message]] = {}
         self.listeners: dict[str, Listener] = {}
-        self.alive = True
+        self._alive = True
         threading.Thread(target=self._read, name="devtools", daemon=True).start()
 
     def send(self, method: str, session: str | None = None, /, **params: Any) -> Future[Message]:
         number = next(self._ids)
         answer = self._answers[number] = Future()
-        message = {"id": number, "method": method, "params": params} | (
-            {"sessionId": session} if session else {}
-        )
+        message = {"id": number, "method": method, "params": params} | ({"sessionId": session} if session else {})
         try:
             self._socket.send(json.dumps(message))
         except (OSError, websocket.WebSocketException):
-            self.alive = False
-        if not self.alive:
+            self._alive = False
+        if not self._alive:
             self._abandon()
         return answer
 
@@ -69,7 +67,7 @@ class DevTools:
             raise BrowserLostError(f"the browser hung: no answer in {ANSWER_TIMEOUT:g} s") from None
 
     def close(self) -> None:
-        self.alive = False
+        self._alive = False
         with contextlib.suppress(OSError):
             self._socket.abort()  # type: ignore[no-untyped-call]
 
@@ -77,7 +75,7 @@ class DevTools:
         with contextlib.suppress(OSError, websocket.WebSocketException):
             while data := self._socket.recv_data()[1]:
                 self._dispatch(json.loads(data.decode(errors="replace")))
-        self.alive = False
+        self._alive = False
         self._socket.shutdown()  # type: ignore[no-untyped-call]
         self._abandon()
         for listener in list(self.listeners.values()):

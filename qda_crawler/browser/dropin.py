@@ -11,7 +11,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 from qda_crawler.browser.errors import BrowserLostError, StallError
 from qda_crawler.browser.launch import DRIVER_ERRORS, cause
 from qda_crawler.browser.pace import Pace
-from qda_crawler.browser.tab import BLANK, Tab
+from qda_crawler.browser.tab import Tab
+from qda_crawler.browser.targets import BLANK
 from qda_crawler.browser.visit import Rendered
 from qda_crawler.errors import PageError
 
@@ -71,6 +72,4 @@ def _drive(request: Request, tab: Tab, driver: WebDriver, wait_time: float) -> R
         driver.execute_script(script)
     html, url = driver.page_source, driver.current_url
     document = tab.traffic.document
-    return Rendered(
-        url, "" if tab.shows_own_error_page else html, document.status, document.headers, extras=extras
-    )
+    return Rendered(url, "" if tab.shows_own_error_page else html, document.status, document.headers, extras=extras)

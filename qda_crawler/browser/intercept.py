@@ -54,9 +54,7 @@ class Interceptor:
         if parts.scheme not in self._schemes:
             self.refusal = f"the page led to a {parts.scheme}: address, and only http and https are read"
         elif self._hosts is not None and parts.hostname not in (*self._hosts, self._url.hostname):
-            self.refusal = (
-                f"the page led to another host, {parts.hostname}; if that is right, add it to follow.hosts"
-            )
+            self.refusal = f"the page led to another host, {parts.hostname}; if that is right, add it to follow.hosts"
         return self.refusal is None
 
     def decide(self, event: Message, frame: str) -> tuple[str, Message]:
@@ -66,9 +64,7 @@ class Interceptor:
         if is_page:
             allowed = self.admits(url)
         else:
-            allowed = event["resourceType"] not in self._unseen and not any(
-                p.search(url) for p in self._blocked
-            )
+            allowed = event["resourceType"] not in self._unseen and not any(p.search(url) for p in self._blocked)
         if not allowed:
             return "Fetch.failRequest", {"errorReason": "BlockedByClient"}
         if not self._is_own(url):

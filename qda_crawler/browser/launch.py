@@ -1,6 +1,6 @@
 """Finding Chromium and starting a Selenium session, here or on a Grid."""
 
-import contextlib
+import concurrent.futures
 import logging
 import os
 import shutil
@@ -17,9 +17,11 @@ from selenium.webdriver.remote.webdriver import WebDriver
 from urllib3.exceptions import HTTPError
 
 from qda_crawler.browser.config import Config
+from qda_crawler.browser.threads import start_thread
 from qda_crawler.errors import FatalError
 
 DRIVER_ERRORS = (WebDriverException, HTTPError, OSError)
+QUIT_TIMEOUT = 15
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 INSTALL = (
     "install Chromium and its driver (Debian: apt install chromium chromium-driver), or set "
@@ -96,13 +98,12 @@ def start(config: Config) -> WebDriver:
         raise FatalError(f"{driver_path} could not start the browser: {cause(error)}; {INSTALL}") from None
 
 
-def stop(driver: WebDriver) -> None:
-    """End the session. A local browser is killed, as it may be hung and holds nothing worth saving."""
+def stop(driver: WebDriver, *, save_profile: bool = False) -> None:
+    """End the session. A local browser with nothing to save is just killed, which works on a hung one too."""
+    if save_profile or not isinstance(driver, Chrome):
+        concurrent.futures.wait([start_thread(driver.quit)], QUIT_TIMEOUT)
     if isinstance(driver, Chrome):
         driver.service.stop()
-        return
-    with contextlib.suppress(*DRIVER_ERRORS):
-        driver.quit()
 
 
 def devtools_address(driver: WebDriver, config: Config) -> str:

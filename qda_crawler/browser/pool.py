@@ -1,4 +1,4 @@
-"""The browsers, and the tabs that they lend. Any thread may call; every method may block."""
+"""The browsers, and the tabs that they lend. Any thread may call; all but park and resume may block."""
 
 import contextlib
 import threading
@@ -38,17 +38,18 @@ class Browser:
             return False
         return True
 
-    def stop(self) -> None:
+    def stop(self, *, save_profile: bool) -> None:
         if self.devtools:
             self.devtools.close()
         if self.driver:
-            launch.stop(self.driver)
+            launch.stop(self.driver, save_profile=save_profile)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loan:
     browser: Browser
     tab: Tab
+    parked: bool = False
 
 
 class Pool:
@@ -71,22 +72,23 @@ class Pool:
 
     def park(self, loan: Loan) -> None:
         with self._lock:
+            loan.parked = True
             loan.browser.working -= 1
 
     def resume(self, loan: Loan) -> None:
         with self._lock:
+            loan.parked = False
             loan.browser.working += 1
             loan.browser.pages += 1
 
     def take_back(self, loan: Loan, *, reusable: bool) -> None:
         browser, tab = loan.browser, loan.tab
         if reusable and len(browser.spare) < SPARE_TABS:
-            if tab.scripted:
-                tab.leave()
+            tab.leave()
             browser.spare.append(tab)
         else:
             tab.close()
-        self._release(browser, healthy=reusable or browser.answers())
+        self._release(browser, healthy=reusable or browser.answers(), working=not loan.parked)
 
     def discard(self, browser: Browser) -> None:
         with self._lock:
@@ -94,7 +96,7 @@ class Pool:
             for group in known:
                 group.remove(browser)
         if known:
-            browser.stop()
+            browser.stop(save_profile=self._config.has_profile)
 
     def close(self) -> None:
         self._refusal = FatalError("the browsers have been closed")
@@ -114,13 +116,13 @@ class Pool:
         try:
             return Loan(browser, self._tab(browser, proxy, scripted))
         except Exception:
-            self._release(browser, healthy=False)
+            self._release(browser, healthy=False, working=True)
             raise
 
     def _tab(self, browser: Browser, proxy: str | None, scripted: bool) -> Tab:
-        devtools = browser.devtools or self._start(browser)
-        if not browser.answers():
+        if browser.devtools and not browser.answers():
             raise BrowserLostError("the browser crashed or hung")
+        devtools = browser.devtools or self._start(browser)
         for tab in [tab for tab in browser.spare if (tab.proxy, tab.scripted) == (proxy, scripted)]:
             browser.spare.remove(tab)
             with contextlib.suppress(StallError, RenderError):
@@ -145,10 +147,10 @@ class Pool:
         self._stats.inc_value("browser/started")
         return browser.devtools
 
-    def _release(self, browser: Browser, *, healthy: bool) -> None:
+    def _release(self, browser: Browser, *, healthy: bool, working: bool) -> None:
         with self._lock:
             browser.lent -= 1
-            browser.working -= 1
+            browser.working -= working
             worn = browser.pages >= self._config.recycle_after or len(self._browsers) > self._config.size
             # A worn browser first sees out the lists that it is in the middle of. One at a time may do so.
             if worn and browser in self._browsers and not (browser.lent and self._retired):

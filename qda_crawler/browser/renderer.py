@@ -99,7 +99,6 @@ class Renderer:
 
     def end_lease(self, lease: str) -> None:
         if session := self._leases.pop(lease, None):
-            self._pool.resume(session.loan)
             start_thread(partial(self._pool.take_back, session.loan, reusable=True))
 
     async def close(self) -> None:
@@ -139,9 +138,7 @@ class Renderer:
         if plan.page > 1:
             self._crawler.stats.inc_value("browser/replays")
         loan = await in_thread(partial(self._pool.lend, request.meta.get("proxy"), scripted=scripted))
-        return Session(
-            loan, cookies.jar_of(self._crawler, request), Visit(loan.tab, plan) if scripted else None
-        )
+        return Session(loan, cookies.jar_of(self._crawler, request), Visit(loan.tab, plan) if scripted else None)
 
     def _show(
         self,
@@ -156,15 +153,14 @@ class Renderer:
         if visit is None or not visit.page:
             if not interceptor.admits(request.url):
                 raise PageError(interceptor.refusal)
-            tab.identify(request, interceptor)
-            # With no jar to keep them, a spider's driver keeps its own cookies, as in scrapy-selenium.
-            session.cookies = tab.set_cookies(sent, replace=visit is not None or session.jar is not None)
+            tab.identify(request, interceptor, self._config.user_agent)
+            # As in scrapy-selenium, a spider's driver keeps the cookies that no jar does.
+            keep = visit is None and (session.jar is None or self._config.has_profile)
+            session.cookies = tab.set_cookies(sent, replace=not keep)
         if visit:
             return visit.show(request.url, plan.page, pace)
         assert browser.driver is not None
-        return dropin.show(
-            request, tab, browser.driver, pace, plan.timeout, partial(self._pool.discard, browser)
-        )
+        return dropin.show(request, tab, browser.driver, pace, plan.timeout, partial(self._pool.discard, browser))
 
     async def _put_away(self, session: Session, lease: str | None) -> None:
         if lease is None:
@@ -191,9 +187,7 @@ class Renderer:
         try:
             slot = self._crawler.engine.downloader.slots[key]
         except (RuntimeError, KeyError):
-            slot = Slot(
-                1, request.meta.get("download_delay", self._crawler.settings.getfloat("DOWNLOAD_DELAY"))
-            )
+            slot = Slot(1, request.meta.get("download_delay", self._crawler.settings.getfloat("DOWNLOAD_DELAY")))
         return Pace(slot, self._hosts[key])
 
     def _response(self, request: Request, rendered: Rendered, changed: list[Message]) -> Response:
@@ -202,9 +196,7 @@ class Renderer:
         if 0 < limit < len(body):
             raise PageError(f"the rendered page has {len(body)} bytes, over DOWNLOAD_MAXSIZE ({limit})")
         # DevTools joins the values of a repeated header with line breaks.
-        headers = Headers(
-            {k: v.split("\n") for k, v in rendered.headers.items() if k.lower() not in STALE_HEADERS}
-        )
+        headers = Headers({k: v.split("\n") for k, v in rendered.headers.items() if k.lower() not in STALE_HEADERS})
         if lines := cookies.set_cookie_headers(changed, request.url):
             headers.setlist("Set-Cookie", lines)
         return HtmlResponse(

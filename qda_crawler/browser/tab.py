@@ -1,4 +1,4 @@
-"""One browser tab with cookies and storage of its own. Its methods block, so they run off the reactor."""
+"""One browser tab. Its methods block, so they run off the reactor."""
 
 import json
 import threading
@@ -12,15 +12,13 @@ from scrapy import Request
 from qda_crawler.browser.devtools import LOST, CommandError, DevTools, Message
 from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
 from qda_crawler.browser.intercept import Interceptor
+from qda_crawler.browser.targets import BLANK, new_context, open_target
 from qda_crawler.browser.traffic import Traffic
 from qda_crawler.errors import PageError
 
-SOURCES = [
-    (files(__package__) / "js" / name).read_text("utf-8") for name in ("find.js", "watch.js", "act.js")
-]
+SOURCES = [(files(__package__) / "js" / name).read_text("utf-8") for name in ("find.js", "watch.js", "act.js")]
 SCRIPT = "(() => {\n" + "\n".join(SOURCES) + "})()"
 RESET_TIMEOUT = 5.0
-BLANK = "about:blank"
 
 
 class Tab:
@@ -29,12 +27,8 @@ class Tab:
     def __init__(self, devtools: DevTools, proxy: str | None, *, scripted: bool) -> None:
         self._devtools = devtools
         self.proxy, self.scripted = proxy, scripted
-        route = {"proxyServer": proxy, "proxyBypassList": "<-loopback>"} if proxy else {}
-        self._context = devtools.call("Target.createBrowserContext", **route)
-        self.target: str = devtools.call("Target.createTarget", url=BLANK, **self._context)["targetId"]
-        self._session = devtools.call("Target.attachToTarget", targetId=self.target, flatten=True)[
-            "sessionId"
-        ]
+        self._context = new_context(devtools, proxy) if scripted or proxy else {}
+        self.target, self._session = open_target(devtools, self._context)
         self.changed = threading.Condition()
         self.stirs = 0
         self.traffic = Traffic(self.target)
@@ -80,16 +74,14 @@ class Tab:
             self._devtools.send("Storage.setCookies", cookies=[cookie], **self._context)
         return self.cookies()
 
-    def identify(self, request: Request, interceptor: Interceptor) -> None:
+    def identify(self, request: Request, interceptor: Interceptor, user_agent: str | None) -> None:
         """Make the tab's requests those of this Scrapy request."""
         self.interceptor = interceptor
         headers = request.headers.to_unicode_dict()
         self.send(
             "Network.setUserAgentOverride",
-            userAgent=headers.get("User-Agent", ""),
-            acceptLanguage=",".join(
-                part.split(";")[0] for part in headers.get("Accept-Language", "").split(",")
-            ),
+            userAgent=user_agent or headers.get("User-Agent", ""),
+            acceptLanguage=",".join(part.split(";")[0] for part in headers.get("Accept-Language", "").split(",")),
         )
         self.call("Fetch.enable", **interceptor.scope())
 
@@ -160,8 +152,9 @@ class Tab:
 
     def leave(self) -> None:
         """Start leaving the page, so that an idle tab asks nothing of the site."""
-        self.interceptor = None
-        self.start("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
+        if self.scripted:
+            self.interceptor = None
+            self.start("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
 
     def make_ready(self) -> None:
         """Finish leaving, and drop what the page stored, such as the page of a table at which it was left."""
@@ -172,9 +165,7 @@ class Tab:
             self.until(answer.done, RESET_TIMEOUT, "the last page to answer", answer)
             answer.result()
             return
-        self.until(
-            lambda: self._url == BLANK and "load" in self._loaded, RESET_TIMEOUT, "the last page to close"
-        )
+        self.until(lambda: self._url == BLANK and "load" in self._loaded, RESET_TIMEOUT, "the last page to close")
         while self._origins:
             self.send(
                 "Storage.clearDataForOrigin",
@@ -184,7 +175,11 @@ class Tab:
 
     def close(self) -> None:
         self._devtools.listeners.pop(self._session, None)
-        self._devtools.send("Target.disposeBrowserContext", **self._context)
+        if self._context:
+            self._devtools.send("Target.disposeBrowserContext", **self._context)
+        else:
+            # The browser would end with its last window, so the next such tab closes this one.
+            self.send("Page.navigate", url=BLANK)
 
     def _wake(self, _: object = None) -> None:
         with self.changed:

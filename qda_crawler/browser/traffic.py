@@ -29,11 +29,7 @@ class Exchange:
         return bool(self.error) or self.status >= 500 or self.status in {408, 429}
 
     def __str__(self) -> str:
-        return (
-            f"{self.endpoint} failed with {self.error}"
-            if self.error
-            else f"{self.endpoint} answered {self.status}"
-        )
+        return f"{self.endpoint} failed with {self.error}" if self.error else f"{self.endpoint} answered {self.status}"
 
 
 class Traffic:
@@ -65,8 +61,8 @@ class Traffic:
             exchange.status, exchange.headers = event["response"]["status"], event["response"]["headers"]
             if exchange.kind == "Document" and exchange.status != 204:
                 self._replace_document(exchange)
-            elif exchange.status >= 400 or exchange.status == 204:
-                # A page need not read such a body, and then the browser never reports its end.
+            elif exchange.status >= 400 or exchange.status == 204 or self._is_unreadable(exchange):
+                # Such a body brings no data, and the browser may never report its end.
                 self._finish(event["requestId"])
         elif method == "Network.loadingFailed" and event.get("canceled"):
             del self.pending[event["requestId"]]
@@ -86,6 +82,11 @@ class Traffic:
         watched = exchange.kind in WATCHED and exchange.url.startswith("http")
         if exchange.kind == "Document" or watched:
             self.pending[event["requestId"]] = exchange
+
+    def _is_unreadable(self, exchange: Exchange) -> bool:
+        is_foreign = urlsplit(exchange.url)[:2] != urlsplit(self.document.url)[:2]
+        is_shared = any(name.lower() == "access-control-allow-origin" for name in exchange.headers)
+        return exchange.kind == "Fetch" and is_foreign and not is_shared
 
     def _replace_document(self, document: Exchange) -> None:
         self.document = document

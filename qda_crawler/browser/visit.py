@@ -53,9 +53,7 @@ class Visit:
             while self.page < page and options is None:
                 if not self._more and self.page < page - 1:
                     raise RenderError(f"on the way back to page {page}, the list ended at page {self.page}")
-                self._more = self._more and (
-                    self._scroll(pace) if self._plan.scroll else self._click_next(pace)
-                )
+                self._more = self._more and (self._scroll(pace) if self._plan.scroll else self._click_next(pace))
                 self.page += 1
         except ErrorStatus:
             self._more = False
@@ -74,11 +72,7 @@ class Visit:
             look = self._settle(Goal("after loading", LOAD_GRACE, needs=plan.wait))
         pace.touch()
         # `wait` may name the form that the steps use, or the results that they bring.
-        needs = (
-            plan.wait
-            if plan.steps and plan.wait and not self._waiter.ask("has", for_page(plan.wait))
-            else None
-        )
+        needs = plan.wait if plan.steps and plan.wait and not self._waiter.ask("has", for_page(plan.wait)) else None
         for number, step in enumerate(plan.steps, 1):
             if "each" in step:
                 return self._options(step["select"])
@@ -87,9 +81,7 @@ class Visit:
         self.page, self._more = 1, look.more or plan.scroll
         return None
 
-    def _step(
-        self, step: Mapping[str, Any], name: str, pace: Pace, *, is_last: bool, needs: str | None
-    ) -> Look:
+    def _step(self, step: Mapping[str, Any], name: str, pace: Pace, *, is_last: bool, needs: str | None) -> Look:
         verb = next((verb for verb in VERBS if verb in step), None)
         if verb is None:
             raise PageError(f"browser {name} has none of {', '.join(VERBS)}")
@@ -121,9 +113,7 @@ class Visit:
         assert self._plan.click is not None
         with pace:
             start = self._act("click", self._plan.click, {}, f"page {self.page + 1}", turning=True)
-            goal = Goal(
-                f"after clicking {self._plan.click} on page {self.page}", END_GRACE, turning=True, **start
-            )
+            goal = Goal(f"after clicking {self._plan.click} on page {self.page}", END_GRACE, turning=True, **start)
             look = self._settle(goal)
         return look.more and look.digest != goal.digest
 
@@ -134,9 +124,7 @@ class Visit:
                 start = self.tab.run("scrollOn", self._content, timeout=self._plan.timeout)
                 moved = start.pop("moved")
                 grace = BRIEF_GRACE if moved else END_GRACE
-                look = self._settle(
-                    Goal(f"after scrolling on page {self.page}", grace, turning=True, **start)
-                )
+                look = self._settle(Goal(f"after scrolling on page {self.page}", grace, turning=True, **start))
                 if look.fresh or not moved:
                     return look.fresh > 0
 
@@ -149,9 +137,7 @@ class Visit:
 
         self._waiter.poll(lambda: self._waiter.ask("can", verb, for_page(selector), step), what)
 
-    def _act(
-        self, verb: str, selector: str, step: Mapping[str, Any], name: str, *, turning: bool
-    ) -> dict[str, Any]:
+    def _act(self, verb: str, selector: str, step: Mapping[str, Any], name: str, *, turning: bool) -> dict[str, Any]:
         """Do it, and return the state that it started from."""
         while True:
             self._begin_action()
@@ -178,9 +164,7 @@ class Visit:
 
     def _snapshot(self, options: list[list[Any]] | None) -> Rendered:
         document = self.tab.traffic.document
-        page = self.tab.run(
-            "snapshot", self._content if self._plan.lease else None, timeout=self._plan.timeout
-        )
+        page = self.tab.run("snapshot", self._content if self._plan.lease else None, timeout=self._plan.timeout)
         if self.tab.traffic.document is not document:
             raise RenderError("the page left for another address while it was read")
         url, html = (document.url, "") if self.tab.shows_own_error_page else (page["url"], page["html"])

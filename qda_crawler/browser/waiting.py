@@ -104,7 +104,9 @@ class Waiter:
         started = calm_since = grew = monotonic()
         events, most, digest = traffic.events, 0, goal.digest
         while True:
-            stirs = self._tab.stirs
+            with self._tab.changed:
+                self._tab.changed.wait_for(self._network_is_idle, LOOK_AGAIN)
+                stirs, events_before = self._tab.stirs, traffic.events
             look = self._look(goal.needs)
             self._tab.check_refusal()
             if traffic.document.status >= 400:
@@ -115,12 +117,11 @@ class Waiter:
             if look and look.rows > most:
                 most, grew = look.rows, now
             obstacle = self._obstacle(goal, look, now - started, now - grew)
-            overtaken = traffic.events != events and self._tab.stirs != stirs
             if obstacle or traffic.events != events or (look and look.digest != digest):
                 calm_since, events, digest = now, traffic.events, look.digest if look else digest
             if look and not obstacle:
                 done_at = calm_since + self._calm_needed(goal, look)
-                if now >= done_at and not overtaken:
+                if now >= done_at and traffic.events == events_before:
                     self._judge(goal, look)
                     return look
             else:
@@ -134,6 +135,9 @@ class Waiter:
                 return look
             self._rest(stirs, done_at)
 
+    def _network_is_idle(self) -> bool:
+        return all(exchange.endpoint in self._excused for exchange in self._tab.traffic.pending.values())
+
     def _look(self, needs: str | None) -> Look | None:
         state = self.ask("look", self._content, for_page(needs), self._button)
         return Look(**state) if state else None
@@ -146,11 +150,7 @@ class Waiter:
     def _obstacle(self, goal: Goal, look: Look | None, waited: float, since_growth: float) -> str | None:
         with self._tab.changed:
             pending = list(self._tab.traffic.pending.values())
-        if (
-            look is None
-            or look.ready == "loading"
-            or any(exchange.kind == "Document" for exchange in pending)
-        ):
+        if look is None or look.ready == "loading" or any(exchange.kind == "Document" for exchange in pending):
             return "the page to finish loading"
         met = goal.met_by(look)
         convincing = met and (look.solid > 1 or bool(goal.needs and look.present))
@@ -185,7 +185,8 @@ class Waiter:
         # An endless list may leave its notice standing after an empty answer.
         if look.notices > goal.notices and not (look.rows and traffic.answered):
             return "the page's loading notice to give way to rows"
-        if goal.turning and traffic.socket_busy and look.more and not traffic.answered:
+        insist = look.more if goal.turning else waited < min(TIMER_PATIENCE, self._timeout / 2)
+        if traffic.socket_busy and insist and not (goal.turning and traffic.answered):
             return "an answer on the page's web socket"
         return None
 
@@ -225,9 +226,8 @@ class Waiter:
             and traffic.answered
             and self._tab.script_error
         ):
-            raise RenderError(
-                f"{goal.after}, the page's script could not use the answer it got: {self._tab.script_error[:200]}"
-            )
+            problem = self._tab.script_error[:200]
+            raise RenderError(f"{goal.after}, the page's script could not use the answer it got: {problem}")
         with self._tab.changed:
             for exchange in traffic.pending.values():
                 if exchange.endpoint not in self._excused:

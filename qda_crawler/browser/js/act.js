@@ -105,12 +105,11 @@ async function scrollOn(content) {
 
 /** The rows of a growing list that the last snapshot held. Those at both ends stay, as context. */
 function oldRows(content) {
-  const elements = content ? rowElements(content) : [];
+  const rows = content ? readRows(content) : [];
   const earlier = delivered;
-  const markup = elements.map((element) => element.outerHTML);
-  delivered = new Set(markup);
-  const old = elements.filter((_, index) => earlier.has(markup[index]));
-  if (old.length < PRUNE_FROM || markup.some((html) => html.includes("rowspan"))) return [];
+  delivered = new Set(rows.map((row) => (row.markup ??= row.element.outerHTML)));
+  const old = rows.filter((row) => earlier.has(row.markup)).map((row) => row.element);
+  if (old.length < PRUNE_FROM || document.querySelector("tbody [rowspan]:not([rowspan='1'])")) return [];
   return old.slice(KEPT_AT_EACH_END, -KEPT_AT_EACH_END - (old.length % 2));
 }
 

@@ -56,36 +56,49 @@ function rowElements(content) {
   );
 }
 
-/** What the page shows of its data: a key for each row, leaving out blank rows and loading notices. */
-function readRows(content) {
-  if (!content) {
-    const lines = (document.body?.innerText ?? "").split("\n").map(squeeze);
-    return lines.filter((text) => text && !LOADING.test(text)).map((text) => ({ text, key: text }));
-  }
-  const rows = [];
-  for (const element of rowElements(content)) {
-    const text = squeeze(`${element.textContent} ${element.getAttribute(content.attribute ?? "href") ?? ""}`);
-    if (!text || LOADING.test(text)) continue;
-    // Some pagers keep every row in the document and only change which are shown.
-    rows.push({ element, text, key: `${+visible(element)}${text}${element.querySelector("a")?.href ?? ""}` });
-  }
-  return rows;
+// What was read of each row, until it changes: a growing list is looked at hundreds of times.
+const known = new WeakMap();
+
+function forget(mutations) {
+  for (const mutation of mutations) for (let node = mutation.target; node; node = node.parentNode) known.delete(node);
 }
 
-function digest(rows) {
+function makeRow(text, key, element) {
   let hash = 0;
-  for (const { key } of rows) {
-    for (let index = 0; index < key.length; index++) hash = (Math.imul(hash, 16777619) ^ key.charCodeAt(index)) | 0;
-  }
-  return `${rows.length}:${hash}`;
+  for (let index = 0; index < key.length; index++) hash = Math.imul(hash, 16777619) ^ key.charCodeAt(index);
+  return { element, text, key, hash, blank: !text || LOADING.test(text) };
 }
+
+function readRow(element, attribute) {
+  // Some pagers keep every row in the document and only change which are shown.
+  const shown = visible(element);
+  if (known.get(element)?.shown !== shown) {
+    const text = squeeze(`${element.textContent} ${element.getAttribute(attribute ?? "href") ?? ""}`);
+    const key = `${shown} ${text} ${element.querySelector("a")?.href ?? ""}`;
+    known.set(element, { ...makeRow(text, key, element), shown });
+  }
+  return known.get(element);
+}
+
+/** What the page shows of its data, without blank rows and loading notices. With no selector, its lines. */
+function readRows(content) {
+  const rows = content
+    ? rowElements(content).map((element) => readRow(element, content.attribute))
+    : (document.body?.innerText ?? "").split("\n").map((line) => makeRow(squeeze(line), line));
+  return rows.filter((row) => !row.blank);
+}
+
+const digest = (rows) => `${rows.length}:${rows.reduce((hash, row) => Math.imul(hash, 16777619) ^ row.hash, 0)}`;
 
 function countLoadingNotices() {
   if (!document.body) return 0;
   let count = [...document.querySelectorAll("[aria-busy=true]")].filter(visible).length;
-  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-  while (texts.nextNode()) {
-    count += LOADING.test(texts.currentNode.data.trim()) && visible(texts.currentNode.parentElement);
-  }
+  const visit = (element) => {
+    for (let node = element.firstChild; node; node = node.nextSibling) {
+      if (node instanceof Text) count += LOADING.test(node.data.trim()) && visible(element);
+      else if (known.get(node)?.blank !== false) visit(node);
+    }
+  };
+  visit(document.body);
   return count;
 }

@@ -47,11 +47,24 @@ function watchTimers(start, stop, group, repeats) {
   };
 }
 
+/** The browser reports the end of an uncachable answer only once its body is read, which a page need not do. */
+function drainFetches() {
+  const { fetch } = window;
+  window.fetch = (...request) =>
+    fetch(...request).then((response) => {
+      response.clone().body?.pipeTo(new WritableStream()).catch(() => {});
+      return response;
+    });
+}
+
 if (window === top) {
+  drainFetches();
   watchTimers("setTimeout", "clearTimeout", "t", false);
   watchTimers("setInterval", "clearInterval", "t", true);
   watchTimers("requestAnimationFrame", "cancelAnimationFrame", "f", false);
-  new MutationObserver(stir).observe(document, { subtree: true, childList: true, characterData: true, attributes: true });
+  const everything = { subtree: true, childList: true, characterData: true, attributes: true };
+  new MutationObserver(forget).observe(document, everything);
+  new MutationObserver(stir).observe(document, everything);
   document.addEventListener("readystatechange", stir);
 }
 
@@ -72,9 +85,12 @@ function mark(rows, keepTimers = false) {
 }
 
 async function look(content, needed, button) {
-  await frame();
+  await new Promise((resolve) => native.setTimeout(resolve));
+  let rows = readRows(content);
+  // Some widgets draw a few rows, measure them in the next frame and draw the rest. A full page is past that.
+  const isFullPage = rows.length > 1 && rows.length === before.size && !rows.some((row) => before.has(row.key));
+  if (!isFullPage) rows = await frame().then(() => readRows(content));
   stirring = false;
-  const rows = readRows(content);
   const fresh = [...new Map(rows.filter((row) => !before.has(row.key)).map((row) => [row.key, row.text])).values()];
   const state = { digest: digest(rows), more: Boolean(button && usable(button)) };
   if (state.digest === last?.digest && state.more === last.more) {
