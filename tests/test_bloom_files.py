@@ -1,7 +1,9 @@
+import doctest
 import hashlib
 import json
 import os
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -55,9 +57,7 @@ def test_a_loaded_filter_goes_on_as_the_saved_one_does(make, path):
 
 def test_format_1_and_its_hashes_never_change(path):
     save(filled(HSDBF(16, 4), ["https://example.org/a?page=1", "b"]), path)
-    assert path.read_bytes() == sealed(
-        {"kind": "hsdbf", "parts": [part()]}, bytes.fromhex("8600c08006422820")
-    )
+    assert path.read_bytes() == sealed({"kind": "hsdbf", "parts": [part()]}, bytes.fromhex("8600c08006422820"))
 
 
 def test_every_changed_byte_and_every_cut_is_refused(path):
@@ -99,3 +99,11 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
         save(HSDBF(100, 4), path)
     assert "old" in load(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = Path(__file__).parents[1] / "docs" / "dupefilter.md"
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert attempted > 5
+    assert not failed

@@ -74,9 +74,7 @@ def test_a_job_that_scrapy_began_is_resumed(site, tmp_path):
 
 def test_a_custom_fingerprinter_and_the_debug_setting_are_honoured(site, tmp_path):
     site.links = ["/q", "/Q"]
-    stats, log = crawl(
-        site, tmp_path, OURS, "REQUEST_FINGERPRINTER_CLASS=links.Caseless", "DUPEFILTER_DEBUG=1"
-    )
+    stats, log = crawl(site, tmp_path, OURS, "REQUEST_FINGERPRINTER_CLASS=links.Caseless", "DUPEFILTER_DEBUG=1")
     assert site.fetched == ["/", "/q"]
     assert log.count("Filtered duplicate request") == stats["dupefilter/filtered"] == 3
     assert stats["hsdbf/false_positives"] == 0

@@ -84,9 +84,7 @@ def _parts(source: Filter) -> list[BitFilter | CountingFilter]:
 
 
 def _buffers(source: Filter) -> list[memoryview]:
-    return [
-        memoryview(part.bits if isinstance(part, BitFilter) else part.counters) for part in _parts(source)
-    ]
+    return [memoryview(part.bits if isinstance(part, BitFilter) else part.counters) for part in _parts(source)]
 
 
 def _describe(source: Filter) -> dict[str, object]:

@@ -106,9 +106,7 @@ class GrowingFilter:
     def _grow(self) -> None:
         number, first = len(self.stages), self.stages[0].shape
         error_rate = self.error_rate * (1 - _TIGHTENING) * _TIGHTENING**number
-        shape = Shape.for_capacity(
-            _larger(self._limit), error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed
-        )
+        shape = Shape.for_capacity(_larger(self._limit), error_rate, k=first.k, d=first.d, L=first.L, seed=first.seed)
         self._append(HSDBF.from_shape(shape))
 
     @property

@@ -21,9 +21,7 @@ def as_bytes(key: Key) -> bytes:
 def seeds(shape: Shape) -> list[list[int]]:
     """For each feature, a seed for each pair of its hashes."""
     # Not 0, 1, 2: MurmurHash3's two halves are related when the seed equals the length of a short key.
-    return [
-        [hash32(bytes([feature, i]), shape.seed) for i in range(0, shape.k, 2)] for feature in range(shape.d)
-    ]
+    return [[hash32(bytes([feature, i]), shape.seed) for i in range(0, shape.k, 2)] for feature in range(shape.d)]
 
 
 def hasher(shape: Shape) -> Callable[[Key], Hashes]:

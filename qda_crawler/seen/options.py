@@ -30,9 +30,7 @@ class Options:
         capacity = _number(settings, "HSDBF_CAPACITY", cls.capacity)
         if not (1 <= capacity <= _MAX_CAPACITY and capacity.is_integer()):
             raise _refusal(settings, "HSDBF_CAPACITY", f"a whole number from 1 to {_MAX_CAPACITY}")
-        error_rate = _number(
-            settings, "HSDBF_ERROR_RATE", _EXACT_ERROR_RATE if exact else _INEXACT_ERROR_RATE
-        )
+        error_rate = _number(settings, "HSDBF_ERROR_RATE", _EXACT_ERROR_RATE if exact else _INEXACT_ERROR_RATE)
         if not _MIN_ERROR_RATE <= error_rate < 1:
             wanted = f"a fraction from {_MIN_ERROR_RATE} to below 1, such as 0.001 for 0.1%"
             raise _refusal(settings, "HSDBF_ERROR_RATE", wanted)
