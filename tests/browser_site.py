@@ -29,6 +29,11 @@ PAGES = {
     "/app": """<p id=n></p><script>$("#n").textContent = location.hash.split("/").pop()</script>""",
     "/empty": TABLE + "<p>Nothing here",
     "/table": TABLE + "<script>get(1).then(show)</script>",
+    "/paged": TABLE
+    + """<script>const p = query.get("page"); if (p != query.get("stall")) get(p).then(show)</script>""",
+    "/cards": """<h1>Bonds</h1><p id=n>1</p><button id=next>Next</button><script>
+        $("#next").onclick = () => get(++page).then(() => {
+        $("#n").textContent = page; $("#next").disabled = page == 3 })</script>""",
     "/spinner": TABLE + "<div>Loading…</div>",
     "/drip": TABLE + "<script>(function drip() { add([page]); if (page++ < 6) setTimeout(drip, 120) })()</script>",
     "/clock": TABLE
@@ -107,7 +112,7 @@ PAGES = {
     "/leaves": "<script>location = query.get('to')</script>",
     "/frozen": "<p id=n></p><script>setTimeout(() => { for (;;); })</script>",
     "/links": """<ul></ul><script>get(1).then((ns) => $("ul").innerHTML =
-        ns.map((n) => `<li><a href="/late?ms=50&n=${n}">More</a>`).join(""))</script>""",
+        ns.map((n) => `<li><a href="/app#/p/${n}">More</a>`).join(""))</script>""",
 }
 
 
@@ -134,7 +139,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             getattr(self, "page_" + url.path[1:].replace(".", "_"), lambda: self.answer("", 404))()
 
-    do_POST = do_GET
+    do_POST = do_CONNECT = do_GET
 
     def answer(self, text, status=200, **headers):
         body = gzip.compress(text.encode()) if text else b""
@@ -149,7 +154,7 @@ class Handler(BaseHTTPRequestHandler):
             pass
 
     def page_api(self):
-        """Rows of page p. ``fail``, ``flake`` (once), ``hang`` and ``slow`` each name a page."""
+        """Rows of page p. The query's fail, flake (once), busy (once), hang, slow and blank each name a page."""
         page, mode = int(self.query["p"]), {k for k, v in self.query.items() if v == self.query["p"]}
         if "hang" in mode:
             return self.page_hang()
@@ -158,7 +163,8 @@ class Handler(BaseHTTPRequestHandler):
         if "busy" in mode and self.times == 1:
             return self.answer("Slow down", 429, Retry_After=2)
         time.sleep(0.9 if "slow" in mode else 0.02)
-        rows = range(page * 3 - 2, page * 3 + 1) if page <= int(self.query.get("last", 99)) else ()
+        has_rows = page <= int(self.query.get("last", 99)) and "blank" not in mode
+        rows = range(page * 3 - 2, page * 3 + 1) if has_rows else ()
         return self.answer(json.dumps(list(rows)), Content_Type="application/json")
 
     def page_postback(self):

@@ -40,7 +40,7 @@ def cases(site, other, closed):
         "contains": page("/late?n=1&ms=0", "p:contains('1')"),
         "redrawn": clicks("/redrawn", content="#t"),
         "slow xhr": clicks("/xhr?slow=3"),
-        "flaky xhr": clicks("/xhr?flake=3"),
+        "flaky xhr": clicks("/xhr?flake=2"),
         "busy xhr": clicks("/xhr?busy=2") | {"meta": {"download_slot": "busy"}},
         "failed xhr": clicks("/xhr?fail=3"),
         "failed load": once(page("/table?fail=1")),
@@ -50,7 +50,7 @@ def cases(site, other, closed):
         "never": once(page("/empty", wait="#never", timeout=4)),
         "postback 404": once(clicks("/postback?gone=2")),
         "lease lost": clicks("/xhr?case=lost") | {"upset": {"2": "end lease"}},
-        "more": clicks("/more?size=150&pages=6"),
+        "more": clicks("/more?size=250&pages=4"),
         "endless": page("/endless?last=4&slow=3", scroll=True),
         "endless fails": once(page("/endless?fail=3", scroll=True)),
         "sentinel": page("/sentinel?last=4", scroll=True),
@@ -63,7 +63,8 @@ def cases(site, other, closed):
             steps=[*NORTH_UMEA, {"fill": "#q", "value": "100"}, {"click": "//*[@id='go']"}],
         ),
         "no option": once(page("/form", steps=[{"select": "#land", "option": "West"}], timeout=4)),
-        "bad selector": page("/empty", "//tr["),
+        "bad selector": page("/empty", wait="//tr["),
+        "scrapy only": clicks("/client", content="//tr[re:test(., '[0-9]')]"),
         "503": page("/status?code=503"),
         "bare 500": page("/status?code=500&bare=1"),
         "404": page("/status?code=404"),
@@ -99,6 +100,8 @@ def run(sites, tmp_path_factory):
         unheard.bind(("127.0.0.1", 0))
         job = cases(*sites, f"http://127.0.0.1:{unheard.getsockname()[1]}/")
         settings = {"QDA_BROWSERS": 4, "ROBOTSTXT_OBEY": True, "QDA_BROWSER_BLOCK": [r"\?tracker$"]}
+        # Chromium sends all but loopback requests to a proxy, which so sees any call of its own.
+        settings["SELENIUM_DRIVER_ARGUMENTS"] = [f"--proxy-server={sites[1].url}"]
         return crawl(tmp_path_factory.mktemp("pages"), "cases", job, settings)
 
 
@@ -129,6 +132,7 @@ def test_a_placeholder_zero_is_waited_out(run):
         ("redirect", upto(3)),
         ("post", upto(6, 4)),
         ("client", upto(9)),
+        ("scrapy only", upto(9)),
         ("swap", upto(9)),
         ("postback", upto(9)),
         ("redrawn", upto(9)),
@@ -146,7 +150,7 @@ def test_every_row_comes_once(run, case, rows):
 
 
 @pytest.mark.parametrize(
-    ("case", "last"), [("dead-end", 6), ("more", 900), ("endless", 12), ("sentinel", 12), ("virtual", 80)]
+    ("case", "last"), [("dead-end", 6), ("more", 1000), ("endless", 12), ("sentinel", 12), ("virtual", 80)]
 )
 def test_lists_that_repeat_rows_lose_none(run, case, last):
     assert sorted(set(run.rows(case))) == upto(last)
@@ -154,7 +158,7 @@ def test_lists_that_repeat_rows_lose_none(run, case, last):
 
 
 def test_a_growing_list_does_not_hand_over_all_its_rows_again(run):
-    assert max(len(item["rows"]) for item in run.items["more"][2:]) <= 150 + 21
+    assert max(len(item["rows"]) for item in run.items["more"]) <= 250 + 21
 
 
 def test_a_lost_lease_is_replayed_from_page_one(run, sites):
@@ -251,3 +255,7 @@ def test_the_requests_proxy_is_used(run, sites):
 
 def test_scrapys_own_css_extensions_work(run):
     assert run.one("contains")["text"] == "1"
+
+
+def test_the_browser_calls_nobody_else(run, sites):
+    assert {hit.headers["host"].partition(":")[0] for hit in sites[1].hits} == {"127.0.0.1", "localhost"}

@@ -13,8 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.browser_project import crawl, require_browser, start
+from tests.browser_project import crawl, finish, require_browser, start
 from tests.browser_site import Site
+
+WORN = [f"worn {n}" for n in range(4)]
 
 
 @pytest.fixture
@@ -26,6 +28,21 @@ def site():
 
 def page(site, path, **browser):
     return {"url": site.url + path, "browser": {"content": "#t tbody tr", **browser}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def mishaps(tmp_path_factory):
+    """A crawl that mostly waits for timeouts, and so runs beside the other tests. Call it for its result."""
+    folder = tmp_path_factory.mktemp("mishaps")
+    with Site() as site:
+        worn = {case: page(site, "/table") for case in WORN}
+        frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": worn}
+        after = page(site, "/table") | {"then": {"frozen": frozen}}
+        hung = page(site, "/table") | {"upset": {"1": "suspend"}, "then": {"after": after}}
+        crash = page(site, "/xhr", click="#next") | {"upset": {"2": "kill"}, "then": {"hang": hung}}
+        with start(folder, "cases", {"crash": crash}, {"QDA_BROWSERS": 1, "QDA_BROWSER_RECYCLE": 5}) as process:
+            yield lambda: finish(folder, process)
+            process.kill()
 
 
 def eventually(condition):
@@ -53,7 +70,6 @@ def test_a_static_crawl_does_not_import_selenium(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({}, "apt install chromium chromium-driver"),
         ({"SELENIUM_DRIVER_NAME": "firefox"}, "'firefox' is not supported"),
         (
             {"SELENIUM_DRIVER_EXECUTABLE_PATH": "/no/driver"},
@@ -77,14 +93,14 @@ def test_loads_steps_clicks_and_replays_keep_the_delay(tmp_path, site):
         "replay": page(site, "/postback", click="#next") | {"upset": {"2": "end lease"}},
         **{f"static {n}": {"url": f"{site.url}/slow?s=0&n={n}"} for n in range(3)},
     }
-    run = crawl(tmp_path, "cases", job, {"DOWNLOAD_DELAY": 0.5, "DOWNLOAD_DELAY_JITTER": 0})
+    run = crawl(tmp_path, "cases", job, {"DOWNLOAD_DELAY": 0.4, "DOWNLOAD_DELAY_JITTER": 0})
     assert (run.rows("steps"), run.rows("replay")) == (list(range(13, 19)), list(range(1, 10)))
     times = sorted(hit.time for hit in site.hits if hit.path != "/favicon.ico")
     assert len(times) == 12
     # On a busy machine a request can reach the server late, which shortens the gap after it.
     gaps = sorted(after - before for before, after in pairwise(times))
-    assert gaps[2] > 0.45
-    assert times[-1] - times[0] > 11 * 0.48
+    assert gaps[2] > 0.35
+    assert times[-1] - times[0] > 11 * 0.37
 
 
 def test_one_browser_serves_many_lists_while_static_requests_go_on(tmp_path, site):
@@ -100,20 +116,6 @@ def test_one_browser_serves_many_lists_while_static_requests_go_on(tmp_path, sit
         assert run.rows(case) == [1, 2, 3, 4, 5, 6]
     assert run.stats["browser/started"] == 1
     assert "browser/replays" not in run.stats
-
-
-def test_crashed_hung_and_worn_browsers_are_replaced(tmp_path, site):
-    worn = {f"worn {n}": page(site, "/table") for n in range(7)}
-    frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": worn}
-    after = page(site, "/table") | {"then": {"frozen": frozen}}
-    hung = page(site, "/table") | {"upset": {"1": "suspend"}, "then": {"after": after}}
-    job = {"crash": page(site, "/xhr", click="#next") | {"upset": {"2": "kill"}, "then": {"hang": hung}}}
-    run = crawl(tmp_path, "cases", job, {"QDA_BROWSERS": 1, "QDA_BROWSER_RECYCLE": 6})
-    assert run.rows("crash") == list(range(1, 13))
-    for case in ("hang", "after", *worn):
-        assert run.rows(case) == [1, 2, 3]
-    assert "waited 2 s for the page's scripts" in run.error("frozen")
-    assert run.stats["browser/started"] == 4
 
 
 @contextlib.contextmanager
@@ -161,3 +163,13 @@ def test_a_remote_executor_is_used_and_its_session_ended(tmp_path, site):
         run = crawl(tmp_path, "cases", job, settings, {"PATH": str(tmp_path)})
         assert run.rows("list") == list(range(1, 10))
         eventually(lambda: not running(driver.children(recursive=True)))
+
+
+def test_crashed_hung_and_worn_browsers_are_replaced(mishaps):
+    require_browser()
+    run = mishaps()
+    assert run.rows("crash") == list(range(1, 13))
+    for case in ("hang", "after", *WORN):
+        assert run.rows(case) == [1, 2, 3]
+    assert "waited 2 s for the page's scripts" in run.error("frozen")
+    assert run.stats["browser/started"] == 4

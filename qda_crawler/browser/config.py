@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from scrapy import Request
 from scrapy.settings import BaseSettings, default_settings
@@ -77,6 +77,8 @@ class Plan:
     scroll: bool = False
     page: int = 1
     lease: str | None = None
+    #: When a page without rows is let off ``wait``: once a request of its own was answered, or once it is calm.
+    empty: Literal["never", "answered", "calm"] = "never"
 
     @classmethod
     def of(cls, request: Request) -> Self:

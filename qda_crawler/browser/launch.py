@@ -27,12 +27,19 @@ INSTALL = (
     "install Chromium and its driver (Debian: apt install chromium chromium-driver), or set "
     "SELENIUM_BROWSER_EXECUTABLE_PATH and SELENIUM_DRIVER_EXECUTABLE_PATH, or SELENIUM_COMMAND_EXECUTOR"
 )
+START_ADVICE = (
+    "check that the browser is installed and of the driver's version (Debian: apt install chromium chromium-driver); "
+    "a container may need SELENIUM_DRIVER_ARGUMENTS=--no-sandbox"
+)
 ARGUMENTS = (
     "--headless",
     "--window-size=1366,900",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Despite those three, Chromium asks Google for components and accounts, unless it is given no address.
+    "--component-updater=url-source=data:,",
+    '--gaia-config-contents={"urls":{"list_accounts_url":{"url":"data:,"}}}',
     "--disable-breakpad",
     "--disable-dev-shm-usage",
     "--disable-gpu",
@@ -95,7 +102,7 @@ def start(config: Config) -> WebDriver:
     try:
         return Chrome(options, GuardedService(driver_path))
     except DRIVER_ERRORS as error:
-        raise FatalError(f"{driver_path} could not start the browser: {cause(error)}; {INSTALL}") from None
+        raise FatalError(f"{driver_path} could not start the browser: {cause(error)}; {START_ADVICE}") from None
 
 
 def stop(driver: WebDriver, *, save_profile: bool = False) -> None:

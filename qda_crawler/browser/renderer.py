@@ -17,7 +17,7 @@ from scrapy.http.cookies import CookieJar
 from qda_crawler.browser import cookies, dropin, lease_ended
 from qda_crawler.browser.config import Config, Plan
 from qda_crawler.browser.devtools import Message
-from qda_crawler.browser.errors import RenderError
+from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
 from qda_crawler.browser.intercept import Interceptor
 from qda_crawler.browser.pace import Host, Pace
 from qda_crawler.browser.pool import Loan, Pool
@@ -117,15 +117,16 @@ class Renderer:
             sent = cookies.for_browser(session.jar, request)
             rendered = await in_thread(partial(self._show, request, plan, session, interceptor, sent, pace))
             response = self._response(request, rendered, await self._collect_cookies(session))
-        except Exception:
-            await in_thread(partial(self._pool.take_back, session.loan, reusable=False))
+        except Exception as error:
+            may_hang = isinstance(error, StallError | BrowserLostError)
+            await in_thread(partial(self._pool.take_back, session.loan, reusable=not may_hang))
             raise
         request.meta.update(rendered.extras, download_latency=monotonic() - started)
         self._crawler.stats.inc_value("browser/pages")
         if not scripted:
             self._held[request] = session
             return response
-        request.meta["browser_result"] = {"more": rendered.more, "options": rendered.options}
+        request.meta["browser_result"] = {"more": rendered.more, "options": rendered.options, "absent": rendered.absent}
         await self._put_away(session, plan.lease if rendered.more else None)
         return response
 

@@ -5,6 +5,8 @@ import re
 from cssselect import SelectorError
 from parsel import css2xpath
 
+from qda_crawler.sitefile.selectors import is_xpath
+
 Selector = dict[str, str | None]
 
 PSEUDO_ELEMENT = re.compile(r"\s*::(?:text|attr\(\s*([^)\s]*)\s*\))")
@@ -13,7 +15,7 @@ PSEUDO_ELEMENT = re.compile(r"\s*::(?:text|attr\(\s*([^)\s]*)\s*\))")
 def for_page(text: str | None) -> Selector | None:
     if text is None:
         return None
-    if text.startswith(("/", "./", "(")):
+    if is_xpath(text):
         attribute = re.search(r"/@([\w-]+)$", text)
         return {"text": text, "xpath": text, "attribute": attribute and attribute[1]}
     css = PSEUDO_ELEMENT.sub("", text) or "*"

@@ -98,7 +98,8 @@ class Tab:
         if result.get("isDownload"):
             raise PageError("the address gives a file to download, not a page; fetch it without the browser")
         if result.get("errorText") and self.traffic.document.status < 400:
-            raise RenderError(f"the browser could not load the page: {result['errorText']}")
+            advice = "; see DOWNLOAD_VERIFY_CERTIFICATES" if "ERR_CERT" in result["errorText"] else ""
+            raise RenderError(f"the browser could not load the page: {result['errorText']}{advice}")
         # Until then, a script would still run in the document before.
         self.until(lambda: self._url is not None, timeout, "the page to open")
 
@@ -153,7 +154,7 @@ class Tab:
     def leave(self) -> None:
         """Start leaving the page, so that an idle tab asks nothing of the site."""
         if self.scripted:
-            self.interceptor = None
+            self.interceptor, self._url = None, None
             self.start("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
 
     def make_ready(self) -> None:

@@ -1,8 +1,11 @@
 """Opening tabs. A context is a private window's worth of cookies, storage and cache."""
 
+import time
+
 from qda_crawler.browser.devtools import DevTools, Message
 
 BLANK = "about:blank"
+CLOSE_ATTEMPTS = 100
 
 
 def new_context(devtools: DevTools, proxy: str | None) -> Message:
@@ -17,9 +20,14 @@ def open_target(devtools: DevTools, context: Message) -> tuple[str, str]:
     It is made its context's only tab, since spiders count on their driver's ``window_handles``.
     """
     target = devtools.call("Target.createTarget", url=BLANK, **context)["targetId"]
-    pages = devtools.call("Target.getTargets", filter=[{"type": "page"}])["targetInfos"]
-    contexts = {page["targetId"]: page["browserContextId"] for page in pages}
-    for other in contexts.keys() - {target}:
-        if contexts[other] == contexts[target]:
+    for _ in range(CLOSE_ATTEMPTS):
+        pages = devtools.call("Target.getTargets", filter=[{"type": "page"}])["targetInfos"]
+        contexts = {page["targetId"]: page["browserContextId"] for page in pages}
+        others = [other for other in contexts if other != target and contexts[other] == contexts[target]]
+        if not others:
+            break
+        # A tab that is in the middle of a navigation ignores this.
+        for other in others:
             devtools.send("Target.closeTarget", targetId=other)
+        time.sleep(0.05)
     return target, devtools.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]

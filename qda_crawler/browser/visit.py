@@ -28,6 +28,8 @@ class Rendered:
     headers: Mapping[str, str]
     more: bool = False
     options: list[list[Any]] | None = None
+    #: The selector that never appeared, if the page was taken for empty.
+    absent: str | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -43,6 +45,7 @@ class Visit:
         self._waiter = Waiter(tab, plan)
         self._content = for_page(plan.content)
         self._more = False
+        self._absent: str | None = None
 
     def show(self, url: str, page: int, pace: Pace) -> Rendered:
         """Go on to ``page``, from wherever the visit stands."""
@@ -79,6 +82,7 @@ class Visit:
             is_last = number == len(plan.steps)
             look = self._step(step, f"step {number}", pace, is_last=is_last, needs=needs if is_last else None)
         self.page, self._more = 1, look.more or plan.scroll
+        self._absent = None if look.present else plan.wait or plan.steps[-1]["wait"]
         return None
 
     def _step(self, step: Mapping[str, Any], name: str, pace: Pace, *, is_last: bool, needs: str | None) -> Look:
@@ -170,4 +174,4 @@ class Visit:
         url, html = (document.url, "") if self.tab.shows_own_error_page else (page["url"], page["html"])
         if self.tab.interceptor and not self.tab.interceptor.admits(url):
             self.tab.check_refusal()
-        return Rendered(url, html, document.status, document.headers, self._more, options)
+        return Rendered(url, html, document.status, document.headers, self._more, options, self._absent)

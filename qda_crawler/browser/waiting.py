@@ -73,9 +73,10 @@ class Waiter:
     def __init__(self, tab: Tab, plan: Plan) -> None:
         self._tab = tab
         self._timeout = plan.timeout
+        self._empty = plan.empty
         self._content = for_page(plan.content)
         self._button = for_page(plan.click)
-        # Endpoints that the rows have once arrived without: analytics, long polls.
+        # Endpoints that hung, and failures, that the rows have once done without: long polls, analytics.
         self._excused: set[str] = set()
 
     def ask(self, function: str, *arguments: Any) -> Any:
@@ -176,7 +177,7 @@ class Waiter:
 
     def _unfinished(self, goal: Goal, look: Look, waited: float) -> str | None:
         traffic = self._tab.traffic
-        if not look.present:
+        if not look.present and not self._may_be_empty(goal, look):
             return f"{goal.needs} to appear"
         if look.ready != "complete" and not look.solid and waited < self._timeout / 2:
             return "the page to finish loading"
@@ -190,7 +191,14 @@ class Waiter:
             return "an answer on the page's web socket"
         return None
 
+    def _may_be_empty(self, goal: Goal, look: Look) -> bool:
+        allowed = self._empty == "calm" or (self._empty == "answered" and self._tab.traffic.answered > 0)
+        # The one row may say that there are none.
+        return allowed and goal.expects_rows and look.rows <= 1 and not self._tab.script_error
+
     def _calm_needed(self, goal: Goal, look: Look) -> float:
+        if not look.present and not self._failure(goal, look, sure=True):
+            return max(goal.grace, self._timeout / 10)
         if not goal.met_by(look):
             return goal.grace
         return 0.0 if goal.turning and (look.more or self._button is None) else 0.05
@@ -202,10 +210,10 @@ class Waiter:
             failed = list(traffic.failed.values())
         met = look is not None and goal.met_by(look)
         # An error message takes one row, and rows that came with the document say nothing of its requests.
-        if look and met and look.solid > 1 and (goal.digest is not None or traffic.answered or goal.needs):
+        if look and met and look.solid > 1 and (goal.digest is not None or traffic.answered):
             return None
         for exchange in failed:
-            if exchange.endpoint in self._excused and (met or not goal.turning):
+            if str(exchange) in self._excused and (met or not goal.turning):
                 continue
             grave = exchange.broken and _same_site(exchange.url, traffic.document.url)
             if grave or (goal.expects_rows and not met and (goal.turning or not sure)):
@@ -232,9 +240,10 @@ class Waiter:
             for exchange in traffic.pending.values():
                 if exchange.endpoint not in self._excused:
                     logger.warning("Went on without an answer from %s; %s", exchange.endpoint, BLOCK_HINT)
-            for left in (traffic.pending, traffic.failed):
-                self._excused.update(exchange.endpoint for exchange in left.values())
-                left.clear()
+                    self._excused.add(exchange.endpoint)
+            self._excused.update(map(str, traffic.failed.values()))
+            traffic.pending.clear()
+            traffic.failed.clear()
 
 
 def _same_site(first: str, second: str) -> bool:

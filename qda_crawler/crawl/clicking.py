@@ -5,13 +5,19 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from parsel import css2xpath
 from scrapy import Request
 
 from qda_crawler.browser import lease_ended
 from qda_crawler.crawl.chain import Chain
 from qda_crawler.crawl.plan import Listing, Plan
-from qda_crawler.crawl.visits import Visit
+from qda_crawler.crawl.visits import Answer, Visit
+from qda_crawler.sitefile.schema import Pages, Site
+from qda_crawler.sitefile.selectors import is_xpath
 from qda_crawler.sitefile.templates import fill_text
+
+#: How many pages are tried after one that has no rows.
+BARREN_PAGES = 2
 
 
 def steps_for(plan: Plan, listing: Listing) -> list[dict[str, Any]]:
@@ -31,22 +37,35 @@ def render(
     site = plan.site
     if not site.rendered or (followed and not site.follow.browser):
         return request
-    has_rows = followed != site.rows_on_listing or not site.follows or site.follow.recursive
-    rows = (site.rows or site.table) if has_rows else None
-    field = next((field.select for field in site.fields.values() if field.select and field.on != "listing"), None)
     # `wait` names something on the listing, which its followed pages need not have.
     waits = site.browser and (not followed or site.follow.recursive or site.sitemap)
+    one_of_many = not followed and (site.variables or any(step.each for step in site.steps))
     request.meta["browser"] = {
         "wait": site.browser.wait if site.browser and waits else None,
         "timeout": site.browser.timeout if site.browser else None,
         "steps": steps,
-        "content": rows or (field if followed else site.follow.links or field),
+        "content": _content(site, followed),
         "click": None,
         "scroll": False,
         "page": 1,
         "lease": None,
+        "empty": "answered" if one_of_many else "never",
     } | turn
     return request
+
+
+def _content(site: Site, followed: bool) -> str | None:
+    """What the browser watches to tell that the data has come, or has changed."""
+    has_rows = followed != site.rows_on_listing or not site.follows or site.follow.recursive
+    if has_rows and (site.rows or site.table):
+        return site.rows or site.table
+    if site.follow.links and not followed:
+        return site.follow.links
+    fields = [field.select for field in site.fields.values() if field.select and field.on != "listing"]
+    if site.pages.click and not followed:
+        # Any one field may be the same on two pages in a row.
+        return " | ".join(f"({field if is_xpath(field) else css2xpath(field)})" for field in fields) or None
+    return next(iter(fields), None)
 
 
 async def read_options(chain: Chain, read_chain: Callable[[Chain], Awaitable[None]]) -> None:
@@ -74,17 +93,19 @@ async def read_options(chain: Chain, read_chain: Callable[[Chain], Awaitable[Non
 async def click_through(chain: Chain) -> None:
     plan = chain.walk.plan
     pages, lease = plan.site.pages, f"{chain.walk.recorder.run}:{chain.rank}"
+    first_barren = None
     try:
         for number in count(1):
             turn: dict[str, Any] = {"click": pages.click, "scroll": pages.scroll, "page": number, "lease": lease}
             request = render(plan, plan.page_request(chain.listing), chain.steps, **turn)
             answer = await chain.read(request, number)
-            more = bool(answer.browser and answer.browser.get("more"))
             if answer.kind == "missing" and (number > 1 or chain.within.last.found or not chain.listing.values):
                 chain.fail(request.url, answer.page.lacks or "")
-            if chain.all_known:
-                chain.within.cut = True
-            if not more or chain.all_known or (answer.kind == "refused" and not pages.scroll):
+            if answer.kind == "page" and first_barren and not pages.scroll:
+                chain.fail(request.url, f"the listing goes on after page {first_barren}, which shows no rows")
+            first_barren = None if answer.kind == "page" else first_barren or number
+            chain.within.cut |= chain.all_known
+            if chain.all_known or not _goes_on(answer, pages, number - (first_barren or number)):
                 break
             if number >= pages.max:
                 chain.reached_max()
@@ -92,3 +113,10 @@ async def click_through(chain: Chain) -> None:
         chain.check_total()
     finally:
         chain.walk.send_signal(lease_ended, lease=lease)
+
+
+def _goes_on(answer: Answer, pages: Pages, barren_before: int) -> bool:
+    """A repeated page is a pager that wraps around. An empty one may be a gap, so the next ones are tried."""
+    if not (answer.browser and answer.browser.get("more")):
+        return False
+    return answer.kind == "page" or ((pages.scroll or answer.page.empty) and barren_before < BARREN_PAGES)

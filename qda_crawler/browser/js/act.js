@@ -105,7 +105,7 @@ async function scrollOn(content) {
 
 /** The rows of a growing list that the last snapshot held. Those at both ends stay, as context. */
 function oldRows(content) {
-  const rows = content ? readRows(content) : [];
+  const rows = content ? readRows(content).filter((row) => row.element) : [];
   const earlier = delivered;
   delivered = new Set(rows.map((row) => (row.markup ??= row.element.outerHTML)));
   const old = rows.filter((row) => earlier.has(row.markup)).map((row) => row.element);

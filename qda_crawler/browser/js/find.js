@@ -37,11 +37,12 @@ const control = (element) => (element.matches(CONTROLS) ? element : element.quer
 
 function disabled(element) {
   const target = control(element);
-  const around = [target, element, element.parentElement, element.closest("li, a, button")];
-  return around.some(
+  const wraps = (node) => node?.querySelectorAll(CONTROLS).length <= 1;
+  const wrappers = [element.parentElement, element.closest("li, a, button")].filter(wraps);
+  return [target, element, ...wrappers].some(
     (node) =>
-      node?.matches(":disabled, [disabled], [aria-disabled=true]") ||
-      [...(node?.classList ?? [])].some((name) => /^(?!not?-)[\w-]*disabled?$/i.test(name)),
+      node.matches(":disabled, [disabled], [aria-disabled=true]") ||
+      [...node.classList].some((name) => /^(?!not?-)[\w-]*disabled?$/i.test(name)),
   );
 }
 
@@ -50,10 +51,17 @@ const reachable = (element) => visible(element) || element.matches("select, [typ
 
 const usable = (selector) => all(selector).find((element) => reachable(element) && !disabled(element));
 
+/** Null for a selector that only Scrapy can use, such as one with re:test(). */
 function rowElements(content) {
-  return all(content).flatMap((element) =>
-    element.rows ? [...element.rows].filter((row) => row.querySelector("td")) : [element],
-  );
+  try {
+    return all(content).flatMap((element) =>
+      element instanceof HTMLTableElement || element instanceof HTMLTableSectionElement
+        ? [...element.rows].filter((row) => row.querySelector("td"))
+        : [element],
+    );
+  } catch {
+    return null;
+  }
 }
 
 // What was read of each row, until it changes: a growing list is looked at hundreds of times.
@@ -82,8 +90,9 @@ function readRow(element, attribute) {
 
 /** What the page shows of its data, without blank rows and loading notices. With no selector, its lines. */
 function readRows(content) {
-  const rows = content
-    ? rowElements(content).map((element) => readRow(element, content.attribute))
+  const elements = content && rowElements(content);
+  const rows = elements
+    ? elements.map((element) => readRow(element, content.attribute))
     : (document.body?.innerText ?? "").split("\n").map((line) => makeRow(squeeze(line), line));
   return rows.filter((row) => !row.blank);
 }
