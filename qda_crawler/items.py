@@ -46,6 +46,18 @@ class Shape:
         return compact_json([row[name][0] for name in self.key])
 
 
+class PageText(NamedTuple):
+    """What `search = true` keeps of a page."""
+
+    title: str
+    lines: list[str]
+    #: A letter for each line: see `extract.lines`.
+    kinds: str
+    #: The address and the text of each link that counts for the graph.
+    links: list[list[str]]
+    indexable: bool
+
+
 @dataclass
 class Page:
     """All that was read from one response. It is plain data: `from_json` undoes `vars`."""
@@ -64,10 +76,13 @@ class Page:
     #: What the page has in place of the table, rows or links that the site file names.
     lacks: str | None = None
     signed_out: bool = False
+    text: PageText | None = None
+    #: Of its text, where that alone makes it a page with content: on a site with `search` and no fields.
+    digest: int | None = None
 
     @property
     def empty(self) -> bool:
-        return not (self.rows or self.keyless or self.links)
+        return not (self.rows or self.keyless or self.links or self.digest)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -75,6 +90,7 @@ class Page:
         page.rows = [row_from_json(row) for row in page.rows]
         page.link_rows = [row_from_json(row) for row in page.link_rows]
         page.rejects = [Reject(*reject) for reject in page.rejects]
+        page.text = page.text and PageText(*page.text)
         return page
 
 

@@ -98,6 +98,8 @@ class Chain:
         """A number for each link or source row, from what identifies it: values and clocks may tick."""
         site = self.walk.plan.site
         names = [name for name in site.shape.key if name != site.column_label]
+        if page.digest and not page.links:
+            return [page.digest]
         if site.follows and not site.follow.recursive:
             return [hash(link) for link in page.links] + [hash(repr(row)) for row in page.rows]
         return [hash(tuple(row.get(name, NULL)[0] for name in names)) for row in page.rows] or list(

@@ -6,16 +6,20 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qda_crawler.crawl.outcome import Count, Outcome, Troubles, judge
 from qda_crawler.crawl.passes import Pass
 from qda_crawler.errors import InputError, StorageError
-from qda_crawler.items import ADDRESS, Reject, Row, Shape
+from qda_crawler.items import Reject, Row, Shape
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store import listings, removal, runs, sites
 from qda_crawler.store.database import connect, lock_site, storage_errors, timestamp, transaction
 from qda_crawler.store.pages import Pages, StoredPage
 from qda_crawler.store.rows import RowWriter, Source
+
+if TYPE_CHECKING:
+    from qda_crawler.search.index import SiteIndex
 
 logger = logging.getLogger(__name__)
 _BATCH_ROWS = 5000
@@ -38,6 +42,9 @@ class Brief:
     open_ended: bool = False
     rebuild: bool = False
     accept_drop: bool = False
+    search: bool = False
+    #: It has no fields, so that its pages count for their text.
+    text_only: bool = False
 
 
 class Recorder:
@@ -61,6 +68,7 @@ class Recorder:
             with transaction(self.db):
                 self.run = runs.begin_run(self.db, brief.site)
                 site = self._register()
+                self.index = self._open_index(site)
             self.writer = RowWriter(self.db, site, self.run, self.figures)
             self.pages = Pages(self.db, site.id, self.run)
             self._release = stack.pop_all()
@@ -86,6 +94,13 @@ class Recorder:
         if brief.rebuild or conflict or site.reading != brief.reading:
             sites.start_over(db, site, brief.reading)
         return sites.reshape(db, site, shape)
+
+    def _open_index(self, site: sites.StoredSite) -> "SiteIndex | None":
+        if not self.brief.search and site.name not in sites.searchable(self.db):
+            return None
+        from qda_crawler.search.index import open_index
+
+        return open_index(self.db, site, self.brief.secrets, wanted=self.brief.search, anew=self.brief.rebuild)
 
     def later(self, write: Callable[[], object], *, page: bytes | None = None, rows: int = 1) -> None:
         """Queue a write. What is queued between two awaits commits together."""
@@ -143,20 +158,7 @@ class Recorder:
         self.troubles.count(rejects)
 
     def masked(self, row: Row) -> Row:
-        secrets, types = self.brief.secrets, self.brief.shape.types
-        if not secrets:
-            return row
-        masks = {
-            name: secrets.mask if name == ADDRESS or types.get(name) == "url" else secrets.mask_cell for name in row
-        }
-        return {
-            name: (
-                masks[name](value) if isinstance(value, str) else value,
-                unit,
-                raw and secrets.mask_cell(raw),
-            )
-            for name, (value, unit, raw) in row.items()
-        }
+        return self.brief.secrets.mask_row(row, self.brief.shape)
 
     def page_failed(self, url: str, cause: str) -> None:
         message = self.brief.secrets.mask(f"{url}: {cause}")
@@ -181,23 +183,39 @@ class Recorder:
                 self.flush()
                 self.later(lambda: self._conclude(stop))
                 self.flush()
+                if self.index and stop not in ("shutdown", "forced") and not self._storage_failed:
+                    self._refresh(self.index)
                 if self._storage_failed:
                     self._give_up()
         assert self.outcome
         return self.outcome
+
+    def _refresh(self, index: "SiteIndex") -> None:
+        """In many transactions, since a large site would keep other writers waiting for minutes."""
+        try:
+            with storage_errors(self.path):
+                for write in index.refresh():
+                    with transaction(self.db):
+                        write()
+        except StorageError as error:
+            self._storage_failed, self.troubles.fatal = True, f"storage failed: {error}"
 
     def _conclude(self, stop: str | None) -> None:
         db, brief, figures, troubles = self.db, self.brief, self.figures, self.troubles
         tallies = removal.tally(db, self.site)
         count = Count.of(self.passes, tallies, brief.max_drop)
         accepted = brief.accept_drop and bool(count.dropped or count.found)
-        missed = [] if accepted else count.missed(brief.min_rows, brief.max_drop)
+        waived = count.missed(brief.min_rows, brief.max_drop)
+        missed = [] if accepted else waived
         usable = bool(count.found) or self._rightly_empty(count, accepted)
         dropped = {one.last.id for one, _, _ in count.dropped}
         if usable and not missed:
             ids = [one.last.id for one in count.conclusive]
-            figures.rows_removed += removal.sweep(db, self.site, self.run, ids, at_once=dropped)
-            self.pages.sweep(ids, at_once=dropped)
+            at_once = (dropped or ids) if waived else ()
+            figures.rows_removed += removal.sweep(db, self.site, self.run, ids, at_once)
+            self.pages.sweep(ids, at_once)
+            if self.index:
+                self.index.store.remove_swept()
             for number in ids:
                 listings.set_found(db, number, tallies.get(number, removal.Tally()).found)
         for one in self.passes:
@@ -209,6 +227,9 @@ class Recorder:
 
     def _rightly_empty(self, count: Count, accepted: bool) -> bool:
         figures = self.figures
+        if self.brief.text_only:
+            rest_known = self.listings_skipped and not figures.pages_failed
+            return any(one.had_content for one in self.passes) or bool(rest_known)
         if not self.brief.min_rows:
             return any(one.had_content or one.whole for one in self.passes) or not self.passes
         if figures.pages_failed or self.troubles.fatal or self.troubles.rejected_cells:

@@ -12,6 +12,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from qda_crawler.crawl.cleaning import Cleaner, as_item
+from qda_crawler.crawl.elsewhere import READING, ROLE
 from qda_crawler.crawl.exchange import Courier, Exchange
 from qda_crawler.crawl.failures import (
     NOT_FOUND,
@@ -150,8 +151,10 @@ class Visitor:
         self, visit: Visit, request: Request, identity: bytes, stored: StoredPage, known: Page | None
     ) -> Answer:
         figures = self._recorder.figures
+        request.meta[ROLE] = visit.role
         async with self.courier.send(request) as (response, exchange):
-            figures.bytes += len(response.body)
+            reading = response.meta.get(READING)
+            figures.bytes += reading.size if reading else len(response.body)
             if response.status == 304 and known:
                 figures.pages_unchanged += 1
                 return self._replay(visit, identity, known, confirmed=True)
@@ -165,7 +168,7 @@ class Visitor:
             browser = response.meta.get("browser_result")
             if browser and browser.get("options") is not None:
                 return Answer("page", Page(response.url), browser)
-            page = self._reader.read(response, visit.role)
+            page = reading.page() if reading else self._reader.read(response, visit.role)
             if page.signed_out:
                 raise _SignedOutError
             self._check_not_blank(visit, page, stored)
@@ -179,6 +182,8 @@ class Visitor:
 
     def _check_not_blank(self, visit: Visit, page: Page, stored: StoredPage) -> None:
         """A followed page that has lost its very table or links is likelier a block page than a change."""
+        if visit.role == "listing" and page.digest and not page.links and not self._recorder.brief.accept_drop:
+            self._check_had_no_links(page, stored)
         blank = page.empty and (page.lacks or self._site.follow.recursive)
         if visit.role != "followed" or not blank:
             return
@@ -188,6 +193,11 @@ class Visitor:
             one_row = self._site.rows_on_listing or not (self._site.table or self._site.rows)
             page.rejects.append(Reject(next(iter(self._site.fields)) if one_row else None, None, page.lacks))
             page.keyless += one_row
+
+    def _check_had_no_links(self, page: Page, stored: StoredPage) -> None:
+        """A notice of maintenance has text too, and must not be taken for all that is left of a site."""
+        if stored.content and unpack(stored.content)[0].links:
+            raise PageError(f"it had links, and now {page.lacks}; if that is real, run with --accept-drop")
 
     async def _emit(self, visit: Visit, page: Page, exchange: Exchange) -> Page:
         """The page with the rows that come out of the pipelines."""
@@ -220,7 +230,7 @@ class Visitor:
         source = self._source(visit, identity, page)
         etag, modified = ((response.headers.get(name) or b"").decode("latin-1") for name in ("ETag", "Last-Modified"))
         content = None
-        if visit.role == "followed" or etag or modified:
+        if visit.role == "followed" or etag or modified or page.digest:
             hidden = page
             if self._secrets:
                 turns = [mask(link) if isinstance(link, str) else link for link in page.next]
@@ -233,7 +243,9 @@ class Visitor:
         record = StoredPage(bool(page.rejects), True, timestamp(), etag or None, modified or None, content, "read")
 
         def write() -> None:
-            recorder.pages.save(identity, source.url, source.listing, record)
+            number = recorder.pages.save(identity, source.url, source.listing, record)
+            if recorder.index and page.text:
+                recorder.index.put(number, page.url, visit.request.url, page.text)
             recorder.write_rows(page.rows, page.rejects, page.keyless, source)
 
         recorder.later(write, page=identity, rows=1 + len(page.rows))
@@ -253,6 +265,8 @@ class Visitor:
 
     def _miss(self, visit: Visit, identity: bytes, cause: str) -> Answer:
         self._recorder.later(lambda: self._recorder.pages.miss(identity), page=identity)
+        if index := self._recorder.index:
+            self._recorder.later(lambda: index.store.remove_missing(identity))
         return Answer("missing", Page(visit.request.url, lacks=cause))
 
     def _fail(self, visit: Visit, identity: bytes, cause: str) -> Answer:

@@ -63,6 +63,10 @@ class Walk:
     def waiting(self) -> int:
         return len(self._frontier)
 
+    def resize(self, limit: int) -> None:
+        self._limit = limit
+        self._room.set()
+
     async def run(self) -> None:
         recorder, courier = self.recorder, self.visitor.courier
         names = (listing.name for listing in self.plan.listings())
@@ -221,7 +225,7 @@ class Walk:
     def is_known(self, page: Page, context: Row) -> bool:
         recorder, site = self.recorder, self.plan.site
         keys = [site.shape.key_of(recorder.masked(context | row)) for row in page.rows]
-        if page.keyless and not keys and not page.links:
+        if (page.keyless or page.digest) and not keys and not page.links:
             return False
         if keys and recorder.writer.has_new(keys):
             return False

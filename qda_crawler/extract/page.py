@@ -68,6 +68,10 @@ class PageReader:
             self._read_content(document, page, role)
             if role == "listing":
                 self._read_paging(document, page)
+        if site.search and not page.signed_out:
+            from qda_crawler.extract.content import add_text
+
+            add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
         return page
 
     def _signed_out(self, document: Document) -> bool:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from qda_crawler.errors import InputError
 from qda_crawler.project import shown_path
 from qda_crawler.spiders.base import StoringSpider
 
 if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
     from twisted.python.failure import Failure
 
     from qda_crawler.crawl.recorder import Brief
     from qda_crawler.crawl.walk import Walk
     from qda_crawler.sitefile.schema import Site
+    from qda_crawler.sitefile.secrets import Secrets
 
 
 class SiteSpider(StoringSpider):
@@ -25,21 +27,30 @@ class SiteSpider(StoringSpider):
     site: ClassVar[Site]
     #: What messages call the site file.
     label: ClassVar[str]
+    source: ClassVar[str]
     walk: Walk
 
     @classmethod
     def for_file(cls, path: Path) -> type[SiteSpider]:
         from qda_crawler.sitefile.load import parse_site, read_source
 
-        label = shown_path(path)
-        site = parse_site(read_source(path), label)
+        label, source = shown_path(path), read_source(path)
+        site = parse_site(source, label)
         return type(
             "SiteSpider",
             (cls,),
-            {"name": path.stem, "site": site, "label": label, "custom_settings": site.settings},
+            {"name": path.stem, "site": site, "label": label, "source": source, "custom_settings": site.settings},
         )
 
-    def __init__(self, /, **arguments: Any) -> None:
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **arguments: Any) -> Self:
+        if crawler.settings["QDA_REDIS_URL"]:
+            from qda_crawler.cluster.offer import stand_ins
+
+            args = (stand_ins(cls.site, cls.label, crawler.settings),)
+        return super().from_crawler(crawler, *args, **arguments)
+
+    def __init__(self, secrets: Secrets | None = None, /, **arguments: Any) -> None:
         from qda_crawler.crawl.plan import Plan
         from qda_crawler.extract.page import PageReader
         from qda_crawler.sitefile.load import read_secrets
@@ -47,7 +58,7 @@ class SiteSpider(StoringSpider):
         super().__init__()
         self.ignore_params = self.site.ignore_params
         self._walking: asyncio.Task[None] | None = None
-        secrets = read_secrets(self.site, self.label)
+        secrets = secrets or read_secrets(self.site, self.label)
         try:
             self.plan = Plan(self.site, secrets, arguments)
             self.reader = PageReader(self.site, self.plan.hosts)
@@ -73,6 +84,8 @@ class SiteSpider(StoringSpider):
             site.min_rows,
             site.expect.max_drop,
             site.reading,
+            search=site.search,
+            text_only=not site.fields,
         )
 
     def storage_opened(self) -> None:

@@ -24,7 +24,8 @@ class StoredPage:
 
 def pack(page: Page, context: Row) -> bytes:
     """`context` is the part of its rows that came from the listing."""
-    kept = {name: getattr(page, name) for name in ("url", "rows", "links", "link_rows", "next", "total", "lacks")}
+    names = ("url", "rows", "links", "link_rows", "next", "total", "lacks", "digest")
+    kept = {name: getattr(page, name) for name in names}
     return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, context]).encode(), 1)
 
 

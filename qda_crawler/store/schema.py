@@ -111,5 +111,46 @@ _CORE = (
         LEFT JOIN urls ON urls.id = versions.url""",
 )
 
+_UNTOLD = (
+    """CREATE TABLE untold (
+        run INTEGER PRIMARY KEY REFERENCES runs,
+        printed INTEGER NOT NULL DEFAULT 0   -- its alerts were printed, but no address took them
+    )""",
+)
+
+_SEARCH = (
+    """CREATE TABLE search_sites (
+        site INTEGER PRIMARY KEY REFERENCES sites,
+        text_changed INTEGER NOT NULL,       -- since the last refresh
+        graph_changed INTEGER NOT NULL,
+        template TEXT NOT NULL               -- JSON: the lines that its pages repeat, each after its kind
+    )""",
+    # A query reads this for every match, so it is narrow.
+    """CREATE TABLE search_pages (
+        page INTEGER PRIMARY KEY REFERENCES pages,
+        site INTEGER NOT NULL REFERENCES sites,
+        pagerank REAL NOT NULL DEFAULT 0.5   -- a multiple of the site's average
+    )""",
+    """CREATE TABLE search_links (
+        page INTEGER PRIMARY KEY REFERENCES search_pages,
+        digest BLOB NOT NULL,                -- of all that was read from the page
+        url TEXT NOT NULL,
+        requested TEXT NOT NULL,             -- its address before redirects
+        links BLOB NOT NULL                  -- zlib of JSON: canonical address and text of each
+    )""",
+    """CREATE TABLE search_entries (
+        page INTEGER PRIMARY KEY REFERENCES search_pages,
+        title TEXT NOT NULL,
+        sketch BLOB NOT NULL,
+        kinds TEXT NOT NULL,
+        lines BLOB NOT NULL,                 -- this and the next two: zlib of lines of text
+        anchors BLOB NOT NULL,
+        terms BLOB NOT NULL                  -- what search_index was given, a line a column
+    )""",
+    """CREATE VIRTUAL TABLE search_index USING fts5(
+        title, headings, labels, body, anchors, navigation, content = '', tokenize = "ascii tokenchars '_~'"
+    )""",
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE,)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _UNTOLD, _SEARCH)

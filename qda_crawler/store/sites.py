@@ -58,6 +58,11 @@ def find_site(db: sqlite3.Connection, name: str) -> StoredSite:
     return sites[name]
 
 
+def searchable(db: sqlite3.Connection) -> list[str]:
+    """The names of the sites that have a part in the search index."""
+    return [name for (name,) in db.execute("SELECT name FROM sites JOIN search_sites ON site = id ORDER BY name")]
+
+
 def create_site(db: sqlite3.Connection, name: str) -> StoredSite:
     for other in all_sites(db):
         if view_name(other).casefold() == view_name(name).casefold():

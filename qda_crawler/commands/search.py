@@ -1,0 +1,97 @@
+import argparse
+import io
+import re
+import sys
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.output import print_json
+from qda_crawler.errors import InputError
+from qda_crawler.wording import printable, quoted, shorten
+
+if TYPE_CHECKING:
+    from qda_crawler.search.ranking import Result
+
+_MAX_LIMIT = 10_000
+_SHORT_OPTIONS = ("-h", "-s", "-L")
+_LONG_OPTION = re.compile(r"--[a-z][\w-]*(=.*)?", re.DOTALL)
+
+
+class Command(QdaCommand):
+    arity = (1, sys.maxsize)
+
+    def syntax(self) -> str:
+        return "QUERY [--site SITE] [--limit N] [--json]"
+
+    def short_desc(self) -> str:
+        return "Find pages of the sites that have search = true"
+
+    def long_desc(self) -> str:
+        return 'Find pages. A query has words, "phrases", -exclusions and prefix*; all after -- is query.'
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--site", help="search this site only (default: all in the database)")
+        parser.add_argument("--limit", type=int, default=10, metavar="N", help="show N results (default: 10)")
+        self.add_json_option(parser)
+        # Scrapy calls the parser itself, which would read the exclusion `-spelt` as `-s pelt`.
+        parser.parse_known_args = partial(_parse, parser.parse_known_args)  # type: ignore[method-assign]
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.search.query import parse
+        from qda_crawler.search.ranking import search
+        from qda_crawler.store.database import reading
+        from qda_crawler.store.sites import find_site, searchable
+
+        if not 1 <= opts.limit <= _MAX_LIMIT:
+            raise InputError(f"--limit: {opts.limit} is not between 1 and {_MAX_LIMIT:,}")
+        text = " ".join(" ".join(args).split())
+        query = parse(text)
+        with reading(self.database(opts.site)) as db:
+            site = None if opts.site is None else find_site(db, opts.site).id
+            _check_indexed(opts.site, searchable(db))
+            results = search(db, query, site=site, limit=opts.limit)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        for number, result in enumerate(results, 1):
+            if opts.json:
+                print_json(vars(result))
+            else:
+                _print_result(number, result)
+        if not results and not opts.json:
+            complain(f"no page matches: {shorten(text)}" if query.terms else "the query has no word to look for")
+
+
+def _parse(parse: Any, args: Sequence[str]) -> Any:
+    """argparse takes an argument that starts with a space for no option."""
+    end = args.index("--") if "--" in args else len(args)
+    options = [" " + arg if arg.startswith("-") and not _is_option(arg) else arg for arg in args[:end]]
+    return parse(options + [" " + arg for arg in args[end:]])
+
+
+def _is_option(arg: str) -> bool:
+    return arg in _SHORT_OPTIONS or bool(_LONG_OPTION.fullmatch(arg) or re.match(r"-s[A-Z_]+=", arg))
+
+
+def _check_indexed(site: str | None, indexed: Collection[str]) -> None:
+    way_out = "put search = true in its site file and crawl it"
+    if site is None and not indexed:
+        raise InputError(f"no site of the database can be searched; for each that should, {way_out}")
+    if site is not None and site not in indexed:
+        raise InputError(f'"{site}" cannot be searched; {way_out} (searchable now: {quoted(indexed)})')
+
+
+def _print_result(number: int, result: "Result") -> None:
+    on, off = ("\x1b[1m", "\x1b[0m") if sys.stdout.isatty() else ("**", "**")
+    snippet, done = "", 0
+    for start, end in result.highlights:
+        snippet += printable(result.snippet[done:start]) + on + printable(result.snippet[start:end]) + off
+        done = end
+    snippet += printable(result.snippet[done:])
+    lines = [printable(f"{number}. {result.title or result.url}  ({result.site}, {result.score:.2f})")]
+    lines += [printable(result.url)] + [snippet] * bool(snippet)
+    if result.similar:
+        lines.append(printable(f"similar: {quoted(result.similar, 3)}"))
+    print("\n" * (number > 1) + "\n   ".join(lines))

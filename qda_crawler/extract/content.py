@@ -1,0 +1,117 @@
+"""What a search needs of a page: its title, its text line by line, its links and what its robots tags allow."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from zlib import crc32
+
+from lxml import etree
+from scrapy.http import Response, TextResponse
+
+from qda_crawler.extract.lines import CELL, HEADING, NAVIGATION, PROSE, one_line, read_lines
+from qda_crawler.extract.links import base_of, resolve, within, without_anchor, without_noise
+from qda_crawler.extract.select import Document
+from qda_crawler.items import Page, PageText
+from qda_crawler.sitefile.checks import is_numbered
+from qda_crawler.sitefile.schema import Site
+
+MAX_TITLE = 300
+_OUR_NAMES = ("robots", "qda_crawler")
+#: In a header these stand before a colon, as a crawler's name does.
+_TAKE_VALUES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
+_NAMED = re.compile(r"\s*([a-z][\w-]*)\s*:(.*)", re.DOTALL)
+_CLOCK = re.compile(r"\d\d?:\d\d:\d\d(?:\.\d+)?")
+
+
+def add_text(
+    page: Page, response: Response, document: Document | None, site: Site, hosts: frozenset[str], *, on_listing: bool
+) -> None:
+    page.text = read_text(response, document, site, hosts)
+    pages = site.pages
+    paged = pages.next or pages.cursor or pages.click or pages.scroll or is_numbered(site)
+    # A listing of links ends where they do, whatever the page says there.
+    if not site.fields and not (on_listing and site.follow.links and paged):
+        page.digest = _digest(page.text)
+        if page.empty and document is not None:
+            page.lacks = "it shows no text; if a script fills it, add [browser]"
+
+
+def read_text(response: Response, document: Document | None, site: Site, hosts: frozenset[str]) -> PageText:
+    """A file that is no text, such as a PDF, has no lines: it is found by the links to it."""
+    rules = set(_header_rules(response))
+    title, lines, links = "", [], []
+    if document is None:
+        pass
+    elif document.kind == "json":
+        lines = [(CELL, line) for value in _values(document.root) if (line := one_line(str(value)))]
+    elif isinstance(response, TextResponse) and _is_plain(response):
+        text = response.replace(encoding=document.encoding).text
+        lines = [(PROSE, line) for line in map(one_line, text.splitlines()) if line]
+    else:
+        rules.update(_meta_rules(document.root))
+        lines, found = read_lines(document.root)
+        title = one_line(document.root.xpath("string((//title[not(ancestor::svg)])[1])"))
+        base = base_of(document)
+        for href, label in dict.fromkeys(found):
+            href = without_anchor(href, site.rendered)
+            if href and (url := resolve(base, href, document.encoding)) and within(url, hosts):
+                links.append([without_noise(url, site.ignore_params), label])
+    title = title or next((line for kind, line in lines if kind == HEADING), "")
+    return PageText(
+        title[:MAX_TITLE],
+        [line for _, line in lines],
+        "".join(kind for kind, _ in lines),
+        links if rules.isdisjoint(("nofollow", "none")) else [],
+        rules.isdisjoint(("noindex", "none")),
+    )
+
+
+def _digest(text: PageText) -> int | None:
+    """Equal for a page that is shown again with a new clock. None for a page with no text."""
+    if not (text.lines or text.title):
+        return None
+    content = [line for kind, line in zip(text.kinds, text.lines, strict=True) if kind != NAVIGATION]
+    return crc32(_CLOCK.sub("", "\n".join(content or [text.title, *text.lines])).encode()) + 1
+
+
+def masked(text: PageText, address: Callable[[str], str], words: Callable[[str], str]) -> PageText:
+    return text._replace(
+        title=words(text.title),
+        lines=[words(line) for line in text.lines],
+        links=[[address(url), words(label)] for url, label in text.links],
+    )
+
+
+def _is_plain(response: Response) -> bool:
+    return (response.headers.get("Content-Type") or b"").lower().startswith((b"text/plain", b"text/csv"))
+
+
+def _values(root: Any) -> Iterator[Any]:
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, dict | list):
+            stack += reversed(node.values() if isinstance(node, dict) else node)
+        elif node is not None:
+            yield node
+
+
+def _header_rules(response: Response) -> Iterator[str]:
+    """`googlebot: noindex, nofollow` speaks to that crawler alone."""
+    for header in response.headers.getlist("X-Robots-Tag"):
+        for line in header.decode("latin-1").lower().splitlines():
+            ours = True
+            for rule in line.split(","):
+                if named := _NAMED.match(rule):
+                    if named[1] in _TAKE_VALUES:
+                        continue
+                    ours, rule = named[1] in _OUR_NAMES, named[2]
+                if ours:
+                    yield from rule.split()
+
+
+def _meta_rules(root: etree._Element) -> Iterator[str]:
+    for meta in root.iter("meta"):
+        if meta.get("name", "").strip().lower() in _OUR_NAMES:
+            # A rule's value is no rule: `max-image-preview: none`.
+            yield from re.findall(r"[\w-]+", re.sub(r":\s*[\w-]+", "", meta.get("content", "").lower()))

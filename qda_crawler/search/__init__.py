@@ -1,0 +1,1 @@
+"""Full-text search over crawled pages: the index, PageRank and queries."""

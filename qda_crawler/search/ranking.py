@@ -1,0 +1,126 @@
+"""A query's results: ranked, with like pages shown as one."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qda_crawler.search.query import Query
+from qda_crawler.search.snippets import Highlighter, Span
+from qda_crawler.store.search import unpack_lines
+
+#: Sketches this close are of texts that share about 85% of their pairs of words: see `similar`.
+_ALIKE_BITS = 38
+#: Matches looked at for each result wanted, before all are.
+_SURPLUS = 4
+_CONTENT_KINDS = "hlcpa"
+
+
+class Weights(NamedTuple):
+    """What a word counts in each column, and the share by which PageRank can raise a score.
+
+    `python -m benchmarks.search --tune` chooses them.
+    """
+
+    title: float = 4.0
+    headings: float = 2.0
+    labels: float = 2.0
+    body: float = 0.25
+    anchors: float = 1.0
+    pagerank: float = 0.1
+
+
+WEIGHTS = Weights()
+
+
+@dataclass(frozen=True)
+class Result:
+    site: str
+    url: str
+    title: str
+    snippet: str
+    #: Start and end, in characters, of each place in the snippet that matches.
+    highlights: list[Span]
+    #: The first result has 1.
+    score: float
+    #: Other addresses with the same or nearly the same text.
+    similar: list[str] = field(default_factory=list)
+
+
+_MATCHES = """
+    SELECT page, -bm25(search_index, ?1, ?2, ?3, ?4, ?5, 0) * (1 + ?6 * pagerank / (1 + pagerank)) AS score
+    FROM search_index CROSS JOIN search_pages ON page = search_index.rowid
+    WHERE search_index MATCH ?7 AND (?8 IS NULL OR site = ?8)
+    ORDER BY score DESC, pagerank DESC, page LIMIT ?9"""
+_PAGE = """
+    SELECT name, url, title, sketch, kinds, lines
+    FROM search_entries JOIN search_links USING (page) JOIN search_pages USING (page) JOIN sites ON sites.id = site
+    WHERE page = ?"""
+
+
+def search(
+    db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10, weights: Weights = WEIGHTS
+) -> list[Result]:
+    """`db` must be in a transaction where a crawl may write meanwhile."""
+    if not query.terms:
+        return []
+    highlighter = Highlighter(query.terms)
+    results: dict[str, Result] = {}
+    sketches: list[tuple[int, Result]] = []
+    best = None
+    for page, score in ranked(db, query, site, limit, weights):
+        name, url, title, packed, kinds, lines = db.execute(_PAGE, (page,)).fetchone()
+        sketch = int.from_bytes(packed)
+        if url in results:
+            continue
+        twin = next((one for other, one in sketches if (sketch ^ other).bit_count() <= _ALIKE_BITS), None)
+        if packed and twin:
+            twin.similar.append(url)
+            continue
+        best = score if best is None else best
+        snippet = _snippet(highlighter, unpack_lines(lines), kinds, in_content=score > 0)
+        results[url] = Result(name, url, title, *snippet, float(f"{score / best:.4g}") if best else 1.0)
+        sketches += [(sketch, results[url])] * bool(packed)
+        if len(results) == limit:
+            break
+    for result in results.values():
+        result.similar[:] = dict.fromkeys(result.similar)
+    return list(results.values())
+
+
+def ranked(
+    db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights
+) -> Iterator[tuple[int, float]]:
+    """Pages and their scores, best first.
+
+    Pages that have every term in their content come first, and then those that have some of them only in their
+    navigation. Pages that have them all only there score 0, and are for when nothing else was found.
+    """
+
+    def matches(expression: str) -> Iterator[tuple[int, float]]:
+        first = db.execute(_MATCHES, (*weights, expression, site, _SURPLUS * limit)).fetchall()
+        yield from first
+        if len(first) == _SURPLUS * limit:
+            yield from db.execute(_MATCHES, (*weights, expression, site, -1)).fetchall()[len(first) :]
+
+    seen, least = set(), None
+    for page, least in matches(query.in_content):
+        seen.add(page)
+        yield page, least
+    if seen and len(query.terms) == 1:
+        return
+    scale = None
+    for page, score in matches(query.anywhere):
+        if page in seen:
+            continue
+        if not score and (seen or scale):
+            return
+        if scale is None and score:
+            scale = 0.5 * least / score if least else 1.0
+        yield page, score * (scale or 0)
+
+
+def _snippet(highlighter: Highlighter, lines: list[str], kinds: str, in_content: bool) -> tuple[str, list[Span]]:
+    if in_content:
+        lines = [line for kind, line in zip(kinds, lines, strict=True) if kind in _CONTENT_KINDS]
+    return highlighter.snippet(" ".join(lines))
