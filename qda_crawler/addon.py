@@ -54,6 +54,16 @@ class Addon:
                 settings.set("JOBDIR", None, "cmdline")
         if isinstance(self._spider, SiteSpider):
             settings["SPIDER_MIDDLEWARES_BASE"].update(_SITE_SPIDER_MIDDLEWARES)
+        if settings["QDA_REDIS_URL"] and isinstance(self._spider, StoringSpider):
+            self._use_workers(settings)
+
+    def _use_workers(self, settings: Settings) -> None:
+        settings["EXTENSIONS_BASE"]["qda_crawler.cluster.coordinator.Coordinator"] = 0
+        for scheme in ("http", "https"):
+            settings["DOWNLOAD_HANDLERS_BASE"][scheme] = "qda_crawler.cluster.handler.WorkerHandler"
+        # A Python spider's callback may want the driver, so its browser stays in this process.
+        if isinstance(self._spider, SiteSpider):
+            settings["DOWNLOADER_MIDDLEWARES_BASE"]["qda_crawler.middlewares.SeleniumMiddleware"] = None
 
 
 def _use_bundled_suffix_list() -> None:

@@ -1,5 +1,6 @@
 """Where a project keeps its files."""
 
+import os
 import re
 from pathlib import Path
 
@@ -19,6 +20,14 @@ def sites_dir(settings: BaseSettings) -> Path:
 
 def database_path(settings: BaseSettings) -> Path:
     return project_path(settings.get("QDA_DATABASE") or "data/qda.sqlite")
+
+
+def notify_addresses(settings: BaseSettings) -> list[str]:
+    """`QDA_NOTIFY`, else the environment variable of that name. Apprise splits a text of several addresses."""
+    given = settings.get("QDA_NOTIFY")
+    given = os.environ.get("QDA_NOTIFY") if given is None else given
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [text for address in listed if (text := str(address or "").strip())]
 
 
 def shown_path(path: Path) -> str:

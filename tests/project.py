@@ -119,5 +119,5 @@ class Project:
 
     def close(self):
         for process in self._started:
-            process.kill()
-            process.communicate()
+            with process:
+                process.kill()

@@ -100,12 +100,14 @@ class Server:
     """`pages` maps a path, with or without its query, to HTML, JSON data, a status, a `Reply`, None for a 404,
     or a function from a `Hit` to one of those. The path "*" takes all others but /robots.txt."""
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         self.pages = {}
         self.hits = []
         self._http = _QuietServer((host, 0), _Handler)
         self._http.owner = self
-        self.url = f"http://{host}:{self._http.server_port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
     def answer(self, hit):

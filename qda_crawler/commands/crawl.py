@@ -1,9 +1,14 @@
 import argparse
 import sys
+from typing import Any
 
+from scrapy import Spider, signals
 from scrapy.commands import crawl
+from scrapy.crawler import Crawler
 
 from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.errors import QdaError, SiteBusyError
+from qda_crawler.project import notify_addresses
 from qda_crawler.spiders.base import StoringSpider
 
 
@@ -33,22 +38,53 @@ class Command(QdaCommand, crawl.Command):
         )
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        assert self.crawler_process
+        try:
+            spider = self.crawler_process.spider_loader.load(args[0])
+            if issubclass(spider, StoringSpider):
+                self._store(self._create_crawler(spider), opts)
+            else:
+                crawl.Command.run(self, args, opts)
+        except SiteBusyError:
+            raise
+        except QdaError as error:
+            complain(error)
+            self.exitcode = error.exit_code
+            if notify_addresses(settings := self.site_settings(args[0])):
+                from qda_crawler.console.telling import tell_failure
+
+                tell_failure(args[0], str(error), settings)
+
+    def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider, summary
 
-        assert self.crawler_process
-        spider = self.crawler_process.spider_loader.load(args[0])
-        if not issubclass(spider, StoringSpider):
-            crawl.Command.run(self, args, opts)
-            return
-        crawler = self._create_crawler(spider)
         for name, given in (("QDA_ACCEPT_DROP", opts.accept_drop), ("QDA_REBUILD", opts.rebuild)):
             crawler.settings.set(name, given, "cmdline")
+        crawler.signals.connect(_note_run, signals.spider_opened)
         outcome = run_spider(self.crawler_process, crawler, opts.spargs)
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
-        print(summary(outcome), file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
-        for cause in (outcome.reason or "").splitlines():
-            complain(f"{outcome.site}: {cause}")
+        out = sys.stderr if feeds_on_stdout else sys.stdout
+        print(summary(outcome), file=out, flush=True)
+        causes = (outcome.reason or "").splitlines()
         self.exitcode = outcome.exit_code
         if not self.exitcode and any(name.startswith("feedexport/failed_count") for name in crawler.stats.get_stats()):
-            complain(f"{outcome.site}: the rows are stored, but a feed could not be written; check its path")
+            causes.append("the rows are stored, but a feed could not be written; check its path")
             self.exitcode = 3
+        for cause in causes:
+            complain(f"{outcome.site}: {cause}")
+        if (alerts := _alerts(crawler.spider)) or notify_addresses(crawler.settings):
+            from qda_crawler.console.telling import tell_outcome
+
+            tell_outcome(outcome, causes, alerts, crawler.settings, out)
+
+
+def _alerts(spider: Spider | None) -> dict[str, Any]:
+    fields = spider.site.fields if spider and hasattr(spider, "site") else {}
+    return {name: field.alert for name, field in fields.items() if field.alert}
+
+
+def _note_run(spider: StoringSpider) -> None:
+    if _alerts(spider):
+        from qda_crawler.store.untold import note
+
+        spider.recorder.later(lambda: note(spider.recorder.db, spider.recorder.run))

@@ -32,4 +32,4 @@ class Command(QdaCommand):
                 print(f"{'kept' if exists else 'wrote'} {folder / name}")
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}; choose another folder") from None
-        print(f"Next: cd {folder}, read sites/example.toml, and run `qda try example`.")
+        print(f"Next: cd {folder}, read sites/example.toml, start `qda demo`, and run `qda crawl example`.")

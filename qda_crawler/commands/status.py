@@ -1,7 +1,9 @@
 import argparse
+import asyncio
 from collections.abc import Iterator
 from typing import Any
 
+from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 
 from qda_crawler.console.command import QdaCommand
@@ -33,13 +35,19 @@ class Command(QdaCommand):
         return "[SITE] [--json]"
 
     def short_desc(self) -> str:
-        return "Show each site's last run, or one site's last runs"
+        return "Show each site's last run, or one site's last runs, and the workers and their queue"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        self._show_runs(args, opts)
+        settings = self.site_settings(args[0] if args else None)
+        if settings["QDA_REDIS_URL"]:
+            _show_workers(settings, opts.json)
+
+    def _show_runs(self, args: list[str], opts: argparse.Namespace) -> None:
         loader = get_spider_loader(self.settings)
         stored = self._stored_names()
         if args and args[0] not in stored and args[0] not in loader.list():
@@ -90,6 +98,22 @@ class Command(QdaCommand):
                         health = dict.fromkeys(health)
                     return
         yield {"site": name, "status": "never run"}
+
+
+def _show_workers(settings: Settings, as_json: bool) -> None:
+    from qda_crawler.cluster.overview import overview
+
+    workers, queues = asyncio.run(overview(settings))
+    if as_json:
+        for record in workers + queues:
+            print_json(record)
+        return
+    for records, none in ((workers, "no live worker"), (queues, "no crawl is using workers")):
+        print()
+        if records:
+            print_table([name.replace("_", " ") for name in records[0]], (list(row.values()) for row in records))
+        else:
+            print(none)
 
 
 def _shown(record: dict[str, Any], name: str) -> object:

@@ -1,7 +1,7 @@
 import argparse
 import time
-from itertools import count
-from typing import Any
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 from scrapy.spiderloader import get_spider_loader
 
@@ -11,6 +11,12 @@ from qda_crawler.errors import InputError, StorageError
 from qda_crawler.wording import plural, printable
 
 _SHOWN = 20
+
+
+class _News(NamedTuple):
+    record: dict[str, Any]
+    #: The first changes, in words.
+    lines: list[str]
 
 
 class Command(QdaCommand):
@@ -48,7 +54,10 @@ class Command(QdaCommand):
             code = crawls.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
             # Later, a bad site file is likely an edit in progress, and a failed round an outage.
             if code not in (2, 4) and (news := self._news(site)):
-                (print_json if opts.json else _print_news)({"round": number, **news})
+                if opts.json:
+                    print_json({"round": number, **news.record})
+                else:
+                    _print_news({"round": number, **news.record}, news.lines)
             if (code == 2 and number == 1) or number == opts.rounds:
                 self.exitcode = code
                 return
@@ -57,35 +66,35 @@ class Command(QdaCommand):
             if crawls.stopped:
                 return
 
-    def _news(self, site: str) -> dict[str, Any] | None:
+    def _news(self, site: str) -> _News | None:
+        from qda_crawler.analysis.changes import run_changes
         from qda_crawler.store.database import reading
         from qda_crawler.store.pages import new_urls
-        from qda_crawler.store.runs import last_runs, run_changes
+        from qda_crawler.store.runs import last_runs
         from qda_crawler.store.sites import find_site
 
         try:
             with reading(self.database(site)) as db:
                 stored = find_site(db, site)
                 run, *earlier = last_runs(db, site, 10)
-                return {
+                changes = list(islice(run_changes(db, run), _SHOWN))
+                record = {
                     **dict(run),
                     "urls_known_before": next((one["urls_known"] for one in earlier if one["finished"]), 0),
                     "new_urls": new_urls(db, stored.id, run["id"]),
-                    "changes": run_changes(db, run["id"], _SHOWN),
+                    "changes": [change.record() for change in changes],
                 }
+                return _News(record, [change.line(stored.shape.key) for change in changes])
         except (StorageError, InputError):  # The crawl has said why.
             return None
 
 
-def _print_news(news: dict[str, Any]) -> None:
+def _print_news(news: dict[str, Any], changes: list[str]) -> None:
     known, before, urls = news["urls_known"], news["urls_known_before"], news["new_urls"]
     count = f"{plural(known, 'URL')} known, {before:,} before ({known - before:+,})"
     lines = [f"round {news['round']} at {news['started']}: {count}"]
     lines += [f"  new URL {url}" for url in urls[:_SHOWN]]
-    for change in news["changes"]:
-        old, new = change["old"], change["new"]
-        values = (f"{name}: {old[name]} -> {value}" if old else f"{name}: {value}" for name, value in new.items())
-        lines.append(f"  {change['kind']} {change['key']}  {', '.join(values)}".rstrip())
+    lines += [f"  {change}" for change in changes]
     changed = news["rows_added"] + news["rows_changed"] + news["rows_removed"]
     if hidden := max(0, len(urls) - _SHOWN) + max(0, changed - _SHOWN):
         lines.append(f"  and {hidden:,} more; `scrapy changes {news['site']}` lists the rows")

@@ -13,6 +13,7 @@ from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.recorder import Recorder
 from qda_crawler.errors import InputError, QdaError
+from qda_crawler.seen.options import Options
 from qda_crawler.store.runs import Figures
 from qda_crawler.wording import plural, printable
 
@@ -23,6 +24,7 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     """Raises QdaError where the run could not begin."""
     if not isinstance(process, AsyncCrawlerProcess):
         raise InputError("sites need Scrapy's asyncio reactor; leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone")
+    Options.from_settings(crawler.settings)  # Scrapy would hide what is wrong with them behind an error of its own.
     task = process.crawl(crawler, **arguments)
     with _progress(crawler):
         process.start()

@@ -47,8 +47,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, exceptions.DownloadCancelledError) or "DOWNLOAD_MAXSIZE" in text:
         return "the response is larger than the limit; raise DOWNLOAD_MAXSIZE if it is meant to be"
     if "certificate" in text.lower() and not isinstance(error, QdaError):
-        return f"its certificate cannot be verified; see DOWNLOAD_VERIFY_CERTIFICATES ({shorten(text, 200)})"
-    if isinstance(error, exceptions.DownloadFailedError):
+        return "its certificate cannot be verified; set SSL_CERT_FILE, or DOWNLOAD_VERIFY_CERTIFICATES = false"
+    if isinstance(error, exceptions.DownloadFailedError) and not isinstance(error, QdaError):
         return "the connection broke before the response was whole"
     if isinstance(error, QdaError | exceptions.IgnoreRequest) and text:
         return text

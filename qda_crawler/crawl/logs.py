@@ -2,10 +2,12 @@
 
 import logging
 import traceback
+import warnings
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
 from scrapy.logformatter import LogFormatter
+from twisted.logger import globalLogBeginner
 
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import printable
@@ -52,5 +54,8 @@ class _Scrubber(logging.Filter):
 
 def scrub_logs(secrets: Secrets) -> None:
     """Call this once Scrapy has installed its handler for the crawl."""
+    # Until this is called, Twisted prints its critical errors past Python's logging. The call takes over warnings.
+    with warnings.catch_warnings():
+        globalLogBeginner.beginLoggingTo([], discardBuffer=True, redirectStandardIO=False)
     for handler in logging.root.handlers:
         handler.addFilter(_Scrubber(secrets, tracebacks=handler.level <= logging.INFO))

@@ -72,7 +72,7 @@ class PaceMiddleware:
         if response.status in (429, 503):
             host.penalty += STEP
             host.calm = 0
-            wait = _retry_after(response)
+            wait = retry_after(response)
             refused = f"{request.meta['download_slot']} answers HTTP {response.status}"
             if wait > MAX_RETRY_AFTER:
                 host.refusal = f"{refused} and asks for a pause of {wait:,.0f} s; run again after that"
@@ -97,7 +97,7 @@ class PaceMiddleware:
         slot.lastseen = max(slot.lastseen, host.not_before - delay)
 
 
-def _retry_after(response: Response) -> float:
+def retry_after(response: Response) -> float:
     text = (response.headers.get("Retry-After") or b"").decode("latin-1").strip()
     try:
         if text.replace(".", "", 1).isdigit():

@@ -40,7 +40,14 @@ def _is_rightly_absent(chain: Chain) -> bool:
     return bool(chain.walk.recorder.brief.accept_drop if had_rows else chain.listing.values)
 
 
+def _waited_in_vain(answer: Answer) -> str | None:
+    """What a browser waited for, if it took the page for empty although it may have stalled."""
+    return answer.browser.get("absent") if answer.browser else None
+
+
 def _gap(answer: Answer) -> str:
+    if selector := _waited_in_vain(answer):
+        return f"the listing goes on after this page, but the browser waited in vain for {selector} to appear"
     return f"the listing goes on after this page, but {answer.page.lacks or 'it shows no new rows'}"
 
 
@@ -131,6 +138,7 @@ class _Pager:
             cause = "the listing goes on after this page, but it has no next link or cursor"
         else:
             shorter = (number <= len(self._last) and not probing) or (self._pages.to is not None and number > 1)
+            shorter |= bool(_waited_in_vain(answer)) and not probing
             cause = _gap(answer)
         if shorter and not self._chain.walk.recorder.brief.accept_drop:
             return self._guess(), cause
@@ -156,7 +164,9 @@ class _Pager:
             request = plan.link_request(listing, position)
         self._trail.append(position)
         self._visited.add(self._plain(position if self._pages.cursor else request.url))
-        return render(plan, request, self._chain.steps if len(self._trail) == 1 else [])
+        if len(self._trail) == 1:
+            return render(plan, request, self._chain.steps)
+        return render(plan, request, [], empty="calm" if plan.numbered and self._pages.to is None else "never")
 
     def _plain(self, position: Any) -> Any:
         return without_noise(position, self._plan.site.ignore_params) if self._pages.next else position

@@ -130,7 +130,5 @@ def _pattern(format: str, locale: str) -> re.Pattern[str]:
             choice = ZONE
         else:
             choice = _FIGURES.get(code, r"\d\d" if {index, index + 1} & joined else r"\d\d?")
-        pattern += re.escape(fold(literals[index])) + (
-            "%" if code == "%" else f"(?P<{_PARTS[code]}>{choice})"
-        )
+        pattern += re.escape(fold(literals[index])) + ("%" if code == "%" else f"(?P<{_PARTS[code]}>{choice})")
     return re.compile(pattern + re.escape(fold(literals[-1])))

@@ -23,9 +23,7 @@ _ROMAN = ("i", "ii", "iii", "iv")
 _ORDINALS = ("first", "second", "third", "fourth")
 _MORE_MONTHS = {"sept": 9, "mrz": 3, "jän": 1, "jänner": 1, "setiembre": 9}
 _MORE_WEEKDAYS = {"tues": 1, "weds": 2, "thur": 3, "thurs": 3}
-_UNACCENTED = str.maketrans(
-    "àáâãäçèéêëìíîïñòóôõöùúûüıάέήίόύώΐ", "aaaaaceeeeiiiinooooouuuuiαεηιουωι", "\u0307"
-)
+_UNACCENTED = str.maketrans("àáâãäçèéêëìíîïñòóôõöùúûüıάέήίόύώΐ", "aaaaaceeeeiiiinooooouuuuiαεηιουωι", "\u0307")
 
 
 @dataclass(frozen=True)
@@ -92,9 +90,7 @@ def _shortened(locale: "Locale") -> Iterator[tuple[str, int]]:
     months = [(fold(name), number) for name, number in _listed([locale], "months")]
     for name, number in months:
         for short in (name[:3], name[:4]):
-            if re.fullmatch(f"{_LETTER}+", name) and all(
-                n == number for m, n in months if m.startswith(short)
-            ):
+            if re.fullmatch(f"{_LETTER}+", name) and all(n == number for m, n in months if m.startswith(short)):
                 yield short, number
 
 
@@ -104,9 +100,7 @@ def _quarters(locales: Iterable["Locale"]) -> Iterator[tuple[str, int]]:
         # `1er trimestre` is also written `1 trimestre` and `I trimestre`, and `T1` also `1T`.
         if match := re.fullmatch(r"(?:\d\S{0,4}|[IV]+\.?) (\D+)", name):
             for figure in (str(number), _ROMAN[number - 1]):
-                yield from (
-                    (f"{figure}{gap}{match[1]}", number) for gap in (" ", ". ", "e ", "ème ", "º ", "° ")
-                )
+                yield from ((f"{figure}{gap}{match[1]}", number) for gap in (" ", ". ", "e ", "ème ", "º ", "° "))
         elif re.fullmatch(r"\w\d", name):
             yield name[::-1], number
     for number, ordinal in enumerate(_ORDINALS, 1):

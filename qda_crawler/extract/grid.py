@@ -49,9 +49,7 @@ def read_grid(table: HtmlElement) -> list[Line]:
     width = _lay_out(lines)
     if hides_cells and (short := _count_short(lines, width)):
         # A style sheet may hide the rest of a column, and dropping a part of it would shift the others.
-        whole = [
-            Line(ln.element, ln.group, own, [], ln.has_spans) for ln, own in zip(lines, written, strict=True)
-        ]
+        whole = [Line(ln.element, ln.group, own, [], ln.has_spans) for ln, own in zip(lines, written, strict=True)]
         if _count_short(whole, whole_width := _lay_out(whole)) < short:
             lines, width = whole, whole_width
     _check_size(width * len(lines), width)
@@ -88,11 +86,7 @@ def _lines(table: HtmlElement) -> list[Line]:
         line
         for line in lines
         if line.group not in hidden
-        and (
-            _HIDING.isdisjoint(line.element.keys())
-            or line.element is line.group
-            or not is_hidden(line.element)
-        )
+        and (_HIDING.isdisjoint(line.element.keys()) or line.element is line.group or not is_hidden(line.element))
     ]
 
 
@@ -161,6 +155,4 @@ def _count_short(lines: list[Line], width: int) -> int:
 def _check_size(cells: int, columns: int = 0) -> None:
     if cells > MAX_CELLS or columns > MAX_COLUMNS:
         limit = f"{MAX_CELLS:,} cells" if cells > MAX_CELLS else f"{MAX_COLUMNS:,} columns"
-        raise PageError(
-            f"the table has over {limit}, spans filled in; ask the site for smaller pages, or use `rows`"
-        )
+        raise PageError(f"the table has over {limit}, spans filled in; ask the site for smaller pages, or use `rows`")

@@ -142,9 +142,7 @@ def _is_styled(line: Line) -> bool:
 def _splits(above: Line, line: Line) -> bool:
     """Whether a cell of the line above spans several cells of this one."""
     upper, lower = above.cells, line.cells
-    return any(
-        upper[i] is upper[i - 1] is not None and lower[i] is not lower[i - 1] for i in range(1, len(upper))
-    )
+    return any(upper[i] is upper[i - 1] is not None and lower[i] is not lower[i - 1] for i in range(1, len(upper)))
 
 
 def _hangs_into(above: Line, line: Line) -> bool:

@@ -95,9 +95,7 @@ def iso_time(day: str, clock: Clock, timezone: str) -> str:
     if clock.minute > 59 or clock.second > 59:
         raise UnclearValueError("minutes and seconds end at 59")
     try:
-        local = datetime.fromisoformat(day) + timedelta(
-            hours=hour, minutes=clock.minute, seconds=clock.second
-        )
+        local = datetime.fromisoformat(day) + timedelta(hours=hour, minutes=clock.minute, seconds=clock.second)
         return iso_instant(local.replace(tzinfo=_zone(local, clock.zone, timezone)))
     except OverflowError:
         raise UnclearValueError("the time is outside the years 1 to 9999") from None

@@ -3,9 +3,7 @@
 import re
 
 _SMALL = {"千": 1000, "천": 1000, "百": 100, "백": 100}
-_LARGE = {
-    word: 10**power for power, listed in {12: "兆조", 8: "億亿억", 4: "万萬만"}.items() for word in listed
-}
+_LARGE = {word: 10**power for power, listed in {12: "兆조", 8: "億亿억", 4: "万萬만"}.items() for word in listed}
 _DIGITS = r"[0-9]{1,4}|[0-9],[0-9]{3}"
 _PART = rf"({_DIGITS})(?![0-9,.])([{''.join(_SMALL)}]?)([{''.join(_LARGE)}]?)"
 _IN_PARTS = re.compile(rf"(?<![0-9.,])(?:{_PART}(?<![0-9]) ?)+{_PART}")

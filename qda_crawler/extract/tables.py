@@ -78,9 +78,7 @@ def _table_in(element: HtmlElement) -> HtmlElement:
         return element
     table = element.find(".//table")
     if table is None:
-        raise PageError(
-            f"`table` selects a <{element.tag!s}> with no table in it; select a <table>, or use `rows`"
-        )
+        raise PageError(f"`table` selects a <{element.tag!s}> with no table in it; select a <table>, or use `rows`")
     if len(element.findall(".//table")) > 1 + len(table.findall(".//table")):
         raise PageError(f"`table` selects a <{element.tag!s}> with several tables in it; select one of them")
     return table
@@ -111,9 +109,7 @@ def _data_lines(lines: list[Line], header: list[Line]) -> Iterator[Line]:
                 continue
         if changed is not None:
             shown = ", ".join(f'"{text}"' for text in dict.fromkeys(texts(changed)))
-            raise PageError(
-                f"the table's header changes partway down, to {shown}; select one part of it with `rows`"
-            )
+            raise PageError(f"the table's header changes partway down, to {shown}; select one part of it with `rows`")
         yield line
 
 

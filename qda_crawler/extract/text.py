@@ -42,9 +42,7 @@ _EDGE = "\0"
 _BREAK = " \0"
 _GAP_BEFORE_GROUP = re.compile(r"(?<=\d)[ \t\r\n\0]+(?=\d{3}(?!\d))")
 
-_NULLS = words(
-    "n/a n.a. n.a n/a. #n/a n/d n.d. n.d n/v k.a. s/d s.o. н/д б/д b.d. notavailable notapplicable nodata"
-)
+_NULLS = words("n/a n.a. n.a n/a. #n/a n/d n.d. n.d n/v k.a. s/d s.o. н/д б/д b.d. notavailable notapplicable nodata")
 _FILLERS = "-‐‑‒–—―−－─.…·: "
 # These are names too (Namibia is NA), so they mean nothing only where a number or a date is due.
 _NO_VALUES = words("na nd null none (na) (n/a) (x) 无 無 暂无 なし 없음 / _")
@@ -186,9 +184,7 @@ def _read_whole(element: HtmlElement, role: str, pieces: list[str], marks: bool)
     elif role in ("raised", "note", "anchor") and _is_reference(element, text, before):
         shown = ""
     elif follows_digit and text[:1].isdecimal() and not marks:
-        return (
-            text.translate(RAISE) if role == "small" and len(text) == 2 and text.isdecimal() else APART + text
-        )
+        return text.translate(RAISE) if role == "small" and len(text) == 2 and text.isdecimal() else APART + text
     else:
         return None
     return shown or (_BREAK if follows_digit and after[:1].isdigit() else _EDGE)

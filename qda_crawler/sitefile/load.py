@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -82,8 +82,9 @@ def validate(data: dict[str, Any], label: str) -> Site:
         raise _refusal(label, explained.items()) from None
 
 
-def read_secrets(site: Site, label: str) -> Secrets:
+def read_secrets(site: Site, label: str, only: Container[str] | None = None) -> Secrets:
     names = {name: key for key, template in site.templates.items() for name in secret_names(template)}
+    names = {name: key for name, key in names.items() if only is None or name in only}
     if unset := [(key, name) for name, key in names.items() if not os.environ.get(name)]:
         raise _refusal(
             label, [(key, f"${{{name}}} is not set in the environment; export {name}") for key, name in unset]

@@ -7,14 +7,16 @@ from urllib.parse import quote, quote_plus
 
 from w3lib.url import safe_url_string
 
+from qda_crawler.items import ADDRESS, Row, Shape
+
 #: Shorter values occur by chance in any address, and shorter ones than the second in any cell.
 MIN_MASKED = 4
 MIN_MASKED_IN_CELLS = 8
 
 
-def _spellings(name: str, value: str) -> dict[str, str]:
+def spellings(name: str, value: str) -> dict[str, str]:
     """Each way that the value can be written, to a mark of its own, so that masking can be undone."""
-    spellings: dict[str, str] = {}
+    marks: dict[str, str] = {}
     for suffix, text in (
         ("", value),
         (":url", quote(value, safe="")),
@@ -23,17 +25,23 @@ def _spellings(name: str, value: str) -> dict[str, str]:
         (":link", safe_url_string("x:?" + value)[3:]),
         (":json", json.dumps(value)[1:-1]),
     ):
-        spellings.setdefault(text, f"${{{name}{suffix}}}")
-    return spellings
+        marks.setdefault(text, f"${{{name}{suffix}}}")
+    return marks
 
 
-class _Swap:
+class Swap:
+    """Replaces each text of a table by its counterpart, in one pass."""
+
     def __init__(self, table: Mapping[str, str]) -> None:
-        self._table = table
-        self._pattern = re.compile("|".join(map(re.escape, sorted(table, key=len, reverse=True))))
+        self.table: dict[str, str] = {}
+        self.add(table)
+
+    def add(self, table: Mapping[str, str]) -> None:
+        self.table |= table
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self.table, key=len, reverse=True))))
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub(lambda match: self._table[match[0]], text) if self._table else text
+        return self._pattern.sub(lambda match: self.table[match[0]], text) if self.table else text
 
 
 class Secrets:
@@ -44,12 +52,23 @@ class Secrets:
         marks = {
             text: mark
             for name, value in values.items()
-            for text, mark in _spellings(name, value).items()
+            for text, mark in spellings(name, value).items()
             if len(text) >= MIN_MASKED and len(value) >= MIN_MASKED
         }
-        self.mask = _Swap(marks)
-        self.reveal = _Swap({mark: text for text, mark in marks.items()})
-        self.mask_cell = _Swap({text: mark for text, mark in marks.items() if len(text) >= MIN_MASKED_IN_CELLS})
+        self.mask = Swap(marks)
+        self.reveal = Swap({mark: text for text, mark in marks.items()})
+        self.mask_cell = Swap({text: mark for text, mark in marks.items() if len(text) >= MIN_MASKED_IN_CELLS})
 
     def __bool__(self) -> bool:
         return bool(self.values)
+
+    def mask_row(self, row: Row, shape: Shape) -> Row:
+        if not self:
+            return row
+        masks = {
+            name: self.mask if name == ADDRESS or shape.types.get(name) == "url" else self.mask_cell for name in row
+        }
+        return {
+            name: (masks[name](value) if isinstance(value, str) else value, unit, raw and self.mask_cell(raw))
+            for name, (value, unit, raw) in row.items()
+        }

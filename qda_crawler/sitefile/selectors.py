@@ -1,5 +1,6 @@
 """Selectors, compiled once. Whether one is CSS or JMESPath depends on the response that it meets."""
 
+import re
 from functools import cache
 from typing import Literal
 
@@ -25,10 +26,18 @@ def for_markup(selector: str, markup: Markup = "html") -> etree.XPath:
     try:
         path = selector if is_xpath(selector) else translator.css_to_xpath(selector)
         compiled = etree.XPath(path, namespaces=_EXSLT, smart_strings=False)
-        compiled(etree.Element("probe"))
+        compiled(_probe(path))
     except (SelectorError, etree.XPathError) as error:
         raise ValueError(f"not valid {'XPath' if is_xpath(selector) else 'CSS'} ({error})") from None
     return compiled
+
+
+def _probe(path: str) -> etree._Element:
+    """A tree that has what the path names, since an unknown function is only noticed when it is called."""
+    root = element = etree.Element("probe")
+    for name in re.findall(r"[A-Za-z]\w*", path, re.ASCII)[:20]:
+        element = etree.SubElement(element, name)
+    return root
 
 
 @cache

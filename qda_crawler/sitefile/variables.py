@@ -93,7 +93,7 @@ def _range(spec: dict[str, Any], today: date) -> Var:
         values = days
         if "refresh" in spec:
             settles_before = today - min(parse_age(spec["refresh"]), today - date.min)
-    listed = tuple(islice(values, MAX_LISTINGS + 1))
+    listed: tuple[VarValue, ...] = tuple(islice(values, MAX_LISTINGS + 1))
     if not listed:
         raise ValueError(f"the range from {first} to {last} is empty")
     if len(listed) > MAX_LISTINGS:

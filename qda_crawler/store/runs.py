@@ -1,10 +1,8 @@
 """The `runs` table."""
 
-import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from qda_crawler.items import Reject
 from qda_crawler.store.database import timestamp
@@ -67,12 +65,3 @@ def last_ok(db: sqlite3.Connection, site: str) -> str | None:
     query = "SELECT max(finished) FROM runs WHERE site = ? AND status = 'ok'"
     finished: str | None = db.execute(query, (site,)).fetchone()[0]
     return finished
-
-
-def run_changes(db: sqlite3.Connection, run: int, limit: int) -> list[dict[str, Any]]:
-    """The first rows that a run added, changed or removed."""
-    query = "SELECT kind, keys.key, old, new FROM changes JOIN keys ON keys.id = changes.key WHERE run = ? LIMIT ?"
-    return [
-        {"kind": kind, "key": key, "old": json.loads(old or "{}"), "new": json.loads(new or "{}")}
-        for kind, key, old, new in db.execute(query, (run, limit))
-    ]

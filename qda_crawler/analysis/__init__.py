@@ -1,0 +1,1 @@
+"""Changes, alerts, exports and the report. Nothing here writes to the database."""

@@ -1,0 +1,72 @@
+"""Sending a message through Apprise. An address holds tokens, so messages name it by position and service."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from qda_crawler.analysis.extras import require
+
+_ADVICE = "try it with `apprise -vv -b test ADDRESS`"
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    lines: Sequence[str]
+    #: One of Apprise's types: "warning" or "failure".
+    kind: str
+
+
+class Notifier:
+    """Make one only as the process ends: it turns logging off for good. `problems` is what the user must hear."""
+
+    def __init__(self, addresses: Sequence[str]) -> None:
+        require("notify", "QDA_NOTIFY")
+        import apprise
+
+        # Apprise and its HTTP client log addresses, and a send that hangs may do so at any later time.
+        logging.disable()
+        self.problems: list[str] = []
+        self._targets: dict[str, Any] = {}
+        for number, address in enumerate(addresses, 1):
+            # Apprise's own threads would be waited for at exit.
+            found = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+            place = f"QDA_NOTIFY: address {number}" if len(addresses) > 1 else "QDA_NOTIFY"
+            if not _add(found, address):
+                self.problems.append(f"{place}: Apprise does not understand an address; {_ADVICE}")
+            for index, service in enumerate(found, 1):
+                position = f"{place}: address {index}" if len(found) > 1 else place
+                self._targets[f"{position} ({service.service_name})"] = apprise.Apprise(service)
+
+    def send(self, message: Message, timeout: float) -> bool:
+        """To all addresses at once. Returns whether any of them took it."""
+        taken: set[str] = set()
+
+        def deliver(place: str) -> None:
+            with suppress(Exception):  # Its text could hold the address.
+                if self._targets[place].notify("\n".join(message.lines), message.title, message.kind, "text"):
+                    taken.add(place)
+
+        threads = {place: threading.Thread(target=deliver, args=(place,), daemon=True) for place in self._targets}
+        for thread in threads.values():
+            thread.start()
+        deadline = time.monotonic() + timeout
+        for place, thread in threads.items():
+            thread.join(deadline - time.monotonic())
+            if place not in taken:
+                cause = (
+                    f"no answer in {timeout:g} s" if thread.is_alive() else "the service refused it or is out of reach"
+                )
+                self.problems.append(f"{place}: the notification was not sent: {cause}; {_ADVICE}")
+        return bool(taken)
+
+
+def _add(services: Any, address: str) -> bool:
+    try:
+        return bool(services.add(address)) and len(services) > 0
+    except Exception:  # As from an unclosed bracket in the host. Its text could hold the address.
+        return False

@@ -1,0 +1,111 @@
+"""A site's current rows as arrays, a few columns at a time, so that many metrics take no more memory than one."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qda_crawler.store.sites import StoredSite, column, count_rows
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+_CELLS_AT_ONCE = 5_000_000
+_YEAR_NAMES = {"year", "jahr", "année", "annee", "año", "ano", "anno", "jaar", "år", "rok", "год", "年", "年份"}
+#: SQLite reads this as infinity, which no stored value is.
+_NONE = "9e999"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Where the key holds a date, the rows that share the rest of the key are a series."""
+
+    field: str
+    #: For each row: its date as a Julian day, and a number that stands for its series.
+    days: Floats
+    series: Integers
+    #: The rows' places, by series and within each by date.
+    order: Integers
+
+
+class Columns:
+    """All arrays are in the order of `keys`, the rows' numbers in the store."""
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
+        self.db, self.site, self.size = db, site, count_rows(db, site)
+        self.keys: Integers = np.fromiter(chain.from_iterable(self._scan("key")), np.int64, self.size)
+        self._unit_sets, self._unit_codes = self._read_units()
+        self.timeline = self._read_timeline()
+
+    def metrics(self) -> Iterator[tuple[str, Floats]]:
+        """Each metric's values, in which NULL is infinite."""
+        names = self.site.shape.metrics
+        step = max(1, _CELLS_AT_ONCE // max(1, self.size))
+        for group in (names[start : start + step] for start in range(0, len(names), step)):
+            yield from zip(group, self._floats(*map(column, group)), strict=True)
+
+    def by_unit(self, metric: str, values: Floats) -> list[tuple[str | None, Integers]]:
+        """The places of the values in each unit, the commonest unit first."""
+        places = np.flatnonzero(np.isfinite(values))
+        units = [found.get(metric) for found in self._unit_sets]
+        numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
+        if len(numbers) == 1 or not places.size:
+            return [(units[0], places)] if places.size else []
+        codes = np.array([numbers[unit] for unit in units], np.int32)[self._unit_codes[places]]
+        groups = np.split(places[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+        found = [(unit, group) for unit, group in zip(numbers, groups, strict=False) if group.size]
+        return sorted(found, key=lambda pair: -pair[1].size)
+
+    def stored(self, place: int | np.integer[Any], field: str) -> Any:
+        """One value as it is stored, where the arrays round long integers."""
+        query = f"SELECT {column(field)} FROM {self.site.table} WHERE key = ?"
+        return self.db.execute(query, (int(self.keys[place]),)).fetchone()[0]
+
+    def _scan(self, what: str) -> sqlite3.Cursor:
+        cursor = self.db.cursor()
+        cursor.row_factory = None
+        return cursor.execute(f"SELECT {what} FROM {self.site.table} ORDER BY key")
+
+    def _floats(self, *expressions: str) -> Floats:
+        cells = chain.from_iterable(self._scan(", ".join(f"coalesce({one}, {_NONE})" for one in expressions)))
+        return np.fromiter(cells, np.float64, self.size * len(expressions)).reshape(-1, len(expressions)).T
+
+    def _read_units(self) -> tuple[list[dict[str, str]], NDArray[np.int32]]:
+        texts = [text for (text,) in self.db.execute(f"SELECT DISTINCT units FROM {self.site.table} LIMIT 2")]
+        codes = np.zeros(0, np.int32)
+        if len(texts) > 1:
+            numbers: defaultdict[str | None, int] = defaultdict(count().__next__)
+            codes = np.fromiter(map(numbers.__getitem__, chain.from_iterable(self._scan("units"))), np.int32, self.size)
+            texts = list(numbers)
+        return [json.loads(text or "{}") for text in texts], codes
+
+    def _read_timeline(self) -> Timeline | None:
+        """By the first date in the key that takes more than one value. A number named `year` is a date too."""
+        shape = self.site.shape
+        fields = [name for name in shape.key if name in shape.types]
+        dated = [name for name in fields if shape.types[name] == "date"]
+        for name in dated + [name for name in fields if name.casefold() in _YEAR_NAMES]:
+            (days,) = self._floats(_julian_day(column(name)))
+            if self.size and np.isfinite(days).all() and days.min() < days.max():
+                # As text, because -1 and -2 have one hash.
+                others = [
+                    f"CAST({column(other)} AS TEXT)" if other in fields else "url"
+                    for other in shape.key
+                    if other != name
+                ]
+                series = np.fromiter(map(hash, self._scan(", ".join(others) or "0")), np.int64, self.size)
+                return Timeline(name, days, series, np.lexsort((days, series)))
+        return None
+
+
+def _julian_day(date: str) -> str:
+    """Of the first day of a year, quarter or month."""
+    return f"""julianday(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
+        iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
+        ELSE {date} END)"""

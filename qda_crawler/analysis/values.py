@@ -1,0 +1,56 @@
+"""Arithmetic on stored values, and how they are shown."""
+
+import json
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
+
+from qda_crawler.items import Value
+from qda_crawler.wording import shorten
+
+Number = int | float
+
+
+@dataclass(frozen=True)
+class Move:
+    """From one number to another, in decimal: 0.1 to 0.3 is 0.2, and 1.1 to 1.21 is 10% exactly."""
+
+    amount: Decimal
+    #: None from zero.
+    percent: Decimal | None
+
+    @classmethod
+    def between(cls, old: Number, new: Number) -> Self:
+        start = Decimal(str(old))
+        amount = Decimal(str(new)) - start
+        return cls(amount, amount * 100 / abs(start) if start else None)
+
+    @property
+    def difference(self) -> Number:
+        return (
+            int(self.amount)
+            if self.amount == self.amount.to_integral() and abs(self.amount) < 2**64
+            else float(self.amount)
+        )
+
+    def __str__(self) -> str:
+        if self.percent is None:
+            return f"{self.difference:+}"
+        style = "+.1f" if 0.1 <= abs(self.percent) < 1e6 else "+.2g"
+        return f"{self.difference:+}, {float(self.percent):{style}}%"
+
+
+def with_unit(text: str, unit: str | None) -> str:
+    return text if not unit else f"{text}%" if unit == "%" else f"{text} {shorten(unit, 20)}"
+
+
+def shown(value: Value, unit: str | None = None) -> str:
+    """A value on one line. Text is quoted, so that it can be told from a number and from NULL."""
+    if isinstance(value, str):
+        return json.dumps(shorten(value), ensure_ascii=False)
+    return "NULL" if value is None else with_unit(str(value), unit)
+
+
+def key_label(key: str) -> str:
+    """A stored key as people would write it."""
+    return shorten(" ".join(", ".join(map(str, json.loads(key))).split()), 120)

@@ -1,0 +1,193 @@
+"""The extension that sees each request through to some worker's answer, or says why none will come."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from typing import Any, Self
+
+from scrapy import signals
+from scrapy.core.downloader import Slot
+from scrapy.crawler import Crawler
+
+from qda_crawler.browser import lease_ended
+from qda_crawler.cluster.capacity import fit_to_workers
+from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
+from qda_crawler.cluster.link import BEAT, FAULTS, Link, seconds
+from qda_crawler.cluster.messages import Message
+from qda_crawler.cluster.offer import Offer, shared
+from qda_crawler.cluster.veil import StandIns, Veil
+from qda_crawler.crawl.failures import StoppedError, describe
+from qda_crawler.errors import FatalError, PageError
+
+logger = logging.getLogger(__name__)
+#: A page is given up when this many workers have died holding it.
+MAX_DEATHS = 3
+#: Seconds without a worker before the crawl says so, and before it fails when all that are there refuse it.
+_NOTICE, _REFUSED_WAIT = 0.5, 10.0
+
+
+@dataclass
+class _Host:
+    #: With a delay, only one task at a time waits in Redis, so none can pile up there and leave in a burst.
+    gate: asyncio.Lock = field(default_factory=asyncio.Lock)
+    asked: float = float("-inf")
+
+
+class Coordinator:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._spider: Any = crawler.spider
+        self._link = Link(crawler.settings)
+        self._patience = seconds(crawler.settings, "QDA_WORKER_WAIT", 60, 1)
+        offer, self.veil = _offer(crawler)
+        self._dispatcher = Dispatcher(self._link, self._spider.name, offer)
+        self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
+        #: Which worker has the tab of each list that is being clicked through.
+        self._leases: dict[str, str] = {}
+        self._alone = asyncio.Lock()
+        self._ended = asyncio.Event()
+        self._loops: list[asyncio.Task[None]] = []
+        self._said: set[str] = set()
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._close, signals.spider_closed)
+        crawler.signals.connect(self._end_lease, lease_ended)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def exchange(self, task: Message, lane: str, host: str, lease: str | None) -> Message:
+        """`host` names the download slot that the request came through."""
+        deaths = 0
+        while deaths < MAX_DEATHS:
+            # A page that kills workers takes those beside it along. Tried one at a time, they are told apart.
+            async with self._alone if deaths == MAX_DEATHS - 1 else nullcontext():
+                outcome = await (await self._post_in_turn(task, lane, host, lease)).outcome
+            if isinstance(outcome, Message):
+                if not task.data["delay"]:  # It may have been the robots.txt that sets one.
+                    self._hosts[host].asked = time.monotonic()
+                if lease:
+                    self._leases[lease] = str(outcome.data.get("worker"))
+                return outcome
+            self._leases.pop(lease or "", None)
+            deaths += outcome == "died"
+            self._crawler.stats.inc_value(f"qda/workers/{outcome}")
+        raise PageError(f"{MAX_DEATHS} workers died or hung while they had it; look at their logs and memory")
+
+    async def _post_in_turn(self, task: Message, lane: str, name: str, lease: str | None) -> Attempt:
+        host, slot = self._hosts[name], self._crawler.engine.downloader.slots[name]
+        task.data["turn"] = blake2b(f"{self._spider.name} {name}".encode(), digest_size=8).hexdigest()
+        if not _delay(slot):
+            return self._post(task, lane, slot, lease)
+        async with host.gate:
+            while not self._ended.is_set() and (left := host.asked + _delay(slot) - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._ended.wait(), left)
+            attempt = self._post(task, lane, slot, lease)
+            await attempt.started.wait()
+            host.asked = time.monotonic()
+        return attempt
+
+    def _post(self, task: Message, lane: str, slot: Slot, lease: str | None) -> Attempt:
+        if self._ended.is_set():
+            raise StoppedError
+        task.data["delay"] = _delay(slot)
+        holder = self._leases.get(lease or "", "")
+        return self._dispatcher.post(holder if holder in self._dispatcher.workers else lane, task)
+
+    def _end_lease(self, lease: str) -> None:
+        if holder := self._leases.pop(lease, None):
+            self._dispatcher.send(holder, {"end": lease})
+
+    def _end(self, fatal: str | None = None) -> None:
+        """Pages that are under way are not waited for: the next run fetches them."""
+        troubles = self._spider.recorder.troubles
+        troubles.fatal = troubles.fatal or fatal
+        self._ended.set()
+        self._dispatcher.recall_all()
+
+    async def _open(self) -> None:
+        try:
+            await self._link.check()
+        except FatalError as error:
+            self._end(str(error))
+            return
+        self._loops = [asyncio.create_task(loop) for loop in (self._dispatcher.run(), self._supervise())]
+        for loop in self._loops:
+            loop.add_done_callback(self._loop_ended)
+
+    def _loop_ended(self, loop: asyncio.Task[None]) -> None:
+        if not loop.cancelled() and (error := loop.exception()):
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            self._end(describe(cause))
+
+    async def _supervise(self) -> None:
+        engine, dispatcher = self._crawler.engine, self._dispatcher
+        served = time.monotonic()
+        while engine._slot and not engine._slot.closing:
+            fit_to_workers(self._crawler, dispatcher.workers.values())
+            for worker, refusal in dispatcher.refusals.items():
+                self._say_once(f"worker {worker} cannot serve this crawl: {refusal}")
+            if dispatcher.workers:
+                self._said.discard(self._waiting)
+            if dispatcher.workers or not dispatcher.attempts:
+                served = time.monotonic()
+            self._check_wait(time.monotonic() - served)
+            await asyncio.sleep(BEAT)
+        self._end()
+
+    @property
+    def _waiting(self) -> str:
+        return (
+            f"waiting up to {self._patience:g} s for a worker at {self._link.address}; start one with `scrapy worker`"
+        )
+
+    def _check_wait(self, waited: float) -> None:
+        outage, refusals = self._dispatcher.outage, self._dispatcher.refusals
+        if refusals and waited > min(self._patience, _REFUSED_WAIT):
+            worker, refusal = min(refusals.items())
+            raise FatalError(f"no worker can serve this crawl; worker {worker}: {refusal}")
+        if waited > self._patience:
+            raise FatalError(
+                outage
+                or f"no worker came in {self._patience:g} s; start `scrapy worker` with the same QDA_REDIS_URL "
+                f"({self._link.address}), or raise QDA_WORKER_WAIT"
+            )
+        if waited > _NOTICE and not outage:
+            self._say_once(self._waiting)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            logger.warning("%s", text)
+
+    async def _close(self) -> None:
+        for loop in self._loops:
+            loop.cancel()
+        # Where Redis does not answer, the keys expire by themselves.
+        with suppress(*FAULTS):
+            async with asyncio.timeout(2):
+                if self._loops:
+                    await asyncio.wait(self._loops)
+                    await self._dispatcher.close()
+                await self._link.redis.aclose()
+
+
+def _delay(slot: Slot) -> float:
+    """The least time between two requests. The slot adds the jitter itself."""
+    return max(0.0, slot.delay * (1 - slot.jitter))
+
+
+def _offer(crawler: Crawler) -> tuple[Offer, Veil]:
+    spider: Any = crawler.spider
+    secrets = getattr(getattr(spider, "plan", None), "secrets", None)
+    if not isinstance(secrets, StandIns):  # A Python spider.
+        offer = Offer(shared(crawler.settings))
+        return offer, offer.veil(None, {})
+    offer = Offer.of(crawler.settings, spider.source, secrets.salt)
+    veil = offer.veil(spider.site, secrets.known)
+    return replace(offer, hosts=veil.hide_all(sorted(spider.plan.hosts))), veil

@@ -1,0 +1,69 @@
+"""The download handler that has a worker make each exchange."""
+
+from scrapy import Request
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
+
+from qda_crawler.cluster.coordinator import Coordinator
+from qda_crawler.cluster.link import FETCH, RENDER
+from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
+from qda_crawler.crawl.elsewhere import READING, ROLE, Reading
+from qda_crawler.errors import PageError
+
+#: The user's own components may want to see or change a body before it is read.
+_BODY_READERS = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES")
+
+
+class WorkerHandler(BaseDownloadHandler):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        coordinator, settings = crawler.get_extension(Coordinator), crawler.settings
+        assert coordinator
+        self._coordinator, self._veil = coordinator, coordinator.veil
+        self._needs_bodies = settings.getbool("HTTPCACHE_ENABLED") or any(
+            order is not None for name in _BODY_READERS for order in settings.getdict(name).values()
+        )
+
+    async def download_request(self, request: Request) -> Response:
+        meta = request.meta
+        for stale in (READING, "browser_result"):
+            meta.pop(stale, None)
+        task = pack_request(request, self._veil)
+        task.data["role"] = None if self._needs_bodies else meta.get(ROLE)
+        if meta.get("browser"):
+            return await self._render(request, task)
+        return self._response(request, await self._coordinator.exchange(task, FETCH, meta["download_slot"], None))
+
+    async def _render(self, request: Request, task: Message) -> Response:
+        from qda_crawler.browser import cookies
+
+        meta, jar = request.meta, cookies.jar_of(self.crawler, request)
+        meta["dont_cache"] = True
+        if jar is not None:
+            task.data["cookies"] = self._veil.hide_all(cookies.for_browser(jar, request))
+        answer = await self._coordinator.exchange(task, RENDER, meta["download_slot"], meta["browser"].get("lease"))
+        response = self._response(request, answer)
+        if jar is not None:
+            cookies.store(jar, self._veil.show_all(answer.data["cookies"]))
+        meta["browser_result"] = self._veil.show_all(answer.data["browser_result"])
+        self.crawler.stats.inc_value("browser/pages")
+        return response
+
+    def _response(self, request: Request, answer: Message) -> Response:
+        data, veil = answer.data, self._veil
+        if "error" in data:
+            raise unpack_error(data["error"], veil)
+        if "status" not in data:
+            raise PageError("a worker's answer cannot be read; see that nothing else writes to the qda: keys in Redis")
+        request.meta["download_latency"] = data["latency"]
+        if "page" in data:
+            request.meta[READING] = Reading(data["size"], unpack_page(data["page"], veil))
+        elif ROLE in request.meta and not self._needs_bodies:
+            request.meta[READING] = Reading(data["size"], PageError(veil.show(data.get("unread", ""))))
+        url = veil.show_url(data["url"]) if data["url"] else request.url.partition("#")[0]
+        status, headers, body = data["status"], unpack_headers(data["headers"], veil), veil.show_body(answer.body)
+        if "browser_result" in data:
+            return HtmlResponse(url, status, headers, body, data["flags"], encoding="utf-8")
+        return responsetypes.from_args(headers=headers, url=url, body=body)(url, status, headers, body, data["flags"])

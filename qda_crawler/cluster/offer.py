@@ -1,0 +1,72 @@
+"""What a worker must know to serve a crawl: how the site's pages are read, and a few plain settings."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any, Self
+
+from scrapy.settings import BaseSettings
+
+from qda_crawler.cluster.veil import StandIns, Veil, host_secrets
+from qda_crawler.errors import InputError
+from qda_crawler.project import database_path
+from qda_crawler.sitefile.load import read_secrets, validate
+from qda_crawler.sitefile.schema import Site
+
+#: The only settings that a worker takes from a crawl. None of them names a class, a file or a program.
+SHARED_SETTINGS = (
+    "COMPRESSION_ENABLED",
+    "DOWNLOAD_FAIL_ON_DATALOSS",
+    "DOWNLOAD_MAXSIZE",
+    "DOWNLOAD_TLS_MAX_VERSION",
+    "DOWNLOAD_TLS_MIN_VERSION",
+    "DOWNLOAD_VERIFY_CERTIFICATES",
+    "DOWNLOAD_WARNSIZE",
+    "DOWNLOADER_CLIENT_TLS_CIPHERS",
+    "HTTPPROXY_ENABLED",
+    "QDA_BROWSER_BLOCK",
+)
+_DATE = "$date"
+
+
+def stand_ins(site: Site, label: str, settings: BaseSettings) -> StandIns:
+    """The secrets with which a coordinator plans its requests."""
+    try:
+        known = read_secrets(site, label, only=host_secrets(site)).values
+    except InputError as error:
+        raise InputError(f"{error} (it names a host, so the crawl needs it as well as the workers)") from None
+    # The same from run to run, as a page is known by its address.
+    salt = blake2b(f"{site.reading} {database_path(settings)}".encode(errors="replace"), digest_size=6).hexdigest()
+    return StandIns(site, salt, known)
+
+
+def shared(settings: Mapping[str, Any] | BaseSettings) -> dict[str, Any]:
+    return {name: settings[name] for name in SHARED_SETTINGS if settings.get(name) is not None}
+
+
+@dataclass(frozen=True)
+class Offer:
+    settings: dict[str, Any]
+    #: The site file as JSON, without its comments and `[settings]`. Empty for a Python spider.
+    site: str = ""
+    hosts: list[str] = field(default_factory=list)
+    salt: str = ""
+
+    @classmethod
+    def of(cls, settings: BaseSettings, source: str, salt: str) -> Self:
+        data = tomllib.loads(source)
+        data.pop("settings", None)
+        site = json.dumps(data, ensure_ascii=False, default=lambda moment: {_DATE: moment.isoformat()})
+        return cls(shared(settings), site, salt=salt)
+
+    def read_site(self, label: str) -> Site | None:
+        return validate(json.loads(self.site, object_hook=_date), label) if self.site else None
+
+    def veil(self, site: Site | None, values: Mapping[str, str]) -> Veil:
+        return Veil(site, self.salt, values, self.site)
+
+
+def _date(table: dict[str, Any]) -> Any:
+    return tomllib.loads(f"date = {table[_DATE]}")["date"] if _DATE in table else table

@@ -1,0 +1,42 @@
+"""A host's delay across all workers: a key in Redis that exists for as long as the host must be left alone.
+
+It runs on Redis's clock, so the workers' clocks need not agree.
+"""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from scrapy.http import Response
+
+from qda_crawler.crawl.pace import MAX_RETRY_AFTER, STEP, retry_after
+
+
+class Turns:
+    """One task's turns at its host. `on_first` is awaited as the first begins."""
+
+    def __init__(self, redis: Any, host: str, delay: float, on_first: Callable[[], Awaitable[object]]) -> None:
+        self._redis, self._key, self.delay = redis, f"qda:turn:{host}", delay
+        self._on_first = on_first if delay else None
+
+    async def take(self) -> None:
+        while not (self.delay and await self._redis.set(self._key, 1, nx=True, px=math.ceil(self.delay * 1000))):
+            left = await self._redis.pttl(self._key)
+            if left < 0 and not self.delay:
+                return
+            await asyncio.sleep(max(left, 1) / 1000)
+        if announce := self._on_first:
+            self._on_first = None
+            await announce()
+
+    async def hold(self, seconds: float) -> None:
+        """Let nobody have a turn for at least this long."""
+        if (span := math.ceil(seconds * 1000)) > 0:
+            await self._redis.pipeline().set(self._key, 1, nx=True, px=span).pexpire(self._key, span, gt=True).execute()
+
+    async def heed(self, response: Response) -> None:
+        """The coordinator slows down too, but other workers may take tasks before it has heard."""
+        if response.status in (429, 503):
+            wait = retry_after(response)
+            await self.hold(max(self.delay + STEP, wait if wait <= MAX_RETRY_AFTER else 2 * STEP))

@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+import argparse
+import sys
+from datetime import UTC, datetime
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from qda_crawler.console.command import QdaCommand
+from qda_crawler.errors import InputError
+from qda_crawler.wording import plural, printable
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    from qda_crawler.store.sites import StoredSite
+
+_SHOWN = 200
+
+
+class Command(QdaCommand):
+    arity = (1, 1)
+
+    def syntax(self) -> str:
+        return "SITE [--since 7d] [--limit N] [--json]"
+
+    def short_desc(self) -> str:
+        return "Show the rows that were added, changed and removed; by default in the last run"
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--since", metavar="WHEN", help="an age such as 7d, or a date or time such as 2024-02-05")
+        parser.add_argument("--limit", type=int, metavar="N", help=f"rows to list, 0 for all ({_SHOWN}; all as JSON)")
+        self.add_json_option(parser)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.analysis.changes import json_lines, runs_since
+        from qda_crawler.store.database import reading
+        from qda_crawler.store.runs import last_runs
+        from qda_crawler.store.sites import find_site
+
+        if opts.limit is not None and not 0 <= opts.limit <= sys.maxsize:
+            raise InputError("--limit: must be a number of rows, or 0 for all")
+        limit = (_SHOWN if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
+        since = "" if opts.since is None else _moment(opts.since)
+        with reading(self.database(args[0])) as db:
+            site = find_site(db, args[0])
+            runs = runs_since(db, site.name, since) if since else last_runs(db, site.name, 1)
+            if not opts.json:
+                _print_runs(db, site, runs, since, limit)
+                return
+            lines = islice(chain.from_iterable(json_lines(db, run, since) for run in runs), limit)
+            while batch := list(islice(lines, 500)):
+                print("\n".join(batch))
+
+
+def _moment(text: str) -> str:
+    from qda_crawler.sitefile.scalars import parse_age
+    from qda_crawler.store.database import timestamp
+
+    try:
+        moment = datetime.fromisoformat(text)
+        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        now = datetime.now(UTC)
+    try:
+        return timestamp(now - min(parse_age(text), now - datetime.fromtimestamp(0, UTC)))
+    except ValueError as error:
+        raise InputError(f'--since: {error}, or a date like "2024-02-05"') from None
+
+
+def _print_runs(db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row], since: str, limit: int) -> None:
+    from qda_crawler.analysis.changes import count_changes, run_changes
+
+    total = 0
+    for run in runs:
+        counts = count_changes(db, run, since)
+        if total < limit and (counts.total() or not since):
+            head = f"{site.name}: run {run['id']} at {run['started'][:19]}Z, {run['status']}"
+            added, changed, removed = plural(counts["added"], "row"), counts["changed"], counts["removed"]
+            print(printable(f"{head}: {added} added, {changed:,} changed, {removed:,} removed"))
+            for change in islice(run_changes(db, run, since), limit - total):
+                print(printable(f"  {change.line(site.shape.key)}"))
+        total += counts.total()
+    if total > limit:
+        print(f"  and {total - limit:,} more; --limit 0 or --json lists all")
+    if since and not total:
+        print(printable(f"{site.name}: no change since {since[:19]}Z"))
