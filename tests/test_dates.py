@@ -229,9 +229,7 @@ def test_any_text_gives_a_date_or_a_reject():
     for _ in range(10_000):
         text = rng.choice(["", "2024-03-05 "]) + "".join(rng.choices(parts, k=rng.randint(1, 7)))
         try:
-            found = parse_date(
-                text, rng.choice(["en_US", "de_DE", "zh_CN"]), "Asia/Tokyo", rng.choice(formats)
-            )
+            found = parse_date(text, rng.choice(["en_US", "de_DE", "zh_CN"]), "Asia/Tokyo", rng.choice(formats))
         except UnclearValueError as error:
             assert str(error)
         else:

@@ -255,9 +255,7 @@ def test_any_markup_gives_a_grid_or_a_page_error():
     parts += ["<td colspan=2>", "<th rowspan=2>", "<td hidden>", "<tr hidden>", "<!-- -->", "<td rowspan=0>"]
     for _ in range(1500):
         try:
-            table = read(
-                "".join(rng.choices(parts, k=rng.randint(1, 25))), *rng.sample("ab", rng.randint(0, 2))
-            )
+            table = read("".join(rng.choices(parts, k=rng.randint(1, 25))), *rng.sample("ab", rng.randint(0, 2)))
         except PageError as error:
             assert "header changes" in str(error)
         else:

@@ -1,0 +1,108 @@
+"""Time and memory of `export`, `changes` and `report` on a large database, beside pandas' CSV export.
+
+The database is written by the store's own row writer, and kept in the folder for the next time. Each command is a
+process of its own; the figures are its CPU time, start-up included, and its peak resident memory.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, timedelta
+from itertools import islice
+from pathlib import Path
+
+from qda_crawler.items import Row, Shape
+from qda_crawler.store import runs, sites
+from qda_crawler.store.database import connect, timestamp, transaction
+from qda_crawler.store.rows import RowWriter, Source
+
+TYPES = {"item": "text", "day": "date", "price": "number", "stock": "number", "rating": "number"}
+#: The same columns, keyed so that the report follows its metrics by run, and by date.
+KEYS = {"by_run": ("item",), "by_date": ("item", "day")}
+PANDAS = """import pandas, sqlite3, sys
+pandas.read_sql(f"SELECT * FROM data_{sys.argv[1]}", sqlite3.connect("data/qda.sqlite")).to_csv("out.csv", index=False)"""
+COMMANDS = (
+    "export SITE -o out.csv",
+    "report SITE -o out.html",
+    "changes SITE",
+    "changes SITE --json",
+    "changes SITE --json --since 5000d",
+)
+MORE = (
+    "export SITE -o out.jsonl",
+    "export SITE -o out.parquet",
+    "export SITE -o out.xlsx",
+    "export SITE -o out.csv --history",
+    "pandas",
+)
+
+
+def make_rows(site: str, count: int, run: int) -> Iterator[Row]:
+    """Every row in run 0. Each later run gives the tenth of them whose price it changes."""
+    rng = random.Random(run)
+    for number in range(run, count, 10) if run else range(count):
+        price, stock, rating = round(rng.lognormvariate(3, 0.6), 2), number * 7919 % 500, number * 31 % 41 / 10 + 1
+        yield {
+            "item": (f"item {number if site == 'by_run' else number // 1000}", None, None),
+            "day": (str(date(2020, 1, 1) + timedelta(number % 1000)), None, None),
+            "price": (price, "EUR", f"{price} EUR"),
+            "stock": (stock, None, str(stock)),
+            "rating": (rating, None, str(rating)),
+        }
+
+
+def build(path: Path, name: str, count: int) -> None:
+    for turn in range(3):
+        with closing(connect(path)) as db, transaction(db):
+            site = sites.all_sites(db).get(name) or sites.create_site(db, name)
+            site = sites.reshape(db, site, Shape(KEYS[name], TYPES))
+            run, figures = runs.begin_run(db, name), runs.Figures()
+            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, turn)
+            while page := list(islice(rows, 1000)):
+                figures.pages_fetched += 1
+                writer.write(
+                    page, Source(f"https://example.org/{name}?page={figures.pages_fetched}", 1, ""), timestamp()
+                )
+            runs.save_figures(db, run, figures)
+            runs.end_run(db, run, "ok", None)
+
+
+def measure(folder: Path, site: str, command: str) -> tuple[float, float]:
+    """CPU seconds and megabytes."""
+    arguments = (
+        ["-c", PANDAS, site] if command == "pandas" else ["-m", "scrapy", *command.replace("SITE", site).split()]
+    )
+    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"`{command}` failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "qda-analysis-benchmark")
+    parser.add_argument("--sites", nargs="+", choices=list(KEYS), default=list(KEYS))
+    parser.add_argument("--turns", type=int, default=1, help="the least time of this many counts")
+    parser.add_argument("--all", action="store_true", help="also the other formats, and pandas")
+    args = parser.parse_args()
+    print("| Key | Command | CPU s | Peak MB |\n|---|---|--:|--:|")
+    for site in args.sites:
+        folder = args.folder / f"{site}-{args.rows}"
+        if not (config := folder / "scrapy.cfg").exists():
+            (database := folder / "data" / "qda.sqlite").unlink(missing_ok=True)
+            build(database, site, args.rows)
+            config.write_text("[settings]\ndefault = qda_crawler.settings\n")
+        for command in COMMANDS + MORE * args.all:
+            seconds, megabytes = min(measure(folder, site, command) for _ in range(args.turns))
+            print(f"| {', '.join(KEYS[site])} | `{command}` | {seconds:.1f} | {megabytes:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""A loopback server and measured child processes, for benchmarks of whole crawls."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+@contextmanager
+def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]]:
+    """Give the server's address, and the list to which it adds each path that it answers with 200."""
+    served: list[str] = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        wbufsize = -1
+        disable_nagle_algorithm = True
+
+        def do_GET(self) -> None:
+            body = page(self.path)
+            if body is not None:
+                served.append(self.path)
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            self.wfile.write(body or b"")
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", served
+        finally:
+            server.shutdown()
+
+
+def measure(folder: Path, *arguments: str) -> Usage:
+    """Run Python with these arguments, start-up included."""
+    environment = {name: value for name, value in os.environ.items() if name != "SCRAPY_SETTINGS_MODULE"}
+    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise SystemExit(f"{' '.join(arguments)} exited {child.returncode}")
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def make_project(folder: Path, site: str) -> Path:
+    """A project whose one site is called `site`."""
+    (folder / "sites").mkdir(parents=True)
+    (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
+    (folder / "sites" / "site.toml").write_text(site + "\n[settings]\nDOWNLOAD_DELAY = 0\n")
+    return folder

@@ -1,0 +1,163 @@
+"""Search beside plain FTS5 BM25: how well it ranks Python's manual, and how long a query takes on many pages.
+
+The manual's general index, which the crawl never sees, says which pages answer which term. `--tune` chooses
+the weights on one half of the terms, and the figures come from the other.
+"""
+
+import argparse
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from pathlib import Path
+
+from lxml import html
+
+from benchmarks import search_speed
+from qda_crawler.search.query import parse
+from qda_crawler.search.ranking import WEIGHTS, Weights, ranked, search
+from qda_crawler.store.search import unpack_lines
+
+MANUAL = Path("/usr/share/doc/python3.11/html")
+DEPTH = 10
+SITE = """
+url = "{url}index.html"
+search = true
+follow = {{ links = "a", recursive = true, allow = ['\\.html$'], deny = ["genindex", "py-modindex", "/search.html"] }}
+settings = {{ DOWNLOAD_DELAY = 0 }}
+"""
+Judgments = dict[str, set[str]]
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def crawl(manual: Path, folder: Path) -> None:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=str(manual))) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (folder / "sites").mkdir(parents=True, exist_ok=True)
+        (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
+        (folder / "sites/manual.toml").write_text(SITE.format(url=f"http://127.0.0.1:{server.server_port}/"))
+        subprocess.run([sys.executable, "-m", "scrapy", "crawl", "manual"], cwd=folder, check=True)
+        server.shutdown()
+
+
+def judgments(manual: Path) -> Judgments:
+    """Each main entry, without its note in brackets, with the pages of the entry and of its subentries."""
+    found: Judgments = defaultdict(set)
+    for entry in html.parse(manual / "genindex-all.html").xpath("//table[contains(@class, 'indextable')]//td/ul/li"):
+        label = (entry.text or "").strip() or entry[0].text_content()
+        term = " ".join(word.strip("-*") for word in label.split(" (")[0].replace("()", "").lower().split())
+        if re.search("[a-z0-9]", term):
+            found[term] |= {href.partition("#")[0] for href in entry.xpath(".//a/@href")}
+    return {term: pages for term, pages in found.items() if pages}
+
+
+def quality(find: Callable[[str], Iterable[str]], judged: Judgments) -> tuple[float, float, float]:
+    """Precision, recall and mean reciprocal rank, each at 10."""
+    precision = recall = reciprocal = 0.0
+    for term, right in judged.items():
+        places = [place for place, page in enumerate(islice(find(term), DEPTH), 1) if page in right]
+        precision += len(places) / DEPTH
+        recall += len(places) / len(right)
+        reciprocal += 1 / places[0] if places else 0
+    return precision / len(judged), recall / len(judged), reciprocal / len(judged)
+
+
+def path_of(url: str) -> str:
+    return url.split("/", 3)[3]
+
+
+def plain_finder(db: sqlite3.Connection, tokenizer: str) -> Callable[[str], list[str]]:
+    """One FTS5 column with each page's title and text, and a query that wants all its words."""
+    plain = sqlite3.connect(":memory:")
+    plain.execute(f"CREATE VIRTUAL TABLE plain USING fts5(path UNINDEXED, text, tokenize = '{tokenizer}')")
+    for url, title, lines in db.execute("SELECT url, title, lines FROM search_entries JOIN search_links USING (page)"):
+        plain.execute("INSERT INTO plain VALUES (?, ?)", (path_of(url), "\n".join([title, *unpack_lines(lines)])))
+
+    def find(term: str) -> list[str]:
+        words = " ".join('"' + word.replace('"', " ") + '"' for word in term.split())
+        return [path for (path,) in plain.execute("SELECT path FROM plain(?) ORDER BY rank LIMIT ?", (words, DEPTH))]
+
+    return find
+
+
+def tune(db: sqlite3.Connection, judged: Judgments) -> Weights:
+    """Double or halve one weight at a time, while that raises the MRR by a thousandth."""
+    paths = {page: path_of(url) for page, url in db.execute("SELECT page, url FROM search_links")}
+    queries = {term: parse(term) for term in judged}
+
+    def mrr(weights: Weights) -> float:
+        return quality(lambda t: (paths[page] for page, _ in ranked(db, queries[t], None, DEPTH, weights)), judged)[2]
+
+    best = Weights(title=4, headings=2, labels=1, body=0.5, anchors=1, pagerank=0.2)
+    scores, start = {best: mrr(best)}, None
+    while best != start:
+        start = best
+        for name in Weights._fields:
+            for factor in (2, 0.5):
+                other = best._replace(**{name: getattr(best, name) * factor})
+                scores[other] = scores.get(other) or mrr(other)
+                if scores[other] > scores[best] + 0.001:
+                    best = other
+        print(f"MRR {scores[best]:.3f} with {best}", flush=True)
+    return best
+
+
+def report_ranking(db: sqlite3.Connection, manual: Path, tuning: bool) -> None:
+    halves: tuple[Judgments, Judgments] = ({}, {})
+    for term, pages in judgments(manual).items():
+        halves[zlib.crc32(term.encode()) % 2][term] = pages
+    weights = tune(db, halves[0]) if tuning else WEIGHTS
+
+    def finder(weights: Weights) -> Callable[[str], list[str]]:
+        return lambda term: [path_of(result.url) for result in search(db, parse(term), weights=weights)]
+
+    finders = {
+        "plain FTS5": plain_finder(db, "unicode61"),
+        "plain FTS5, porter": plain_finder(db, "porter unicode61"),
+        "search": finder(weights),
+        "  anchors count 0": finder(weights._replace(anchors=0)),
+        "  PageRank counts 0": finder(weights._replace(pagerank=0)),
+    }
+    print(f"{len(halves[1]):,} terms\n{'':22}{'P@10':>8}{'R@10':>8}{'MRR@10':>8}{'gain':>8}")
+    baseline = 0.0
+    for name, find in finders.items():
+        precision, recall, mrr = quality(find, halves[1])
+        baseline = baseline or mrr
+        print(f"{name:22}{precision:8.3f}{recall:8.3f}{mrr:8.3f}{mrr / baseline - 1:+8.1%}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--manual", type=Path, default=MANUAL, help="the HTML folder of python3.11-doc")
+    parser.add_argument("--only", choices=["ranking", "speed"])
+    parser.add_argument("--tune", action="store_true", help="choose the weights anew")
+    parser.add_argument("--pages", type=int, default=100_000, help="pages to time queries on")
+    parser.add_argument("--keep", type=Path, help="a folder for the databases, which later runs use again")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        if not (folder / "data/qda.sqlite").exists():
+            crawl(options.manual, folder)
+        with closing(sqlite3.connect(folder / "data/qda.sqlite")) as db:
+            if options.only != "speed":
+                report_ranking(db, options.manual, options.tune)
+            if options.only != "ranking":
+                texts = [unpack_lines(lines) for (lines,) in db.execute("SELECT lines FROM search_entries")]
+                search_speed.report(folder, texts, options.pages)
+
+
+if __name__ == "__main__":
+    main()

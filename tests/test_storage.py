@@ -1,0 +1,260 @@
+import json
+import re
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.project import FAST, wait_until
+from tests.server import table
+from tests.sites import TABLE, all_rows, numbered
+
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+
+
+def one_page(project, server, rows, extra=""):
+    server.pages["/"] = table(rows)
+    project.site(f'url = "{server.url}/"\n{extra}\n{TABLE}')
+
+
+def history(project):
+    return project.sql("SELECT value, unit, raw, valid_to IS NULL FROM metrics ORDER BY key, valid_from")
+
+
+def test_the_public_views(project, server):
+    server.pages["/2024"] = table([("01234", "1.204,5 €", "März 2024"), ("b", "7", "2023")], ("Code", "Preis", "Am"))
+    project.site(f"""
+        url = "{server.url}/{{year}}"
+        vars = {{ year = [2024] }}
+        locale = "de_DE"
+        table = "#t"
+        key = ["year", "code"]
+        [fields]
+        code = {{ column = "code" }}
+        price = {{ column = "Preis", type = "number", unit = "EUR" }}
+        month = {{ column = 3, type = "date" }}
+    """)
+    result = project.crawl()
+    assert re.fullmatch(
+        r"s: ok in \d+\.\d s; 1 page fetched; 2 rows added, 0 changed, 0 removed; 0 rejects\n", result.text
+    )
+    first, second = project.sql("SELECT * FROM data_s")
+    assert first[:6] == (2024, "01234", 1204.5, "2024-03", '[2024,"01234"]', f"{server.url}/2024")
+    assert second[:4] == (2024, "b", 7, "2023") and type(second[2]) is int
+    assert all(TIME.fullmatch(moment) for moment in first[6:])
+    assert project.sql("SELECT site, key, metric, value, unit, raw, url, valid_to FROM metrics") == [
+        ("s", '[2024,"01234"]', "price", 1204.5, "€", "1.204,5 €", f"{server.url}/2024", None),
+        ("s", '[2024,"b"]', "price", 7, "EUR", "7", f"{server.url}/2024", None),
+    ]
+    assert project.last_run("site, status, reason, pages_fetched, rows_added, urls_known, bytes") == (
+        ("s", "ok", None, 1, 2, 1, len(server.pages["/2024"].encode()))
+    )
+    assert project.sql("PRAGMA journal_mode") == [("wal",)]
+
+
+def test_only_a_changed_value_or_unit_starts_a_version(project, server):
+    changed = []
+    for text in ("1,000", "1000.0", "1001", "1001 kg", "call us", "–", "9007199254740993"):
+        one_page(project, server, [("a", text)])
+        project.crawl(code=3 if text == "call us" else 0)
+        changed.append(project.last_run("rows_changed"))
+        if text == "call us":
+            assert project.rows() == [("a", 1001)]
+    assert changed == [0, 0, 1, 1, 0, 1, 1]
+    assert history(project) == [
+        (1000, None, "1,000", 0),
+        (1001, None, "1001", 0),
+        (1001, "kg", "1001 kg", 0),
+        (None, None, "–", 0),
+        (9007199254740993, None, "9007199254740993", 1),
+    ]
+    assert project.sql("SELECT run, field, raw FROM rejects") == [(5, "value", "call us")]
+
+
+def test_a_few_rejects_are_no_failure_and_keep_the_rest_of_the_row(project, server):
+    one_page(project, server, [*((f"r{n}", n) for n in range(40)), ("odd", "10–12"), ("", 5)])
+    project.crawl()
+    assert len(project.rows()) == 41 and ("odd", None) in project.rows()
+    assert [field for (field,) in project.sql("SELECT field FROM rejects")] == ["value", "name"]
+
+
+def test_of_two_rows_with_one_key_the_earlier_is_kept_whichever_arrives_first(project, server):
+    def slow(hit):
+        wait_until(lambda: project.sql("SELECT 1 FROM data_s WHERE value = 2"))
+        return table([("a", first[0]), ("a", 9)])
+
+    first = [1]
+    server.pages |= {"/1": slow, "/2": table([("a", 2)])}
+    project.site(f'url = ["{server.url}/1", "{server.url}/2"]\n{TABLE}')
+    for value, figures in ((1, (1, 0)), (1, (0, 0)), (3, (0, 1))):
+        first[0] = value
+        project.crawl(code=3)
+        assert project.rows() == [("a", value)]
+        assert project.last_run("rows_added, rows_changed") == figures
+    assert history(project) == [(1, None, "1", 0), (3, None, "3", 1)]
+    assert project.sql("SELECT url, raw FROM rejects WHERE run = 1 ORDER BY url") == [
+        (f"{server.url}/1", '{"value":9}'),
+        (f"{server.url}/2", '{"value":2}'),
+    ]
+
+
+def test_names_are_data(project, server):
+    server.pages["/"] = table([("x'); DROP TABLE runs; --", 1)], ('Na"me', "Value"))
+    project.site(
+        f"""
+        url = "{server.url}/"
+        table = "#t"
+        key = ["order"]
+        [fields]
+        order = {{ column = 'Na"me' }}
+        'it"s {{%}} \\' = {{ column = "Value", type = "number" }}
+        """,
+        name="my-site's",
+    )
+    project.crawl(name="my-site's")
+    assert project.sql('SELECT "order", "it""s {%} \\" FROM data_my_site_s') == [("x'); DROP TABLE runs; --", 1)]
+    assert project.sql("SELECT site, metric FROM metrics") == [("my-site's", 'it"s {%} \\')]
+
+
+def test_names_that_share_a_view_are_refused(project, server):
+    project.site(numbered(server, 1), "a-b")
+    project.crawl(name="a-b")
+    project.site(numbered(server, 1), "A_b")
+    assert "would share" in project.crawl(name="A_b", code=2).err
+    (project.path / "sites/a-b.toml").unlink()
+    assert "would share" in project.crawl(name="A_b", code=2).err
+
+
+def test_fields_come_and_go_but_a_new_key_or_type_needs_a_rebuild(project, server):
+    one_page(project, server, [("a", 1)])
+    project.crawl()
+    with closing(sqlite3.connect(project.database)) as db:
+        db.execute("CREATE VIEW mine AS SELECT name FROM data_s")
+    source = (project.path / "sites/s.toml").read_text()
+    project.site(source.replace("value =", "amount ="))
+    project.crawl()
+    assert project.rows("name, amount") == [("a", 1)]
+    assert project.sql("SELECT metric, valid_to IS NULL FROM metrics ORDER BY 1") == [("amount", 1), ("value", 0)]
+    server.requested()
+    for edited in (
+        source.replace('["name"]', '["value"]'),
+        source.replace("value =", "amount =").replace("number", "text"),
+    ):
+        project.site(edited)
+        assert "--rebuild" in project.crawl(code=2).err
+    assert not server.requested() and project.last_run() == "ok"
+    project.crawl("--rebuild")
+    assert project.rows("name, amount") == [("a", "1")]
+    assert project.sql("SELECT count(*), count(valid_to) FROM metrics") == [(2, 2)]
+    assert project.sql("SELECT * FROM mine") == [("a",)]
+
+
+def test_a_sites_own_pipelines_add_to_storage(project, server):
+    project.write(
+        "mine.py",
+        """
+        from scrapy.exceptions import DropItem
+
+        class Double:
+            def process_item(self, item):
+                if item["name"] == "drop":
+                    raise DropItem("not wanted", log_level="DEBUG")
+                if item["name"] == "boom":
+                    raise ValueError("no good")
+                return {**item, "value": item["value"] and item["value"] * 2}
+        """,
+    )
+    own = 'settings = { ITEM_PIPELINES = { "mine.Double" = 300 } }'
+    one_page(project, server, [("a", "2 kg"), ("drop", 1)], own)
+    project.crawl("-O", "rows.jsonl")
+    assert project.rows() == [("a", 4)] and history(project) == [(4, "kg", "2 kg", 1)]
+    assert json.loads((project.path / "rows.jsonl").read_text()) == {"name": "a", "value": 4}
+    one_page(project, server, [("a", "unknown")], own)
+    project.crawl(code=3)
+    one_page(project, server, [("a", 5), ("boom", 1)], own)
+    assert "ValueError: no good" in project.crawl(code=1).err
+    assert project.rows() == [("a", 4)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("-s", "DUPEFILTER_CLASS=scrapy.dupefilters.RFPDupeFilter"),
+        ("-s", "JOBDIR=job"),
+        ("-s", "CONCURRENT_ITEMS=100", "-s", "CONCURRENT_REQUESTS=1"),
+        ("-s", "TWISTED_REACTOR_ENABLED=0"),
+        ("-s", "AUTOTHROTTLE_ENABLED=1", "-s", "AUTOTHROTTLE_START_DELAY=0"),
+    ],
+    ids=lambda options: options[1].partition("=")[0],
+)
+def test_scrapys_settings_change_no_row(project, server, options):
+    project.site(numbered(server, 3))
+    for _ in range(2):
+        project.crawl(*options)
+        assert project.last_run("pages_fetched") == 3
+    assert project.rows() == all_rows(1, 2, 3)
+
+
+def test_settings_precedence_and_paths_from_a_subfolder(project, server):
+    project.site(numbered(server, 1, 'settings = { USER_AGENT = "site", QDA_DATABASE = "own/db.sqlite" }'))
+    root, project.path = project.path, project.path / "sites"
+    project.crawl()
+    project.crawl("-s", "USER_AGENT=line")
+    assert list(dict.fromkeys(hit.headers["User-Agent"] for hit in server.hits)) == ["site", "line"]
+    assert (root / "own/db.sqlite").exists()
+    assert [run["status"] for run in project.run("status", "s", "--json").records] == ["ok", "ok"]
+
+
+def test_two_sites_start_together_while_another_process_holds_the_write_lock(project, server):
+    for name in "ab":
+        project.site(numbered(server, 3), name)
+    project.database.parent.mkdir()
+    with closing(sqlite3.connect(project.database, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        crawls = [project.start("crawl", name, *FAST) for name in "ab"]
+        time.sleep(8)
+    assert [crawl.wait(60) for crawl in crawls] == [0, 0]
+    assert project.rows(name="a") == project.rows(name="b") == all_rows(1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_text("name,value\n" * 200), "not a database"),
+        (lambda path: path.mkdir(), "unable to open"),
+        (lambda path: sqlite3.connect(path).executescript("PRAGMA application_id = 7; CREATE TABLE t (a)"), "another"),
+    ],
+)
+def test_a_database_that_cannot_be_used_is_left_alone(project, server, spoil, message):
+    project.site(numbered(server, 1))
+    project.database.parent.mkdir()
+    spoil(project.database)
+    before = project.database.is_file() and project.database.read_bytes()
+    assert message in project.crawl(code=1).err
+    assert (project.database.is_file() and project.database.read_bytes()) == before
+    assert not server.hits
+
+
+def test_a_database_of_a_newer_release_is_refused(project, server):
+    project.site(numbered(server, 1))
+    project.crawl()
+    project.sql("PRAGMA user_version = 999")
+    assert "newer release" in project.crawl(code=1).err
+
+
+def test_a_full_disk_fails_the_run_and_harms_nothing(project, server):
+    resource = pytest.importorskip("resource")
+    project.site(numbered(server, 1))
+    project.crawl()
+    server.pages["/p?page=2"] = table((f"name {n} " * 20, n) for n in range(4000))
+    limit = project.database.stat().st_size + 200_000
+    crawl = project.start(
+        "crawl", "s", *FAST, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
+    output = crawl.communicate(timeout=60)[0]
+    assert crawl.returncode == 1 and "storage failed" in output and "Traceback" not in output
+    assert project.rows() == all_rows(1)
+    assert project.sql("PRAGMA integrity_check") == [("ok",)]
+    project.crawl()
+    assert len(project.rows()) == 4002
