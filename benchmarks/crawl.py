@@ -47,7 +47,7 @@ def stock_project(folder: Path) -> Path:
     folder.mkdir()
     shutil.copy(Path(__file__).with_name("stock.py"), folder)
     (folder / "scrapy.cfg").write_text("[settings]\ndefault = plain\n")
-    (folder / "plain.py").write_text("")
+    (folder / "plain.py").write_text("LOG_LEVEL = 'WARNING'\n")
     return folder
 
 

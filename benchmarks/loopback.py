@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+# Without bytecode, a checkout would be compiled anew on each start, which an installed package never is.
+_UNSET = ("SCRAPY_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -50,7 +53,7 @@ def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]
 
 def measure(folder: Path, *arguments: str) -> Usage:
     """Run Python with these arguments, start-up included."""
-    environment = {name: value for name, value in os.environ.items() if name != "SCRAPY_SETTINGS_MODULE"}
+    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)

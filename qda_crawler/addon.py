@@ -24,6 +24,11 @@ _PIPELINES = {
     "qda_crawler.pipelines.CleaningPipeline": 10_000,
     "qda_crawler.pipelines.StoragePipeline": 10_001,
 }
+# Scrapy imports these, and with them a web server and an SSH stack, only to learn that they are off.
+_SWITCHED_EXTENSIONS = {
+    "REMOTE_CONTROL_ENABLED": "scrapy.extensions.remote_control.RemoteControl",
+    "TELNETCONSOLE_ENABLED": "scrapy.extensions.telnet.TelnetConsole",
+}
 # A site's walk judges statuses, depth and length itself, and no request comes out of its callbacks.
 _SITE_SPIDER_MIDDLEWARES = {
     "qda_crawler.crawl.exchange.ItemCounter": 0,
@@ -46,6 +51,9 @@ class Addon:
     def update_settings(self, settings: Settings) -> None:
         settings["DOWNLOADER_MIDDLEWARES_BASE"].update(_DOWNLOADER_MIDDLEWARES)
         _use_bundled_suffix_list()
+        for switch, extension in _SWITCHED_EXTENSIONS.items():
+            if not settings.getbool(switch):
+                settings["EXTENSIONS_BASE"][extension] = None
         if isinstance(self._spider, StoringSpider):
             settings["ITEM_PIPELINES_BASE"].update(_PIPELINES)
             settings["DOWNLOAD_HANDLERS_BASE"].update(dict.fromkeys(("file", "data", "ftp", "s3")))

@@ -1,12 +1,14 @@
 """Running one spider to its end, with progress on a terminal and a summary after it."""
 
 import asyncio
+import gc
 import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from scrapy import signals
 from scrapy.crawler import AsyncCrawlerProcess, Crawler
 
 from qda_crawler.crawl.failures import describe
@@ -25,6 +27,8 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     if not isinstance(process, AsyncCrawlerProcess):
         raise InputError("sites need Scrapy's asyncio reactor; leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone")
     Options.from_settings(crawler.settings)  # Scrapy would hide what is wrong with them behind an error of its own.
+    gc.disable()
+    crawler.signals.connect(_collect_from_here, signals.spider_opened)
     task = process.crawl(crawler, **arguments)
     with _progress(crawler):
         process.start()
@@ -40,6 +44,13 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     if recorder is None:
         raise QdaError("the storage pipeline did not start; take it out of ITEM_PIPELINES, where it is turned off")
     return recorder.finish(stop="forced")
+
+
+def _collect_from_here() -> None:
+    """What start-up has made lives to the end. Looking through it again and again took a tenth of a crawl's time."""
+    gc.freeze()
+    gc.set_threshold(5000)
+    gc.enable()
 
 
 def _error_of(task: asyncio.Task[None]) -> BaseException | None:

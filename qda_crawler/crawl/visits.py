@@ -11,6 +11,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from qda_crawler.crawl.audience import items_are_watched, items_may_change
 from qda_crawler.crawl.cleaning import Cleaner, as_item
 from qda_crawler.crawl.elsewhere import READING, ROLE
 from qda_crawler.crawl.exchange import Courier, Exchange
@@ -69,7 +70,7 @@ class Visitor:
         self._cleaner = Cleaner({}, plan.site.locale, plan.site.timezone)
         shape = plan.site.shape
         self._columns = {**({ADDRESS: "url"} if ADDRESS in shape.key else {}), **shape.types}
-        self._altered = any(crawler.settings.getdict(name) for name in ("ITEM_PIPELINES", "SPIDER_MIDDLEWARES"))
+        self._altered = items_may_change(crawler)
         self._has_feeds = bool(crawler.settings.getdict("FEEDS"))
         #: Called with each page that was fetched and is to be stored.
         self.on_page: Callable[[Page], None] = lambda page: None
@@ -203,7 +204,12 @@ class Visitor:
         """The page with the rows that come out of the pipelines."""
         rows = [self._recorder.masked({**visit.context, **row}) for row in page.rows]
         kept = replace(page, rows=rows, rejects=list(page.rejects))
-        items = await exchange.emit([as_item(row, self._columns) for row in rows]) if rows else []
+        if not rows:
+            return kept
+        if not (self._altered or items_are_watched(self._crawler)):
+            self._crawler.stats.inc_value("item_scraped_count", len(rows))
+            return kept
+        items = await exchange.emit([as_item(row, self._columns) for row in rows])
         if self._altered:
             shape = self._site.shape
             by_key = {shape.key_of(row): row for row in rows}
