@@ -1,0 +1,67 @@
+"""Fetching for a draft: through Scrapy's downloader, so robots.txt and the delay apply, and with no storage."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from scrapy import Request, Spider
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.http import Response
+
+from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.logs import scrub_logs
+from qda_crawler.crawl.redirects import HOSTS
+from qda_crawler.draft.drafting import Draft, write_draft
+from qda_crawler.errors import FatalError, InputError, PageError, QdaError
+from qda_crawler.extract.links import host_of, resolve, without_anchor, without_noise
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.wording import shorten
+
+
+class DraftSpider(Spider):
+    name = "draft"
+    url: str
+    browser: bool
+    #: Those of the first page, once its redirects are known.
+    hosts: frozenset[str] | None = None
+    drafting: asyncio.Task[Draft] | None = None
+
+    async def start(self) -> AsyncIterator[Any]:
+        scrub_logs(Secrets({}))
+        self.drafting = asyncio.create_task(write_draft(self.fetch, self.url, self.browser))
+        await asyncio.wait([self.drafting])
+        return
+        yield
+
+    async def fetch(self, url: str, browser: dict[str, Any] | None) -> Response:
+        meta = {HOSTS: self.hosts} | ({} if browser is None else {"browser": browser})
+        try:
+            response = await self.crawler.engine.download_async(Request(url, meta=meta))
+        except FatalError:
+            raise
+        except Exception as error:
+            raise PageError(describe(error)) from None
+        self.hosts = self.hosts or frozenset([host_of(response.url)])
+        return response
+
+
+def run_draft(process: object, address: str, *, browser: bool) -> Draft:
+    """Raises QdaError where no site file can be written."""
+    url = resolve("", address.strip())
+    if not url or not host_of(url):
+        raise InputError(f'"{shorten(address)}" is no web address; give the whole one, such as https://example.org/a')
+    if not isinstance(process, AsyncCrawlerProcess):
+        raise InputError("draft needs Scrapy's asyncio reactor; leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone")
+    crawler = process.create_crawler(DraftSpider)
+    # Nothing is scheduled, so nothing of a job, a feed or a filter is to be left on disk.
+    crawler.settings.setdict(
+        {"JOBDIR": None, "FEEDS": {}, "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter"}, "cmdline"
+    )
+    crawl = process.crawl(crawler, url=without_noise(without_anchor(url, browser)), browser=browser)
+    process.start()
+    if crawl.done() and not crawl.cancelled() and (error := crawl.exception()):
+        raise QdaError(f"the draft could not start: {describe(error)}; check the settings")
+    drafting: asyncio.Task[Draft] | None = getattr(crawler.spider, "drafting", None)
+    if drafting is None or not drafting.done() or drafting.cancelled():
+        raise KeyboardInterrupt
+    return drafting.result()
