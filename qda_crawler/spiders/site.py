@@ -58,7 +58,7 @@ class SiteSpider(StoringSpider):
         super().__init__()
         self.ignore_params = self.site.ignore_params
         self._walking: asyncio.Task[None] | None = None
-        secrets = secrets or read_secrets(self.site, self.label)
+        secrets = read_secrets(self.site, self.label) if secrets is None else secrets
         try:
             self.plan = Plan(self.site, secrets, arguments)
             self.reader = PageReader(self.site, self.plan.hosts)
