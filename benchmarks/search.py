@@ -7,50 +7,40 @@ the weights on one half of the terms, and the figures come from the other.
 import argparse
 import re
 import sqlite3
-import subprocess
-import sys
 import tempfile
-import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from pathlib import Path
 
 from lxml import html
 
 from benchmarks import search_speed
+from benchmarks.loopback import make_project, measure, serve
 from qda_crawler.search.query import parse
-from qda_crawler.search.ranking import WEIGHTS, Weights, ranked, search
+from qda_crawler.search.ranking import WEIGHTS, Weights, distinct, ranked
 from qda_crawler.store.search import unpack_lines
 
 MANUAL = Path("/usr/share/doc/python3.11/html")
 DEPTH = 10
 SITE = """
-url = "{url}index.html"
+url = "{url}/index.html"
 search = true
 follow = {{ links = "a", recursive = true, allow = ['\\.html$'], deny = ["genindex", "py-modindex", "/search.html"] }}
-settings = {{ DOWNLOAD_DELAY = 0 }}
 """
 Judgments = dict[str, set[str]]
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
 def crawl(manual: Path, folder: Path) -> None:
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=str(manual))) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        (folder / "sites").mkdir(parents=True, exist_ok=True)
-        (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
-        (folder / "sites/manual.toml").write_text(SITE.format(url=f"http://127.0.0.1:{server.server_port}/"))
-        subprocess.run([sys.executable, "-m", "scrapy", "crawl", "manual"], cwd=folder, check=True)
-        server.shutdown()
+    def page(path: str) -> bytes | None:
+        file = manual / path[1:]
+        return file.read_bytes() if file.is_file() else None
+
+    with serve(page) as (url, _):
+        usage = measure(make_project(folder, SITE.format(url=url)), "-m", "scrapy", "crawl", "site")
+    print(f"crawled in {usage.cpu_seconds:.0f} s of CPU time", flush=True)
 
 
 def judgments(manual: Path) -> Judgments:
@@ -122,7 +112,7 @@ def report_ranking(db: sqlite3.Connection, manual: Path, tuning: bool) -> None:
     weights = tune(db, halves[0]) if tuning else WEIGHTS
 
     def finder(weights: Weights) -> Callable[[str], list[str]]:
-        return lambda term: [path_of(result.url) for result in search(db, parse(term), weights=weights)]
+        return lambda term: [path_of(hit.url) for hit in distinct(db, parse(term), None, DEPTH, weights)]
 
     finders = {
         "plain FTS5": plain_finder(db, "unicode61"),

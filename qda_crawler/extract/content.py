@@ -1,7 +1,7 @@
 """What a search needs of a page: its title, its text line by line, its links and what its robots tags allow."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from zlib import crc32
 
@@ -15,7 +15,6 @@ from qda_crawler.items import Page, PageText
 from qda_crawler.sitefile.checks import is_numbered
 from qda_crawler.sitefile.schema import Site
 
-MAX_TITLE = 300
 _OUR_NAMES = ("robots", "qda_crawler")
 #: In a header these stand before a colon, as a crawler's name does.
 _TAKE_VALUES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
@@ -58,7 +57,7 @@ def read_text(response: Response, document: Document | None, site: Site, hosts: 
                 links.append([without_noise(url, site.ignore_params), label])
     title = title or next((line for kind, line in lines if kind == HEADING), "")
     return PageText(
-        title[:MAX_TITLE],
+        title,
         [line for _, line in lines],
         "".join(kind for kind, _ in lines),
         links if rules.isdisjoint(("nofollow", "none")) else [],
@@ -72,14 +71,6 @@ def _digest(text: PageText) -> int | None:
         return None
     content = [line for kind, line in zip(text.kinds, text.lines, strict=True) if kind != NAVIGATION]
     return crc32(_CLOCK.sub("", "\n".join(content or [text.title, *text.lines])).encode()) + 1
-
-
-def masked(text: PageText, address: Callable[[str], str], words: Callable[[str], str]) -> PageText:
-    return text._replace(
-        title=words(text.title),
-        lines=[words(line) for line in text.lines],
-        links=[[address(url), words(label)] for url, label in text.links],
-    )
 
 
 def _is_plain(response: Response) -> bool:

@@ -22,7 +22,8 @@ _HIDDEN = "x"
 
 #: Longer than this, a heading or a label is a tag that was never closed.
 _MAX_NAME = 300
-_SKIPPED = words("script style template head svg select datalist textarea iframe rt rp")
+#: Not `head`: where a page has no `body` tag, the parser leaves `main` and the like in there.
+_SKIPPED = words("script style template svg select datalist textarea iframe rt rp")
 _INLINE = words(
     "a abbr b bdi bdo big cite code data dfn em font i img ins kbd mark nobr q ruby samp small span strong "
     "sub time tt u var wbr"
@@ -52,7 +53,7 @@ def read_lines(root: Any) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]
     walk = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
     for event, element in walk:
         if event == "start":
-            if element.tag in _SKIPPED:
+            if _is_skipped(element):
                 walk.skip_subtree()
                 reader.skip()
             else:
@@ -63,6 +64,13 @@ def read_lines(root: Any) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]
             reader.add(element.tail)
     reader.end_line()
     return reader.lines, reader.links
+
+
+def _is_skipped(element: Any) -> bool:
+    tag = element.tag
+    if tag == "title":
+        return next(element.iterancestors("head"), None) is not None
+    return tag in _SKIPPED or tag is etree.Entity
 
 
 @lru_cache(maxsize=1024)
@@ -151,5 +159,5 @@ class _Reader:
     def _end_link(self) -> None:
         link = self._link
         if link is not None and _UNVOUCHED.isdisjoint(link.get("rel", "").lower().replace(",", " ").split()):
-            self.links.append((link.get("href").strip(), one_line("".join(self._label))[:_MAX_NAME]))
+            self.links.append((link.get("href").strip(), one_line("".join(self._label))))
         self._link, self._label = None, []

@@ -1,16 +1,17 @@
 """Keeping a site's part of the index in step with its pages."""
 
+import re
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import blake2b
 
-from qda_crawler.extract.content import masked
 from qda_crawler.extract.lines import CELL, HEADING, LABEL, LINKS, PROSE
 from qda_crawler.items import PageText, compact_json
 from qda_crawler.search import template
 from qda_crawler.search.graph import address_of, anchor_text, standings
+from qda_crawler.search.hiding import hider
 from qda_crawler.search.similar import sketch_of
 from qda_crawler.search.words import ASIDE, GAP, fold, stem_of, words_of
 from qda_crawler.sitefile.secrets import Secrets
@@ -24,6 +25,9 @@ _FIRST_GUESS = 32
 _REMEMBERED_LINKS = 200_000
 #: Characters of text that one transaction indexes again. Other sites' crawls wait for it.
 _BATCH = 2_000_000
+#: Characters kept of a title or a link's text. They are cut after secrets are hidden, so that no half of one stays.
+_MAX_NAME = 300
+_BETWEEN_FIGURES = re.compile(r"\n(?:(?<=\d\n)|(?<=\d\t\n))(?=\t*\d)")
 _COLUMN = {HEADING: HEADING, LABEL: LABEL, CELL: PROSE, PROSE: PROSE, LINKS: PROSE}
 
 
@@ -39,7 +43,8 @@ def make_entry(title: str, lines: Sequence[str], kinds: str, anchors: str) -> En
 
 
 def _words(lines: Sequence[str]) -> list[str]:
-    return words_of(fold("\n".join(lines)))
+    """A phrase may run from one cell into the next, but the cells 12 and 5 are not the figure 12.5."""
+    return words_of(_BETWEEN_FIGURES.sub(f" {GAP} ", fold("\n".join(lines))))
 
 
 def _terms(words: list[str]) -> str:
@@ -51,7 +56,7 @@ class SiteIndex:
     """One run's hold on the index. All but `refresh` need a transaction."""
 
     def __init__(self, store: SearchStore, secrets: Secrets) -> None:
-        self.store, self._secrets = store, secrets
+        self.store, self._mask, self._hide = store, secrets.mask, hider(secrets)
         self._template = self.store.state().template
         self._labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._remembered = self._added = 0
@@ -59,14 +64,13 @@ class SiteIndex:
 
     def put(self, page: int, url: str, requested: str, text: PageText) -> None:
         """Index a page that was fetched, unless it is as it was. `requested` is its address before redirects."""
-        store, mask = self.store, self._secrets.mask
-        if self._secrets:
-            url, requested, text = mask(url), mask(requested), masked(text, mask, self._secrets.mask_cell)
+        store = self.store
+        url, requested, text = self._mask(url), self._mask(requested), self._hide(text)
         digest = blake2b(compact_json([url, requested, text]).encode(), digest_size=16).digest()
         if digest == store.digest(page):
             return
         own = {address_of(url), address_of(requested)}
-        links = sorted({(address, label) for link, label in text.links if (address := address_of(link)) not in own})
+        links = sorted({(to, label[:_MAX_NAME]) for link, label in text.links if (to := address_of(link)) not in own})
         anchors = store.anchors(page)
         newly_found = anchors is None and text.indexable
         store.save_page(page, url, requested, digest, links, newly_found=newly_found)
@@ -77,7 +81,7 @@ class SiteIndex:
         if anchors is None:
             anchors = anchor_text(self._labels.pop(address_of(requested), {}))
         kinds = template.mark(self._template, text.lines, text.kinds)
-        store.save_entry(page, make_entry(text.title, text.lines, kinds, anchors))
+        store.save_entry(page, make_entry(text.title[:_MAX_NAME], text.lines, kinds, anchors))
         self._added += 1
         if self._added == _FIRST_GUESS and not self._template:
             self._template = self._learn(store.entries())

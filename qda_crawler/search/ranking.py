@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from qda_crawler.search.query import Query
@@ -23,14 +23,24 @@ class Weights(NamedTuple):
     """
 
     title: float = 4.0
-    headings: float = 2.0
+    headings: float = 1.0
     labels: float = 2.0
-    body: float = 0.25
-    anchors: float = 1.0
-    pagerank: float = 0.1
+    body: float = 0.125
+    anchors: float = 8.0
+    pagerank: float = 0.4
 
 
 WEIGHTS = Weights()
+
+
+class Hit(NamedTuple):
+    """The best of some pages with the same or nearly the same text."""
+
+    page: int
+    url: str
+    score: float
+    sketch: int | None
+    similar: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Result:
     #: The first result has 1.
     score: float
     #: Other addresses with the same or nearly the same text.
-    similar: list[str] = field(default_factory=list)
+    similar: list[str]
 
 
 _MATCHES = """
@@ -52,40 +62,47 @@ _MATCHES = """
     FROM search_index CROSS JOIN search_pages ON page = search_index.rowid
     WHERE search_index MATCH ?7 AND (?8 IS NULL OR site = ?8)
     ORDER BY score DESC, pagerank DESC, page LIMIT ?9"""
-_PAGE = """
-    SELECT name, url, title, sketch, kinds, lines
-    FROM search_entries JOIN search_links USING (page) JOIN search_pages USING (page) JOIN sites ON sites.id = site
-    WHERE page = ?"""
+_SKETCH = "SELECT url, sketch FROM search_entries JOIN search_links USING (page) WHERE page = ?"
+_TEXT = """
+    SELECT name, title, kinds, lines
+    FROM search_entries JOIN search_pages USING (page) JOIN sites ON sites.id = site WHERE page = ?"""
 
 
-def search(
-    db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10, weights: Weights = WEIGHTS
-) -> list[Result]:
+def search(db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10) -> list[Result]:
     """`db` must be in a transaction where a crawl may write meanwhile."""
-    if not query.terms:
-        return []
     highlighter = Highlighter(query.terms)
-    results: dict[str, Result] = {}
-    sketches: list[tuple[int, Result]] = []
-    best = None
-    for page, score in ranked(db, query, site, limit, weights):
-        name, url, title, packed, kinds, lines = db.execute(_PAGE, (page,)).fetchone()
-        sketch = int.from_bytes(packed)
-        if url in results:
+    hits, results = distinct(db, query, site, limit, WEIGHTS), []
+    for hit in hits:
+        name, title, kinds, lines = db.execute(_TEXT, (hit.page,)).fetchone()
+        snippet = _snippet(highlighter, unpack_lines(lines), kinds, in_content=hit.score > 0)
+        score = float(f"{hit.score / hits[0].score:.4g}") if hit.score else 1.0
+        results.append(Result(name, hit.url, title, *snippet, score, hit.similar))
+    return results
+
+
+def distinct(db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights) -> list[Hit]:
+    """Only pages that match are folded together, so one that alone has a figure is found by it."""
+    hits: list[Hit] = []
+    urls = set()
+    for page, score in ranked(db, query, site, limit, weights) if query.terms else ():
+        url, packed = db.execute(_SKETCH, (page,)).fetchone()
+        if url in urls:
             continue
-        twin = next((one for other, one in sketches if (sketch ^ other).bit_count() <= _ALIKE_BITS), None)
-        if packed and twin:
+        urls.add(url)
+        sketch = int.from_bytes(packed) if packed else None
+        if twin := _twin(sketch, hits):
             twin.similar.append(url)
-            continue
-        best = score if best is None else best
-        snippet = _snippet(highlighter, unpack_lines(lines), kinds, in_content=score > 0)
-        results[url] = Result(name, url, title, *snippet, float(f"{score / best:.4g}") if best else 1.0)
-        sketches += [(sketch, results[url])] * bool(packed)
-        if len(results) == limit:
+        elif len(hits) < limit:
+            hits.append(Hit(page, url, score, sketch, []))
+        else:
             break
-    for result in results.values():
-        result.similar[:] = dict.fromkeys(result.similar)
-    return list(results.values())
+    return hits
+
+
+def _twin(sketch: int | None, hits: list[Hit]) -> Hit | None:
+    if sketch is None:
+        return None
+    return next((h for h in hits if h.sketch is not None and (sketch ^ h.sketch).bit_count() <= _ALIKE_BITS), None)
 
 
 def ranked(
@@ -123,4 +140,4 @@ def ranked(
 def _snippet(highlighter: Highlighter, lines: list[str], kinds: str, in_content: bool) -> tuple[str, list[Span]]:
     if in_content:
         lines = [line for kind, line in zip(kinds, lines, strict=True) if kind in _CONTENT_KINDS]
-    return highlighter.snippet(" ".join(lines))
+    return highlighter.snippet(lines)

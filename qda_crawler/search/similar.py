@@ -20,4 +20,4 @@ def sketch_of(words: Sequence[str]) -> bytes:
     least = np.full(BITS, 2**32 - 1, np.uint32)
     for start in range(0, len(hashes), _STEP):
         np.minimum(least, (hashes[start : start + _STEP, None] * _FACTORS).min(axis=0), out=least)
-    return np.packbits((least & 256) > 0).tobytes()
+    return np.packbits(np.bitwise_count(least) & 1).tobytes()

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 from qda_crawler.search.query import Term
 from qda_crawler.search.words import fold, has_unspaced, shifts, stem_of
@@ -22,10 +22,10 @@ class Highlighter:
     def __init__(self, terms: Sequence[Term]) -> None:
         self._terms = [(term, _needle(term)) for term in terms]
 
-    def snippet(self, text: str) -> tuple[str, list[Span]]:
+    def snippet(self, lines: Sequence[str]) -> tuple[str, list[Span]]:
         """The stretch with the most different terms, and where in it they stand."""
-        folded = fold(text)
-        places = self._places(folded, _PLACES if len(self._terms) > 1 else 1)
+        text, broken = " ".join(lines), "\n".join(lines)
+        places = self._places(fold(broken), _PLACES if len(self._terms) > 1 else 1)
         first = _densest(places) if places else 0
         if not text.isascii():
             first = _unfolded(first, shifts(text[: 2 * first + 1]))
@@ -36,7 +36,7 @@ class Highlighter:
         if end < len(text) and (space := text.rfind(" ", end - _LEAD, end + 1)) > first:
             end = space
         shown = "… " * bool(start) + text[start:end] + " …" * (end < len(text))
-        return shown, self._spans(text[start:end], 2 * bool(start)) if places else []
+        return shown, self._spans(broken[start:end], 2 * bool(start)) if places else []
 
     def _spans(self, text: str, offset: int) -> list[Span]:
         moved = [] if text.isascii() else shifts(text)
@@ -50,10 +50,13 @@ class Highlighter:
         return spans
 
     def _places(self, folded: str, most: int) -> list[tuple[int, int, int]]:
-        spaced = folded.replace("\t", " ") + " "
+        spaced = folded.replace("\t", " ").replace("\n", " ") + " "
         places = []
         for number, (term, needle) in enumerate(self._terms):
-            found = _find_word(spaced, term, needle) if isinstance(needle, str) else _find_pattern(spaced, needle)
+            if isinstance(needle, str):
+                found = _find_word(spaced, term, needle)
+            else:
+                found = (match.span() for match in needle.finditer(folded) if _is_whole(spaced, *match.span()))
             places += [(start, end, number) for start, end in islice(found, most)]
         return sorted(places)
 
@@ -72,10 +75,16 @@ def _needle(term: Term) -> str | re.Pattern[str]:
 
 
 def _pattern(words: Sequence[str]) -> str:
-    # Pairs of characters overlap, so only the last is needed whole.
-    pieces = [word[0] if has_unspaced(word) else word for word in words[:-1]]
-    pieces += words[-1] if has_unspaced(words[-1]) else [words[-1]]
-    return " *".join(pieces) if any(map(has_unspaced, words)) else " +".join(pieces)
+    pattern = ""
+    for word, following in pairwise(words):
+        if has_unspaced(word):
+            # Pairs of characters overlap, so only the last is needed whole.
+            pattern += word[0] + (" *" if len(word) == 2 else r"\s*")
+        elif word[-1].isdigit() and following[0].isdigit():
+            pattern += word + r"[ \t]+"
+        else:
+            pattern += word + (r"\s*" if has_unspaced(following) else r"\s+")
+    return pattern + (" *".join(words[-1]) if has_unspaced(words[-1]) else words[-1])
 
 
 def _find_word(spaced: str, term: Term, needle: str) -> Iterator[Span]:
@@ -88,10 +97,8 @@ def _find_word(spaced: str, term: Term, needle: str) -> Iterator[Span]:
             yield start, end
 
 
-def _find_pattern(spaced: str, pattern: re.Pattern[str]) -> Iterator[Span]:
-    for match in pattern.finditer(spaced):
-        if _is_edge(spaced, match.start()) and _is_edge(spaced, match.end()):
-            yield match.span()
+def _is_whole(spaced: str, start: int, end: int) -> bool:
+    return _is_edge(spaced, start) and _is_edge(spaced, end)
 
 
 def _is_edge(spaced: str, place: int) -> bool:

@@ -1,0 +1,163 @@
+"""`search = true` and `scrapy search`, through whole crawls."""
+
+import sqlite3
+import threading
+import zlib
+from contextlib import closing
+
+from qda_crawler.search.query import parse
+from qda_crawler.search.ranking import search
+from qda_crawler.store.database import reading
+from qda_crawler.store.schema import MIGRATIONS
+from tests.project import FAST, wait_until
+from tests.search_site import filler
+from tests.server import Reply, redirect
+from tests.sites import details
+
+TABLES = ("search_sites", "search_pages", "search_links", "search_entries")
+
+
+def portal(server, pages, follow="", start="/"):
+    server.pages["/"] = "<title>Portal</title>" + "".join(f'<p><a href="/{name}">see {name}</a>' for name in pages)
+    server.pages |= {f"/{name}": body for name, body in pages.items()}
+    return f'url = "{server.url}{start}"\nsearch = true\nfollow = {{ links = "a", recursive = true{follow} }}\n'
+
+
+def found(project, query):
+    """What `scrapy search` would show, without the time that it takes to start."""
+    with reading(project.database) as db:
+        return sorted(result.url.split("/", 3)[3] for result in search(db, parse(query)))
+
+
+def shown_urls(project, *arguments):
+    return sorted(record["url"] for record in project.run("search", "--json", *arguments, code=0).records)
+
+
+def test_a_site_without_fields_is_indexed_and_searched(project, server):
+    pages = {
+        "wheat": "<title>Wheat \x1b]0;x\x07\u202e</title><p>Wheat cost 417.5 \x1b[2J\x9b31m\u202e [bold]euros",
+        "spelt": "<h1>Spelt</h1><p>Spelt is a wheat",
+        "private": Reply("<p>wheat", headers={"X-Robots-Tag": "noindex"}),
+        "yearbook": Reply(b"%PDF-1.4\0", headers={"Content-Type": "application/pdf"}),
+        "moved": redirect("/there"),
+    }
+    project.site(portal(server, pages))
+    server.pages["/there"] = "<p>Rye"
+    project.crawl()
+    assert project.last_run() == "ok"
+    (record,) = project.run("search", "417.5", "--json", code=0).records
+    assert (record["site"], record["url"], record["score"]) == ("s", server.url + "/wheat", 1)
+    assert record["title"].startswith("Wheat") and record["snippet"][slice(*record["highlights"][0])] == "417.5"
+    shown = project.run("search", "wheat", "--limit", "1", code=0).out
+    assert "**Wheat** cost 417.5" in shown and "[bold]euros" in shown and "2. " not in shown
+    assert shown.replace("\n", "").isprintable()
+    assert shown_urls(project, "wheat", "-spelt", "--site", "s") == [server.url + "/wheat"]
+    assert shown_urls(project, "--", "--yearbook") == [server.url + "/", server.url + "/yearbook"]
+    assert found(project, "moved") == ["", "there"]
+    assert "no page matches" in project.run("search", 'oats" AND (', code=0).err
+    assert "no word" in project.run("search", "-*", code=0).err
+    assert "--limit" in project.run("search", "wheat", "--limit", "0", code=2).err
+
+
+def test_the_index_follows_changes_and_removals(project, server):
+    project.site(portal(server, {name: f"<p>grain old {filler(name)}" for name in "abcde"}))
+    project.crawl()
+    server.pages["/"] = server.pages["/"].replace('href="/d"', "")
+    server.pages |= {"/a": "<p>grain new", "/b": None, "/c": '<meta name="robots" content="noindex">grain old'}
+    project.crawl()
+    assert (found(project, "old"), found(project, "new")) == (["d", "e"], ["a"])
+    project.crawl()
+    assert found(project, "grain") == ["a", "e"]
+    server.pages["/e"] = 500
+    project.crawl("-s", "RETRY_TIMES=0", code=3)
+    assert found(project, "grain") == ["a", "e"]
+
+
+def test_an_unchanged_run_leaves_the_index_and_the_size_alone(project, server):
+    def state():
+        tables = [project.sql(f"SELECT * FROM {table}") for table in (*TABLES, "search_index_data")]
+        return tables, project.sql("PRAGMA page_count")
+
+    project.site(portal(server, {f"p{n}": f"<p>{filler(n, 300)}" for n in range(40)}))
+    project.crawl()
+    before = state()
+    project.crawl()
+    assert project.last_run("pages_fetched") == 41
+    assert state() == before
+
+
+def test_it_can_be_searched_during_a_crawl_and_survives_a_kill(project, server):
+    pages = {f"p{n}": f"<p>grain {filler(n)}" for n in range(6)}
+    project.site(portal(server, pages, ', revisit = "never"'))
+    release = threading.Event()
+    server.pages["/p5"] = lambda hit: release.wait(60) and pages["p5"]
+    process = project.start("crawl", "s", *FAST)
+    wait_until(lambda: len(server.hits) > 6 and project.sql("SELECT count(*) FROM search_entries") == [(6,)])
+    assert shown_urls(project, "grain") == [f"{server.url}/p{n}" for n in range(5)]
+    process.kill()
+    process.wait()
+    release.set()
+    server.requested()
+    project.crawl()
+    assert server.requested() == ["/", "/p5"]
+    assert found(project, "grain") == sorted(pages)
+    assert project.sql("SELECT round(avg(pagerank), 4) FROM search_pages") == [(1,)]
+
+
+def test_a_page_and_its_text_commit_together(project, server):
+    project.site("search = true\n" + details(server, {"rye": 1}))
+    project.crawl()
+    project.sql("CREATE TRIGGER full BEFORE INSERT ON search_entries BEGIN SELECT raise(ABORT, 'no room'); END")
+    details(server, {"rye": 2})
+    assert "no room" in project.crawl(code=1).text
+    assert (project.rows(), found(project, "rye 1")) == ([("rye", 1)], ["d/rye"])
+    project.sql("DROP TRIGGER full")
+    project.crawl()
+    assert (project.rows(), found(project, "rye 2")) == ([("rye", 2)], ["d/rye"])
+
+
+def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, server):
+    source = details(server, {"rye": 1, "oats": 2}, 'revisit = "never"')
+    project.site(source)
+    project.crawl()
+    version = next(number for number, step in enumerate(MIGRATIONS) if "search_sites" in step[0])
+    with closing(sqlite3.connect(project.database)) as db:
+        db.executescript("".join(f"DROP TABLE {table};" for table in (*TABLES, "search_index")))
+        db.execute(f"PRAGMA user_version = {version}")
+    assert "search = true" in project.run("search", "rye", code=2).err
+    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
+    project.site("search = true\n" + source)
+    project.crawl()
+    assert found(project, "oats 2") == ["d/oats"]
+    assert project.last_run("rows_added, rows_changed, rows_removed") == (0, 0, 0)
+    project.site(f'url = "{server.url}/d/oats"\nsearch = true', name="other")
+    project.crawl(name="other")
+    assert shown_urls(project, "rye", "--site", "other") == []
+    project.site(source)
+    project.crawl()
+    assert '"s" cannot be searched' in project.run("search", "rye", "--site", "s", code=2).err
+    assert found(project, "oats") == ["d/oats"]
+    assert project.rows() == [("oats", 2), ("rye", 1)]
+
+
+def test_like_pages_keep_their_numbers(project, server):
+    project.site("search = true\n" + details(server, {"a": 101, "b": 102}))
+    for path in ("/d/a", "/d/b"):
+        server.pages[path] += f"<p>harvest {filler(1, 300)}"
+    project.crawl()
+    assert project.rows() == [("a", 101), ("b", 102)]
+    shown = project.run("search", "harvest", code=0).out
+    assert "similar: " in shown and "\n2. " not in shown
+
+
+def test_secrets_do_not_reach_the_index(project, server):
+    secret = project.env["KEY"] = "hunter2/xyzzy"
+    project.site(portal(server, {"a": f"<title>{secret}</title><p>grain for {secret}"}, start="/?key=${KEY}"))
+    server.pages["/"] = f'<a href="/a?key=hunter2%2Fxyzzy">{secret}</a>'
+    project.crawl()
+    shown = project.run("search", "grain", code=0).out
+    assert "for ${KEY}" in shown and "xyzzy" not in shown
+    packed = project.sql("SELECT links, lines, anchors, terms FROM search_links JOIN search_entries USING (page)")
+    stored = [zlib.decompress(blob) for row in packed for blob in row]
+    stored += [path.read_bytes() for path in project.database.parent.glob("*.sqlite*") if path.is_file()]
+    assert not any(b"xyzzy" in data for data in stored)
