@@ -27,9 +27,7 @@ def page(count: int, path: str) -> bytes | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000], help="followed pages")
-    print(
-        "| Followed pages | First run, CPU | Peak memory | Second run, CPU | Its followed requests | Database | Its growth |"
-    )
+    print("| Followed pages | First run | Peak memory | Second run | Its followed requests | Database | Its growth |")
     print("|--:|--:|--:|--:|--:|--:|--:|")
     for count in parser.parse_args().sizes:
         with TemporaryDirectory() as folder, serve(partial(page, count)) as (url, served):

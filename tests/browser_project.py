@@ -9,18 +9,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from qda_crawler.browser.launch import BROWSER_NAMES
+from tests.project import require
 
 SPIDERS = Path(__file__).with_name("browser_spiders.py")
 ENVIRONMENT = {"SE_OFFLINE": "true"}
 
 
 def require_browser():
-    if shutil.which("chromedriver") and any(map(shutil.which, BROWSER_NAMES)):
-        return
-    (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium and chromedriver are not on PATH")
+    require(shutil.which("chromedriver") and any(map(shutil.which, BROWSER_NAMES)), "Chromium with chromedriver")
 
 
 @dataclass(frozen=True)

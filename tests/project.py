@@ -14,6 +14,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 # Each command gets a process of its own, forked from one that has done the slow imports.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
@@ -23,12 +25,11 @@ _FORKS.set_forkserver_preload(
         "scrapy.core.downloader.handlers.http11",
         "scrapy.downloadermiddlewares.cookies",
         "scrapy.extensions.feedexport",
-        "scrapy.extensions.remote_control",
-        "scrapy.extensions.telnet",
         "qda_crawler.crawl.walk",
         "qda_crawler.sitefile.load",
     ]
 )
+ROOT = Path(__file__).parent.parent
 FAST = ("-s", "DOWNLOAD_DELAY=0")
 
 
@@ -58,6 +59,12 @@ def _scrapy(arguments, folder, environment, out, err):
         os.dup2(os.open(path, os.O_WRONLY), descriptor)
     warnings.simplefilter("error", ScrapyDeprecationWarning)
     execute(["scrapy", *arguments])
+
+
+def require(present, what):
+    """Skip a test that lacks a program. In CI, that is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 def wait_until(condition, seconds=60):

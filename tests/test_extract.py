@@ -104,7 +104,8 @@ def test_a_selector_inside_a_column():
 
 def test_links_are_resolved_cleaned_and_kept_on_the_site():
     hrefs = ["a#1", "a#2", " ../b?utm_source=x&id=1&view=2 ", "//H:80/c;jsessionid=1F", "#top", "http://h:81/d",
-             "http://other/e", "http://h@other/f", "file:///etc/passwd", "mailto:a@h", "http://[bad", "skip"]  # fmt: skip
+             "http://other/e", "http://h@other/f", "file:///etc/passwd", "mailto:a@h", "http://[bad",
+             "skip"]  # fmt: skip
     source = 'follow = { links = "nav", deny = "skip" }\nignore_params = ["view"]\nfields.v = "b"'
     page = read(source, "<nav>" + "".join(f'<a href="{href}">x</a>' for href in hrefs))
     assert [link.lower().replace(":80/", "/") for link in page.links] == [

@@ -187,7 +187,8 @@ def test_old_dates_are_fetched_only_until_read_once(project, server):
     server.pages |= {day: table([(day, 1)]) for day in days}
     server.pages |= {days[1]: None, days[2]: 500, days[3]: "<p>Are you a robot?</p>"}
     project.site(
-        f'url = "{server.url}/{{day}}"\nvars = {{ day = {{ from = {days[0][1:]}, to = "today", refresh = "7d" }} }}\n{TABLE}'
+        f'url = "{server.url}/{{day}}"\n'
+        f'vars = {{ day = {{ from = {days[0][1:]}, to = "today", refresh = "7d" }} }}\n{TABLE}'
     )
     chosen = ("-a", "day=" + ",".join(day[1:] for day in days))
     project.crawl(*chosen, code=3)

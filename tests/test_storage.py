@@ -177,6 +177,35 @@ def test_a_sites_own_pipelines_add_to_storage(project, server):
     assert project.rows() == [("a", 4)]
 
 
+def test_items_reach_whoever_starts_to_listen_and_are_counted_when_nobody_does(project, server):
+    project.write(
+        "mine.py",
+        """
+        from scrapy import signals
+
+        class Late:
+            @classmethod
+            def from_crawler(cls, crawler):
+                self = cls()
+                self.crawler = crawler
+                crawler.signals.connect(self.received, signals.response_received)
+                return self
+
+            def received(self, response):
+                if response.url.endswith("page=2"):
+                    self.crawler.signals.connect(self.scraped, signals.item_scraped)
+
+            def scraped(self, item):
+                print("heard", item["name"], flush=True)
+        """,
+    )
+    project.site(numbered(server, 2, 'settings = { EXTENSIONS = { "mine.Late" = 0 } }'))
+    result = project.crawl("-L", "INFO")
+    assert re.findall("heard (.*)", result.out) == ["r2-0", "r2-1"]
+    assert "'item_scraped_count': 4" in result.err
+    assert project.rows() == all_rows(1, 2)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -234,6 +263,18 @@ def test_a_database_that_cannot_be_used_is_left_alone(project, server, spoil, me
     assert message in project.crawl(code=1).err
     assert (project.database.is_file() and project.database.read_bytes()) == before
     assert not server.hits
+
+
+def test_a_read_only_database_fails_the_run_and_is_left_alone(project, server):
+    project.site(numbered(server, 1))
+    project.crawl()
+    # File modes do not bind root. A write version that SQLite does not know makes a file read-only for all.
+    with project.database.open("r+b") as file:
+        file.seek(18)
+        file.write(b"\x03")
+    before = project.database.read_bytes()
+    assert "readonly database; make the file and its folder writable" in project.crawl(code=1).err
+    assert project.database.read_bytes() == before
 
 
 def test_a_database_of_a_newer_release_is_refused(project, server):

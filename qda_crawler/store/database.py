@@ -38,14 +38,14 @@ def quote(name: str) -> str:
 @contextmanager
 def storage_errors(path: Path | None) -> Iterator[None]:
     """Turn what SQLite or the file system raises into a StorageError that says what to do."""
-    place = shown_path(path) if path else "the database"
     try:
         yield
-    except sqlite3.Error as error:
-        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        raise StorageError(f"{place}: {error}; {_ADVICE.get(code, 'nothing stored before is harmed')}") from error
-    except OSError as error:
-        raise StorageError(f"{place}: {error.strerror}; {_ADVICE['SQLITE_CANTOPEN']}") from error
+    except (sqlite3.Error, OSError) as error:
+        place = shown_path(path) if path else "the database"
+        cause, code = str(error), "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        if isinstance(error, OSError):
+            cause, code = str(error.strerror), "SQLITE_CANTOPEN"
+        raise StorageError(f"{place}: {cause}; {_ADVICE.get(code, 'nothing stored before is harmed')}") from error
 
 
 @contextmanager
