@@ -25,7 +25,8 @@ TYPES = {"item": "text", "day": "date", "price": "number", "stock": "number", "r
 #: The same columns, keyed so that the report follows its metrics by run, and by date.
 KEYS = {"by_run": ("item",), "by_date": ("item", "day")}
 PANDAS = """import pandas, sqlite3, sys
-pandas.read_sql(f"SELECT * FROM data_{sys.argv[1]}", sqlite3.connect("data/qda.sqlite")).to_csv("out.csv", index=False)"""
+db = sqlite3.connect("data/qda.sqlite")
+pandas.read_sql(f"SELECT * FROM data_{sys.argv[1]}", db).to_csv("out.csv", index=False)"""
 COMMANDS = (
     "export SITE -o out.csv",
     "report SITE -o out.html",
@@ -38,14 +39,15 @@ MORE = (
     "export SITE -o out.parquet",
     "export SITE -o out.xlsx",
     "export SITE -o out.csv --history",
+    "changes SITE --limit 0",
     "pandas",
 )
 
 
-def make_rows(site: str, count: int, run: int) -> Iterator[Row]:
-    """Every row in run 0. Each later run gives the tenth of them whose price it changes."""
+def make_rows(site: str, count: int, run: int, every: int) -> Iterator[Row]:
+    """Every row in run 0. Each later run gives those whose price it changes: one in `every`."""
     rng = random.Random(run)
-    for number in range(run, count, 10) if run else range(count):
+    for number in range(run % every, count, every) if run else range(count):
         price, stock, rating = round(rng.lognormvariate(3, 0.6), 2), number * 7919 % 500, number * 31 % 41 / 10 + 1
         yield {
             "item": (f"item {number if site == 'by_run' else number // 1000}", None, None),
@@ -56,13 +58,13 @@ def make_rows(site: str, count: int, run: int) -> Iterator[Row]:
         }
 
 
-def build(path: Path, name: str, count: int) -> None:
+def build(path: Path, name: str, count: int, every: int) -> None:
     for turn in range(3):
         with closing(connect(path)) as db, transaction(db):
             site = sites.all_sites(db).get(name) or sites.create_site(db, name)
             site = sites.reshape(db, site, Shape(KEYS[name], TYPES))
             run, figures = runs.begin_run(db, name), runs.Figures()
-            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, turn)
+            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, turn, every)
             while page := list(islice(rows, 1000)):
                 figures.pages_fetched += 1
                 writer.write(
@@ -87,6 +89,7 @@ def measure(folder: Path, site: str, command: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--every", type=int, default=10, help="a later run changes one row in this many")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "qda-analysis-benchmark")
     parser.add_argument("--sites", nargs="+", choices=list(KEYS), default=list(KEYS))
     parser.add_argument("--turns", type=int, default=1, help="the least time of this many counts")
@@ -94,10 +97,10 @@ def main() -> None:
     args = parser.parse_args()
     print("| Key | Command | CPU s | Peak MB |\n|---|---|--:|--:|")
     for site in args.sites:
-        folder = args.folder / f"{site}-{args.rows}"
+        folder = args.folder / f"{site}-{args.rows}-{args.every}"
         if not (config := folder / "scrapy.cfg").exists():
             (database := folder / "data" / "qda.sqlite").unlink(missing_ok=True)
-            build(database, site, args.rows)
+            build(database, site, args.rows, args.every)
             config.write_text("[settings]\ndefault = qda_crawler.settings\n")
         for command in COMMANDS + MORE * args.all:
             seconds, megabytes = min(measure(folder, site, command) for _ in range(args.turns))

@@ -13,14 +13,14 @@ from qda_crawler.wording import plural, printable
 SHOWN = 20
 
 
-def crossed(alert: Alert, old: Number | None, new: Number) -> list[str]:
+def crossed(alert: Alert, old: Number | None, new: Number, *, same_unit: bool) -> list[str]:
     """What a step crossed, in words. A first value crosses any threshold that it lies beyond."""
     causes = []
     if alert.above is not None and new > alert.above and not (old is not None and old > alert.above):
         causes.append(f"above {alert.above:.15g}")
     if alert.below is not None and new < alert.below and not (old is not None and old < alert.below):
         causes.append(f"below {alert.below:.15g}")
-    if (change := alert.change) and old is not None and old != new:
+    if (change := alert.change) and same_unit and old is not None and old != new:
         move = Move.between(old, new)
         size = move.percent if change.percent else move.amount
         if size is None or abs(size) >= Decimal(str(change.number)):
@@ -38,9 +38,8 @@ def alert_lines(db: sqlite3.Connection, site: str, runs: Sequence[int], alerts: 
                 (key,) = db.execute("SELECT key FROM keys WHERE id = ?", (step["key"],)).fetchone()
                 lines.append(f"{site}: alert: {key_label(key)}  {name}: {_course(step)}, {' and '.join(causes)}")
         if count > SHOWN:
-            lines.append(
-                f"{site}: alert: and {plural(count - SHOWN, 'more alert')} on {name}; see `scrapy changes {site}`"
-            )
+            more = plural(count - SHOWN, "more alert")
+            lines.append(f"{site}: alert: and {more} on {name}; see `scrapy changes {site}`")
     return [printable(line) for line in lines]
 
 
@@ -50,12 +49,13 @@ def _crossings(
     for run in runs:
         for step in db.execute(STEPS, {"run": run, "metric": name}):
             _, old, new, old_unit, unit = step
-            if (old is None or old_unit == unit) and (causes := crossed(alert, old, new)):
+            if causes := crossed(alert, old, new, same_unit=old_unit == unit):
                 yield step, causes
 
 
 def _course(step: sqlite3.Row) -> str:
-    _, old, new, _, unit = step
+    _, old, new, old_unit, unit = step
     if old is None:
         return f"{shown(new, unit)} (first value)"
-    return f"{shown(old, unit)} -> {shown(new, unit)} ({Move.between(old, new)})"
+    move = Move.between(old, new) if old_unit == unit else "another unit"
+    return f"{shown(old, old_unit)} -> {shown(new, unit)} ({move})"

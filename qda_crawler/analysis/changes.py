@@ -1,9 +1,12 @@
 """Rows added, changed and removed, from the log that each run keeps."""
 
 import json
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple
 
 from qda_crawler.analysis.values import Move, shown
@@ -17,11 +20,15 @@ _FROM = """FROM changes CROSS JOIN keys ON keys.id = changes.key CROSS JOIN urls
     WHERE run = :run AND kind = :kind AND time >= :since"""
 _DETAILS = [f"coalesce({name}, '{{}}')" for name in ("old", "new", "old_units", "new_units")]
 _CHANGES = f"SELECT run, time, kind, keys.key, urls.url, {', '.join(_DETAILS)} {_FROM}"
-# The stored JSON is pasted in unparsed, which is several times as quick as `Change.record`.
-_LINES = f"""SELECT printf(
-    '{{"run":%d,"time":"%s","kind":"%s","key":%s,"url":%s,"old":%s,"new":%s,"old_units":%s,"new_units":%s,'
-    || '"difference":{{}},"percent":{{}}}}',
-    run, time, kind, json_quote(keys.key), json_quote(urls.url), {", ".join(_DETAILS)}) {_FROM}"""
+# The stored JSON is pasted in, which is several times as quick as decoding and encoding it.
+_LINES = f"""SELECT
+    printf('{{"run":%d,"time":"%s","kind":"%s","key":%s,"url":%s,"old":%s,"new":%s,"old_units":%s,"new_units":%s,',
+        run, time, kind, json_quote(keys.key), json_quote(urls.url), {", ".join(_DETAILS)}),
+    iif(kind = 'changed', printf('[%s,%s%s]', old, new,
+        iif(old_units IS new_units, '', printf(',%s,%s', {", ".join(_DETAILS[2:])}))), NULL) {_FROM}"""
+_decode_exactly = json.JSONDecoder(parse_float=Decimal).raw_decode
+_json_name = cache(json.dumps)
+_NOT_ASCII = re.compile("[^ -~]+")
 
 #: Each version of `:metric` that `:run` started, beside the last number before it. A row that comes back
 #: after its removal has none, but one that `--rebuild` closed and read again goes on where it was.
@@ -59,13 +66,6 @@ class Change(NamedTuple):
             if isinstance(new, int | float)
             and isinstance(old := self.old.get(name), int | float)
             and self.old_units.get(name) == self.new_units.get(name)
-        }
-
-    def record(self) -> dict[str, Any]:
-        moves = self.moves()
-        return self._asdict() | {
-            "difference": {name: move.difference for name, move in moves.items()},
-            "percent": {name: float(f"{move.percent:.6g}") for name, move in moves.items() if move.percent is not None},
         }
 
     def line(self, key_fields: Sequence[str]) -> str:
@@ -106,10 +106,28 @@ def run_changes(
 
 
 def json_lines(db: sqlite3.Connection, run: sqlite3.Row, since: str = "") -> Iterator[str]:
-    """The record of each change, escaped to ASCII like all JSON that goes to a terminal."""
-    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-    yield from (encode(change.record()) for change in run_changes(db, run, since, ["changed"]))
-    for kind in ("removed", "added"):
+    """Each `Change` with its `difference` and `percent`, escaped to ASCII like all JSON that goes to a terminal."""
+    for kind in KINDS:
         if run[f"rows_{kind}"]:
-            for (line,) in db.execute(_LINES, {"run": run["id"], "kind": kind, "since": since}):
-                yield line if line.isascii() and "\x7f" not in line else encode(json.loads(line))
+            for head, pair in db.execute(_LINES, {"run": run["id"], "kind": kind, "since": since}):
+                line = head + (_json_moves(*_decode_exactly(pair)[0]) if pair else '"difference":{},"percent":{}}')
+                yield line if line.isascii() and "\x7f" not in line else _NOT_ASCII.sub(_escaped, line)
+
+
+def _json_moves(old: dict[str, Any], new: dict[str, Any], *units: dict[str, str]) -> str:
+    """What `Change.moves` gives, as the end of a JSON object. Units come only where they differ."""
+    amounts, percents = [], []
+    for name, end in new.items():
+        start = old[name]
+        if start is None or end is None or isinstance(start, str) or isinstance(end, str):
+            continue
+        if not units or units[0].get(name) == units[1].get(name):
+            label, amount = _json_name(name), end - start
+            amounts.append(f"{label}:{amount!s}")
+            if start:
+                percents.append(f"{label}:{amount * 100 / abs(start):.6g}")
+    return f'"difference":{{{",".join(amounts)}}},"percent":{{{",".join(percents)}}}}}'
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return json.dumps(match[0])[1:-1]

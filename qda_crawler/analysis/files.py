@@ -1,8 +1,9 @@
 """Writing a file whole or not at all."""
 
+import os
 import secrets
-import shutil
 import signal
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,8 +24,10 @@ def replacing(path: Path, database: Path) -> Iterator[Path]:
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(target.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
             yield draft
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

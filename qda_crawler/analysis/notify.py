@@ -33,8 +33,8 @@ class Notifier:
         self.problems: list[str] = []
         self._targets: dict[str, Any] = {}
         for number, address in enumerate(addresses, 1):
-            # Apprise's own threads would be waited for at exit.
-            found = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+            # With either option left on, Apprise sends from threads of its own, which are waited for at exit.
+            found = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
             place = f"QDA_NOTIFY: address {number}" if len(addresses) > 1 else "QDA_NOTIFY"
             if not _add(found, address):
                 self.problems.append(f"{place}: Apprise does not understand an address; {_ADVICE}")

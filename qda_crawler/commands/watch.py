@@ -1,4 +1,5 @@
 import argparse
+import json
 import time
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ class Command(QdaCommand):
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.console.children import Crawls
         from qda_crawler.sitefile.scalars import parse_age
+        from qda_crawler.store.database import timestamp
 
         try:
             seconds = parse_age(opts.every).total_seconds()
@@ -50,10 +52,10 @@ class Command(QdaCommand):
         site, crawls = args[0], Crawls(opts)
         get_spider_loader(self.settings).load(site)
         for number in count(1):
-            began = time.monotonic()
+            began, since = time.monotonic(), timestamp()
             code = crawls.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
             # Later, a bad site file is likely an edit in progress, and a failed round an outage.
-            if code not in (2, 4) and (news := self._news(site)):
+            if code not in (2, 4) and (news := self._news(site, since)):
                 if opts.json:
                     print_json({"round": number, **news.record})
                 else:
@@ -66,8 +68,9 @@ class Command(QdaCommand):
             if crawls.stopped:
                 return
 
-    def _news(self, site: str) -> _News | None:
-        from qda_crawler.analysis.changes import run_changes
+    def _news(self, site: str, since: str) -> _News | None:
+        """None where the round's crawl ended before it could begin a run."""
+        from qda_crawler.analysis.changes import json_lines, run_changes
         from qda_crawler.store.database import reading
         from qda_crawler.store.pages import new_urls
         from qda_crawler.store.runs import last_runs
@@ -77,14 +80,15 @@ class Command(QdaCommand):
             with reading(self.database(site)) as db:
                 stored = find_site(db, site)
                 run, *earlier = last_runs(db, site, 10)
-                changes = list(islice(run_changes(db, run), _SHOWN))
+                if run["started"] < since:
+                    return None
                 record = {
                     **dict(run),
                     "urls_known_before": next((one["urls_known"] for one in earlier if one["finished"]), 0),
                     "new_urls": new_urls(db, stored.id, run["id"]),
-                    "changes": [change.record() for change in changes],
+                    "changes": [json.loads(line) for line in islice(json_lines(db, run), _SHOWN)],
                 }
-                return _News(record, [change.line(stored.shape.key) for change in changes])
+                return _News(record, [change.line(stored.shape.key) for change in islice(run_changes(db, run), _SHOWN)])
         except (StorageError, InputError):  # The crawl has said why.
             return None
 

@@ -44,12 +44,12 @@ def tell_outcome(
             complain(f"{site}: alerts wait for the next run: {error}")
     for line in fresh:
         print(line, file=out, flush=True)
+    # Before sending, which can take long enough for a kill or the next run to come between.
+    _settle(site, path, list(waiting), sent=not (unsent or fresh))
     notes = [f"{site}: {cause}" for cause in causes]
     notes += [f"{site}: the run before, of {run['started'][:19]}Z, was killed" for run in killed]
-    message = _message(outcome, unsent + fresh, notes)
-    sent = _send(site, message, settings)
-    if waiting:
-        _settle(site, path, list(waiting), sent or not (unsent or fresh))
+    if _send(site, _message(outcome, unsent + fresh, notes), settings) and (unsent or fresh):
+        _settle(site, path, list(waiting), sent=True)
 
 
 def _message(outcome: Outcome, alerts: list[str], notes: list[str]) -> Message | None:
@@ -93,7 +93,9 @@ def _timeout(site: str, settings: BaseSettings) -> float:
     return _TIMEOUT
 
 
-def _settle(site: str, path: Path, runs: Sequence[int], sent: bool) -> None:
+def _settle(site: str, path: Path, runs: Sequence[int], *, sent: bool) -> None:
+    if not runs:
+        return
     try:
         with closing(connect(path)) as db, storage_errors(path), transaction(db):
             untold.settle(db, runs, sent=sent)

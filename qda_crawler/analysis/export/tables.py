@@ -19,6 +19,8 @@ class Column:
     #: A field's type, or `time` for the store's own times, or `label` for its own text, which starts no formula.
     kind: str
     sql: str
+    #: Whether a number's column may hold text too, from before its type was changed.
+    loose: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def history(db: sqlite3.Connection, site: StoredSite) -> Table:
             # By name and not by position, since a row that is gone may date from before a change of key.
             parameters[f"f{index}"] = name
             value = f"iif(r.key IS NULL, {_member('gone.old', index)}, r.{column(name)})"
-            columns.append(Column(_free(name, [one.name for one in columns]), site.shape.types[name], value))
+            columns.append(Column(_free(name, [one.name for one in columns]), site.shape.types[name], value, True))
     source = f"""FROM keys
         LEFT JOIN {site.table} AS r ON r.key = keys.id
         LEFT JOIN (

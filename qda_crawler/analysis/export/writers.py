@@ -33,7 +33,8 @@ class Written:
 
 def write_csv(table: Table, path: Path) -> Written:
     written = Written()
-    texts = [index for index, one in enumerate(table.columns) if one.kind not in ("number", "time", "label")]
+    safe = ("number", "time", "label")
+    texts = [index for index, one in enumerate(table.columns) if one.loose or one.kind not in safe]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_defused, table.names))

@@ -26,7 +26,9 @@ _LOOK = {
     "style": pygal.style.Style(label_font_size=12, major_label_font_size=12),
 }
 #: With more points than this, a dot shows only under the pointer.
-_DOTTED = 30
+_DOTTED = 15
+#: Room is kept for this many runs, so that the bars of a few are not wide blocks.
+_SLOTS = 10
 _LONG_FRACTION = re.compile(r"(?<=\.\d)\d+")
 
 
@@ -34,7 +36,7 @@ def distribution(histogram: Histogram) -> Markup:
     edges = histogram.edges
     chart = pygal.Histogram(**_LOOK, **_count_axis(max(histogram.counts)))
     step = round_step((edges[-1] - edges[0]) / 6)
-    if max(len(formats.tick(edge, step)) for edge in edges) > 9:
+    if max(len(formats.tick(edge, step, max(-edges[0], edges[-1]))) for edge in edges) > 9:
         step = round_step((edges[-1] - edges[0]) / 3)
     chart.x_labels = _ticks(edges[0], edges[-1], max(step, round_step(0.99 * (edges[-1] - edges[-2]))))
     bars = [
@@ -60,7 +62,11 @@ def course(found: Course) -> Markup | None:
     first = points[0].day
     chart = pygal.XY(**_LOOK, range=(low, high), y_labels=_ticks(low, high, step), dots_size=3)
     chart.x_labels = [{"value": point.day - first, "label": label} for point, label in _time_ticks(points)]
-    for _, line in found.lines:
+    lines = [line for _, line in found.lines]
+    if found.quartiles:
+        # There and back again: the style sheet fills this outline.
+        lines = [lines[0], lines[1] + lines[2][::-1]]
+    for line in lines:
         chart.add("", [{"value": (point.day - first, point.value), "tooltip": _tooltip(point)} for point in line])
     dense = max(len(line) for _, line in found.lines) > _DOTTED
     return _inline(chart, "Line chart over time", "quartiles" * found.quartiles + " dense" * dense)
@@ -74,7 +80,8 @@ def activity(runs: Sequence[Mapping[str, Any]]) -> Markup | None:
         return None
     chart = pygal.StackedBar(**_LOOK | {"margin_right": 12}, **_count_axis(most))
     every = math.ceil(len(runs) / 8)
-    chart.x_labels = [str(run["id"]) if index % every == 0 else "" for index, run in enumerate(runs)]
+    labels = [str(run["id"]) if index % every == 0 else "" for index, run in enumerate(runs)]
+    chart.x_labels = labels + [""] * (_SLOTS - len(runs))
     for kind in kinds:
         counts = [(run["id"], run[f"rows_{kind}"]) for run in runs]
         chart.add("", [{"value": count or None, "tooltip": f"run {run}: {count:,} {kind}"} for run, count in counts])
@@ -89,7 +96,7 @@ def _count_axis(most: int) -> dict[str, Any]:
 
 def _ticks(low: float, high: float, step: float) -> list[dict[str, Any]]:
     multiples = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
-    return [{"value": index * step, "label": formats.tick(index * step, step)} for index in multiples]
+    return [{"value": index * step, "label": formats.tick(index * step, step, max(-low, high))} for index in multiples]
 
 
 def _time_ticks(points: Sequence[Point]) -> list[tuple[Point, str]]:
@@ -99,7 +106,7 @@ def _time_ticks(points: Sequence[Point]) -> list[tuple[Point, str]]:
     ticks: list[tuple[Point, str]] = []
     for point in points:
         label = point.label[part].replace("T", " ") if "T" in point.label else point.label
-        if not ticks or (point.day - ticks[-1][0].day >= days * (len(label) + 3) / 46 and label != ticks[-1][1]):
+        if not ticks or (point.day - ticks[-1][0].day >= days * (len(label) + 3) / 43 and label != ticks[-1][1]):
             ticks.append((point, label))
     return ticks
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qda_crawler.analysis.report.columns import Columns, Floats, Integers, Timeline
-from qda_crawler.analysis.values import key_label
+from qda_crawler.analysis.report.labels import key_text, row_label
 from qda_crawler.store.sites import StoredSite
-from qda_crawler.wording import shorten
 
 #: More series than this are drawn as their quartiles.
 MAX_LINES = 6
@@ -63,6 +62,8 @@ def by_date(columns: Columns, timeline: Timeline, values: Floats, places: Intege
                 course.add_quartiles(*when, values[period])
         if series:
             course.lines.append((series_label(columns, timeline, group[0]), points))
+    if series:
+        course.lines.sort()
     return course
 
 
@@ -75,21 +76,15 @@ def _few(series: Integers) -> list[int]:
     return [] if series.size else found
 
 
-def stored_key(db: sqlite3.Connection, key: int) -> str:
-    return str(db.execute("SELECT key FROM keys WHERE id = ?", (key,)).fetchone()[0])
-
-
 def series_label(columns: Columns, timeline: Timeline, place: int) -> str:
-    parts = json.loads(stored_key(columns.db, int(columns.keys[place])))
-    del parts[columns.site.shape.key.index(timeline.field)]
-    return shorten(", ".join(map(str, parts)))
+    return key_text(columns.db, int(columns.keys[place]), columns.site.shape.key.index(timeline.field))
 
 
 class RunHistory:
     """A metric as it stood at the end of each run. Of a long history, evenly spread runs and rows are read."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
-        self._db = db
+        self._db, self._site = db, site
         runs = db.execute(
             "SELECT julianday(finished), finished FROM runs WHERE site = ? AND status IN ('ok', 'partial') ORDER BY id",
             (site.name,),
@@ -117,7 +112,7 @@ class RunHistory:
                     lines[int(key)].append(Point(day, finished, float(value)))
             elif valid.any():
                 course.add_quartiles(day, finished, values[valid])
-        course.lines += [(key_label(stored_key(self._db, key)), points) for key, points in lines.items() if points]
+        course.lines += sorted((row_label(self._db, self._site, key), line) for key, line in lines.items() if line)
         return course
 
     def _versions(self, metric: str, unit: str | None) -> Sequence[Floats]:

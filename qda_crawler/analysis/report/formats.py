@@ -1,9 +1,11 @@
 """Numbers and times as the report prints them."""
 
 import math
+import unicodedata
 from datetime import datetime
+from decimal import Decimal
 
-from qda_crawler.analysis.values import Number
+from qda_crawler.analysis.values import Number, with_unit
 
 _SCALES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
@@ -11,28 +13,43 @@ _SCALES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 def exact(value: object) -> str:
     """A stored value, with all its digits."""
     if isinstance(value, int | float):
-        return f"{value:,}".replace("-", "−", value < 0)
+        return f"{value:,}".replace("-", "−", value < 0) if math.isfinite(value) else "–"
     return "–" if value is None else str(value)
 
 
 def rounded(value: Number | None) -> str:
-    """A computed figure, to four digits or to the whole number."""
+    """To four digits or to the whole number, and from a million on with a letter for the scale."""
     if value is None or not math.isfinite(value):
         return "–"
-    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:,.4g}").replace("-", "−", value < 0)
+    near = float(f"{value:.4g}")
+    if 1e6 <= abs(near) < 1e15:
+        scale, suffix = next(pair for pair in _SCALES if pair[0] <= abs(near))
+        text = f"{near / scale:.4g}{suffix}"
+    else:
+        text = f"{value:,.0f}" if 1000 <= abs(near) < 1e6 else f"{value:.4g}"
+    return text.replace("-", "−", value < 0)
 
 
-def signed(value: Number) -> str:
-    return "+" * (value > 0) + exact(value)
+def brief(value: object) -> str:
+    """A stored value: whole where it is short."""
+    text = exact(value)
+    return rounded(value) if isinstance(value, int | float) and (abs(value) >= 1e6 or len(text) > 10) else text
 
 
-def percent(value: Number) -> str:
-    return "+" * (value > 0) + (f"{value:,.1f}" if 0.1 <= abs(value) < 1e6 else f"{value:.1g}").replace("-", "−") + "%"
+def in_unit(text: str, unit: str | None) -> str:
+    if unit and len(unit) == 1 and unicodedata.category(unit) == "Sc":
+        return f"−{unit}{text[1:]}" if text.startswith("−") else unit + text
+    return with_unit(text, unit)
 
 
-def tick(value: float, step: float) -> str:
-    """An axis label, as short as it can be while it differs from the next."""
-    scale, suffix = next(((size, name) for size, name in _SCALES if size <= 10 * step < 1e15 and step >= 1000), (1, ""))
+def percent(value: Decimal) -> str:
+    return format(value, "+,.1f" if 0.05 < abs(value) < 1e6 else "+.1g").replace("-", "−", value < 0) + "%"
+
+
+def tick(value: float, step: float, top: float) -> str:
+    """A label of the axis that reaches `top`, as short as it can be while it differs from the next."""
+    fitting = (pair for pair in _SCALES if pair[0] <= min(top, 100 * step) and 10_000 <= top < 1e15)
+    scale, suffix = next(fitting, (1, ""))
     return f"{value / scale:,.13g}{suffix}".replace("-", "−", value < 0) if value else "0"
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from qda_crawler.analysis.report import courses, movers
 from qda_crawler.analysis.report.columns import Columns, Floats, Integers
-from qda_crawler.analysis.values import Number, key_label
+from qda_crawler.analysis.report.labels import row_label
+from qda_crawler.analysis.values import Number
 
 #: Units of one metric that get a section each.
 MAX_UNITS = 4
@@ -81,7 +82,7 @@ class MetricReader:
             moved = movers.between_dates(columns, timeline, name, values, places, relative=relative)
         else:
             course = self._history.course(name, unit)
-            moved = movers.in_last_run(columns.db, columns.site.name, name, unit, relative=relative)
+            moved = movers.in_last_run(columns.db, columns.site, name, unit, relative=relative)
         beyond = np.maximum(low - numbers, numbers - high) - _FENCE * (high - low)
         return Figures(
             minimum=columns.stored(places[numbers.argmin()], name),
@@ -92,7 +93,7 @@ class MetricReader:
             histogram=_histogram(numbers, low, high),
             outlier_count=int((beyond > 0).sum()),
             outliers=[
-                (key_label(courses.stored_key(columns.db, int(columns.keys[place]))), columns.stored(place, name))
+                (row_label(columns.db, columns.site, int(columns.keys[place])), columns.stored(place, name))
                 for place in places[movers.largest(beyond)]
             ],
             course=course,

@@ -8,8 +8,10 @@ import numpy as np
 
 from qda_crawler.analysis.changes import STEPS
 from qda_crawler.analysis.report.columns import Columns, Floats, Integers, Timeline
-from qda_crawler.analysis.report.courses import series_label, stored_key
-from qda_crawler.analysis.values import Move, Number, key_label
+from qda_crawler.analysis.report.courses import series_label
+from qda_crawler.analysis.report.labels import row_label
+from qda_crawler.analysis.values import Move, Number
+from qda_crawler.store.sites import StoredSite
 
 SHOWN = 5
 #: The search for a run that moved a metric goes back over this many runs or changed rows.
@@ -33,16 +35,16 @@ class Movers:
     rows: list[Mover]
 
 
-def in_last_run(db: sqlite3.Connection, site: str, metric: str, unit: str | None, *, relative: bool) -> Movers:
+def in_last_run(db: sqlite3.Connection, site: StoredSite, metric: str, unit: str | None, *, relative: bool) -> Movers:
     """In the last run that moved this metric."""
     size = "abs(1.0 * new - old)" + " / nullif(abs(1.0 * old), 0)" * relative
     query = f"""SELECT key, old, new FROM ({STEPS} AND change.kind = 'changed')
         WHERE old != new AND unit IS :unit AND old_unit IS :unit ORDER BY coalesce({size}, 9e999) DESC LIMIT {SHOWN}"""
     runs = "SELECT id, started, rows_changed FROM runs WHERE site = ? AND rows_changed ORDER BY id DESC LIMIT ?"
     searched = 0
-    for run, started, changed in db.execute(runs, (site, _RUNS)).fetchall():
+    for run, started, changed in db.execute(runs, (site.name, _RUNS)).fetchall():
         if found := db.execute(query, {"run": run, "metric": metric, "unit": unit}).fetchall():
-            movers = [Mover(key_label(stored_key(db, key)), old, new) for key, old, new in found]
+            movers = [Mover(row_label(db, site, key), old, new) for key, old, new in found]
             return Movers(f"in run {run}, {started[:10]}", movers)
         if (searched := searched + changed) > _CHANGES:
             break

@@ -7,7 +7,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from qda_crawler.analysis.report import charts, formats
 from qda_crawler.analysis.report.site import SiteReport
-from qda_crawler.analysis.values import key_label
 from qda_crawler.store.database import timestamp
 from qda_crawler.wording import plural, printable, shorten
 
@@ -20,8 +19,8 @@ def write_page(sites: Sequence[SiteReport], path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (formats.exact, formats.rounded, formats.signed, formats.percent, formats.moment, formats.size)
-    environment.filters |= {one.__name__: one for one in (*filters, key_label, plural, shorten, formats.duration)}
+    numbers = (formats.exact, formats.brief, formats.rounded, formats.percent, formats.in_unit, formats.size)
+    environment.filters |= {one.__name__: one for one in (*numbers, formats.moment, formats.duration, plural, shorten)}
     pieces = environment.get_template("report.html").generate(sites=sites, charts=charts, now=timestamp())
     with path.open("w", encoding="utf-8") as file:
         file.writelines(map(printable, pieces))

@@ -1,23 +1,41 @@
 """All that the report says of one site."""
 
+import re
 import sqlite3
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from qda_crawler.analysis.changes import Change, run_changes
+from qda_crawler.analysis.changes import KINDS, Change, run_changes
 from qda_crawler.analysis.report.columns import Columns
+from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.report.metrics import Metric, MetricReader
 from qda_crawler.store.database import is_locked, reading
 from qda_crawler.store.runs import last_ok, last_runs
 from qda_crawler.store.sites import StoredSite, all_sites
 
 _RUNS = 60
-_CHANGES = 12
+_CHANGES = 10
 _REASONS = 10
 _TOTALS = ("pages_fetched", "pages_unchanged", "pages_skipped", "duplicates", "false_positives", "bytes")
+#: The site's own text in a reason, which would make each reject a reason of its own.
+_QUOTED = re.compile(r'"[^"]*"(?:, "[^"]*")*(?: and \d+ more)?')
+
+
+class RunChanges(NamedTuple):
+    run: sqlite3.Row
+    #: Some of its changes, each after its row's label.
+    shown: list[tuple[str, Change]]
+
+
+@dataclass
+class Reason:
+    field: str | None
+    text: str
+    example: str | None
+    count: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,10 +50,10 @@ class SiteReport:
     rows: int = 0
     last_ok: str | None = None
     metrics: list[Metric] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[RunChanges] = field(default_factory=list)
     #: The last run that read something, and its commonest rejects.
     rejects_run: dict[str, Any] | None = None
-    rejects: list[sqlite3.Row] = field(default_factory=list)
+    rejects: list[Reason] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -65,7 +83,7 @@ def read_site(path: Path, name: str) -> SiteReport:
             rows=columns.size,
             last_ok=last_ok(db, name),
             metrics=list(MetricReader(columns)),
-            changes=_recent_changes(db, name),
+            changes=_recent_changes(db, site),
             rejects_run=judged,
             rejects=_rejects(db, judged["id"]) if judged else [],
         )
@@ -76,15 +94,35 @@ def _host(db: sqlite3.Connection, site: StoredSite) -> str | None:
     return urlsplit(found[0]).hostname if found else None
 
 
-def _recent_changes(db: sqlite3.Connection, name: str) -> list[Change]:
-    """The rows of the first run that stored any are no news."""
+def _recent_changes(db: sqlite3.Connection, site: StoredSite) -> list[RunChanges]:
+    """Newest run first, and some of each kind. The rows of the first run that stored any are no news."""
     query = "SELECT * FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC LIMIT ?"
-    runs = db.execute(query, (name, _CHANGES + 1)).fetchall()[:-1]
-    return list(islice(chain.from_iterable(run_changes(db, run) for run in runs), _CHANGES))
+    recent, room = [], _CHANGES
+    for run in db.execute(query, (site.name, _CHANGES + 1)).fetchall()[:-1]:
+        kinds = [list(islice(run_changes(db, run, kinds=[kind]), room)) for kind in KINDS]
+        while sum(map(len, kinds)) > room:
+            max(kinds, key=len).pop()
+        shown = [(_label(db, site, change), change) for changes in kinds for change in changes]
+        recent.append(RunChanges(run, shown))
+        if (room := room - len(shown)) < len(KINDS):
+            break
+    return recent
 
 
-def _rejects(db: sqlite3.Connection, run: int) -> list[sqlite3.Row]:
-    # A duplicate's reason names its key and page, which would make each a reason of its own.
-    query = """SELECT field, iif(reason LIKE 'duplicate key %', 'duplicate key with other values', reason) AS cause,
-        count(*) AS count, min(raw) AS example FROM rejects WHERE run = ? GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?"""
-    return db.execute(query, (run, _REASONS)).fetchall()
+def _label(db: sqlite3.Connection, site: StoredSite, change: Change) -> str:
+    (key,) = db.execute("SELECT id FROM keys WHERE site = ? AND key = ?", (site.id, change.key)).fetchone()
+    return row_label(db, site, key)
+
+
+def _rejects(db: sqlite3.Connection, run: int) -> list[Reason]:
+    """The commonest reasons. Those that differ only in what they quote are one."""
+    query = """SELECT field, iif(reason LIKE 'duplicate key %', 'duplicate key with other values', reason),
+        count(*), min(raw) FROM rejects WHERE run = ? GROUP BY 1, 2"""
+    reasons: dict[tuple[str | None, str], Reason] = {}
+    for name, text, count, example in db.execute(query, (run,)):
+        general = _QUOTED.sub("…", text)
+        reason = reasons.setdefault((name, general), Reason(name, text, example))
+        if reason.count:
+            reason.text = general
+        reason.count += count
+    return sorted(reasons.values(), key=lambda reason: -reason.count)[:_REASONS]

@@ -1,0 +1,116 @@
+"""`scrapy changes`, and the same news from `scrapy watch`."""
+
+import json
+import random
+
+import pytest
+
+from qda_crawler.analysis.changes import json_lines, run_changes
+from qda_crawler.store.database import reading
+from qda_crawler.store.runs import last_runs
+from tests.project import FAST
+from tests.server import table
+from tests.sites import TABLE
+from tests.stored import HOSTILE, URL, store_run
+
+
+def test_the_last_run_with_old_and_new_value_and_difference(project, server):
+    project.site(f'url = "{server.url}/"\n{TABLE}')
+    server.pages["/"] = table([("a", "0.1 kg"), ("b", 5), ("c", 7), ("d", 1)])
+    project.crawl()
+    store_run(project, [("a", (0.1, "kg")), ("b", 5), ("c", 7), ("d", 1)], site="other")
+    server.pages["/"] = table([("a", "0.1 kg"), ("b", 5), ("d", 1)])
+    project.crawl()
+    server.pages["/"] = table([("a", "0.3 kg"), ("b", "n/a"), ("d", 1), ("e", -2)])
+    project.crawl()
+    head, *lines = project.run("changes", "s", code=0).out.splitlines()
+    assert head.endswith("ok: 1 row added, 2 changed, 1 removed")
+    assert lines == [
+        '  changed ["a"]  value: 0.1 kg -> 0.3 kg (+0.2, +200.0%)',
+        '  changed ["b"]  value: 5 -> NULL',
+        '  removed ["c"]  value: 7',
+        '  added ["e"]  value: -2',
+    ]
+
+
+def test_json_has_one_object_a_change(project):
+    store_run(project, [("a", 0.1), ("gone", 1), ("grams", (1, "kg")), ("zero", 0)])
+    store_run(project, [("a", 0.3), ("grams", (1000, "g")), ("zero", 4), ("new", None)])
+    records = {json.loads(one["key"])[0]: one for one in project.run("changes", "s", "--json", code=0).records}
+    assert records["a"] == {
+        "run": 2,
+        "time": records["a"]["time"],
+        "kind": "changed",
+        "key": '["a"]',
+        "url": URL,
+        "old": {"value": 0.1},
+        "new": {"value": 0.3},
+        "old_units": {},
+        "new_units": {},
+        "difference": {"value": 0.2},
+        "percent": {"value": 200},
+    }
+    assert (records["zero"]["difference"], records["zero"]["percent"]) == ({"value": 4}, {})
+    assert (records["grams"]["difference"], records["grams"]["new_units"]) == ({}, {"value": "g"})
+    assert (records["gone"]["kind"], records["gone"]["old"]) == ("removed", {"name": "gone", "value": 1})
+    assert (records["new"]["kind"], records["new"]["new"]) == ("added", {"name": "new", "value": None})
+
+
+def test_since_takes_an_age_or_a_date_and_limit_counts_the_rest(project):
+    for days_ago, value in ((30, 1), (5, 2), (2, 3), (0, 3)):
+        store_run(project, [("a", value), ("b", value)], days_ago=days_ago)
+    week = project.run("changes", "s", "--since", "7d", "--json", code=0).records
+    assert [(one["run"], one["new"]["value"]) for one in week] == [(2, 2), (2, 2), (3, 3), (3, 3)]
+    out = project.run("changes", "s", "--since", "2001-01-01", "--limit", "3", code=0).out
+    assert (out.count('added ["'), out.count('changed ["')) == (2, 1) and "and 3 more" in out
+    assert "no change since" in project.run("changes", "s", "--since", "1h", code=0).out
+
+
+def test_a_sites_text_cannot_steer_the_terminal(project):
+    name = f"{HOSTILE}\n\x7f\x9b 东京 🌾"
+    store_run(project, [(name, name, (1, "\x1b[0m"))], types={"name": "text", "note": "text", "value": "number"})
+    out = project.run("changes", "s", code=0).out
+    assert len(out.splitlines()) == 2 and out.replace("\n", "").isprintable()
+    result = project.run("changes", "s", "--json", code=0)
+    assert result.out.isascii() and result.out.strip().isprintable()
+    assert result.records[0]["new"]["note"] == name
+
+
+def test_json_and_text_agree_on_any_values(project):
+    dice = random.Random(7)
+    numbers = [None, 0, 1, -1, 2**63 - 1, -(2**63), 1e-7, 1.5e22, -0.25]
+
+    def row(number):
+        value = dice.choice([*numbers, round(dice.uniform(-1000, 1000), dice.randrange(6))])
+        return f'ké"y {number}', dice.choice([None, "1", "\\ü"]), (value, dice.choice([None, "%", "%", "€"]))
+
+    for _ in range(2):
+        rows = [row(number) for number in dice.sample(range(500), 450)]
+        store_run(project, rows, types={"name": "text", "note": "text", 'a "b".c': "number"})
+    with reading(project.database) as db:
+        (run,) = last_runs(db, "s", 1)
+        pairs = list(zip(run_changes(db, run), map(json.loads, json_lines(db, run)), strict=True))
+    assert len(pairs) > 400
+    for change, record in pairs:
+        moves = change.moves()
+        percents = {name: float(move.percent) for name, move in moves.items() if move.percent is not None}
+        assert record.pop("percent") == pytest.approx(percents, rel=1e-5)
+        assert record.pop("difference") == pytest.approx({n: move.difference for n, move in moves.items()}, rel=1e-15)
+        assert record == change._asdict()
+
+
+def test_bad_input_names_the_way_out(project):
+    assert "scrapy crawl" in project.run("changes", "s", code=1).err
+    store_run(project, [("a", 1)], site="grain")
+    assert 'did you mean "grain"' in project.run("changes", "grian", code=2).err
+    assert '"7d"' in project.run("changes", "grain", "--since", "lately", code=2).err
+
+
+def test_watch_does_not_pass_an_earlier_run_off_as_news(project, server):
+    project.site(f'url = "{server.url}/"\n{TABLE}')
+    server.pages["/"] = table([("a", 2)])
+    store_run(project, [("a", 1)])
+    (news,) = project.run("watch", "s", "--rounds", "1", "--json", *FAST, code=0).records
+    assert (news["round"], news["changes"][0]["difference"]) == (1, {"value": 1})
+    broken = project.run("watch", "s", "--rounds", "1", "-s", 'DOWNLOADER_MIDDLEWARES={"no.Such": 1}', code=1)
+    assert "could not start" in broken.err and "round 1" not in broken.out

@@ -1,0 +1,203 @@
+"""`scrapy report`: its figures, its odd cases, and the page in Chromium."""
+
+import json
+import random
+import re
+import statistics
+from datetime import date, timedelta
+
+import parsel
+import pytest
+from scrapy.settings import Settings
+
+from qda_crawler.analysis.report import formats
+from qda_crawler.analysis.report.page import write_page
+from qda_crawler.analysis.report.site import read_site
+from qda_crawler.browser import launch
+from qda_crawler.browser.config import Config
+from qda_crawler.items import Reject
+from tests.browser_project import require_browser
+from tests.sites import detail, details
+from tests.stored import HOSTILE, store_run
+
+DATED = {"types": {"name": "text", "day": "date", "value": "number"}, "key": ("name", "day")}
+
+
+def page(project, site="s"):
+    write_page([read_site(project.database, site)], path := project.path / "report.html")
+    return parsel.Selector(path.read_text(encoding="utf-8"))
+
+
+def texts(html, css):
+    return [" ".join(one.xpath("string()").get().split()) for one in html.css(css)]
+
+
+def figures(project):
+    return read_site(project.database, "s").metrics[0].figures
+
+
+def lines(course):
+    return {label: [point.value for point in points] for label, points in course.lines}
+
+
+def test_statistics_distribution_and_outliers(project):
+    values = [*range(1, 20), 1000]
+    store_run(project, [(f"r{value}", (value, "kg")) for value in values] + [("empty", None)])
+    found = figures(project)
+    assert found.quartiles == statistics.quantiles(values, method="inclusive")
+    assert (found.mean, found.deviation) == pytest.approx((statistics.mean(values), statistics.stdev(values)))
+    assert (sum(found.histogram.counts), found.histogram.left_out) == (19, 1)
+    html = page(project)
+    assert texts(html, ".statistics dd") == ["1", "5.75", "10.5", "15.25", "1,000", "59.5", "221.4"]
+    assert texts(html, ".outliers td") == ["r1000", "1,000 kg"]
+    assert "20 values; 1 row without one" in texts(html, "summary")[0].replace(", median 10.5", "")
+    assert texts(html, ".course .blank") == ["A course needs values from two runs."]
+    assert texts(html, ".changes p") == ["Changes show from the second run on."]
+
+
+def test_course_and_movers_by_run(project):
+    store_run(project, [("a", 10), ("b", 100), ("gone", 1)], days_ago=3)
+    store_run(project, [("a", 11), ("b", 100), ("gone", 1)], days_ago=2)
+    store_run(project, [], days_ago=1, status="failed", reason="the site is down")
+    store_run(project, [("a", 22), ("b", 70)])
+    assert lines(figures(project).course) == {"a": [10, 11, 22], "b": [100, 100, 70], "gone": [1, 1]}
+    html = page(project)
+    assert texts(html, ".movers tr") == ["a 11 → 22 +11 (+100.0%)", "b 100 → 70 −30 (−30.0%)"]
+    assert texts(html, ".change .badge") == ["changed", "changed", "removed", "changed"]
+    assert html.css(".strip i::attr(class)").getall() == ["ok", "ok", "failed", "ok"]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [("2023", "2024", "2025"), ("2024-Q3", "2024-Q4", "2025-Q1"), ("2024-11", "2024-12", "2025-01-01T06:00:00Z")],
+)
+def test_course_and_movers_by_a_date_in_the_key(project, days):
+    rows = [("b", days[2], 5), ("a", days[2], 3), ("a", days[0], 1), ("a", days[1], 2), ("b", days[1], 50)]
+    store_run(project, rows, **DATED)
+    found = figures(project)
+    assert (found.course.by, lines(found.course)) == ("day", {"a": [1, 2, 3], "b": [50, 5]})
+    assert found.movers.rows == [(f"b, {days[2]}", 50, 5), (f"a, {days[2]}", 2, 3)]
+    assert len(page(project).css(".course svg")) == 1
+
+
+def test_units_are_never_mixed_and_a_row_goes_by_its_name(project):
+    rows = [("x1", "Rye", (1, "kg")), ("x2", "Oats", (3, "kg")), ("x3", "Spelt", (500, "g"))]
+    shape = {"types": {"code": "text", "name": "text", "value": "number"}, "key": ("code",)}
+    store_run(project, rows, **shape, days_ago=1)
+    store_run(project, [("x1", "Rye", (2, "kg")), *rows[1:]], **shape)
+    kilos, grams = read_site(project.database, "s").metrics
+    assert (kilos.unit, kilos.figures.mean, grams.unit, grams.figures.mean) == ("kg", 2.5, "g", 500)
+    assert kilos.figures.movers.rows == [("Rye (x1)", 1, 2)]
+
+
+def test_pages_that_are_rows_go_by_their_path(project, server):
+    project.site(details(server, {"a": 1, "b": 2}).replace('key = ["name"]', "").replace('name = ".name"', ""))
+    project.crawl()
+    server.pages["/d/a"] = detail("a", 3)
+    project.crawl()
+    assert lines(figures(project).course) == {"/d/a": [1, 3], "/d/b": [2, 2]}
+
+
+def test_health_rejects_by_reason_and_savings(project):
+    rejects = [Reject("value", f"{n}|x", f'several different matches: "{n}", "x"; narrow it') for n in range(30)]
+    rejects += [Reject("value", "2 ab", '"ab" is no unit')] * 2
+    figures = {"pages_fetched": 10, "pages_skipped": 5, "pages_unchanged": 5, "duplicates": 20}
+    store_run(project, [("a", 1)], rejects=rejects, status="partial", reason="too many rejects", **figures)
+    html = page(project)
+    assert texts(html, ".rejects td.n") == ["30", "2"]
+    assert "several different matches: …; narrow it" in texts(html, ".rejects tr")[1]
+    assert '"ab" is no unit' in texts(html, ".rejects tr")[2]
+    assert texts(html, ".notice") == ["too many rejects"]
+    assert texts(html, ".saved .lead")[0].startswith("30 of 40 downloads (75%)")
+
+
+def test_no_rows_no_numbers_and_no_run(project):
+    store_run(project, [], status="failed", reason="down")
+    store_run(project, [("a",)], site="words", types={"name": "text"})
+    store_run(project, [("a", None)], site="nulls")
+    project.site("url = ", name="new")
+    assert "4 sites" in project.run("report", "-o", "all.html", code=0).out
+    html = parsel.Selector((project.path / "all.html").read_text(encoding="utf-8"))
+    notes = ["not been crawled yet", "empty in every row", "No rows are stored", "no numeric fields"]
+    assert all(note in text for note, text in zip(notes, texts(html, ".site"), strict=True))
+
+
+def test_bad_input_writes_nothing(project):
+    assert "scrapy crawl" in project.run("report", code=1).err
+    store_run(project, [("a", 1)])
+    assert ".html" in project.run("report", "-o", "out.pdf", code=2).err
+    assert 'no run of "nosuch"' in project.run("report", "nosuch", code=2).err
+    assert sorted(path.name for path in project.path.iterdir()) == ["data", "scrapy.cfg", "sites"]
+
+
+def test_any_numbers_can_be_drawn(project):
+    dice = random.Random(11)
+    odd = [0, 1, -1, 0.1, 0.1 + 1e-16, 1e-300, 5e-324, 1.7e308, -1.7e308, 2**63 - 1, 2**63 - 2, 1e15, None]
+    pools = [dice.sample(odd, dice.randrange(1, 4)) for _ in range(25)]
+    pools += [[base + dice.gauss(0, 10**power) for _ in range(9)] for base in (0, 1e9) for power in (-6, 0, 12)]
+    types = {"name": "text", "day": "date"} | {f"m{number}": "number" for number in range(len(pools))}
+    for site, key in (("s", ("name",)), ("dated", ("day",))):
+        for days_ago in (1, 0):
+            rows = [(f"r{n}", f"202{n}", *map(dice.choice, pools)) for n in range(8)]
+            store_run(project, rows, site=site, types=types, key=key, days_ago=days_ago)
+        html = page(project, site)
+        assert len(html.css(".metric")) == len(pools)
+        assert not re.findall(r".{0,80}\b(?:nan|inf)\b", html.get())
+
+
+def test_the_page_stays_small_for_many_rows_and_dates(project):
+    days = [str(date(2020, 1, 1) + timedelta(number)) for number in range(1000)]
+    store_run(
+        project, [(str(name), day, name + place) for name in range(21) for place, day in enumerate(days)], **DATED
+    )
+    course = figures(project).course
+    assert course.quartiles and len(median := lines(course)["median"]) == 120 and median == sorted(median)
+    assert len(page(project).get()) < 100_000
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.000123456, "0.0001235"), (-12345.6, "−12,346"), (999_990, "1M"), (-2.8147e9, "−2.815B"), (1e20, "1e+20")],
+)
+def test_figures_are_rounded_for_reading(value, text):
+    assert formats.rounded(value) == text
+
+
+@pytest.fixture
+def chromium(monkeypatch):
+    require_browser()
+    monkeypatch.setenv("SE_OFFLINE", "true")
+    logs = {"goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}}
+    plain = launch.Options.default_capabilities.fget
+    monkeypatch.setattr(launch.Options, "default_capabilities", property(lambda options: plain(options) | logs))
+    driver = launch.start(Config.from_settings(Settings()))
+    yield driver
+    launch.stop(driver)
+
+
+def test_in_chromium_it_is_offline_free_of_errors_and_fits_a_phone(project, chromium):
+    types = {"name": "text", "note": "text", HOSTILE: "number", "w" * 90: "number"}
+    for turn in (3, 2, 1):
+        rows = [(f"{HOSTILE}{n}", HOSTILE * turn, (n**9 * turn, HOSTILE), -(10.0**n) / 7 / turn) for n in range(5)]
+        problems = {"rejects": [Reject(HOSTILE, HOSTILE, HOSTILE)], "status": "partial", "reason": HOSTILE}
+        store_run(project, rows, site=HOSTILE, types=types, days_ago=turn, **problems)
+    store_run(project, [(HOSTILE, f"202{n}", n) for n in range(5)], **DATED)
+    project.run("report", code=0)
+    chromium.get_log("performance")
+    chromium.get(address := (project.path / "report.html").as_uri())
+    events = [json.loads(entry["message"])["message"] for entry in chromium.get_log("performance")]
+    requested = [one["params"]["request"]["url"] for one in events if one["method"] == "Network.requestWillBeSent"]
+    assert [url for url in requested if not url.startswith("data:")] == [address]
+    assert chromium.get_log("browser") == []
+    ask = chromium.execute_script
+    assert ask("return document.querySelectorAll('script, img, [onerror]').length") == 0
+    assert "<script>alert(1)</script>" in ask("return document.body.innerText")
+    assert ask("return [...document.querySelectorAll('svg')].filter(one => one.clientHeight > 100).length") == 7
+    for scheme, width in (("light", 1200), ("dark", 360)):
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        media = {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+        chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
+        assert ask("return document.documentElement.scrollWidth") <= width
+        red = int(re.search(r"\d+", ask("return getComputedStyle(document.body).backgroundColor"))[0])
+        assert (red < 128) == (scheme == "dark")
