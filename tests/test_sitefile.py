@@ -21,6 +21,8 @@ GOOD = f'url = "http://site.test/{{year}}?page={{page}}"\nvars = {{ year = [2024
     [
         ('"#t"', '"#t', "not valid TOML"),
         ('"#t"', "“#t”", "straight quotes"),
+        (' "#t"', '\xa0"#t"', "no-break spaces"),
+        ("url =", "```toml\nurl =", "backticks"),
         ('"Name" }', '"Name", regex = "\\d+" }', "single quotes"),
         ("table =", "tabel =", 'tabel: unknown key; did you mean "table"?'),
         ("table =", "Table =", 'Table: unknown key; did you mean "table"?'),
@@ -85,9 +87,10 @@ def test_a_wrong_file_exits_2_before_any_request_and_stops_no_other(project, ser
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_files_as_notepad_saves_them(tmp_path, encoding):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_files_as_notepad_saves_them(tmp_path, encoding, newline):
     source = GOOD.replace("Value", "Größe")
-    (tmp_path / "s.toml").write_bytes(source.replace("\n", "\r\n").encode(encoding))
+    (tmp_path / "s.toml").write_bytes(source.replace("\n", newline).encode(encoding))
     assert parse_site(read_source(tmp_path / "s.toml"), "") == parse_site(source, "")
 
 

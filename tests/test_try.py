@@ -49,3 +49,11 @@ def test_a_terminal_gets_live_progress(project, server):
     os.close(ours)
     assert b"page" in shown and b"fetched" in shown and b"\x1b[" in shown
     assert crawl.communicate()[0].startswith("s: ok")
+
+
+def test_text_that_the_terminal_cannot_show_is_spelled_out(project, server):
+    server.pages["/"] = table([("東京", 1)])
+    project.site(f'url = "{server.url}/"\n{TABLE}')
+    shown = project.start("try", "s", *FAST, env=project.env | {"PYTHONIOENCODING": "latin-1"})
+    assert r"\u6771\u4eac" in shown.communicate()[0]
+    assert shown.returncode == 0

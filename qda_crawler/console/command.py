@@ -1,6 +1,7 @@
 """What the commands share: errors as one message and an exit code, and finding a site's settings."""
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
@@ -31,6 +32,8 @@ class QdaCommand(ScrapyCommand):
         raise NotImplementedError
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A site's text need not fit the terminal's charset.
         try:
             self._check_arguments(args)
             self.execute(args, opts)

@@ -1,5 +1,6 @@
 """From a file to a checked `Site`, or to an error that names the file, the key and the way out."""
 
+import io
 import json
 import os
 import tomllib
@@ -49,7 +50,7 @@ def read_source(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{shown_path(path)}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
-        return data.decode(json.detect_encoding(data))
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise InputError(f"{shown_path(path)}: cannot be read ({error.strerror})") from None
     except UnicodeDecodeError as error:
@@ -99,10 +100,14 @@ def _refusal(label: str, found: Iterable[tuple[str, str]]) -> InputError:
 
 
 def _syntax_hint(message: str, source: str) -> str:
-    if "\\" in message:
+    if "Unescaped" in message or "hex value" in message:
         return "; put a regular expression in 'single quotes'"
     if any(mark in source for mark in "“”‘’"):
         return "; use straight quotes, not curly ones"
+    if "\xa0" in source:
+        return "; the file has no-break spaces, as copying from a web page leaves them: type plain ones"
+    if source.lstrip().startswith("```"):
+        return "; take out the lines of backticks"
     return ""
 
 
