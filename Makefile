@@ -10,7 +10,8 @@ DEBIAN_PACKAGES := chromium chromium-driver redis-server postgresql-doc-15 pytho
 demo: .venv/.installed
 	@$(BIN)/python -m qda_crawler.demo
 
-test: lint system-packages
+test:
+	@$(MAKE) --no-print-directory -j2 lint system-packages
 	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/.installed-dev
@@ -45,4 +46,5 @@ $(BIN)/pip:
 
 .venv/.installed-dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	@$(BIN)/python -m compileall -q qda_crawler
 	@touch $@ .venv/.installed
