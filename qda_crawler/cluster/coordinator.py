@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from scrapy import signals
 from scrapy.core.downloader import Slot
@@ -19,13 +19,19 @@ from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
 from qda_crawler.cluster.link import BEAT, FAULTS, Link, seconds
 from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer, shared
+from qda_crawler.cluster.tasks import race
 from qda_crawler.cluster.veil import StandIns, Veil
 from qda_crawler.crawl.failures import StoppedError, describe
-from qda_crawler.errors import FatalError, PageError
+from qda_crawler.errors import FatalError, InputError, PageError
+
+if TYPE_CHECKING:
+    from qda_crawler.spiders.base import StoringSpider
 
 logger = logging.getLogger(__name__)
 #: A page is given up when this many workers have died holding it.
 MAX_DEATHS = 3
+#: The run is given up when Redis has come back and failed again this often during one request.
+MAX_OUTAGES = 5
 #: Seconds without a worker before the crawl says so, and before it fails when all that are there refuse it.
 _NOTICE, _REFUSED_WAIT = 0.5, 10.0
 
@@ -40,7 +46,9 @@ class _Host:
 class Coordinator:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._spider: Any = crawler.spider
+        self._spider = cast("StoringSpider", crawler.spider)
+        if crawler.settings.getdict("DOWNLOAD_HANDLERS").keys() & {"http", "https"}:
+            raise InputError("DOWNLOAD_HANDLERS: with QDA_REDIS_URL the workers download; set it for them instead")
         self._link = Link(crawler.settings)
         self._patience = seconds(crawler.settings, "QDA_WORKER_WAIT", 60, 1)
         offer, self.veil = _offer(crawler)
@@ -50,7 +58,7 @@ class Coordinator:
         self._leases: dict[str, str] = {}
         self._alone = asyncio.Lock()
         self._ended = asyncio.Event()
-        self._loops: list[asyncio.Task[None]] = []
+        self._running: asyncio.Task[None] | None = None
         self._said: set[str] = set()
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
@@ -62,10 +70,12 @@ class Coordinator:
 
     async def exchange(self, task: Message, lane: str, host: str, lease: str | None) -> Message:
         """`host` names the download slot that the request came through."""
-        deaths = 0
-        while deaths < MAX_DEATHS:
+        setbacks: Counter[str] = Counter()
+        while setbacks["died"] < MAX_DEATHS:
+            if setbacks["lost"] >= MAX_OUTAGES:
+                raise FatalError(f"Redis at {self._link.address} fails again and again; look at its log and memory")
             # A page that kills workers takes those beside it along. Tried one at a time, they are told apart.
-            async with self._alone if deaths == MAX_DEATHS - 1 else nullcontext():
+            async with self._alone if setbacks["died"] == MAX_DEATHS - 1 else nullcontext():
                 outcome = await (await self._post_in_turn(task, lane, host, lease)).outcome
             if isinstance(outcome, Message):
                 if not task.data["delay"]:  # It may have been the robots.txt that sets one.
@@ -73,8 +83,9 @@ class Coordinator:
                 if lease:
                     self._leases[lease] = str(outcome.data.get("worker"))
                 return outcome
-            self._leases.pop(lease or "", None)
-            deaths += outcome == "died"
+            if outcome != "returned":
+                self._leases.pop(lease or "", None)
+            setbacks[outcome] += 1
             self._crawler.stats.inc_value(f"qda/workers/{outcome}")
         raise PageError(f"{MAX_DEATHS} workers died or hung while they had it; look at their logs and memory")
 
@@ -85,8 +96,7 @@ class Coordinator:
             return self._post(task, lane, slot, lease)
         async with host.gate:
             while not self._ended.is_set() and (left := host.asked + _delay(slot) - time.monotonic()) > 0:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._ended.wait(), left)
+                await self._pause(left)
             attempt = self._post(task, lane, slot, lease)
             await attempt.started.wait()
             host.asked = time.monotonic()
@@ -110,25 +120,22 @@ class Coordinator:
         self._ended.set()
         self._dispatcher.recall_all()
 
-    async def _open(self) -> None:
+    def _open(self) -> None:
+        self._running = asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
         try:
             await self._link.check()
-        except FatalError as error:
-            self._end(str(error))
-            return
-        self._loops = [asyncio.create_task(loop) for loop in (self._dispatcher.run(), self._supervise())]
-        for loop in self._loops:
-            loop.add_done_callback(self._loop_ended)
-
-    def _loop_ended(self, loop: asyncio.Task[None]) -> None:
-        if not loop.cancelled() and (error := loop.exception()):
-            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-            self._end(describe(cause))
+            await race(self._dispatcher.run(), self._supervise())
+        except Exception as error:
+            self._end(describe(error))
+        else:
+            self._end()
 
     async def _supervise(self) -> None:
         engine, dispatcher = self._crawler.engine, self._dispatcher
         served = time.monotonic()
-        while engine._slot and not engine._slot.closing:
+        while engine._slot and not engine._slot.closing and not self._ended.is_set():
             fit_to_workers(self._crawler, dispatcher.workers.values())
             for worker, refusal in dispatcher.refusals.items():
                 self._say_once(f"worker {worker} cannot serve this crawl: {refusal}")
@@ -137,8 +144,12 @@ class Coordinator:
             if dispatcher.workers or not dispatcher.attempts:
                 served = time.monotonic()
             self._check_wait(time.monotonic() - served)
-            await asyncio.sleep(BEAT)
-        self._end()
+            await self._pause(BEAT)
+
+    async def _pause(self, span: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(span):
+                await self._ended.wait()
 
     @property
     def _waiting(self) -> str:
@@ -166,15 +177,14 @@ class Coordinator:
             logger.warning("%s", text)
 
     async def _close(self) -> None:
-        for loop in self._loops:
-            loop.cancel()
+        self._end()
+        if self._running:
+            await self._running
         # Where Redis does not answer, the keys expire by themselves.
         with suppress(*FAULTS):
-            async with asyncio.timeout(2):
-                if self._loops:
-                    await asyncio.wait(self._loops)
-                    await self._dispatcher.close()
-                await self._link.redis.aclose()
+            await race(self._dispatcher.close(), asyncio.sleep(2))
+        with suppress(*FAULTS):
+            await self._link.redis.aclose()
 
 
 def _delay(slot: Slot) -> float:

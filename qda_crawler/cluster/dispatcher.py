@@ -12,10 +12,13 @@ from typing import Any, Literal
 from qda_crawler.cluster.link import BEAT, CRAWLS, FAULTS, FETCH, GROUP, RENDER, VERSION, WORKERS, Link, key, parse
 from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer
+from qda_crawler.cluster.tasks import race
 
 logger = logging.getLogger(__name__)
-Outcome = Message | Literal["returned", "died"]
+#: The answer, or why there is none: the task was handed back, its worker died, or Redis failed.
+Outcome = Message | Literal["returned", "died", "lost"]
 _LASTING = ("offer", "answers", FETCH, RENDER)
+_RECORD = {"requests": int, "browsers": int, "refused": dict}
 
 
 @dataclass(slots=True)
@@ -56,7 +59,7 @@ class Dispatcher:
 
     def recall_all(self) -> None:
         self._outbox.clear()
-        self._end(list(self.attempts), "returned")
+        self._end(list(self.attempts), "lost")
 
     def _end(self, numbers: Iterable[str], outcome: Outcome) -> None:
         for number in numbers:
@@ -68,13 +71,11 @@ class Dispatcher:
         while True:
             try:
                 await self._open()
-                async with asyncio.TaskGroup() as group:
-                    for loop in (self._send_all, self._listen, self._watch):
-                        group.create_task(loop())
-            except* FAULTS as faults:
+                await race(self._send_all(), self._listen(), self._watch())
+            except FAULTS as fault:
                 if not self.outage:
-                    logger.warning("%s; trying again", self._link.describe(faults.exceptions[0]))
-                self.outage, self.workers, self.refusals = self._link.describe(faults.exceptions[0]), {}, {}
+                    logger.warning("%s; trying again", self._link.describe(fault))
+                self.outage, self.workers, self.refusals = self._link.describe(fault), {}, {}
             await asyncio.sleep(BEAT)
 
     async def close(self) -> None:
@@ -150,8 +151,10 @@ class Dispatcher:
         for name, record in workers.items():
             if record.get("version") != VERSION:
                 self.refusals[name] = f"it is version {record.get('version')} and this is {VERSION}; install the same"
+            elif not all(type(record.get(part)) is kind for part, kind in _RECORD.items()):
+                self.refusals[name] = "its record in Redis cannot be read"
             elif refusal := record["refused"].get(self._id):
-                self.refusals[name] = refusal
+                self.refusals[name] = str(refusal)
             else:
                 self.workers[name] = record
 
@@ -160,9 +163,11 @@ class Dispatcher:
         pipe = self._redis.pipeline(transaction=False)
         for lane in lanes:
             pipe.xautoclaim(key(self._id, lane), GROUP, "coordinator", int(self._link.timeout * 1000), count=1000)
-        # A worker's own lane goes when the worker does.
         for lane, found in zip(lanes, await pipe.execute(raise_on_error=False), strict=True):
-            if not isinstance(found, Exception) and found[1]:
+            if isinstance(found, Exception):
+                if lane in _LASTING:  # A worker's own lane goes when the worker does.
+                    raise found
+            elif found[1]:
                 stream, entries = key(self._id, lane), [entry for entry, _ in found[1]]
                 await self._redis.pipeline().xack(stream, GROUP, *entries).xdel(stream, *entries).execute()
                 self._end([_number(fields) for _, fields in found[1]], "died")

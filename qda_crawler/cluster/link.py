@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from scrapy.settings import BaseSettings
 
@@ -31,6 +32,7 @@ BEAT = 0.25
 FAULTS = (RedisError, OSError)
 FETCH, RENDER = "fetch", "render"
 _SOCKET_TIMEOUT = 10
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _BAD_URL = (
     "QDA_REDIS_URL: write it as redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS, "
     "and percent-encode any / ? # or @ in the password"
@@ -49,6 +51,12 @@ def seconds(settings: BaseSettings, name: str, default: float, least: float) -> 
     raise InputError(f'{name}: "{settings[name]}" is not a number of seconds, {least:g} or more')
 
 
+def _from_environment(variable: re.Match[str]) -> str:
+    if not (value := os.environ.get(variable[1])):
+        raise InputError(f"QDA_REDIS_URL: {variable[0]} is not set in the environment; export {variable[1]}")
+    return quote(value, safe="") if "@" in variable.string[variable.end() :] else value
+
+
 class Link:
     """Nothing that this says or raises holds the password."""
 
@@ -56,11 +64,12 @@ class Link:
         #: A process that has been silent for this many seconds counts as dead.
         self.timeout = seconds(settings, "QDA_WORKER_TIMEOUT", 15, 1)
         self.ttl = math.ceil(self.timeout)
-        url = str(settings["QDA_REDIS_URL"]).strip()
+        url = _VARIABLE.sub(_from_environment, str(settings["QDA_REDIS_URL"]).strip())
         try:
             parts = urlsplit(url)
             # The tail of a password with a bare / in it would be taken for the database, and its head for the port.
-            if parts.scheme != "unix" and (not re.fullmatch(r"/?\d*", parts.path) or "@" in parts.fragment):
+            stray = "@" in parts.query + parts.fragment or not re.fullmatch(r"/?\d*", parts.path)
+            if stray and parts.scheme != "unix":
                 raise InputError(_BAD_URL)
             pool = BlockingConnectionPool.from_url(
                 url, protocol=2, socket_timeout=_SOCKET_TIMEOUT, socket_connect_timeout=_SOCKET_TIMEOUT, timeout=None

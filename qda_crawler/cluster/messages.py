@@ -12,8 +12,9 @@ from twisted.internet import error as twisted
 from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.veil import Veil, as_bytes, as_text, deep
 from qda_crawler.crawl.failures import describe
-from qda_crawler.errors import FatalError, PageError
+from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Shape
+from qda_crawler.search.hiding import hider
 from qda_crawler.sitefile.secrets import Secrets
 
 #: All of a request's `meta` that a download looks at.
@@ -31,7 +32,6 @@ _ADDRESS_HEADERS = (b"Location", b"Referer")
 _ERRORS: dict[str, type[Exception]] = {
     kind.__name__: kind
     for kind in (
-        FatalError,
         RenderError,
         StallError,
         PageError,
@@ -103,8 +103,10 @@ def pack_page(page: Page, shape: Shape, secrets: Secrets, veil: Veil) -> dict[st
     """What is to be requested gets tokens. What is to be stored is masked just as a local run masks it."""
     if not secrets:
         return vars(page)
-    data: dict[str, Any] = deep(secrets.mask, vars(page))
-    return data | {
+    return vars(page) | {
+        "url": secrets.mask(page.url),
+        "lacks": page.lacks and secrets.mask(page.lacks),
+        "text": page.text and hider(secrets)(page.text),
         "links": deep(veil.hide_url, page.links),
         "next": deep(veil.hide_url, page.next),
         "rows": [secrets.mask_row(row, shape) for row in page.rows],

@@ -32,4 +32,4 @@ async def _depth(redis: Any, crawl: str, lanes: list[str]) -> dict[str, int]:
         pipe.xlen(key(crawl, lane)).xpending(key(crawl, lane), GROUP)
     replies = await pipe.execute(raise_on_error=False)
     held = sum(reply["pending"] for reply in replies[1::2] if isinstance(reply, dict))
-    return {"queued": sum(replies[::2]) - held, "in_progress": held}
+    return {"queued": sum(reply for reply in replies[::2] if isinstance(reply, int)) - held, "in_progress": held}

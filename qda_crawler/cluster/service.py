@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ from qda_crawler.cluster.offer import Offer, shared
 from qda_crawler.cluster.turns import Turns
 from qda_crawler.cluster.veil import deep
 from qda_crawler.crawl.failures import describe
-from qda_crawler.errors import PageError
+from qda_crawler.errors import FatalError, PageError
 from qda_crawler.extract.page import PageReader
 from qda_crawler.sitefile.load import read_secrets
 from qda_crawler.sitefile.secrets import Secrets
@@ -60,7 +61,7 @@ class Service:
         site = offer.read_site(name)
         self.secrets = read_secrets(site, name) if site else Secrets({})
         self._veil = offer.veil(site, self.secrets.values)
-        self._reader = site and PageReader(site, frozenset(self._veil.show_all(offer.hosts)))
+        self._reader = PageReader(site, frozenset(self._veil.show_all(offer.hosts))) if site else None
         settings = settings.copy()
         settings.setdict(shared(offer.settings), "spider")
         # The coordinator limits each host. Here this is the number of connections that are kept open.
@@ -72,10 +73,15 @@ class Service:
         self._renderer: WorkerRenderer | None = None
         self._quickest: dict[str, float] = {}
 
-    async def perform(self, task: Message, turns: Turns) -> Message:
-        """Raises only RedisError. Any other failure is the answer."""
+    async def perform(self, task: Message, turns_at: Callable[[str, float], Turns]) -> Message | None:
+        """None where the host must be left alone for long.
+
+        Raises RedisError, and FatalError where this worker has no browser. Any other failure is the answer.
+        """
         try:
-            request = unpack_request(task, self._veil)
+            request, turns = unpack_request(task, self._veil), turns_at(task.data["turn"], task.data["delay"])
+            if not await turns.approach():
+                return None
             if self._proxies and "proxy" not in request.meta:
                 self._proxies.process_request(request)
             if request.meta.get("browser"):
@@ -86,7 +92,7 @@ class Service:
             response.request = request
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(_READING, self._answer, request, response, task.data["role"], more)
-        except RedisError:
+        except (RedisError, FatalError):
             raise
         except Exception as error:
             logger.debug("A task of %s failed", self.name, exc_info=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import product
 
@@ -27,7 +28,14 @@ def hosts_of(spider: type[Spider]) -> set[str]:
         named: list[str] = [*_site_hosts(site), *site.follow.hosts]
     else:
         named = [*_listed(spider, "allowed_domains"), *map(authority, _listed(spider, "start_urls"))]
-    return {re.sub(r":[^\]]*$", "", host).lower().rstrip(".") for host in named} - {""}
+    return set(map(_host_name, named)) - {""}
+
+
+def _host_name(host: str) -> str:
+    name = re.sub(r":[^\]]*$", "", host).lower().rstrip(".")
+    with suppress(UnicodeError):
+        return name.encode("idna").decode()
+    return name
 
 
 def _listed(spider: type[Spider], name: str) -> list[str]:

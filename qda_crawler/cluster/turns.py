@@ -10,7 +10,11 @@ from typing import Any
 
 from scrapy.http import Response
 
+from qda_crawler.cluster.link import BEAT
 from qda_crawler.crawl.pace import MAX_RETRY_AFTER, STEP, retry_after
+
+#: Seconds past the delay that a task may wait in a worker's seat.
+_LONG = 1.0
 
 
 class Turns:
@@ -20,12 +24,17 @@ class Turns:
         self._redis, self._key, self.delay = redis, f"qda:turn:{host}", delay
         self._on_first = on_first if delay else None
 
+    async def approach(self) -> bool:
+        """Wait while the host is to be left alone. False where that lasts so long that other crawls need the seat."""
+        left = await self._redis.pttl(self._key) / 1000
+        near = left <= self.delay + _LONG
+        if left > 0:
+            await asyncio.sleep(left if near else BEAT)
+        return bool(near)
+
     async def take(self) -> None:
-        while not (self.delay and await self._redis.set(self._key, 1, nx=True, px=math.ceil(self.delay * 1000))):
-            left = await self._redis.pttl(self._key)
-            if left < 0 and not self.delay:
-                return
-            await asyncio.sleep(max(left, 1) / 1000)
+        while self.delay and not await self._redis.set(self._key, 1, nx=True, px=math.ceil(self.delay * 1000)):
+            await asyncio.sleep(max(await self._redis.pttl(self._key), 1) / 1000)
         if announce := self._on_first:
             self._on_first = None
             await announce()

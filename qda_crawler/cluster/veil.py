@@ -26,7 +26,7 @@ def authority(template: str) -> str:
 
 
 def addresses(site: Site) -> list[str]:
-    return [*site.starts, *filter(None, [site.pages.first, site.login and site.login.url])]
+    return [*site.starts, *filter(None, [site.pages.first, site.login.url if site.login else None])]
 
 
 def host_secrets(site: Site) -> set[str]:

@@ -20,10 +20,11 @@ from qda_crawler.cluster.link import BEAT, CRAWLS, FAULTS, FETCH, GROUP, RENDER,
 from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer
 from qda_crawler.cluster.service import Service
+from qda_crawler.cluster.tasks import cancel, race
 from qda_crawler.cluster.turns import Turns
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.logs import scrub_logs
-from qda_crawler.errors import InputError
+from qda_crawler.errors import FatalError, InputError
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import plural
 
@@ -52,7 +53,7 @@ class Worker:
         self._refused: dict[str, str] = {}
         self._unloggable = Secrets({})
         self._held: dict[asyncio.Task[None], _Entry] = {}
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing: set[asyncio.Future[Any]] = set()
         self._changes = {lane: asyncio.Event() for lane in (FETCH, RENDER, self._id)}
         self._done = 0
         self._stopping = asyncio.Event()
@@ -67,18 +68,19 @@ class Worker:
         room = f"{self._sizes[FETCH]} requests and {self._sizes[RENDER]} browsers"
         self._say(f"worker {self._id}: ready at {self._link.address}, with room for {room}")
         try:
-            async with asyncio.TaskGroup() as group:
-                beating = group.create_task(self._beat())
-                takers = [group.create_task(self._take(lane)) for lane in self._changes]
-                await self._stopping.wait()
-                await asyncio.wait(takers, timeout=GRACE)
-                if self._held:
-                    await asyncio.wait(self._held, timeout=GRACE)
-                for loop in (beating, *takers):
-                    loop.cancel()
+            await race(self._beat(), self._serve(), self._grace())
         finally:
             await self._leave()
         self._say(f"worker {self._id}: stopped after {plural(self._done, 'request')}")
+
+    async def _serve(self) -> None:
+        await asyncio.gather(*map(self._take, self._changes))
+        if self._held:
+            await asyncio.wait(self._held)
+
+    async def _grace(self) -> None:
+        await self._stopping.wait()
+        await asyncio.sleep(GRACE)
 
     def _wake(self) -> None:
         for change in self._changes.values():
@@ -123,14 +125,18 @@ class Worker:
     def _refuse(self, crawl: str, name: str, reason: str) -> None:
         self._refused[crawl] = reason
         logger.error("this worker cannot serve %s: %s", name, reason)
+        self._drop(crawl)
 
     def _drop(self, crawl: str) -> None:
-        for task, entry in self._held.items():
-            if entry.crawl == crawl:
-                task.cancel()
-        closing = asyncio.create_task(self._services.pop(crawl).close())
-        self._closing.add(closing)
-        closing.add_done_callback(self._closing.discard)
+        """Stop serving a crawl, and hand its tasks back."""
+        if service := self._services.pop(crawl, None):
+            pipe = self._redis.pipeline()
+            tasks = [task for task, entry in self._held.items() if entry.crawl == crawl]
+            for task in tasks:
+                self._answer(pipe, self._held[task], state="returned")
+            closing = asyncio.gather(cancel(tasks), _try(pipe.delete(key(crawl, self._id))), service.close())
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
 
     def _own_lane(self, pipe: Any, crawl: str) -> Any:
         lane = key(crawl, self._id)
@@ -182,52 +188,63 @@ class Worker:
                     self._start(_Entry(streams[stream.decode()], lane, entry_id, fields))
 
     def _start(self, entry: _Entry) -> None:
-        if service := self._services.get(entry.crawl):
-            task = asyncio.create_task(self._work(service, entry))
-            self._held[task] = entry
-            task.add_done_callback(self._release)
+        task = asyncio.create_task(self._work(entry))
+        self._held[task] = entry
+        task.add_done_callback(self._release)
 
     def _release(self, task: asyncio.Task[None]) -> None:
         self._changes[_kind(self._held.pop(task).lane)].set()
 
-    async def _work(self, service: Service, entry: _Entry) -> None:
+    async def _work(self, entry: _Entry) -> None:
         # Where Redis fails, the coordinator posts the task again.
         with suppress(*FAULTS):
-            if lease := entry.fields.get(b"end"):
-                service.end_lease(lease.decode(errors="replace"))
-                await self._settle(self._redis.pipeline(), entry).execute()
-                return
-            task = Message(parse(entry.fields.get(b"data")), entry.fields.get(b"body", b""))
-            started = partial(self._report, self._redis, entry, state="started")
-            turns = Turns(self._redis, task.data.get("turn", ""), task.data.get("delay", 0), started)
-            async with self._seats[_kind(entry.lane)]:
-                answer = await service.perform(task, turns)
-            pipe = self._settle(self._redis.pipeline(), entry)
-            self._report(pipe, entry, data=json.dumps(answer.data | {"worker": self._id}), body=answer.body)
-            await pipe.execute()
-            self._done += 1
+            service = self._services.get(entry.crawl)
+            answer = await self._perform(service, entry) if service else None
+            if answer:
+                fields = {"data": json.dumps(answer.data | {"worker": self._id}), "body": answer.body}
+                await self._answer(self._redis.pipeline(), entry, **fields).execute()
+                self._done += 1
+            else:
+                await self._answer(self._redis.pipeline(), entry, state="returned").execute()
 
-    def _report(self, redis: Any, entry: _Entry, **fields: Any) -> Any:
-        fields["task"] = entry.fields.get(b"task", b"")
-        return redis.xadd(key(entry.crawl, "answers"), fields, nomkstream=True)
+    async def _perform(self, service: Service, entry: _Entry) -> Message | None:
+        if lease := entry.fields.get(b"end"):
+            service.end_lease(lease.decode(errors="replace"))
+            return None
+        task = Message(parse(entry.fields.get(b"data")), entry.fields.get(b"body", b""))
+        async with self._seats[_kind(entry.lane)]:
+            try:
+                return await service.perform(task, partial(self._turns, entry))
+            except FatalError as error:  # Another worker may have what this one lacks.
+                if entry.crawl in self._services:
+                    self._refuse(entry.crawl, service.name, str(error))
+                return None
 
-    def _settle(self, pipe: Any, entry: _Entry) -> Any:
+    def _turns(self, entry: _Entry, host: str, delay: float) -> Turns:
+        return Turns(self._redis, host, delay, partial(_report, self._redis, entry, state="started"))
+
+    def _answer(self, pipe: Any, entry: _Entry, **fields: Any) -> Any:
+        """One transaction, so that a task is either still pending or has its answer."""
         stream = key(entry.crawl, entry.lane)
-        return pipe.xack(stream, GROUP, entry.id).xdel(stream, entry.id)
+        return _report(pipe.xack(stream, GROUP, entry.id).xdel(stream, entry.id), entry, **fields)
 
     async def _leave(self) -> None:
         pipe = self._redis.pipeline()
         WORKERS.leave(pipe, self._id)
-        for entry in self._held.values():
-            self._report(self._settle(pipe, entry), entry, state="returned")
         for crawl in list(self._services):
-            pipe.delete(key(crawl, self._id))
             self._drop(crawl)
-        with suppress(*FAULTS):
-            async with asyncio.timeout(GRACE):
-                await pipe.execute()
-        await asyncio.gather(*self._closing, *self._held, return_exceptions=True)
+        await asyncio.gather(_try(pipe), cancel(self._held), *self._closing, return_exceptions=True)
         await self._redis.aclose()
+
+
+def _report(redis: Any, entry: _Entry, **fields: Any) -> Any:
+    return redis.xadd(key(entry.crawl, "answers"), fields | {"task": entry.fields.get(b"task", b"")}, nomkstream=True)
+
+
+async def _try(pipe: Any) -> None:
+    """For what Redis does by itself after a while, when keys expire."""
+    with suppress(*FAULTS):
+        await race(pipe.execute(), asyncio.sleep(GRACE))
 
 
 def _kind(lane: str) -> str:

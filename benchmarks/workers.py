@@ -1,0 +1,154 @@
+"""How a crawl scales with workers, and what its coordinator spends: python -m benchmarks.workers"""
+
+import argparse
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from benchmarks.loopback import make_project, measure, serve
+
+LATENCY, CONCURRENCY = 0.25, 8
+SITE = """
+url = "{url}/list"
+follow = {{ links = "a" }}
+table = "table"
+key = ["name"]
+fields = {{ name = {{ column = "Name" }}, value = {{ column = "Value", type = "number" }} }}
+"""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    settings: tuple[str, ...] = ()
+    redis: psutil.Popen | None = None
+    workers: tuple[psutil.Popen, ...] = ()
+
+
+@contextmanager
+def cluster(count: int, concurrency: int) -> Iterator[Cluster]:
+    """A redis-server and workers of its own. With no workers, the settings of a local crawl."""
+    if not count:
+        yield Cluster(tuple(f"--set=CONCURRENT_REQUESTS{part}={concurrency}" for part in ("", "_PER_DOMAIN")))
+        return
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    setting = f"--set=QDA_REDIS_URL=redis://127.0.0.1:{port}"
+    with TemporaryDirectory() as folder:
+        options = {"cwd": make_project(Path(folder), ""), "stdout": subprocess.PIPE, "text": True}
+        started = [psutil.Popen(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], **options)]
+        try:
+            await_line(started[0], "Ready to accept")
+            command = [sys.executable, "-m", "scrapy", "worker", setting, f"--set=CONCURRENT_REQUESTS={concurrency}"]
+            started += [psutil.Popen(command, **options) for _ in range(count)]
+            for worker in started[1:]:
+                await_line(worker, "ready at")
+            yield Cluster((setting,), started[0], tuple(started[1:]))
+        finally:
+            for process in reversed(started):
+                with suppress(psutil.NoSuchProcess):
+                    process.terminate()
+                process.communicate()
+
+
+def await_line(process: psutil.Popen, words: str) -> None:
+    if not any(words in line for line in process.stdout):
+        raise SystemExit(f"{' '.join(process.args)} did not start")
+
+
+def crawl(using: Cluster, pages: int, rows: int, on_page: Callable[[], object] = lambda: None) -> float:
+    """Crawl followed pages of so many rows each, and give the CPU seconds of `scrapy crawl`."""
+
+    def page(path: str) -> bytes | None:
+        if path == "/list":
+            return "".join(f'<a href="/item/{number}">{number}</a>' for number in range(pages)).encode()
+        if not path.startswith("/item/"):
+            return None
+        on_page()
+        cells = "".join(f"<tr><td>{path[6:]}-{row}<td>{row * 7.5}" for row in range(rows))
+        return f"<table><tr><th>Name<th>Value{cells}</table>".encode()
+
+    with TemporaryDirectory() as folder, serve(page) as (url, served):
+        project = make_project(Path(folder), SITE.format(url=url))
+        usage = measure(project, "-m", "scrapy", "crawl", "site", *using.settings)
+        if len(set(served)) != pages + 1:
+            raise SystemExit("the crawl missed pages")
+        return usage.cpu_seconds
+
+
+def speed(count: int, pages: int) -> float:
+    """Pages a second as the site sees them, from the first followed page to the end of the last."""
+    asked: list[float] = []
+
+    def slowly() -> None:
+        asked.append(time.monotonic())
+        time.sleep(LATENCY)
+
+    with cluster(count, CONCURRENCY) as using:
+        crawl(using, pages, 1, slowly)
+    return pages / (asked[-1] + LATENCY - asked[0])
+
+
+def costs(count: int, pages: int, rows: int) -> list[float]:
+    """CPU milliseconds a page of the crawl, the workers and Redis, less those of a short run for the start-up."""
+
+    def spent(size: int) -> list[float]:
+        groups = (using.workers, [using.redis]) if using.redis else ()
+        before = [sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
+        own = crawl(using, size, rows)
+        after = [sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
+        return [own, *(late - early for early, late in zip(before, after, strict=True))]
+
+    with cluster(count, 16) as using:
+        spent(50)
+        return [(long - short) * 1000 / pages for short, long in zip(spent(50), spent(50 + pages), strict=True)]
+
+
+def takeover() -> float:
+    """Seconds from the death of a worker until another asks for the page that it held."""
+    asked: list[float] = []
+    with cluster(2, 1) as using:
+        doomed, spare = using.workers
+        spare.suspend()
+
+        def kill_once() -> None:
+            asked.append(time.monotonic())
+            if len(asked) == 1:
+                doomed.kill()
+                spare.resume()
+
+        try:
+            crawl(using, 1, 1, kill_once)
+        finally:
+            spare.resume()
+    return asked[1] - asked[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pages", type=int, default=640, help="of the slow site; the fast ones have five times that")
+    pages = parser.parse_args().pages
+    print(f"A site that answers in {LATENCY * 1000:.0f} ms, {CONCURRENCY} requests at a time in each process:\n")
+    print("| Workers | Pages/s | Times one worker |\n|--:|--:|--:|")
+    speeds = {count: speed(count, pages) for count in (0, 1, 2, 4)}
+    for count, rate in speeds.items():
+        print(f"| {count or 'none'} | {rate:.1f} | {rate / speeds[1]:.2f} |")
+    print("\nCPU milliseconds a page:\n")
+    print("| Rows a page | Local crawl | Coordinator | Workers | Redis | Pages/s that one coordinator can take |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for rows in (1, 50):
+        spent = costs(0, 5 * pages, rows) + costs(2, 5 * pages, rows)
+        print(f"| {rows} | {' | '.join(f'{one:.2f}' for one in spent)} | {1000 / spent[1]:,.0f} |", flush=True)
+    print(f"\nA killed worker's page was asked for again after {takeover():.1f} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,280 @@
+"""A crawl through workers gives what a local one gives."""
+
+import gzip
+import json
+import re
+import sqlite3
+from contextlib import closing
+from itertools import pairwise
+from urllib.parse import quote
+
+import pytest
+
+from tests.browser_project import require_browser
+from tests.browser_site import Site
+from tests.project import Project, wait_until
+from tests.server import Reply, redirect, table
+from tests.sites import DETAIL, TABLE, all_rows, detail, details, links, numbered, rows_of
+from tests.test_browser_sites import FIELDS, FORM, ROWS
+from tests.test_python_spiders import spider
+from tests.test_secrets import SECRET, Members
+from tests.workers import Cluster
+
+RUNS = "status, reason, pages_fetched, pages_unchanged, pages_skipped, pages_failed, rows_added, rows_changed, \
+rows_removed, rejects, duplicates, bytes"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    made = Cluster(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="module")
+def staffed(tmp_path_factory):
+    """Two workers that serve one crawl after another."""
+    made = Cluster(tmp_path_factory.mktemp("cluster"))
+    made.home.env |= {"KEY": SECRET, "PASSWORD": SECRET, "OFFSET": "1000"}
+    made.staff = made.workers(2, "-L", "DEBUG")
+    yield made
+    for worker in made.staff:
+        worker.process.terminate()
+    try:
+        for worker in made.staff:
+            worker.process.join(20)
+            assert worker.process.exitcode == 0, worker.text[-2000:]
+    finally:
+        made.close()
+
+
+def stored(project):
+    with closing(sqlite3.connect(project.database)) as db:
+        columns = [column for _, column, *_ in db.execute("PRAGMA table_info(data_s)")]
+    timeless = ", ".join(column for column in columns if not column.endswith(("_seen", "_changed")))
+    return {
+        "rows": project.rows(timeless),
+        "history": project.sql(
+            "SELECT key, metric, value, unit, raw, url, valid_to IS NULL FROM metrics ORDER BY 1, 2, valid_from"
+        ),
+        "rejects": project.sql("SELECT run, url, field, raw, reason FROM rejects ORDER BY 1, 2, 3, 4"),
+        "runs": project.sql(f"SELECT {RUNS} FROM runs"),
+        "feed": sorted((project.path / "rows.jsonl").read_text().splitlines()),
+    }
+
+
+@pytest.fixture
+def both(project, staffed, tmp_path):
+    """Crawl the project through workers and a twin of it locally. Only the twin has the secrets."""
+    twin = Project(tmp_path / "twin")
+    twin.env = staffed.home.env
+
+    def crawl(*arguments, code=0):
+        for path in (project.path / "sites").glob("*.*"):
+            (twin.path / "sites" / path.name).write_bytes(path.read_bytes())
+        twin.crawl("-O", "rows.jsonl", *arguments, code=code)
+        result = staffed.crawl(project, "-O", "rows.jsonl", *arguments, code=code)
+        assert stored(project) == stored(twin)
+        return result
+
+    crawl.twin = twin
+    return crawl
+
+
+def commands_during(cluster, action):
+    with cluster.redis.monitor() as monitor:
+        action()
+        cluster.redis.echo("the end")
+        seen = []
+        while "the end" not in (line := monitor.connection.read_response().decode(errors="replace")):
+            seen.append(line)
+    return "\n".join(seen)
+
+
+def test_tables_their_history_and_rejects(project, server, both):
+    project.site(numbered(server, 3))
+    server.pages["/p?page=2"] = Reply(
+        gzip.compress(table([("Umeå", "1.5 %"), ("北京", 7), ("bad", "1 or 2")]).encode()),
+        headers={"Content-Encoding": "gzip"},
+    )
+    both(code=3)
+    server.pages["/p?page=2"] = table([("Umeå", "2.5 %"), ("北京", 7)])
+    both()
+    assert project.sql("SELECT value, unit FROM metrics WHERE key = '[\"Umeå\"]' ORDER BY 1") == [
+        (1.5, "%"),
+        (2.5, "%"),
+    ]
+
+
+def test_followed_pages_with_304s_redirects_and_failures(project, server, both):
+    project.site(details(server, dict.fromkeys(["tagged", "moved", "refreshed", "gone", "broken", "private"], 0)))
+    server.pages |= {
+        "/robots.txt": "User-agent: *\nDisallow: /d/private",
+        "/d/tagged": lambda hit: Reply(
+            detail("tagged", 1), 304 if hit.headers["If-None-Match"] else 200, {"ETag": "1"}
+        ),
+        "/d/moved": redirect("/new"),
+        "/d/refreshed": '<meta http-equiv="refresh" content="0; url=/newer">',
+        "/new": detail("moved", 2),
+        "/newer": detail("refreshed", 3),
+        "/d/gone": None,
+        "/d/broken": Reply(detail("broken", 4), fault="cut"),
+    }
+    assert "the response was cut off" in both(code=3).err
+    server.pages["/d/broken"] = detail("broken", 4)
+    both()
+    assert project.rows() == [("broken", 4), ("moved", 2), ("refreshed", 3), ("tagged", 1)]
+    assert project.last_run("pages_unchanged") == 1
+
+
+def test_sitemaps_and_search(project, server, both):
+    pages = "".join(f"<url><loc>{server.url}/d/{name}</loc></url>" for name in ("rye", "oats"))
+    server.pages |= {
+        "/map.xml": Reply(
+            f"<sitemapindex><sitemap><loc>{server.url}/a.xml.gz</loc></sitemap></sitemapindex>",
+            headers={"Content-Type": "text/xml"},
+        ),
+        "/a.xml.gz": Reply(
+            gzip.compress(f"<urlset>{pages}</urlset>".encode()), headers={"Content-Type": "application/gzip"}
+        ),
+        "/d/rye": "<title>Rye</title>" + detail("rye", 1) + "<p>The harvest was late." + links(["oats"]),
+        "/d/oats": "<title>Oats</title>" + detail("oats", 2) + "<p>A good harvest, and a cheap harvest.",
+    }
+    project.site(f'sitemap = "{server.url}/map.xml"\nsearch = true\n{DETAIL}')
+    both()
+    found, local = (one.run("search", "harvest", "--json", code=0).records for one in (project, both.twin))
+    assert found == local and {page["title"] for page in found} == {"Rye", "Oats"}
+
+
+def test_a_json_body_with_dates_a_cursor_and_a_secret(project, server, both):
+    def api(hit):
+        asked = json.loads(hit.body)
+        if asked["key"] != SECRET or hit.headers["X-Key"] != SECRET:
+            return 403
+        return {"items": [{"name": f"{asked['day']} {asked.get('after')}", "value": 1.5}], "next": 7}
+
+    server.pages["/api"] = api
+    project.site(f"""
+        url = "{server.url}/api"
+        vars = {{ day = {{ from = 2024-01-01, to = 2024-01-02 }} }}
+        request = {{ json = {{ key = "${{KEY}}", day = "{{day}}", after = "{{cursor}}" }}, headers.X-Key = "${{KEY}}" }}
+        pages = {{ cursor = "next" }}
+        rows = "items"
+        key = ["name"]
+        fields = {{ name = "name", value = {{ select = "value", type = "number" }} }}
+    """)
+    both()
+    assert len(project.rows()) == 4
+
+
+def test_a_site_that_is_down_fails_alike(project, server, both):
+    project.site(numbered(server, 1))
+    server.close()
+    assert "the connection was refused" in both(code=1).err
+
+
+def test_a_sign_in_holds_across_workers_and_its_password_stays_with_them(project, server, staffed):
+    login = f'login = {{ url = "{server.url}/login", form = {{ password = "${{PASSWORD}}" }}, check = ".logout" }}'
+    project.site(f'url = "{server.url}/p?page={{page}}"\n{login}\n{TABLE}')
+    members = Members(server, life=2)
+    traffic = commands_during(staffed, lambda: staffed.crawl(project))
+    assert project.rows() == all_rows(1, 2, 3) and members.sign_ins == 2
+    assert "password=" in traffic and "s3cr3t" not in traffic
+
+
+@pytest.mark.parametrize("settings", [(), ("-s", "HTTPCACHE_ENABLED=1")], ids=["read by workers", "bodies travel"])
+def test_a_secret_that_the_site_echoes_reaches_neither_redis_nor_a_log(project, server, staffed, both, settings):
+    def page(hit):
+        if hit.query["key"] != SECRET:
+            return 403
+        number = int(hit.query.get("n", 1))
+        if number == 2:
+            return redirect(f"/?n=3&key={quote(SECRET, safe='')}", Set_Cookie=f"key={quote(SECRET)}")
+        onward = f'<a class="next" href="?key={quote(SECRET, safe="")}&n=2">more</a>' * (number == 1)
+        return table([*rows_of(number), (f"echo {number} {SECRET}", 1)]) + onward
+
+    server.pages["/"] = page
+    project.site(f'url = "{server.url}/?key=${{KEY}}"\npages = {{ next = "a.next" }}\n{TABLE}')
+    crawl = (lambda: staffed.crawl(project, *settings)) if settings else both
+    traffic = commands_during(staffed, crawl)
+    assert project.rows() == sorted([*all_rows(1, 3), ("echo 1 ${KEY}", 1), ("echo 3 ${KEY}", 1)])
+    assert server.hits[-1].headers["Cookie"] == f"key={quote(SECRET)}"
+    assert "r3-1" in traffic and "s3cr3t" not in traffic + "".join(worker.text for worker in staffed.staff)
+
+
+def test_a_secret_may_name_the_host(project, server, cluster):
+    project.site(details(server, {"a": 1}).replace(server.url, "${BASE}"))
+    assert "the crawl needs it as well as the workers" in cluster.crawl(project, code=2).err
+    project.env["BASE"] = cluster.home.env["BASE"] = server.url
+    cluster.worker()
+    assert server.url not in commands_during(cluster, lambda: cluster.crawl(project))
+    assert project.rows() == [("a", 1)]
+
+
+def test_a_python_spider(project, server, both):
+    details(server, {"a": 1, "b": 2, "c": 3})
+    server.pages |= {"/": Reply(links("abcd"), headers={"Set-Cookie": "k=1"}), "/d/c": 500}
+    spider(project, server, 'def parse(self, response):\n    return response.follow_all(css="a", callback=self.row)')
+    both(code=3)
+    assert project.rows() == [("a", 1), ("b", 2)]
+    assert server.hits[-1].headers["Cookie"] == "k=1"
+
+
+def test_crawlall_has_its_sites_served(project, server, staffed):
+    project.site(numbered(server, 1), name="first")
+    before = staffed.staff[0].text.count("serving first")
+    project.run("crawlall", *staffed.setting, code=0)
+    assert project.rows(name="first") == all_rows(1)
+    assert staffed.staff[0].text.count("serving first") == before + 1
+
+
+@pytest.mark.parametrize("robots, delay", [("", "0.3"), ("User-agent: *\nCrawl-delay: 0.3", "0")])
+def test_the_delay_holds_across_workers(project, server, staffed, robots, delay):
+    project.site(details(server, dict.fromkeys("abcde", 1)))
+    server.pages["/robots.txt"] = robots
+    staffed.crawl(project, "-s", f"DOWNLOAD_DELAY={delay}")
+    assert len(server.hits) == 7
+    assert min(after.time - before.time for before, after in pairwise(server.hits)) >= 0.28
+
+
+def test_retry_after_holds_across_workers(project, server, staffed):
+    project.site(details(server, {"a": 1}))
+    replies = iter([Reply("", 429, {"Retry-After": "1"})])
+    server.pages["/d/a"] = lambda hit: next(replies, detail("a", 1))
+    staffed.crawl(project)
+    assert server.hits[-1].time - server.hits[-2].time >= 1 and project.rows() == [("a", 1)]
+
+
+def test_each_clicked_through_listing_stays_in_its_tab(project, staffed):
+    require_browser()
+    with Site() as site:
+        project.site(f'url = "{site.url}/form"\n{FORM}')
+        staffed.crawl(project)
+        cities = [("North", "Oslo", 1001), ("North", "Umeå", 1007), ("South", "北京", 1013)]
+        assert project.rows("land, city, n") == [(*city, first + n) for *city, first in cities for n in range(6)]
+        # One load for the lands, one for each land's cities, and one for each city. A change of tab would add one.
+        assert len(site.hits_of("/form")) == 1 + 2 + 3
+
+
+def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browser(project, cluster):
+    require_browser()
+    path, cluster.home.env["PATH"] = cluster.home.env["PATH"], str(cluster.home.path)
+    cluster.home.env["SE_CACHE_PATH"] = str(cluster.home.path)
+    bare = cluster.worker()
+    cluster.home.env["PATH"] = path
+    with Site() as site:
+        project.site(f'url = "{site.url}/xhr"\npages = {{ click = "#next" }}\n{ROWS}{FIELDS}')
+        crawl = cluster.start_crawl(project, "-s", "DOWNLOAD_DELAY=0.4")
+        wait_until(lambda: "apt install chromium" in bare.text)
+        first = cluster.worker()
+        wait_until(lambda: site.hits_of("/api", p="2"))
+        first.process.terminate()
+        assert re.search(r"stopped after \d request", first.end())
+        second = cluster.worker()
+        assert "cannot serve this crawl" in crawl.end()
+        second.process.terminate()
+        second.end()
+        assert project.rows("n") == [(n,) for n in range(1, 13)]
+        assert len(site.hits_of("/xhr")) == 2
+        turns = [hit.time for hit in site.hits if hit.path == "/xhr" or hit.query.get("p", "1") != "1"]
+        assert min(after - before for before, after in pairwise(turns)) >= 0.38

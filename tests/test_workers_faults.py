@@ -1,0 +1,265 @@
+"""Workers, coordinators and Redis that die, stall, lack something or are not there."""
+
+import itertools
+import json
+import signal
+import subprocess
+import threading
+import time
+
+import pytest
+
+from qda_crawler.cluster.link import VERSION
+from tests.project import wait_until
+from tests.server import Reply
+from tests.sites import DETAIL, all_rows, detail, details, links, numbered
+from tests.workers import QUICK, Cluster, free_port
+
+VALUES = {f"n{number:02d}": number for number in range(12)}
+PASSWORD = "hunter2/of@course"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    made = Cluster(tmp_path)
+    yield made
+    made.close()
+
+
+class Stall:
+    """A site of 12 followed pages. The last four to be asked for answer only once `go` is set."""
+
+    def __init__(self, project, server):
+        project.site(details(server, VALUES))
+        self.go, self.asked, self._order = threading.Event(), set(), itertools.count()
+        server.pages |= {f"/d/{name}": self._page for name in VALUES}
+
+    def _page(self, hit):
+        name = hit.path.rpartition("/")[2]
+        if next(self._order) >= 8:
+            self.asked.add(name)
+            self.go.wait(60)
+        return detail(name, VALUES[name])
+
+    def reached(self, count=4):
+        wait_until(lambda: len(self.asked) >= count)
+        time.sleep(0.3)  # For the answers before them to arrive.
+
+
+def assert_every_row_once(project):
+    assert project.rows() == sorted(VALUES.items())
+    assert project.sql("SELECT count(*) FROM metrics") == [(len(VALUES),)]
+    assert project.last_run("status, pages_failed, rejects") == ("ok", 0, 0)
+
+
+def test_a_slow_page_is_waited_for_and_not_taken_from_its_worker(project, server, cluster):
+    def slow(hit):
+        time.sleep(5)
+        return detail("slow", 1) + links(["behind"])
+
+    server.pages |= {"/": detail("top", 0) + links(["slow"]), "/d/slow": slow, "/d/behind": detail("behind", 2)}
+    project.site(f'url = "{server.url}/"\nfollow = {{ links = "a", recursive = true }}\n{DETAIL}')
+    cluster.workers(2, *QUICK)
+    cluster.crawl(project, *QUICK)
+    assert project.rows() == [("behind", 2), ("slow", 1), ("top", 0)]
+    assert server.requested() == ["/", "/d/slow", "/d/behind"]
+
+
+def test_status_shows_the_queue_and_a_killed_workers_pages_are_taken_over(project, server, cluster):
+    stall, first = Stall(project, server), cluster.worker("-s", "CONCURRENT_REQUESTS=3", *QUICK)
+    crawl = cluster.start_crawl(project, *QUICK)
+    stall.reached(3)
+    [answers], [tasks] = cluster.keys("*:answers"), cluster.keys("*:fetch")
+    wait_until(lambda: cluster.redis.xlen(tasks) == 4 and cluster.redis.xlen(answers) <= 1)
+    _, worker, queue = project.run("status", "--json", *cluster.setting, code=0).records
+    assert (worker["requests"], worker["busy"], worker["done"]) == (3, 3, 10)
+    assert queue == {"crawl": "s", "queued": 1, "in_progress": 3}
+    first.kill()
+    stall.go.set()
+    cluster.worker()
+    crawl.end()
+    assert_every_row_once(project)
+    wait_until(lambda: not cluster.keys(), 10)
+    shown = project.run("status", *cluster.setting, code=0).out
+    assert worker["worker"] not in shown and VERSION in shown and "no crawl is using workers" in shown
+
+
+def test_a_worker_that_is_stopped_hands_its_pages_back(project, server, cluster):
+    stall, first = Stall(project, server), cluster.worker()
+    crawl = cluster.start_crawl(project, "-s", "QDA_WORKER_TIMEOUT=600")
+    stall.reached()
+    first.signal(signal.SIGINT)
+    cluster.worker()
+    assert "stopped after 10 requests" in first.end()
+    stall.go.set()
+    crawl.end()
+    assert_every_row_once(project)
+
+
+def test_redis_restarts_empty(project, server, cluster):
+    stall = Stall(project, server)
+    cluster.worker()
+    crawl = cluster.start_crawl(project, "-o", "rows.csv")
+    stall.reached()
+    cluster.start_redis()
+    stall.go.set()
+    assert "trying again" in crawl.end()
+    assert_every_row_once(project)
+    assert len((project.path / "rows.csv").read_text().splitlines()) == 1 + len(VALUES)
+
+
+def test_redis_stays_away(project, server, cluster):
+    stall = Stall(project, server)
+    cluster.worker()
+    crawl = cluster.start_crawl(project, "-s", "QDA_WORKER_WAIT=1")
+    stall.reached()
+    cluster.stop_redis()
+    crawl.end(3)
+    assert f"Redis at 127.0.0.1:{cluster.port}" in project.last_run("reason")
+    assert "check that it runs" in cluster.crawl(project, code=1).err
+    for command in ("worker", "status"):
+        assert "check that it runs" in project.run(command, *cluster.setting, code=1).err
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGKILL, "killed"), (signal.SIGTERM, "partial")])
+def test_a_coordinator_is_ended_and_restarted(project, server, cluster, number, status):
+    stall = Stall(project, server)
+    cluster.worker()
+    crawl = cluster.start_crawl(project, *QUICK)
+    stall.reached()
+    wait_until(lambda: len(project.rows()) == 8)
+    crawl.signal(number)
+    crawl.end(3 if status == "partial" else -number)
+    server.requested()
+    stall.go.set()
+    cluster.crawl(project)
+    assert_every_row_once(project)
+    assert project.sql("SELECT status FROM runs") == [(status,), ("ok",)]
+    assert sorted(server.requested()) == [*(f"/d/{name}" for name in sorted(stall.asked)), "/list"]
+    wait_until(lambda: not cluster.keys(), 10)
+
+
+def test_with_no_worker_it_says_so_and_then_fails(project, server, cluster):
+    project.site(numbered(server, 1))
+    said = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
+    assert "waiting up to 1 s for a worker" in said and "no worker came in 1 s" in said
+    assert project.last_run() == "failed" and not server.hits and not cluster.keys("*")
+
+
+def test_a_page_that_keeps_killing_workers_is_given_up(project, server, cluster):
+    def poison(hit):
+        workers[-1].kill()
+        workers.append(cluster.worker(*QUICK))
+        return Reply(fault="reset")
+
+    project.site(details(server, VALUES))
+    server.pages["/d/n03"] = poison
+    workers = [cluster.worker(*QUICK)]
+    assert "/d/n03: 3 workers died" in cluster.crawl(project, *QUICK, code=3).err
+    assert project.rows() == [row for row in VALUES.items() if row[0] != "n03"] and len(workers) == 4
+
+
+def test_another_version_and_a_missing_secret_are_refused(project, server, cluster, tmp_path):
+    older = tmp_path / "qda_crawler-0.0.1.dist-info"
+    older.mkdir()
+    (older / "METADATA").write_text("Name: qda-crawler\nVersion: 0.0.1\n")
+    cluster.home.env["PYTHONPATH"] = str(tmp_path)
+    old = cluster.home.start("worker", *cluster.setting)
+    cluster.worker()
+    assert "ready at" in old.stdout.readline()
+    project.site(numbered(server, 1, 'request.headers.X-Key = "${ONLY_HERE}"'))
+    said = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
+    assert "it is version 0.0.1/" in said and "${ONLY_HERE} is not set" in said and "no worker can serve" in said
+    assert f"cannot serve s: the crawl is version {VERSION}" in old.stdout.readline()
+    assert not server.hits
+
+
+def test_a_long_pause_of_one_host_leaves_the_worker_to_other_crawls(project, server, other_server, cluster):
+    project.site(details(server, VALUES))
+    server.pages |= {f"/d/{name}": Reply("", 429, {"Retry-After": "600"}) for name in VALUES}
+    project.site(numbered(other_server, 2), name="other")
+    cluster.worker("-s", "CONCURRENT_REQUESTS=1")
+    cluster.start_crawl(project)
+    wait_until(lambda: len(server.hits) == 3)
+    cluster.crawl(project, name="other")
+    assert project.rows(name="other") == all_rows(1, 2) and len(server.hits) == 3
+
+
+def test_garbage_in_redis_is_passed_over_and_nothing_in_it_is_run(project, server, cluster, tmp_path):
+    stall, worker = Stall(project, server), cluster.worker()
+    crawl = cluster.start_crawl(project)
+    stall.reached()
+    [answers], [tasks] = cluster.keys("*:answers"), cluster.keys("*:fetch")
+    [name] = cluster.keys("qda:worker:*")
+    local = {"url": (tmp_path / "0.out").as_uri(), "method": "GET", "headers": {}, "meta": {}, "turn": "", "delay": 0}
+    for data in (b"\x80\x04\xff", "[" * 100_000, "[]", '{"url": 1, "delay": "x"}', json.dumps(local)):
+        for stream in (answers, tasks):
+            cluster.redis.xadd(stream, {"task": b"\xff", "data": data})
+            cluster.redis.xadd(stream, {"other": data})
+    for kind, record in (("worker", {"version": VERSION}), ("crawl", {"version": VERSION, "site": "odd"})):
+        cluster.redis.set(f"qda:{kind}:odd", json.dumps(record))
+        cluster.redis.sadd(f"qda:{kind}s", "odd", b"\xff")
+    cluster.redis.set("qda:crawl:odd:offer", json.dumps({"settings": {}, "site": "{"}))
+    wait_until(lambda: json.loads(cluster.redis.get(name))["done"] == 20 and "cannot serve odd" in worker.text)
+    project.run("status", *cluster.setting, code=0)
+    cluster.redis.xgroup_destroy(tasks, "workers")
+    wait_until(lambda: "trying again" in crawl.text)
+    stall.go.set()
+    crawl.end()
+    assert_every_row_once(project)
+    worker.process.terminate()
+    worker.end()
+
+
+def test_only_plain_settings_travel(project, server, cluster):
+    stall = Stall(project, server)
+    server.pages["/d/n00"] = detail("n00", 0) + " " * 2000
+    cluster.worker()
+    crawl = cluster.start_crawl(
+        project, "-s", "DOWNLOAD_MAXSIZE=1000", "-s", "SELENIUM_DRIVER_EXECUTABLE_PATH=/bin/own"
+    )
+    stall.reached(3)
+    [offer] = cluster.keys("*:offer")
+    assert b"/bin/own" not in cluster.redis.get(offer)
+    stall.go.set()
+    assert "larger than the limit" in crawl.end(3)
+
+
+def test_tls_and_a_password_that_reaches_no_log(project, server, cluster, tmp_path):
+    pem, port = tmp_path / "redis.pem", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    subprocess.run(
+        [*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem], check=True, capture_output=True
+    )
+    tls = ("--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-auth-clients", "no")
+    cluster.start_redis(*tls, "--requirepass", PASSWORD)
+    project.site(numbered(server, 2))
+    cluster.home.env["REDIS_PASSWORD"] = PASSWORD
+    cluster.url = f"rediss://:${{REDIS_PASSWORD}}@127.0.0.1:{port}/3?ssl_ca_certs={pem}"
+    worker = cluster.worker("-L", "DEBUG")
+    cluster.url = right = cluster.url.replace("${REDIS_PASSWORD}", "hunter2%2Fof%40course")
+    said = cluster.crawl(project, "-L", "DEBUG").text + project.run("status", *cluster.setting, code=0).text
+    assert project.rows() == all_rows(1, 2)
+    for url, code, words in (
+        (right.replace("course", "x"), 1, "check the user and password"),
+        (right.partition("?")[0], 1, "certificate verify failed"),
+        (right.replace("%2F", "/"), 2, "percent-encode"),
+    ):
+        cluster.url = url
+        said += cluster.crawl(project, "-L", "DEBUG", code=code).text
+        assert words in said
+    assert "hunter2" not in said + worker.text + str(project.sql("SELECT * FROM runs"))
+
+
+@pytest.mark.parametrize(
+    "setting, words",
+    [
+        ("QDA_REDIS_URL=", "QDA_REDIS_URL is not set"),
+        ("QDA_REDIS_URL=127.0.0.1:1", "write it as redis://"),
+        ("QDA_REDIS_URL=redis://:${NOT_THERE}@127.0.0.1:1", "export NOT_THERE"),
+        ("QDA_WORKER_TIMEOUT=soon", '"soon" is not a number of seconds'),
+        ("CONCURRENT_REQUESTS=0", "not a whole number of 1 or more"),
+    ],
+)
+def test_a_bad_setting_exits_2(project, cluster, setting, words):
+    assert words in project.run("worker", *cluster.setting, "-s", setting, code=2).err

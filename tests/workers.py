@@ -1,0 +1,114 @@
+"""A redis-server on loopback, and the workers and crawls that use it."""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+from itertools import count
+
+import pytest
+import redis
+
+from tests.project import _FORKS, FAST, Project, _scrapy, wait_until
+
+#: Long enough for a busy machine to show a sign of life.
+QUICK = ("-s", "QDA_WORKER_TIMEOUT=2")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Running:
+    """`scrapy ARGUMENTS` in the background."""
+
+    def __init__(self, project, arguments, log):
+        self._logs = log.with_suffix(".out"), log.with_suffix(".err")
+        for path in self._logs:
+            path.touch()
+        self.process = _FORKS.Process(target=_scrapy, args=(arguments, project.path, project.env, *self._logs))
+        self.process.start()
+
+    @property
+    def text(self):
+        return "".join(path.read_text(encoding="utf-8") for path in self._logs)
+
+    def signal(self, number):
+        os.kill(self.process.pid, number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def end(self, code=0):
+        self.process.join(60)
+        assert self.process.exitcode == code and "Traceback" not in self.text, self.text
+        return self.text
+
+
+class Cluster:
+    def __init__(self, folder):
+        if not shutil.which("redis-server"):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not on PATH")
+        #: Where workers run. It has no site files.
+        self.home = Project(folder / "worker")
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self._logs = (folder / f"{number}.log" for number in count())
+        self._started = []
+        self._server = None
+        self.start_redis()
+
+    def start_redis(self, *options, **client_options):
+        """An empty one, in place of the one before."""
+        self.stop_redis()
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *map(str, options)]
+        self._server = subprocess.Popen(command, cwd=self.home.path, stdout=subprocess.DEVNULL)
+        wait_until(self._listens)
+        self.redis = redis.Redis("127.0.0.1", self.port, protocol=2, **client_options)
+
+    def _listens(self):
+        assert self._server.poll() is None, "redis-server did not start"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+    def stop_redis(self):
+        if self._server:
+            self._server.kill()
+            self._server.wait()
+            self.redis.close()
+
+    @property
+    def setting(self):
+        return ("-s", f"QDA_REDIS_URL={self.url}")
+
+    def start(self, project, *arguments):
+        self._started.append(Running(project, (*arguments, *self.setting), next(self._logs)))
+        return self._started[-1]
+
+    def workers(self, number, *arguments):
+        started = [self.start(self.home, "worker", *arguments) for _ in range(number)]
+        for worker in started:
+            wait_until(lambda worker=worker: "ready at" in worker.text or not worker.process.is_alive())
+            assert worker.process.is_alive(), worker.text
+        return started
+
+    def worker(self, *arguments):
+        return self.workers(1, *arguments)[0]
+
+    def crawl(self, project, *arguments, **options):
+        return project.crawl(*self.setting, *arguments, **options)
+
+    def start_crawl(self, project, *arguments, name="s"):
+        return self.start(project, "crawl", name, *FAST, *arguments)
+
+    def keys(self, pattern="qda:crawl*"):
+        return sorted(key.decode() for key in self.redis.keys(pattern))
+
+    def close(self):
+        for running in self._started:
+            running.kill()
+        self.stop_redis()
