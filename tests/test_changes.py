@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 
@@ -97,6 +98,14 @@ def test_json_and_text_agree_on_any_values(project):
         assert record.pop("percent") == pytest.approx(percents, rel=1e-5)
         assert record.pop("difference") == pytest.approx({n: move.difference for n, move in moves.items()}, rel=1e-15)
         assert record == change._asdict()
+
+
+def test_a_reader_that_stops_early_is_no_error(project):
+    store_run(project, [(str(number), number) for number in range(5000)])
+    changes = project.start("changes", "s", "--json", stderr=subprocess.PIPE)
+    assert json.loads(changes.stdout.readline())["kind"] == "added"
+    changes.stdout.close()
+    assert (changes.stderr.read(), changes.wait()) == ("", 0)
 
 
 def test_bad_input_names_the_way_out(project):

@@ -12,6 +12,7 @@ from qda_crawler.wording import plural, printable
 
 if TYPE_CHECKING:
     import sqlite3
+    from collections.abc import Iterator
 
     from qda_crawler.store.sites import StoredSite
 
@@ -34,24 +35,28 @@ class Command(QdaCommand):
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        if opts.limit is not None and not 0 <= opts.limit <= sys.maxsize:
+            raise InputError("--limit: must be a number of rows, or 0 for all")
+        limit = (_SHOWN if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
+        since = "" if opts.since is None else _moment(opts.since)
+        # Printed out here, or a closed pipe would pass for a fault of the database.
+        lines = self._lines(args[0], since, limit, as_json=opts.json)
+        while batch := list(islice(lines, 500)):
+            print("\n".join(batch))
+
+    def _lines(self, name: str, since: str, limit: int, *, as_json: bool) -> Iterator[str]:
         from qda_crawler.analysis.changes import json_lines, runs_since
         from qda_crawler.store.database import reading
         from qda_crawler.store.runs import last_runs
         from qda_crawler.store.sites import find_site
 
-        if opts.limit is not None and not 0 <= opts.limit <= sys.maxsize:
-            raise InputError("--limit: must be a number of rows, or 0 for all")
-        limit = (_SHOWN if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
-        since = "" if opts.since is None else _moment(opts.since)
-        with reading(self.database(args[0])) as db:
-            site = find_site(db, args[0])
+        with reading(self.database(name)) as db:
+            site = find_site(db, name)
             runs = runs_since(db, site.name, since) if since else last_runs(db, site.name, 1)
-            if not opts.json:
-                _print_runs(db, site, runs, since, limit)
-                return
-            lines = islice(chain.from_iterable(json_lines(db, run, since) for run in runs), limit)
-            while batch := list(islice(lines, 500)):
-                print("\n".join(batch))
+            if as_json:
+                yield from islice(chain.from_iterable(json_lines(db, run, since) for run in runs), limit)
+            else:
+                yield from map(printable, _text(db, site, runs, since, limit))
 
 
 def _moment(text: str) -> str:
@@ -69,7 +74,7 @@ def _moment(text: str) -> str:
         raise InputError(f'--since: {error}, or a date like "2024-02-05"') from None
 
 
-def _print_runs(db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row], since: str, limit: int) -> None:
+def _text(db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row], since: str, limit: int) -> Iterator[str]:
     from qda_crawler.analysis.changes import count_changes, run_changes
 
     total = 0
@@ -78,11 +83,11 @@ def _print_runs(db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row
         if total < limit and (counts.total() or not since):
             head = f"{site.name}: run {run['id']} at {run['started'][:19]}Z, {run['status']}"
             added, changed, removed = plural(counts["added"], "row"), counts["changed"], counts["removed"]
-            print(printable(f"{head}: {added} added, {changed:,} changed, {removed:,} removed"))
+            yield f"{head}: {added} added, {changed:,} changed, {removed:,} removed"
             for change in islice(run_changes(db, run, since), limit - total):
-                print(printable(f"  {change.line(site.shape.key)}"))
+                yield f"  {change.line(site.shape.key)}"
         total += counts.total()
     if total > limit:
-        print(f"  and {total - limit:,} more; --limit 0 or --json lists all")
+        yield f"  and {total - limit:,} more; --limit 0 or --json lists all"
     if since and not total:
-        print(printable(f"{site.name}: no change since {since[:19]}Z"))
+        yield f"{site.name}: no change since {since[:19]}Z"
