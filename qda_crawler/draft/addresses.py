@@ -130,3 +130,11 @@ class Counter:
         """The same number in another address of the listing."""
         alike = [other for other in self.all_in(url) if other.name == self.name]
         return next((o.value for o in alike if self.is_parameter or o.before == self.before), None)
+
+
+def earlier_addresses(url: str) -> list[str]:
+    """Where the first page may be, going by an address alone. None where it shows no later page."""
+    for counter in Counter.all_in(url):
+        if counter.value > 1 and (counter.counts_pages or counter.counts_rows):
+            return [counter.at(int(counter.counts_pages)), counter.bare]
+    return [without(url, name) for name in cursor_names(url)]

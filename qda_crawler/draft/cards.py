@@ -52,8 +52,19 @@ def find_cards(document: Document, tables: set[Any]) -> list[Candidate]:
             nodes = layout.nodes(document)
             if len(nodes) > 1 and (columns := card_columns(document, nodes[:SCORED_ROWS])):
                 factor = 0.95 if _is_vague(groups[group]) else 1
-                found.append(Candidate.rated(layout, columns, len(nodes), factor))
+                candidate = Candidate.rated(layout, columns, len(nodes), factor)
+                found += [candidate] * (not _is_prose(candidate, columns, nodes[:SCORED_ROWS]))
     return found
+
+
+def _is_prose(candidate: Candidate, columns: Sequence[Column], nodes: Sequence[Any]) -> bool:
+    """Paragraphs and sections repeat too. Without numbers, cards are short, and have parts or a link each."""
+    length = sum(len(visible_text(node)) for node in nodes) / len(nodes)
+    if candidate.has_numbers:
+        return length > 2000
+    linked = any(column.is_link for column in columns)
+    whole = [column for column in columns if all(column.texts) and column.source["select"] != "."]
+    return length > (600 if linked else 200) or (len(whole) < 2 and not linked)
 
 
 def _repeated(root: Any, tables: set[Any]) -> dict[str, list[Any]]:
@@ -64,7 +75,8 @@ def _repeated(root: Any, tables: set[Any]) -> dict[str, list[Any]]:
         element = stack.pop()
         if not is_plain(element.tag) or element.tag in UNSEEN or element in tables or is_frame(element):
             continue
-        stack += reversed(element)
+        if not _is_running_text(element):
+            stack += reversed(element)
         parent = element.getparent()
         if element.tag in _NEVER_CARDS or parent is None:
             continue
@@ -78,6 +90,12 @@ def _repeated(root: Any, tables: set[Any]) -> dict[str, list[Any]]:
             for name in outer[:-1][:2] or outer:
                 groups[f"{name} > {element.tag}"].append(element)
     return groups
+
+
+def _is_running_text(element: Any) -> bool:
+    if element.tag in ("pre", "code"):
+        return True
+    return element.tag == "p" and sum(len((child.tail or "").strip()) for child in element) > 20
 
 
 def _is_vague(selector: str) -> bool:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from scrapy.http import Response
+
 from qda_crawler.crawl.failures import describe_status
-from qda_crawler.draft.addresses import Counter, parameters
+from qda_crawler.draft.addresses import earlier_addresses, parameters
 from qda_crawler.draft.cards import find_cards
 from qda_crawler.draft.fields import DraftField, draft_fields
 from qda_crawler.draft.keys import Key, choose_key
@@ -26,8 +29,7 @@ from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.wording import plural, quoted, shorten
 
-#: So many pages are always read, and up to the second number while the key or a type is in doubt.
-SAMPLED_PAGES = 3
+#: So many pages are read in a row, where the key or a type is in doubt after the first three.
 MAX_SAMPLED_PAGES = 10
 _SECRET = re.compile(r"(?:api|access|auth|app)[_-]?(?:key|token)|key|secret|password", re.IGNORECASE)
 
@@ -55,9 +57,10 @@ class Reading:
 async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
     """Raises QdaError where the page cannot be had, or has no listing."""
     try:
-        sampler, pasted, ranked = await _open(fetch, url, browser)
-        paging = await find_paging(sampler, await first_page(sampler, pasted), pasted)
-        if ranked[0].thin and not paging.pages and _may_need_browser(pasted.document, browser):
+        sampler, first, pasted, ranked = await _find_listing(fetch, url, browser)
+        paging = await find_paging(sampler, first, pasted)
+        doubtful = ranked[0].aside or (ranked[0].thin and _may_need_browser(pasted.document, browser))
+        if doubtful and not paging.pages:
             raise PageError(_no_data(pasted.document, browser))
         reading, samples = await _read(sampler, paging, pasted)
     except PageError as error:
@@ -66,10 +69,9 @@ async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
     warnings = [*paging.warnings, *_advice(pasted, reading)]
     rows, faults = _check("\n".join(_body(paging, reading, ranked)), samples)
     warnings += faults
-    title = pasted.document.root.findtext(".//title") if pasted.document.kind == "html" else None
-    extent = "the whole listing" if paging.ended else "the listing goes on"
-    lines = comment(shorten(" ".join((title or "").split()), 100))
-    lines += comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')} ({extent}).")
+    extent = "" if paging.warnings else ", the whole listing" if paging.ended else " of a longer listing"
+    lines = comment(shorten(samples[0].title, 100))
+    lines += comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')}{extent}.")
     lines += comment(
         "Save it as sites/NAME.toml. `scrapy try NAME` shows its rows, and `scrapy crawl NAME` stores them."
     )
@@ -79,22 +81,29 @@ async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
     return Draft("\n".join([*lines, "", *_body(paging, reading, ranked), ""]), warnings)
 
 
-async def _open(fetch: Fetch, url: str, browser: bool) -> tuple[Sampler, Sample, list[Candidate]]:
+async def _open(fetch: Fetch, url: str, browser: bool) -> tuple[Response, Document, list[Candidate]]:
     response = await fetch(url, {"content": None} if browser else None)
     if response.status >= 300:
         raise PageError(describe_status(response))
     document = open_document(response)
     if document is None:
         raise PageError("the response is no HTML, XML or JSON; give the address of a page that shows the data")
-    ranked = _candidates(document)
-    later = [counter for counter in Counter.all_in(url) if counter.counts_pages and counter.value > 1]
-    if later and (not ranked or ranked[0].thin):
-        # A last page may have a single card, which shows no pattern.
-        return await _open(fetch, later[0].at(1), browser)
+    return response, document, _candidates(document)
+
+
+async def _find_listing(fetch: Fetch, url: str, browser: bool) -> tuple[Sampler, Sample, Sample, list[Candidate]]:
+    """With the listing's first page, the one that was pasted, and the candidates for the main data, best first."""
+    response, document, ranked = await _open(fetch, url, browser)
+    # A last page may have a single card, which shows no pattern.
+    for earlier in earlier_addresses(url):
+        if not ranked or ranked[0].thin or ranked[0].aside:
+            with suppress(PageError):
+                ranked = (await _open(fetch, earlier, browser))[2] or ranked
     if not ranked:
         raise PageError(_no_data(document, browser))
-    sampler = Sampler(fetch, ranked[0].layout, browser)
-    return sampler, sampler.adopt(url, response, document), ranked
+    sampler = Sampler(fetch, ranked[0], browser)
+    pasted = sampler.adopt(url, response, document)
+    return sampler, await first_page(sampler, pasted), pasted, ranked
 
 
 def _candidates(document: Document) -> list[Candidate]:
@@ -123,9 +132,7 @@ def _no_data(document: Document, browser: bool) -> str:
 
 
 async def _read(sampler: Sampler, paging: Paging, pasted: Sample) -> tuple[Reading, list[Sample]]:
-    going = not paging.warnings
-    while going and len(paging.samples) < SAMPLED_PAGES:
-        going = await paging.read_on(sampler)
+    going = not (paging.ended or paging.warnings)
     extra = []
     if going:
         # The last page shows most of what the first ones hide in a sorted listing.
@@ -137,7 +144,7 @@ async def _read(sampler: Sampler, paging: Paging, pasted: Sample) -> tuple[Readi
         samples = list(paging.samples)
         for sample in extra:
             samples += [sample] * sample.adds_to(*samples)
-        reading = _reading(samples, paging.ended)
+        reading = _reading(samples, paging.ended and not paging.warnings)
         if reading.settled or not going:
             return reading, samples
         while going and len(paging.samples) < MAX_SAMPLED_PAGES:
@@ -169,7 +176,7 @@ def _reading(samples: list[Sample], whole: bool) -> Reading:
 def _add_total(paging: Paging) -> None:
     """Have the crawl check the site's own count of rows, if the sample bears it out."""
     seen = len({mark for sample in paging.samples for mark in sample.marks})
-    for selector in paging.samples[0].pager.totals if paging.pages else ():
+    for selector in paging.samples[0].pager.totals:
         total, *others = {sample.pager.facts.get(selector) for sample in paging.samples}
         if not others and isinstance(total, int) and (total == seen if paging.ended else total >= seen):
             paging.pages["total"] = selector
@@ -200,7 +207,8 @@ def _body(paging: Paging, reading: Reading, ranked: list[Candidate]) -> list[str
         if other.layout.keyword == first.layout.keyword == "table" and other.score > ranked[0].score / 10:
             lines += comment(f"The page has another table: {value(other.layout.selector)}")
     lines.append(pair(first.layout.keyword, first.layout.selector))
-    lines += comment(reading.key.warning or "These fields identify a row from run to run.")
+    untested = " If rows on other pages share them, a crawl lists those as rejects." * (not reading.key.certain)
+    lines += comment(reading.key.warning or f"These fields identify a row from run to run.{untested}")
     lines += [pair("key", reading.key.names), "", "[fields]"]
     for field in reading.fields:
         keys = field.keys

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
+from urllib.parse import unquote
 
 from qda_crawler.draft import names
 from qda_crawler.draft.fields import DraftField
@@ -31,6 +32,12 @@ def choose_key(fields: Sequence[DraftField], declared: Sequence[str], pages: Seq
     return Key([ADDRESS] * (ADDRESS in key.names) + ordered, key.certain, key.warning)
 
 
+def _ends_with(link: DraftField, field: DraftField) -> bool:
+    """Whether each row's link ends on this field's text, which the site then uses as the row's identifier."""
+    pairs = zip(link.column.texts, field.column.texts, strict=True)
+    return all(unquote(url or "").rstrip("/").endswith((f"/{text}", f"={text}")) for url, text in pairs)
+
+
 class _Chooser:
     def __init__(self, fields: list[DraftField], pages: Sequence[int], whole: bool) -> None:
         self._fields, self._pages, self._whole = fields, pages, whole
@@ -38,6 +45,8 @@ class _Chooser:
         totals = {row for f in fields[:2] for row, text in enumerate(f.column.texts) if text and _TOTAL.fullmatch(text)}
         self._rows = [row for row in range(len(pages)) if row not in totals] or list(range(len(pages)))
         self._filled = [field for field in fields if all(field.column.texts)]
+        links = [field for field in self._filled if field.column.is_link]
+        self._linked = {field.name for field in self._filled for link in links if _ends_with(link, field)}
 
     def choose(self, declared: Sequence[str]) -> Key:
         named = [field for field in self._filled if field.column.label in declared]
@@ -77,6 +86,8 @@ class _Chooser:
     def _is_label(self, field: DraftField) -> bool:
         """Whether it says which row this is, and not how that row is doing."""
         label, values = field.column.label, set(self._values(field))
+        if field.name in self._linked and not self._counts_rows(field):
+            return True
         if field.typed.type == "number":
             return names.is_period(label) and all(re.fullmatch(r"\d\d?", text or "") for text in values)
         if field.typed.measures or values <= {"true", "false"} or self._counts_rows(field):
@@ -90,7 +101,7 @@ class _Chooser:
             return 1 if label.lower() == "link" else 0
         if names.is_shared_code(label):
             return 7
-        if names.is_identifier(label) or names.is_numbering(label):
+        if names.is_identifier(label) or names.is_numbering(label) or field.name in self._linked:
             return 2
         if field.typed.type == "url":
             # Several parameters may well say where in the listing the link stood.
@@ -107,11 +118,16 @@ class _Chooser:
         if self._whole or best <= 1:
             return Key([field.name for field in key], certain=True)
         extra = [field for field in labels if field in self._filled and self._rank(field) in (2, 4, 5)]
+        # A text with figures, such as "2 hours ago", may be another one next time.
+        extra = [f for f in extra if f.typed.type != "text" or self._rank(f) < 5 or not self._has_figures(f)]
         if best <= 3:
             extra = [field for field in extra if self._groups_rows(field) and field.typed.type == "date"]
         elif len(extra) > MAX_PARTS:
             extra = [f for f in extra if self._groups_rows(f) or f.typed.type == "date" or f in self._fields[:3]]
         return Key([field.name for field in key + extra], certain=best <= 3 and not extra)
+
+    def _has_figures(self, field: DraftField) -> bool:
+        return not self._groups_rows(field) and any(re.match(r"\W*\d", text or "") for text in self._values(field))
 
     def _groups_rows(self, field: DraftField) -> bool:
         """Whether the listing is sorted by it, in long runs that the other fields may repeat in."""

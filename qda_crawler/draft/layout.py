@@ -101,8 +101,11 @@ class Layout(ABC):
 class Candidate:
     layout: Layout
     score: float
-    #: It may be no data: it has one column, as a menu has, or is a small thing beside the content.
+    #: It has one column, as a menu has.
     thin: bool
+    #: It is a small thing beside the page's content.
+    aside: bool
+    has_numbers: bool
 
     @classmethod
     def rated(cls, layout: Layout, columns: Sequence[Column], rows: int, factor: float) -> Self:
@@ -115,5 +118,6 @@ class Candidate:
             worth = 3 if column.is_numeric else 0.3 if prose else 1
             score += worth * column.weight * len(set(values)) * rows / len(column.texts)
             named |= len(set(values)) == len(column.texts)
-        thin = len(shown) < 2 or (factor <= ASIDE and rows < 10)
-        return cls(layout, score * factor * rows**0.1 * (1 if named else 0.7) * (0.2 if thin else 1), thin)
+        thin = len(shown) < 2
+        score *= factor * rows**0.1 * (1 if named else 0.7) * (0.2 if thin else 1)
+        return cls(layout, score, thin, factor <= ASIDE and rows < 10, any(column.is_numeric for column in shown))

@@ -22,11 +22,12 @@ _TIMES = words(
     "date day month quarter year yr period time timestamp datetime week season datum tag monat quartal jahr zeit "
     "zeitraum stichtag jour mois annee an periode fecha dia mes ano anno data jaar 年 年份 日期 年度 год дата"
 )
+_YEARS = words("year yr jahr annee ano anno jaar 年 年份 год founded built")
 _EVENTS = words("founded built opened established born created published since launched gegrundet baujahr at")
 _PASSING = words(
     "status updated modified changed last latest current as stand aktualisiert trend change rating availability "
-    "available stock note notes comment comments remark remarks description summary bemerkung etat statut estado "
-    "active open condition weather outlook grade"
+    "available stock note notes comment comments remark remarks summary bemerkung etat statut estado "
+    "active open condition weather outlook badge"
 )
 _RANKS = words("rank pos rang platz puesto")
 _NAMES = words("name title titel nom nombre nome naam bezeichnung 名称")
@@ -96,6 +97,10 @@ def is_shared_code(label: str) -> bool:
 def is_period(label: str) -> bool:
     said = _words(label)
     return not _TIMES.isdisjoint(said) and "per" not in said
+
+
+def is_year(label: str) -> bool:
+    return "".join(_words(label)) in _YEARS
 
 
 def is_dated(label: str) -> bool:

@@ -58,6 +58,8 @@ class Pager:
     named: dict[str, str] = field(default_factory=dict)
     #: From links that show page numbers.
     counter: Counter | None = None
+    #: A script turns to page 2.
+    scripted: bool = False
     #: In JSON, by selector: the values outside the rows, those that may be a cursor, and those that may count rows.
     facts: dict[str, Any] = field(default_factory=dict)
     tokens: list[str] = field(default_factory=list)
@@ -96,9 +98,24 @@ def read_pager(document: Document, layout: Layout, routes: bool) -> Pager:
     for _, selector, element, url in sorted(ranked, key=lambda sign: sign[0])[:20]:
         if (url or _is_usable(element)) and (narrow := _narrowed(document, selector, element, url, routes)):
             pager.next.append(Link(narrow, url))
-    numbered = [(spaced(element), url) for element, url in controls if url]
-    _read_numbers(pager, numbered, len(rows))
+    _read_numbers(pager, [(spaced(element), url) for element, url in controls if url], len(rows))
+    for element in [element for element, url in controls if not url and spaced(element) == "2"][:1]:
+        _read_buttons(pager, element)
     return pager
+
+
+def _read_buttons(pager: Pager, two: Any) -> None:
+    """Numbered buttons: the one to click stands after the one that is marked as current."""
+    while two.getprevious() is None and two.getparent() is not None and spaced(two.getparent()) == "2":
+        two = two.getparent()
+    one = two.getprevious()
+    if one is None or not is_plain(one.tag) or spaced(one) != "1":
+        return
+    pager.scripted = True
+    own = set((one.get("class") or "").split()) - set((two.get("class") or "").split())
+    marks = [f".{name}" for name in sorted(own) if is_plain(name) and re.search("active|current|selected", name)]
+    marks += [f"[{name}]" for name in ("aria-current", "disabled") if name in one.attrib and name not in two.attrib]
+    pager.next += [Link(f"{one.tag}{mark} + {two.tag}", None) for mark in marks[:1]]
 
 
 def _is_usable(element: Any) -> bool:
@@ -109,7 +126,9 @@ def _is_usable(element: Any) -> bool:
         or node.get("aria-disabled") == "true"
         for node in nodes
     )
-    return not off and element.tag != "link" and not re.match(r"\s*(?:https?:)?//", element.get("href") or "")
+    href = element.get("href") or ""
+    to_anchor = href.startswith("#") and element.xpath("//*[@id = $id]", id=href[1:])
+    return not (off or to_anchor or element.tag == "link" or re.match(r"\s*(?:https?:)?//", href))
 
 
 def _narrowed(document: Document, selector: str, element: Any, url: str | None, routes: bool) -> str | None:
@@ -155,7 +174,8 @@ def _signs(element: Any) -> Iterator[tuple[str, int, str]]:
 
 def _class_signs(element: Any) -> Iterator[tuple[str, int, str]]:
     parent = element.getparent()
-    for node in (element, parent) if parent is not None and len(parent) == 1 else (element,):
+    alone = parent is not None and element.getprevious() is None and element.getnext() is None
+    for node in (element, parent) if alone else (element,):
         marks = [f".{name}" for name in classes(node)] + [f"#{node.get('id')}"] * is_plain(node.get("id"))
         for mark in marks:
             parts = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", mark).lower().split()

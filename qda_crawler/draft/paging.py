@@ -31,6 +31,8 @@ class Paging:
     #: The page itself shows this way, so a second page that fails does not disprove it.
     shown: bool = False
     ended: bool = False
+    #: It led out of the listing.
+    strayed: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -47,6 +49,7 @@ class Paging:
             return True
         failure = sampler.failures.get(url or "")
         self.ended = not failure
+        self.strayed = url in sampler.foreign
         if failure and "{page" in self.url and re.match("HTTP 4(?:00|16|22)", failure) and len(self.samples) > 1:
             self.pages["to"] = self.pages.get("from", 1) + (len(self.samples) - 1) * self.pages.get("step", 1)
             self.warnings.append("The site answers a page past the end with an error. Raise pages.to as it grows.")
@@ -57,20 +60,30 @@ class Paging:
 
 
 async def find_paging(sampler: Sampler, first: Sample, pasted: Sample) -> Paging:
+    """The way that works, with two or three pages read."""
     unconfirmed = None
     async for paging in _ways(sampler, first, pasted):
         # An offset of 2 gives nearly the same rows, where page 2 was meant.
         if await paging.read_on(sampler) and (paging.turn or not paging.samples[1].repeats(first)):
-            return paging
+            await paging.read_on(sampler)
+            if not paging.strayed:
+                return paging
+            first = pasted
+            break
+        if "next" in paging.pages and not (paging.warnings or paging.strayed):
+            paging.warnings.append("The next link brings no new rows. See that a crawl finds them all.")
+            paging.samples[1:] = []
         if paging.shown and paging.warnings:
             unconfirmed = unconfirmed or paging
     return unconfirmed or Paging(template(first.url), {}, [first], ended=True, warnings=list(_missed(first, pasted)))
 
 
 def _missed(first: Sample, pasted: Sample) -> Iterator[str]:
-    if any(link.url is None for link in first.pager.next) and not first.rendered:
+    if (first.pager.scripted or any(link.url is None for link in first.pager.next)) and not first.rendered:
         yield "The page has a next button that needs a browser, so only this page is read. Draft again with --browser."
-    elif _says_more(first) or _header_link(first) or pasted.adds_to(first):
+    elif (
+        first.pager.scripted or first.pager.counter or _says_more(first) or _header_link(first) or pasted.adds_to(first)
+    ):
         yield "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
 
 

@@ -46,7 +46,7 @@ async def _by_address(sampler: Sampler, pasted: Sample) -> Sample | None:
     if counter := own_counter(pasted):
         if counter.counts_rows:
             return await _first_of(sampler, counter.at(int(counter.value % 5 == 1)), counter.bare)
-        if counter.value == 0:
+        if counter.value == 0 or (counter.value == 1 and not counter.counts_pages):
             return pasted
         one = await sampler.get(counter.at(1))
         return await _page_zero(sampler, counter, one) or one or await sampler.get(counter.bare)

@@ -1,5 +1,6 @@
 """Reading further pages of a listing, each at most once."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 from scrapy.http import Response
 
 from qda_crawler.crawl.failures import NOT_FOUND, describe_status
-from qda_crawler.draft.layout import Layout
+from qda_crawler.draft.layout import Candidate, Layout
 from qda_crawler.draft.pagers import Pager, read_pager
 from qda_crawler.errors import PageError
 from qda_crawler.extract.links import host_of, without_anchor, without_noise
@@ -16,6 +17,7 @@ from qda_crawler.extract.select import Document, open_document
 
 #: Takes an address and `meta["browser"]`, if any. Raises PageError.
 Fetch = Callable[[str, dict[str, Any] | None], Awaitable[Response]]
+_PAGE_NUMBER = re.compile(r"\.\w{3,4}$|(?:page|seite|p[aá]gina|offset|of|von|sur|de|p)?[\W_]?\d+|index|[\W_]", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ class Sample:
         """Where its redirects ended."""
         return without_noise(without_anchor(self.response.url, self.rendered))
 
+    @property
+    def title(self) -> str:
+        title = self.document.root.findtext(".//title") if self.document.kind == "html" else None
+        return " ".join((title or "").split())
+
     def repeats(self, other: "Sample") -> bool:
         return len(set(self.marks) & set(other.marks)) > len(set(self.marks) | set(other.marks)) / 2
 
@@ -49,11 +56,14 @@ class Sample:
 
 
 class Sampler:
-    def __init__(self, fetch: Fetch, layout: Layout, browser: bool) -> None:
-        self._fetch, self.layout, self.browser = fetch, layout, browser
+    def __init__(self, fetch: Fetch, candidate: Candidate, browser: bool) -> None:
+        self._fetch, self.layout, self.browser = fetch, candidate.layout, browser
+        self._has_numbers = candidate.has_numbers and not candidate.aside
         self._known: dict[str, Sample | None] = {}
         #: By address: why it could not be read. A 404 is an answer, and not listed.
         self.failures: dict[str, str] = {}
+        #: The addresses that lead out of the listing, as the link to a manual's next chapter does.
+        self.foreign: set[str] = set()
 
     def adopt(self, url: str, response: Response, document: Document) -> Sample:
         # A crawl keeps to the host of its address, so a redirect to another one must not be needed.
@@ -80,4 +90,19 @@ class Sampler:
             self.failures[url] = str(error)
             return None
         sample = document and Sample(url, response, document, self.layout, self.browser)
+        if sample and self._is_foreign(sample):
+            self.foreign.add(url)
+            return None
         return sample if sample and sample.marks else None
+
+    def _is_foreign(self, sample: Sample) -> bool:
+        pasted = next(iter(self._known.values()))
+        assert pasted
+        if _alike(sample.url.partition("?")[0], pasted.url.partition("?")[0]):
+            return False
+        return not sample.marks or not (self._has_numbers or _alike(sample.title, pasted.title))
+
+
+def _alike(one: str, other: str) -> bool:
+    """Whether two addresses or titles differ by no more than a page number and the words around it."""
+    return _PAGE_NUMBER.sub("", one) == _PAGE_NUMBER.sub("", other)

@@ -22,8 +22,8 @@ class DraftSpider(Spider):
     name = "draft"
     url: str
     browser: bool
-    #: Those of the first page, once its redirects are known.
-    hosts: frozenset[str] | None = None
+    #: The `meta` that keeps later requests on the first page's host, and in its download slot after a redirect.
+    bounds: dict[str, Any] | None = None
     drafting: asyncio.Task[Draft] | None = None
 
     async def start(self) -> AsyncIterator[Any]:
@@ -34,14 +34,17 @@ class DraftSpider(Spider):
         yield
 
     async def fetch(self, url: str, browser: dict[str, Any] | None) -> Response:
-        meta = {HOSTS: self.hosts} | ({} if browser is None else {"browser": browser})
+        meta = (self.bounds or {}) | ({} if browser is None else {"browser": browser})
         try:
             response = await self.crawler.engine.download_async(Request(url, meta=meta))
         except FatalError:
             raise
         except Exception as error:
             raise PageError(describe(error)) from None
-        self.hosts = self.hosts or frozenset([host_of(response.url)])
+        self.bounds = self.bounds or {
+            HOSTS: frozenset([host_of(response.url)]),
+            "download_slot": response.meta.get("download_slot"),
+        }
         return response
 
 

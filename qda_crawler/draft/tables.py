@@ -16,6 +16,8 @@ from qda_crawler.extract.text import visible_text
 
 #: Of the groups of tables on a page, so many of the largest are looked at.
 MAX_CANDIDATES = 12
+#: Finding a row's section takes longer the more rows are above it, in a crawl too.
+MAX_DIVIDED_ROWS = 2000
 _HEADING = "./preceding::*[self::h1 or self::h2 or self::h3 or self::h4 or self::h5][1]"
 _BANNER = "./preceding-sibling::tr[count(*) = 1][1]"
 
@@ -33,6 +35,9 @@ class TableLayout(Layout):
         tables = [table for document in documents for table in self._tables(document)]
         rows = [row for table in tables for row in table.rows]
         return _section(documents[0], rows, len(tables) > len(documents)) + _columns(tables[0], rows)
+
+    def declared_key(self, document: Document) -> list[str]:
+        return matches(document, document.root, "th[data-is-pk='1']::attr(data-column)")  # As Datasette marks it.
 
     def _tables(self, document: Document) -> list[Table]:
         elements = matches(document, document.root, self.selector) if document.kind != "json" else []
@@ -103,7 +108,8 @@ def _selector(document: Document, elements: list[Any], table: Table) -> str:
     # A bare `table` would also match one that a later page, or a later version of the site, puts beside it.
     if found := exact(document, [*scoped(elements[0], own[:-1]), *scoped(elements[0], own[-1:]), *by_header], elements):
         return found
-    places = [place for place, other in enumerate(document.root.iter("table"), 1) if other in set(elements)]
+    members = set(elements)
+    places = [place for place, other in enumerate(document.root.iter("table"), 1) if other in members]
     return " | ".join(f"(//table)[{place}]" for place in places[:100])
 
 
@@ -126,6 +132,8 @@ def _columns(table: Table, rows: Sequence[TableRow]) -> list[Column]:
 
 def _section(document: Document, rows: Sequence[TableRow], split: bool) -> list[Column]:
     """The caption, heading or spanning row above each row, where the listing is divided by those."""
+    if len(rows) > MAX_DIVIDED_ROWS:
+        return []
     divided = not split and any(map(_follows_banner, rows[1:]))
     for selector in ["./ancestor::table[1]/caption", _HEADING] * split + [_BANNER] * divided:
         column = Column.read("section", {"select": selector}, [matches(document, r.element, selector) for r in rows])

@@ -84,6 +84,8 @@ def _as_number(label: str, values: Counter[Any], notation: Notation) -> Typed:
     texts = Counter({value: count for value, count in values.items() if isinstance(value, str)})
     if len(texts) > 20 and not any(re.search(r"\d", text) for text in list(texts)[:200]):
         return Typed()
+    if texts and all(re.fullmatch(r"\(\d\d?\).*", text) for text in texts):  # References to notes, not debts.
+        return Typed()
     read = {text: number(text, notation.locale) for text in texts}
     unread = [text for text, found in read.items() if found is None]
     units = Counter(found[1] for found in read.values() if found and found[1])
@@ -151,7 +153,8 @@ def _digit_formats(label: str, texts: list[str]) -> list[str | None]:
     if lengths == {4}:
         years = sorted(map(int, texts))
         run = len(years) > 3 and years[-1] - years[0] == len(years) - 1 and years[0] >= 1800 and years[-1] <= 2100
-        return [None] if run or names.is_dated(label) else []
+        named = names.is_dated(label) and not names.split_unit(label)[1] and years[-1] <= 2100
+        return [None] if run or (named and (years[0] >= 1500 or names.is_year(label))) else []
     formats: dict[int, str | None] = {6: "%Y%m", 8: None, 10: "unix", 13: "unix_ms"}
     length = max(lengths)
     plausible = all(text.startswith(("19", "20") if length < 10 else "1") for text in texts)

@@ -1,0 +1,433 @@
+"""What a draft makes of each kind of page. It fetches from the loopback server with no Scrapy process around it."""
+
+import asyncio
+import random
+import tomllib
+from html import escape
+from http.client import HTTPConnection
+from itertools import pairwise
+
+import pytest
+from scrapy import Request
+from scrapy.http import Headers
+from scrapy.responsetypes import responsetypes
+
+from qda_crawler.draft.drafting import write_draft
+from qda_crawler.errors import QdaError
+from qda_crawler.extract.page import PageReader
+from qda_crawler.sitefile.load import parse_site
+from tests.project import FAST
+from tests.server import Reply, redirect, table
+from tests.sites import rows_of
+
+
+def get(url):
+    request = Request(url)
+    _, _, host, target = request.url.split("/", 3)
+    connection = HTTPConnection(host)
+    connection.request("GET", "/" + target)
+    reply = connection.getresponse()
+    headers, body = Headers(reply.getheaders()), reply.read()
+    connection.close()
+    kind = responsetypes.from_args(headers=headers, body=body)
+    return kind(request.url, status=reply.status, headers=headers, body=body, request=request)
+
+
+class Drafted:
+    """`rows` are those that the real reader finds on the page with the draft."""
+
+    def __init__(self, server, target="/", page=None):
+        async def fetch(url, browser):
+            return get(url)
+
+        if page is not None:
+            server.pages[target] = page
+        draft = asyncio.run(write_draft(fetch, server.url + target, False))
+        self.source, self.warnings = draft.source, "\n".join(draft.warnings)
+        self.site = tomllib.loads(draft.source)
+        self.key, self.fields = self.site["key"], self.site["fields"]
+        self.paging = self.site["url"].removeprefix(server.url), self.site.get("pages", {})
+        read = PageReader(parse_site(draft.source, "draft"), frozenset()).read(get(server.url + target), "listing")
+        self.rows = [{name: cell[0] for name, cell in row.items()} for row in read.rows]
+        self.rejects = read.rejects
+
+
+def column(server, header, cells, lang="en"):
+    rows = [(f"r{place}", cell) for place, cell in enumerate(cells)]
+    draft = Drafted(server, page=f'<html lang="{lang}">' + table(rows, ("Name", header)))
+    return draft, [list(row.values())[1] for row in draft.rows]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "lang", "values"),
+    [
+        ("Price", ["1,234.50", "$3", "–"], "", [1234.5, 3, None]),
+        ("Preis", ["1.234", "12,5 €"], "en", [1234, 12.5]),
+        ("Price", ["1.234", "12.5"], "de", [1.234, 12.5]),
+        ("Prix", ["1\u202f234,5", "3 Md€"], "fr", [1234.5, 3_000_000_000]),
+        ("Betrag", ["1'234.50", "12.5"], "de-CH", [1234.5, 12.5]),
+        ("Sales", ["12,34,567", "1,000"], "en", [1234567, 1000]),
+        ("Level", ["1.5", "x", "2", "3"], "en", [1.5, None, 2, 3]),
+        ("Level", ["1,250<sup>3</sup>", "7.5*"], "en", [1250, 7.5]),
+        ("Level", ["<0.5", "2", "3"], "en", ["<0.5", "2", "3"]),
+        ("Office", ["12345", "01234"], "en", ["12345", "01234"]),
+        ("ZIP", ["12345", "90210"], "en", ["12345", "90210"]),
+        ("Permit No.", ["17", "4"], "en", ["17", "4"]),
+        ("No. of staff", ["17", "4"], "en", [17, 4]),
+        ("Lines of code", ["17", "4"], "en", [17, 4]),
+        ("Mobile", ["17.5", "4"], "en", [17.5, 4]),
+        ("Where", ["12 High Street", "3 Mill Lane"], "en", ["12 High Street", "3 Mill Lane"]),
+        ("Release", ["1.2.10", "2.0.11"], "en", ["1.2.10", "2.0.11"]),
+        ("Height", ["2024", "1987"], "en", [2024, 1987]),
+        ("Year", ["2024", "1987"], "en", ["2024", "1987"]),
+        ("Day", ["03/04/2024", "25/04/2024"], "en-US", ["2024-04-03", "2024-04-25"]),
+        ("Day", ["03/04/2024", "04/25/2024"], "en-GB", ["2024-03-04", "2024-04-25"]),
+        ("Tag", ["03.04.24", "5.4.24"], "de", ["2024-04-03", "2024-04-05"]),
+        ("When", ["3 février 2024", "1er août 2024"], "", ["2024-02-03", "2024-08-01"]),
+        ("When", ["Q1 2024", "2024-02", "May 5, 2024"], "en", ["2024-Q1", "2024-02", "2024-05-05"]),
+        ("Date", ["20240305", "20241231"], "en", ["2024-03-05", "2024-12-31"]),
+        ("created_at", ["1709645400"], "en", ["2024-03-05T13:30:00Z"]),
+        ("Time (ms)", ["1200", "1350"], "en", [1200, 1350]),
+        ("Years", ["2023/24", "2024/25"], "en", ["2023/24", "2024/25"]),
+    ],
+)
+def test_types_and_locales(server, header, cells, lang, values):
+    draft, found = column(server, header, [escape(cell) if cell[0] == "<" else cell for cell in cells], lang)
+    assert found == values and "Ambiguous" not in draft.source
+
+
+@pytest.mark.parametrize(
+    ("cell", "lang", "value", "other"),
+    [
+        ("1.234", "en", 1.234, 'locale = "de_DE"'),
+        ("1.234", "de", 1234, 'locale = "en_US"'),
+        ("03/04/2024", "en", "2024-03-04", 'format = "%d/%m/%Y"'),
+        ("03/04/2024", "en-GB", "2024-04-03", 'format = "%m/%d/%Y"'),
+    ],
+)
+def test_what_cannot_be_told_gets_a_comment(server, cell, lang, value, other):
+    draft, found = column(server, "Value", [cell, cell], lang)
+    assert found[0] == value and f'# Ambiguous: "{cell}"' in draft.source and other in draft.warnings
+
+
+def test_a_later_page_settles_a_doubt(server):
+    for number in range(1, 7):
+        rows = [(f"r{number}", "1.234" if number < 6 else "7,5", "03/04/2024" if number < 5 else "13/04/2024")]
+        server.pages[f"/{number}"] = table(rows, ("ID", "Value", "Day")) + f'<a href="/{number + 1}">Next</a>'
+    draft = Drafted(server, "/1")
+    assert draft.rows == [{"id": "r1", "value": 1234, "day": "2024-04-03"}] and not draft.warnings
+
+
+def test_names_and_units(server):
+    headers = ("", "Größe (km²)", "Share %", "Price (EUR)", "Price (USD)", "2-day", "人口", "_key", "Same", "Same")
+    draft = Drafted(server, page=table([(name, *range(9)) for name in "ab"], headers))
+    assert {name: field.get("unit") for name, field in draft.fields.items()} == {
+        **dict.fromkeys(("name", "n_2_day", "人口", "key", "same", "same_2")),
+        **{"grosse": "km²", "share": "%", "price_eur": "EUR", "price_usd": "USD"},
+    }
+    assert draft.rows[0]["same_2"] == 8
+
+
+@pytest.mark.parametrize(
+    ("headers", "rows", "key"),
+    [
+        ("Rank|Team|Points", ["1|Ash|9", "2|Elm|7"], ["team"]),
+        ("#|Team|Points", ["1|Ash|9", "2|Elm|7"], ["team"]),
+        ("Name|ISIN|Assets", ["Ash|XS1|9", "Elm|XS2|7"], ["isin"]),
+        ("Status|Plant|Output", ["on|Ash|9", "off|Elm|7"], ["plant"]),
+        ("Region|Year|Output", ["N|2023|1", "N|2024|2", "S|2023|3", "S|2024|4"], ["region", "year"]),
+        ("Year|Month|Output", ["2023|1|1.5", "2023|2|2.5", "2024|1|3.5"], ["year", "month"]),
+        ("Code|Name|Output", ["A|Ash|1", "B|Elm|2", "|Total|3"], ["name"]),
+        ("Year|Output", ["2021|1", "2022|2", "2023|4", "Total|7"], ["year"]),
+        ("Station|Place|Level", ["4711|Ash|1.5", "815|Ash|2.5"], ["station"]),
+        ("Kind|Width|Height", ["a|1.5|2.5", "a|1.5|3.5"], ["kind", "width", "height"]),
+    ],
+)
+def test_keys(server, headers, rows, key):
+    draft = Drafted(server, page=table([row.split("|") for row in rows], headers.split("|")))
+    assert draft.key == key and len(draft.rows) == len(rows) and not draft.rejects
+    assert ("Only their numbers" in draft.warnings) == ("width" in key)
+
+
+def test_names_on_a_few_pages_of_many_are_not_trusted_alone(server):
+    def page(hit):
+        number = int(hit.query.get("page", 1))
+        rows = [(f"Town {number}{n}", "AB"[n], "open", n) for n in range(2)]
+        return table(rows, ("Name", "State", "Status", "People")) + f'<a href="?page={number + 1}">Next</a>'
+
+    assert Drafted(server, page=page).key == ["name", "state"]
+    assert len(set(server.requested())) == 10
+
+
+PAGES = {
+    "a header in plain cells under a title": (
+        "<table><tr><td>Crops<td><td><tr><td>Name<td>Value<td>Note<tr><td>a<td>1<td>x<tr><td>b<td>2<td>y</table>"
+    ),
+    "no header": "<table><tr><td>a<td>1<tr><td>b<td>2</table>",
+    "a second table with no name": table([("x", "y")], ("Sign", "Meaning"), "") + table([("a", 1), ("b", 2)], id=""),
+    "a table for each section": f"<h2>N</h2>{table([('a', 1)], id='')}<h2>S</h2>{table([('b', 2)], id='')}",
+    "bold labels": "".join(f"<div><p><b>Name:</b> {n}</p><p><b>Value:</b> {v}</p></div>" for n, v in ("a1", "b2")),
+    "labels in a line": "<ul><li>Name: a | Value: 1</li><li>Name: b | Value: 2</li></ul>",
+    "a list for each row": "".join(f"<dl><dt>Name<dd>{n}<dt>Value<dd>{v}</dl>" for n, v in ("a1", "b2")),
+    "a table for each row": "".join(
+        f"<div class=box><table><tr><th>Name<td>{n}<tr><th>Value<td>{v}</table></div>" for n, v in ("a1", "b2")
+    ),
+    "label classes": "".join(
+        f'<div class="c"><h4 class="c__name">{n}</h4><div class="stat"><span class="label">Value</span>'
+        f'<span class="v">{v}</span></div><div class="stat"><span class="label">Age</span><span class="v">{v}0</span>'
+        "</div></div>"
+        for n, v in ("a1", "b2")
+    ),
+    "text beside a link": '<ol><li><a href="/a">a</a> 1</li><li><a href="/b">b</a> 2</li></ol>',
+    "a table of divs": '<div class="tr head"><div>Name</div><div>Value</div></div>'
+    + "".join(f'<div class="tr"><div>{n}</div><div>{v}</div></div>' for n, v in ("a1", "b2")),
+    "a table of roles": '<div role="row"><div role="columnheader">Name</div><div role="columnheader">Value</div></div>'
+    + "".join(f'<div role="row"><div role="cell">{n}</div><div role="cell">{v}</div></div>' for n, v in ("a1", "b2")),
+    "the same cards in a sidebar": "".join(
+        f'<{tag}><div class="c"><i class="name">{n}</i> <i class="value">{v}</i></div></{tag}>'
+        for tag, n, v in (("aside", "z", 9), ("section", "a", 1), ("section", "b", 2))
+    ),
+    "XML": Reply(
+        '<?xml version="1.0"?><all><it name="a"><value>1</value></it><it name="b"><value>2</value></it></all>',
+        headers={"Content-Type": "application/xml"},
+    ),
+    "a bare list": [{"name": "a", "value": 1}, {"name": "b", "value": 2}],
+    "numbers in strings": {"data": [{"attributes": {"name": n, "value": v}} for n, v in ("a1", "b2")]},
+    "facts, then rows": [{"page": 1}, [{"name": "a", "value": 1}, {"name": "b", "value": 2}]],
+    "a header row": [["name", "value"], ["a", "1"], ["b", "2"]],
+    "lists with columns": {"r": [{"columns": ["name", "value"], "values": [["a", 1], ["b", 2]]}]},
+    "rows under their keys": {"all": {n: {"name": n, "value": v} for n, v in (("a", 1), ("b", 2))}},
+    "rows with lists": [{"name": n, "value": v, "tags": [{"t": t} for t in range(9)]} for n, v in (("a", 1), ("b", 2))],
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_ways_to_show_two_rows(server, page):
+    draft = Drafted(server, page=PAGES[page])
+    assert [(row["name"], row["value"]) for row in draft.rows] == [("a", 1), ("b", 2)], draft.source
+    assert draft.key == ["name"] and not draft.rejects
+
+
+def test_sections_tell_rows_apart(server):
+    rows = "".join(f"<tr><th colspan=2>{side}<tr><td>rye<td>{n}<tr><td>oats<td>{n}.5" for n, side in enumerate("NS"))
+    draft = Drafted(server, page=f"<table><thead><tr><th>Crop<th>Price</thead>{rows}</table>")
+    assert draft.key == ["section", "crop"] and draft.rows[3] == {"section": "S", "crop": "oats", "price": 1.5}
+
+
+@pytest.mark.parametrize(
+    ("headers", "second"),
+    [
+        (("2023", "2024 (p)"), {"year": "2024", "value": 2}),
+        (("Q4 2023", "Q1 2024"), {"quarter": "2024-Q1", "value": 2}),
+        (("Jan 2024", "Feb 2024"), {"month": "2024-02", "value": 2}),
+        (("2022/23", "2023/24"), {"period": "2023/24", "value": 2}),
+        (("People (2010)", "People (2020)"), {"year": "2020", "people": 2}),
+        (("CO2 2010", "CO2 2020"), {"year": "2020", "co2": 2}),
+    ],
+)
+def test_periods_as_columns(server, headers, second):
+    assert Drafted(server, page=table([("a", 1, 2), ("b", 3, 4)], ("Name", *headers))).rows[1] == {"name": "a"} | second
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        '<a rel="nofollow next" href="{}">On</a>',
+        '<link rel="next" href="{}">',
+        '<a class="next" href="#">Slide</a><p class="pager"><a class="next" href="{}">On</a></p>',
+        '<ul><li class="pager__item--next"><a href="{}">On</a></li></ul>',
+        '<a href="/other">Next year</a> <a href="{}">Next&nbsp;page&nbsp;»</a>',
+        '<a href="{}">Nächste Seite</a>',
+        '<a href="{}">Page suivante</a>',
+        '<a href="{}">下一页</a>',
+        '<a href="{}" title="Siguiente">…</a>',
+        '<a href="{}"><img alt="next" src="n.png"></a>',
+        '<a href="{}"><i class="fa fa-chevron-right"></i></a>',
+        '<a href="/c">&gt;&gt;</a> <a href="{}">&gt;</a>',
+        '<a href="{}">Load more</a>',
+    ],
+)
+def test_next_links(server, link):
+    for number, (here, onward) in enumerate(pairwise(["/a", "/b", "/c", None])):
+        server.pages[here] = table(rows_of(number)) + (link.format(onward) if onward else "")
+    server.pages["/other"] = table(rows_of(9))
+    draft = Drafted(server, "/a")
+    assert list(draft.paging[1]) == ["next"] and server.requested() == ["/a", "/b", "/c", "/a"]
+
+
+@pytest.mark.parametrize(
+    ("targets", "paging"),
+    [
+        ([f"/l?page={n}&q=a" for n in (1, 2, 3, 4)], ("/l?page={page}&q=a", {})),
+        ([f"/l?page={n}" for n in (0, 1, 2, 3)], ("/l?page={page}", {"from": 0})),
+        ([f"/2024/l?x={n}" for n in (1, 3, 5, 7)], ("/2024/l?x={page}", {"step": 2})),
+        (["/l/", "/l/page/2/", "/l/page/3/", "/l/page/4/"], ("/l/page/{page}/", {"first": "/l/"})),
+        (["/i.html", "/i02.html", "/i03.html", "/i04.html"], ("/i{page:02d}.html", {"first": "/i.html"})),
+    ],
+)
+@pytest.mark.parametrize("pasted", [0, 2, 3])
+def test_page_numbers_from_any_page(server, targets, paging, pasted):
+    for number, target in enumerate(targets):
+        links = (f'<a href="{escape(other)}">{n}</a>' for n, other in enumerate(targets, 1) if other != target)
+        server.pages[target] = table(rows_of(number)) + " ".join(links)
+    url, pages = Drafted(server, targets[pasted]).paging
+    assert (url, {name: str(given).removeprefix(server.url) for name, given in pages.items()}) == (
+        paging[0],
+        {name: str(given) for name, given in paging[1].items()},
+    )
+
+
+def test_only_previous_links_lead_back(server):
+    for number, (before, here, onward) in enumerate(zip(" abc", "abcd", "bcd ", strict=True)):
+        server.pages[f"/{here}"] = table(rows_of(number)) + f'<a href="{before}">‹</a><a href="{onward}">›</a>'
+    assert Drafted(server, "/c").paging[0] == "/a"
+
+
+def test_links_to_other_years_and_to_rows_are_no_paging(server):
+    rows = [(f'<a href="/row/{n}">{n}</a>', n) for n in (1, 2, 3)]
+    years = "".join(f'<a href="/y/{year}">{year}</a>' for year in (2023, 2025))
+    server.pages["*"] = table(rows_of(5))
+    assert Drafted(server, "/y/2024", table(rows) + years).paging == ("/y/2024", {})
+
+
+def api(parameter, start, step, around):
+    """Serves 23 rows, five a page. `around` gives what stands beside them, from this position and the next."""
+
+    def page(hit):
+        position = int(hit.query.get(parameter, start))
+        first = (position - start) // step * 5
+        rows = [{"id": n, "value": n / 2} for n in range(max(first, 0), min(first + 5, 23))]
+        return {"data": rows} | around(position, position + step if first + 5 < 23 else None)
+
+    return page
+
+
+@pytest.mark.parametrize(
+    ("pasted", "page", "paging"),
+    [
+        (
+            "/a?page=3",
+            api("page", 1, 1, lambda _, n: {"links": {"next": n and f"/a?page={n}"}, "count": 23}),
+            ("/a?page=1", {"next": "links.next", "total": "count"}),
+        ),
+        (
+            "/a",
+            api("o", 0, 5, lambda _, n: {"links": [{"rel": "next", "href": f"?o={n}"}] * bool(n)}),
+            ("/a", {"next": "links[?rel=='next'].href"}),
+        ),
+        ("/a?page=3", api("page", 1, 1, lambda *_: {}), ("/a?page={page}", {})),
+        ("/a?page=1", api("page", 0, 1, lambda *_: {}), ("/a?page={page}", {"from": 0})),
+        ("/a", api("page", 1, 1, lambda p, _: {"meta": {"current_page": p, "total_pages": 5}}), ("/a?page={page}", {})),
+        ("/a", api("page", 0, 1, lambda _, n: {"hasMore": bool(n)}), ("/a?page={page}", {"from": 0})),
+        ("/a?offset=20", api("offset", 0, 5, lambda *_: {}), ("/a?offset={page}", {"from": 0, "step": 5})),
+        (
+            "/a",
+            api("skip", 0, 5, lambda p, _: {"skip": p, "total": 23}),
+            ("/a?skip={page}", {"from": 0, "step": 5, "total": "total"}),
+        ),
+        (
+            "/a?q=1&after=10",
+            api("after", 0, 5, lambda _, n: {"pageInfo": {"startCursor": "0", "endCursor": n and str(n)}}),
+            ("/a?q=1&after={cursor}", {"cursor": "pageInfo.endCursor"}),
+        ),
+        ("/a", api("page", 1, 1, lambda _, n: {"next_page": n}), ("/a?page={cursor}", {"cursor": "next_page"})),
+    ],
+)
+def test_json_paging(server, pasted, page, paging):
+    server.pages["/a"] = page
+    draft = Drafted(server, pasted)
+    assert draft.paging == paging and not draft.warnings
+
+
+def test_an_error_past_the_end_sets_the_last_page(server):
+    server.pages |= {f"/a?page={n}": [{"id": n, "v": 1}] for n in (1, 2)} | {"/a": 400}
+    assert Drafted(server, "/a?page=1").paging[1] == {"to": 2}
+
+
+@pytest.mark.parametrize(
+    ("page", "advice"),
+    [
+        (table(rows_of(1)) + '<a href="/broken">Next</a>', "Page 2 could not be checked"),
+        (table(rows_of(1)) + "<a href=\"javascript:turn('2')\">Next</a>", "--browser"),
+        ({"total": 99, "rows": [{"id": 1, "v": 2}]}, "seems to go on"),
+        ('<ul><li><a href="/a">Ash</a><li><a href="/b">Elm</a></ul>', "follow"),
+    ],
+)
+def test_what_may_lose_rows_is_said(server, page, advice):
+    server.pages["/broken"] = 500
+    draft = Drafted(server, page=page)
+    assert advice in draft.warnings and "# Check: " in draft.source
+
+
+@pytest.mark.parametrize(
+    ("page", "advice"),
+    [
+        ('<div id="app"></div><script src="app.js"></script>', "--browser"),
+        ('<iframe src="/inner"></iframe>', '"/inner"'),
+        ({"error": "no"}, 'its JSON has "error"'),
+        (Reply(b"%PDF\0\1", headers={"Content-Type": "application/pdf"}), "no HTML"),
+        (403, "HTTP 403"),
+        ("", "no table"),
+    ],
+)
+def test_a_page_without_a_listing(server, page, advice):
+    with pytest.raises(QdaError, match=advice):
+        Drafted(server, page=page)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_page_text_stays_text(server, seed):
+    pieces = [
+        '"',
+        "'",
+        "\\",
+        "\n",
+        "{page}",
+        "${HOME}",
+        "\x1b[2J",
+        "\x7f",
+        "\u202e",
+        "#",
+        "]",
+        " / ",
+        "é",
+        "😀",
+        "\xa0",
+    ]
+    pick = random.Random(seed)
+    odd, label = ("x" + "".join(pick.choices(pieces, k=6)) + end for end in "yz")
+    cards = "".join(f"<div><h2>{n}</h2><dl><dt>{escape(label)}<dd>{v}</dl></div>" for n, v in ("a1", "b2"))
+    for page in (
+        f"<title>{escape(odd)}</title>" + table([(escape(odd), 1), ("b", 2)], (escape(odd), escape(label))),
+        f"<title>{escape(odd)}</title><body>{cards}",
+        {odd: [{odd: odd + "\ud800", label + "\ud800": 1}, {odd: "b", label + "\ud800": 2}]},
+    ):
+        draft = Drafted(server, page=page)
+        assert [list(row.values())[-1] for row in draft.rows] == [1, 2] and not draft.rejects
+        assert draft.source.replace("\n", "").isprintable()
+
+
+def test_an_odd_address_is_crawled_as_it_was_pasted(project, server):
+    server.pages["/l"] = lambda hit: table(rows_of(1)) if hit.query == {"q": '${HOME}{page}"é\\'} else 404
+    project.site(project.run("draft", f'{server.url}/l?q=${{HOME}}{{page}}"é\\#top', *FAST, code=0).out)
+    project.crawl()
+    assert project.rows() == rows_of(1)
+
+
+def test_it_is_polite_and_stores_nothing(project, server, other_server):
+    server.pages["/old"] = redirect(f"{other_server.url}/1")
+    other_server.pages["/robots.txt"] = "User-agent: *\nDisallow: /3"
+    other_server.pages |= {f"/{n}": table(rows_of(n)) + f'<a href="/{n + 1}">Next</a>' for n in (1, 2, 3)}
+    before = set(project.path.rglob("*"))
+    result = project.run("draft", f"{server.url}/old", code=0)
+    assert tomllib.loads(result.out)["url"] == f"{other_server.url}/1" and "robots.txt forbids" in result.err
+    first, second = other_server.hits[1:]
+    assert second.time - first.time > 0.3 and set(project.path.rglob("*")) == before
+
+
+def test_failures_print_no_site_file(project, server):
+    server.pages["/robots.txt"] = "User-agent: *\nDisallow: /"
+    for address, code, message in ((server.url, 1, "robots.txt forbids"), ("sites/a.html", 2, "no web address")):
+        result = project.run("draft", address, *FAST, code=code)
+        assert message in result.err and not result.out
+    assert server.requested() == []
