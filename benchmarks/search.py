@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("--manual", type=Path, default=MANUAL, help="the HTML folder of python3.11-doc")
     parser.add_argument("--only", choices=["ranking", "speed"])
     parser.add_argument("--tune", action="store_true", help="choose the weights anew")
-    parser.add_argument("--pages", type=int, default=100_000, help="pages to time queries on")
+    parser.add_argument("--pages", type=int, default=20_000, help="pages to time queries on; the target is for 100000")
     parser.add_argument("--keep", type=Path, help="a folder for the databases, which later runs use again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

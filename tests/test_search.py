@@ -55,7 +55,7 @@ def test_a_site_without_fields_is_indexed_and_searched(project, server):
     assert shown_urls(project, "--", "--yearbook") == [server.url + "/", server.url + "/yearbook"]
     assert found(project, "moved") == ["", "there"]
     assert "no page matches" in project.run("search", 'oats" AND (', code=0).err
-    assert "no word" in project.run("search", "-*", code=0).err
+    assert "no word" in project.run("search", "-*", "-s", "LOG_LEVEL=ERROR", "-L", "-s", code=0).err
     assert "--limit" in project.run("search", "wheat", "--limit", "0", code=2).err
 
 
@@ -161,3 +161,17 @@ def test_secrets_do_not_reach_the_index(project, server):
     stored = [zlib.decompress(blob) for row in packed for blob in row]
     stored += [path.read_bytes() for path in project.database.parent.glob("*.sqlite*") if path.is_file()]
     assert not any(b"xyzzy" in data for data in stored)
+
+
+def test_numbered_pages_without_fields_end_where_the_text_repeats(project, server):
+    server.pages["/p"] = lambda hit: f"<p>grain {filler(min(3, int(hit.query['page'])))}"
+    project.site(f'url = "{server.url}/p?page={{page}}"\nsearch = true')
+    project.crawl()
+    assert found(project, "grain") == ["p?page=1", "p?page=2", "p?page=3"]
+
+
+def test_a_site_without_search_loads_none_of_it(project, server):
+    project.site(details(server, {"rye": 1}))
+    imports = project.start("crawl", "s", *FAST, env=project.env | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[0]
+    assert project.rows() == [("rye", 1)] and "qda_crawler.crawl.recorder" in imports
+    assert not any(name in imports for name in ("qda_crawler.search", "extract.content", "numpy"))

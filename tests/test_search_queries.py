@@ -109,6 +109,10 @@ def test_the_very_word_ranks_above_its_relatives():
     for query, first in (("harvest", "a"), ("harvested", "b"), ("harvesting", "c")):
         assert index.names(query)[0] == first
         assert len(index.names(query)) == 3
+    index.put({"e": "<title>Harvests</title><h1>Harvests</h1><p>harvests, harvests"})
+    assert index.names("harvest")[:2] == ["a", "e"]
+    scores = [result.score for result in index.results("harvest")]
+    assert scores == sorted(scores, reverse=True) and scores[0] > scores[1]
 
 
 def test_words_in_their_order_rank_above_scattered_ones():

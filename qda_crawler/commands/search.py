@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from qda_crawler.console.command import QdaCommand, complain
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
     from qda_crawler.search.ranking import Result
 
 _MAX_LIMIT = 10_000
-_SHORT_OPTIONS = ("-h", "-s", "-L")
-_LONG_OPTION = re.compile(r"--[a-z][\w-]*(=.*)?", re.DOTALL)
+#: An argument and the next, with a NUL between them, which no argument holds.
+_OPTION = re.compile(r"--[a-z][\w-]*[=\0]|-h\0|-s\0?[A-Z]\w*=|-L\0?(DEBUG|INFO|WARNING|ERROR|CRITICAL)")
 
 
 class Command(QdaCommand):
@@ -67,12 +68,11 @@ class Command(QdaCommand):
 def _parse(parse: Any, args: Sequence[str]) -> Any:
     """argparse takes an argument that starts with a space for no option."""
     end = args.index("--") if "--" in args else len(args)
-    options = [" " + arg if arg.startswith("-") and not _is_option(arg) else arg for arg in args[:end]]
+    options = [
+        " " + arg if arg.startswith("-") and not _OPTION.match(f"{arg}\0{following}") else arg
+        for arg, following in pairwise([*args[:end], ""])
+    ]
     return parse(options + [" " + arg for arg in args[end:]])
-
-
-def _is_option(arg: str) -> bool:
-    return arg in _SHORT_OPTIONS or bool(_LONG_OPTION.fullmatch(arg) or re.match(r"-s[A-Z_]+=", arg))
 
 
 def _check_indexed(site: str | None, indexed: Collection[str]) -> None:

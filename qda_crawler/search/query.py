@@ -28,14 +28,15 @@ class Term:
     #: A figure with its digits grouped the other way: 1234567 for 1,234,567.
     respelled: tuple[str, ...] = ()
 
-    def expression(self, mark: str = "") -> str:
-        """A page that has the very word scores for it and for its stem, and so above one with a relative.
+    def expression(self, mark: str = "", relatives: bool = True) -> str:
+        """A page scores for the very word and for its stem, which it has wherever the word or a relative stands.
 
         Folded words hold no quotes, so nothing that was typed is syntax.
         """
         exact = f'"{mark}{f" {mark}".join(self.words)}"' + "*" * self.prefix
         other = self.stem or f" {mark}".join(self.respelled)
-        return f'{exact} OR "{mark}{other}"' if other else exact
+        joint = "AND" if self.stem and not relatives else "OR"
+        return f'{exact} {joint} "{mark}{other}"' if other else exact
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,10 @@ class Query:
     #: All its words in their order, which a page scores for having.
     whole: Term | None
 
-    @property
-    def in_content(self) -> str:
-        expression = " AND ".join(f"({term.expression()})" for term in self.terms)
+    def in_content(self, relatives: bool) -> str:
+        expression = " AND ".join(f"({term.expression(relatives=relatives)})" for term in self.terms)
         return self._excluding(f"{expression} OR {self.whole.expression()}" if self.whole else expression)
 
-    @property
     def anywhere(self) -> str:
         """Lets the navigation stand in for the content."""
         return self._excluding(" AND ".join(f"({t.expression()} OR {t.expression(ASIDE)})" for t in self.terms))

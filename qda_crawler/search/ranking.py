@@ -13,6 +13,8 @@ from qda_crawler.store.search import unpack_lines
 _ALIKE_BITS = 38
 #: Matches looked at for each result wanted, before all are.
 _SURPLUS = 4
+#: The best of a tier scores at most this share of the last before it.
+_STEP_DOWN = 0.9
 _CONTENT_KINDS = "hlcpa"
 
 
@@ -110,31 +112,33 @@ def ranked(
 ) -> Iterator[tuple[int, float]]:
     """Pages and their scores, best first.
 
-    Pages that have every term in their content come first, and then those that have some of them only in their
-    navigation. Pages that have them all only there score 0, and are for when nothing else was found.
+    First come pages with the very words in their content, then those with relatives of them, and then those that
+    have some only in their navigation. Pages that have them all only there score 0, and are for when nothing else
+    was found. A later tier is not looked at until it is needed.
     """
-
-    def matches(expression: str) -> Iterator[tuple[int, float]]:
-        first = db.execute(_MATCHES, (*weights, expression, site, _SURPLUS * limit)).fetchall()
-        yield from first
-        if len(first) == _SURPLUS * limit:
-            yield from db.execute(_MATCHES, (*weights, expression, site, -1)).fetchall()[len(first) :]
-
-    seen, least = set(), None
-    for page, least in matches(query.in_content):
-        seen.add(page)
-        yield page, least
-    if seen and len(query.terms) == 1:
-        return
-    scale = None
-    for page, score in matches(query.anywhere):
-        if page in seen:
-            continue
-        if not score and (seen or scale):
+    seen, least = set(), 0.0
+    anywhere = query.anywhere()
+    for expression in dict.fromkeys([query.in_content(relatives=False), query.in_content(relatives=True), anywhere]):
+        if expression == anywhere and seen and len(query.terms) == 1:
             return
-        if scale is None and score:
-            scale = 0.5 * least / score if least else 1.0
-        yield page, score * (scale or 0)
+        scale = None
+        for page, score in _matches(db, (*weights, expression, site), _SURPLUS * limit):
+            if page in seen:
+                continue
+            if least and not score:
+                return
+            if scale is None:
+                scale = min(1.0, _STEP_DOWN * least / score) if least else 1.0
+            seen.add(page)
+            least = score * scale
+            yield page, least
+
+
+def _matches(db: sqlite3.Connection, values: tuple[object, ...], enough: int) -> Iterator[tuple[int, float]]:
+    first = db.execute(_MATCHES, (*values, enough)).fetchall()
+    yield from first
+    if len(first) == enough:
+        yield from db.execute(_MATCHES, (*values, -1)).fetchall()[enough:]
 
 
 def _snippet(highlighter: Highlighter, lines: list[str], kinds: str, in_content: bool) -> tuple[str, list[Span]]:

@@ -20,7 +20,8 @@ _UNSPACED = (
 has_unspaced = re.compile(f"[{_UNSPACED}]").search
 # A space does not end a run: it is a line break in the source, or pads a name in a table.
 _RUNS = re.compile(rf"([{_UNSPACED}]+(?: [{_UNSPACED}]+)*)|[^\s{_UNSPACED}]+")
-_NOT_ASCII = re.compile("[\uff66-\uff9d][\uff9e\uff9f]|[^\0-\x7f]")
+# A half-width kana takes its voicing mark along.
+_NOT_ASCII = re.compile("[^\0-\x7f](?:(?<=[\uff66-\uff9d])[\uff9e\uff9f])?")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad\u200c\u200d]")
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
 _KEPT = (string.ascii_letters + string.digits + " \n").encode()
