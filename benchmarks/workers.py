@@ -6,8 +6,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
+from functools import partial
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +17,7 @@ import psutil
 
 from benchmarks.loopback import make_project, measure, serve
 
-LATENCY, CONCURRENCY = 0.25, 8
+LATENCY, CONCURRENCY = 0.5, 4
 SITE = """
 url = "{url}/list"
 follow = {{ links = "a" }}
@@ -51,7 +53,10 @@ def cluster(count: int, concurrency: int) -> Iterator[Cluster]:
             started += [psutil.Popen(command, **options) for _ in range(count)]
             for worker in started[1:]:
                 await_line(worker, "ready at")
-            yield Cluster((setting,), started[0], tuple(started[1:]))
+            using = Cluster((setting,), started[0], tuple(started[1:]))
+            # Workers live long, and import much with their first page.
+            crawl(using, 2 * count * concurrency, 1, partial(time.sleep, LATENCY))
+            yield using
         finally:
             for process in reversed(started):
                 with suppress(psutil.NoSuchProcess):
@@ -108,7 +113,6 @@ def costs(count: int, pages: int, rows: int) -> list[float]:
         return [own, *(late - early for early, late in zip(before, after, strict=True))]
 
     with cluster(count, 16) as using:
-        spent(50)
         return [(long - short) * 1000 / pages for short, long in zip(spent(50), spent(50 + pages), strict=True)]
 
 
@@ -126,7 +130,8 @@ def takeover() -> float:
                 spare.resume()
 
         try:
-            crawl(using, 1, 1, kill_once)
+            with redirect_stderr(StringIO()):  # The server reports the broken connection.
+                crawl(using, 1, 1, kill_once)
         finally:
             spare.resume()
     return asked[1] - asked[0]
@@ -134,18 +139,20 @@ def takeover() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=640, help="of the slow site; the fast ones have five times that")
-    pages = parser.parse_args().pages
+    parser.add_argument("--seconds", type=int, default=10, help="that each crawl of the slow site takes at best")
+    parser.add_argument("--pages", type=int, default=2000, help="of each crawl whose CPU time is measured")
+    options = parser.parse_args()
+    each = int(options.seconds * CONCURRENCY / LATENCY)
     print(f"A site that answers in {LATENCY * 1000:.0f} ms, {CONCURRENCY} requests at a time in each process:\n")
     print("| Workers | Pages/s | Times one worker |\n|--:|--:|--:|")
-    speeds = {count: speed(count, pages) for count in (0, 1, 2, 4)}
+    speeds = {count: speed(count, each * max(count, 1)) for count in (0, 1, 2, 4)}
     for count, rate in speeds.items():
         print(f"| {count or 'none'} | {rate:.1f} | {rate / speeds[1]:.2f} |")
     print("\nCPU milliseconds a page:\n")
     print("| Rows a page | Local crawl | Coordinator | Workers | Redis | Pages/s that one coordinator can take |")
     print("|--:|--:|--:|--:|--:|--:|")
     for rows in (1, 50):
-        spent = costs(0, 5 * pages, rows) + costs(2, 5 * pages, rows)
+        spent = costs(0, options.pages, rows) + costs(2, options.pages, rows)
         print(f"| {rows} | {' | '.join(f'{one:.2f}' for one in spent)} | {1000 / spent[1]:,.0f} |", flush=True)
     print(f"\nA killed worker's page was asked for again after {takeover():.1f} s.")
 

@@ -9,7 +9,13 @@ from itertools import pairwise
 from urllib.parse import quote
 
 import pytest
+from hypothesis import given
+from hypothesis import settings as trials
+from hypothesis import strategies as st
 
+from qda_crawler.cluster.veil import Veil
+from qda_crawler.sitefile.load import parse_site
+from qda_crawler.sitefile.secrets import spellings
 from tests.browser_project import require_browser
 from tests.browser_site import Site
 from tests.project import Project, wait_until
@@ -200,6 +206,24 @@ def test_a_secret_that_the_site_echoes_reaches_neither_redis_nor_a_log(project, 
     assert project.rows() == sorted([*all_rows(1, 3), ("echo 1 ${KEY}", 1), ("echo 3 ${KEY}", 1)])
     assert server.hits[-1].headers["Cookie"] == f"key={quote(SECRET)}"
     assert "r3-1" in traffic and "s3cr3t" not in traffic + "".join(worker.text for worker in staffed.staff)
+
+
+def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, both):
+    server.pages["*"] = lambda hit: Reply(detail("a", 1), 304 if hit.headers["If-None-Match"] else 200, {"ETag": "1"})
+    project.site(f'url = "{server.url}/${{KEY}}?key=${{KEY}}"\nfields.name = ".name"')
+    both()
+    both()
+    assert project.last_run("pages_unchanged") == 1
+
+
+@given(st.text(st.sampled_from("zZ9 /+@&=%\"\\'<~:ü北"), min_size=4, max_size=12))
+@trials(derandomize=True, deadline=None)
+def test_every_spelling_of_a_secret_is_hidden_and_comes_back(value):
+    site = parse_site('url = "http://a.example/?key=${KEY}"\nfields.name = "h1"', "s")
+    veil = Veil(site, "salt", {"KEY": value}, "")
+    for spelling in spellings("KEY", value):
+        assert re.fullmatch(r"\[qdasalt0[a-z]+\]", hidden := veil.hide(f"[{spelling}]"))
+        assert veil.show(hidden) == f"[{spelling}]"
 
 
 def test_a_secret_may_name_the_host(project, server, cluster):

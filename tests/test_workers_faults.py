@@ -232,10 +232,11 @@ def test_tls_and_a_password_that_reaches_no_log(project, server, cluster, tmp_pa
         [*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem], check=True, capture_output=True
     )
     tls = ("--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-auth-clients", "no")
-    cluster.start_redis(*tls, "--requirepass", PASSWORD)
+    users = f"--user default off --user qda on >{PASSWORD} ~qda:* +@all -@dangerous +info"
+    cluster.start_redis(*tls, *users.split())
     project.site(numbered(server, 2))
     cluster.home.env["REDIS_PASSWORD"] = PASSWORD
-    cluster.url = f"rediss://:${{REDIS_PASSWORD}}@127.0.0.1:{port}/3?ssl_ca_certs={pem}"
+    cluster.url = f"rediss://qda:${{REDIS_PASSWORD}}@127.0.0.1:{port}/3?ssl_ca_certs={pem}"
     worker = cluster.worker("-L", "DEBUG")
     cluster.url = right = cluster.url.replace("${REDIS_PASSWORD}", "hunter2%2Fof%40course")
     said = cluster.crawl(project, "-L", "DEBUG").text + project.run("status", *cluster.setting, code=0).text
@@ -263,3 +264,9 @@ def test_tls_and_a_password_that_reaches_no_log(project, server, cluster, tmp_pa
 )
 def test_a_bad_setting_exits_2(project, cluster, setting, words):
     assert words in project.run("worker", *cluster.setting, "-s", setting, code=2).err
+
+
+def test_a_download_handler_of_the_sites_own_is_refused(project, server, cluster):
+    project.site(numbered(server, 1))
+    said = cluster.crawl(project, "-s", 'DOWNLOAD_HANDLERS={"http": "own.Handler"}', code=2).err
+    assert "the workers download" in said and not server.hits

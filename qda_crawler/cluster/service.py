@@ -145,6 +145,8 @@ class Service:
         }
         if role is None or self._reader is None:
             return Message(data, veil.hide_body(response.body))
+        if response.status == 304 and self.secrets:  # It is compared with the stored page's address.
+            data["url"] = self.secrets.mask(response.url)
         if response.status < 300:
             try:
                 data["page"] = pack_page(self._reader.read(response, role), self._reader.site.shape, self.secrets, veil)

@@ -16,7 +16,7 @@ from qda_crawler.sitefile.secrets import MIN_MASKED, Secrets, Swap, spellings
 from qda_crawler.sitefile.templates import secret_names
 
 #: A token of the kind "" is encoded as its place demands. The others stand for one spelling of the value.
-_KINDS = ("", "raw", "url", "form", "path", "link", "json")
+_KINDS = ("", "raw", "url", "form", "path", "link", "key", "json")
 _AUTHORITY = re.compile(r"(?:\w+://|(?=\$\{))(?:[^/?#]*@)?([^/?#]*)")
 
 
