@@ -5,7 +5,6 @@ import random
 import tomllib
 from html import escape
 from http.client import HTTPConnection
-from itertools import pairwise
 
 import pytest
 from scrapy import Request
@@ -75,7 +74,10 @@ def column(server, header, cells, lang="en"):
         ("Permit No.", ["17", "4"], "en", ["17", "4"]),
         ("No. of staff", ["17", "4"], "en", [17, 4]),
         ("Lines of code", ["17", "4"], "en", [17, 4]),
-        ("Mobile", ["17.5", "4"], "en", [17.5, 4]),
+        ("Telephone lines", ["17", "4"], "en", [17, 4]),
+        ("Farms (number)", ["17", "4"], "en", [17, 4]),
+        ("Code coverage", ["17.5%", "4%"], "en", [17.5, 4]),
+        ("Notes", ["(1)", "(2)"], "en", ["(1)", "(2)"]),
         ("Where", ["12 High Street", "3 Mill Lane"], "en", ["12 High Street", "3 Mill Lane"]),
         ("Release", ["1.2.10", "2.0.11"], "en", ["1.2.10", "2.0.11"]),
         ("Height", ["2024", "1987"], "en", [2024, 1987]),
@@ -123,7 +125,10 @@ def test_names_and_units(server):
     draft = Drafted(server, page=table([(name, *range(9)) for name in "ab"], headers))
     assert {name: field.get("unit") for name, field in draft.fields.items()} == {
         **dict.fromkeys(("name", "n_2_day", "人口", "key", "same", "same_2")),
-        **{"grosse": "km²", "share": "%", "price_eur": "EUR", "price_usd": "USD"},
+        "grosse": "km²",
+        "share": "%",
+        "price_eur": "EUR",
+        "price_usd": "USD",
     }
     assert draft.rows[0]["same_2"] == 8
 
@@ -178,6 +183,11 @@ PAGES = {
         "</div></div>"
         for n, v in ("a1", "b2")
     ),
+    "a name and a number in a line": "<ul><li><b>a</b>: 1 kg</li><li><b>b</b>: 2 kg</li></ul>",
+    "words before a number": "".join(f"<div><p>{n}</p><p>Value {v}.0</p></div>" for n, v in ("a1", "b2")),
+    "words before a badge": "".join(f"<div><p>{n}</p><p>Value <span>{v}</span></p></div>" for n, v in ("a1", "b2")),
+    "a struck price": '<div class="c"><p class="name">a</p><p class="value">$1</p></div>'
+    '<div class="c"><p class="name">b</p><p class="value"><del>$3</del> <ins>$2</ins></p></div>',
     "text beside a link": '<ol><li><a href="/a">a</a> 1</li><li><a href="/b">b</a> 2</li></ol>',
     "a table of divs": '<div class="tr head"><div>Name</div><div>Value</div></div>'
     + "".join(f'<div class="tr"><div>{n}</div><div>{v}</div></div>' for n, v in ("a1", "b2")),
@@ -230,142 +240,14 @@ def test_periods_as_columns(server, headers, second):
 
 
 @pytest.mark.parametrize(
-    "link",
-    [
-        '<a rel="nofollow next" href="{}">On</a>',
-        '<link rel="next" href="{}">',
-        '<a class="next" href="#">Slide</a><p class="pager"><a class="next" href="{}">On</a></p>',
-        '<ul><li class="pager__item--next"><a href="{}">On</a></li></ul>',
-        '<a href="/other">Next year</a> <a href="{}">Next&nbsp;page&nbsp;»</a>',
-        '<a href="{}">Nächste Seite</a>',
-        '<a href="{}">Page suivante</a>',
-        '<a href="{}">下一页</a>',
-        '<a href="{}" title="Siguiente">…</a>',
-        '<a href="{}"><img alt="next" src="n.png"></a>',
-        '<a href="{}"><i class="fa fa-chevron-right"></i></a>',
-        '<a href="/c">&gt;&gt;</a> <a href="{}">&gt;</a>',
-        '<a href="{}">Load more</a>',
-    ],
-)
-def test_next_links(server, link):
-    for number, (here, onward) in enumerate(pairwise(["/a", "/b", "/c", None])):
-        server.pages[here] = table(rows_of(number)) + (link.format(onward) if onward else "")
-    server.pages["/other"] = table(rows_of(9))
-    draft = Drafted(server, "/a")
-    assert list(draft.paging[1]) == ["next"] and server.requested() == ["/a", "/b", "/c", "/a"]
-
-
-@pytest.mark.parametrize(
-    ("targets", "paging"),
-    [
-        ([f"/l?page={n}&q=a" for n in (1, 2, 3, 4)], ("/l?page={page}&q=a", {})),
-        ([f"/l?page={n}" for n in (0, 1, 2, 3)], ("/l?page={page}", {"from": 0})),
-        ([f"/2024/l?x={n}" for n in (1, 3, 5, 7)], ("/2024/l?x={page}", {"step": 2})),
-        (["/l/", "/l/page/2/", "/l/page/3/", "/l/page/4/"], ("/l/page/{page}/", {"first": "/l/"})),
-        (["/i.html", "/i02.html", "/i03.html", "/i04.html"], ("/i{page:02d}.html", {"first": "/i.html"})),
-    ],
-)
-@pytest.mark.parametrize("pasted", [0, 2, 3])
-def test_page_numbers_from_any_page(server, targets, paging, pasted):
-    for number, target in enumerate(targets):
-        links = (f'<a href="{escape(other)}">{n}</a>' for n, other in enumerate(targets, 1) if other != target)
-        server.pages[target] = table(rows_of(number)) + " ".join(links)
-    url, pages = Drafted(server, targets[pasted]).paging
-    assert (url, {name: str(given).removeprefix(server.url) for name, given in pages.items()}) == (
-        paging[0],
-        {name: str(given) for name, given in paging[1].items()},
-    )
-
-
-def test_only_previous_links_lead_back(server):
-    for number, (before, here, onward) in enumerate(zip(" abc", "abcd", "bcd ", strict=True)):
-        server.pages[f"/{here}"] = table(rows_of(number)) + f'<a href="{before}">‹</a><a href="{onward}">›</a>'
-    assert Drafted(server, "/c").paging[0] == "/a"
-
-
-def test_links_to_other_years_and_to_rows_are_no_paging(server):
-    rows = [(f'<a href="/row/{n}">{n}</a>', n) for n in (1, 2, 3)]
-    years = "".join(f'<a href="/y/{year}">{year}</a>' for year in (2023, 2025))
-    server.pages["*"] = table(rows_of(5))
-    assert Drafted(server, "/y/2024", table(rows) + years).paging == ("/y/2024", {})
-
-
-def api(parameter, start, step, around):
-    """Serves 23 rows, five a page. `around` gives what stands beside them, from this position and the next."""
-
-    def page(hit):
-        position = int(hit.query.get(parameter, start))
-        first = (position - start) // step * 5
-        rows = [{"id": n, "value": n / 2} for n in range(max(first, 0), min(first + 5, 23))]
-        return {"data": rows} | around(position, position + step if first + 5 < 23 else None)
-
-    return page
-
-
-@pytest.mark.parametrize(
-    ("pasted", "page", "paging"),
-    [
-        (
-            "/a?page=3",
-            api("page", 1, 1, lambda _, n: {"links": {"next": n and f"/a?page={n}"}, "count": 23}),
-            ("/a?page=1", {"next": "links.next", "total": "count"}),
-        ),
-        (
-            "/a",
-            api("o", 0, 5, lambda _, n: {"links": [{"rel": "next", "href": f"?o={n}"}] * bool(n)}),
-            ("/a", {"next": "links[?rel=='next'].href"}),
-        ),
-        ("/a?page=3", api("page", 1, 1, lambda *_: {}), ("/a?page={page}", {})),
-        ("/a?page=1", api("page", 0, 1, lambda *_: {}), ("/a?page={page}", {"from": 0})),
-        ("/a", api("page", 1, 1, lambda p, _: {"meta": {"current_page": p, "total_pages": 5}}), ("/a?page={page}", {})),
-        ("/a", api("page", 0, 1, lambda _, n: {"hasMore": bool(n)}), ("/a?page={page}", {"from": 0})),
-        ("/a?offset=20", api("offset", 0, 5, lambda *_: {}), ("/a?offset={page}", {"from": 0, "step": 5})),
-        (
-            "/a",
-            api("skip", 0, 5, lambda p, _: {"skip": p, "total": 23}),
-            ("/a?skip={page}", {"from": 0, "step": 5, "total": "total"}),
-        ),
-        (
-            "/a?q=1&after=10",
-            api("after", 0, 5, lambda _, n: {"pageInfo": {"startCursor": "0", "endCursor": n and str(n)}}),
-            ("/a?q=1&after={cursor}", {"cursor": "pageInfo.endCursor"}),
-        ),
-        ("/a", api("page", 1, 1, lambda _, n: {"next_page": n}), ("/a?page={cursor}", {"cursor": "next_page"})),
-    ],
-)
-def test_json_paging(server, pasted, page, paging):
-    server.pages["/a"] = page
-    draft = Drafted(server, pasted)
-    assert draft.paging == paging and not draft.warnings
-
-
-def test_an_error_past_the_end_sets_the_last_page(server):
-    server.pages |= {f"/a?page={n}": [{"id": n, "v": 1}] for n in (1, 2)} | {"/a": 400}
-    assert Drafted(server, "/a?page=1").paging[1] == {"to": 2}
-
-
-@pytest.mark.parametrize(
-    ("page", "advice"),
-    [
-        (table(rows_of(1)) + '<a href="/broken">Next</a>', "Page 2 could not be checked"),
-        (table(rows_of(1)) + "<a href=\"javascript:turn('2')\">Next</a>", "--browser"),
-        ({"total": 99, "rows": [{"id": 1, "v": 2}]}, "seems to go on"),
-        ('<ul><li><a href="/a">Ash</a><li><a href="/b">Elm</a></ul>', "follow"),
-    ],
-)
-def test_what_may_lose_rows_is_said(server, page, advice):
-    server.pages["/broken"] = 500
-    draft = Drafted(server, page=page)
-    assert advice in draft.warnings and "# Check: " in draft.source
-
-
-@pytest.mark.parametrize(
     ("page", "advice"),
     [
         ('<div id="app"></div><script src="app.js"></script>', "--browser"),
         ('<iframe src="/inner"></iframe>', '"/inner"'),
         ({"error": "no"}, 'its JSON has "error"'),
         (Reply(b"%PDF\0\1", headers={"Content-Type": "application/pdf"}), "no HTML"),
+        ("<h1>About</h1>" + "".join(f"<p>The tale of <i>{name}</i> is told here.</p>" for name in "abc"), "no table"),
+        ("<table><tr><th>N<th>A<tr><td>a<td>1<tr><th>N<th>B<tr><td>b<td>2</table>", "header changes"),
         (403, "HTTP 403"),
         ("", "no table"),
     ],

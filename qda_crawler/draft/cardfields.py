@@ -7,6 +7,7 @@ from typing import Any
 
 from qda_crawler.draft.layout import Column
 from qda_crawler.draft.markup import UNSEEN, classes, is_plain, is_styling, literal, matches, spaced
+from qda_crawler.draft.phrases import escape, name_and_figure, without_lead
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import collapse, is_hidden, visible_text, words
 
@@ -27,16 +28,26 @@ def card_columns(document: Document, cards: Sequence[Any]) -> list[Column]:
     finder = _Finder(document, searched)
     for card in searched:
         finder.visit(card, card, 0)
-    columns = []
+    columns: list[Column] = []
     for (selector, label), weight in finder.found.items():
         source = {"select": selector} | finder.regex(selector, label)
         found = [matches(document, card, selector) for card in cards]
         column = Column.read(label, source, found, weight)
-        filled = [text for text in column.texts if text]
-        is_control = weight < 0.6 and len(set(filled)) == 1
-        if max(map(len, found)) == 1 and len(filled) >= max(1, len(cards) * (weight < 1) / 5) and not is_control:
-            columns.append(column)
+        if max(map(len, found)) == 1 and _is_field(column):
+            columns.append(without_lead(column, found) if columns else column)
+    if len(columns) <= 2 and any(column.source["select"] in (".", "./text()") for column in columns):
+        columns = name_and_figure(cards) or columns
     return _attributes(document, cards) + columns + _link(document, cards) if columns or document.kind == "xml" else []
+
+
+def _is_field(column: Column) -> bool:
+    """Not what few cards have and no name marks, nor a link, caption or filler word that is the same in all."""
+    filled = [text for text in column.texts if text]
+    if len(filled) < max(1, len(column.texts) / 5 if column.weight < 1 else 0):
+        return False
+    is_filler = column.source["select"].endswith(("::text", "/text()")) and not column.is_numeric
+    is_caption = filled[0].endswith(":") or _LABEL_CLASS.fullmatch(column.label)
+    return len(set(filled)) > 1 or not (column.weight < 0.6 or is_filler or is_caption)
 
 
 class _Finder:
@@ -52,12 +63,14 @@ class _Finder:
         self._recurring: Counter[str] = Counter()
         for card in cards:
             pieces = {collapse(piece) for piece in card.itertext() if len(piece) < 300}
+            pieces |= {visible_text(label) for label in card.iter("dt", "th", "b", "strong", "label") if len(label)}
             self._recurring.update(pieces | {label for piece in pieces for label in _INLINE_LABEL.findall(piece)})
+        self._has_offers = any(card.find(".//ins") is not None for card in cards)
 
     def visit(self, element: Any, card: Any, depth: int) -> None:
         if len(self.found) >= MAX_FIELDS or depth > _MAX_DEPTH or element in self._covered:
             return
-        if self._under_label(element, card) or self._with_labels(element):
+        if self._under_label(element, card) or self._with_labels(element) or self._on_offer(element, card):
             return
         children = _shown_children(element)
         own = [text for text in (element.text, *(child.tail for child in element)) if text and re.search(r"\w", text)]
@@ -79,8 +92,8 @@ class _Finder:
         others = [
             name for other, name in self._inline.items() if name != label and own & set(self._matched[other] or ())
         ]
-        end = rf"[\s|·•;,–]*(?:(?:{'|'.join(map(_escape, others))}) ?[:：]|$)" if others else "$"
-        return {"regex": f"{_escape(label)} ?[:：](.*?){end}"}
+        end = rf"[\s|·•;,–]*(?:(?:{'|'.join(map(escape, others))}) ?[:：]|$)" if others else "$"
+        return {"regex": f"{escape(label)} ?[:：](.*?){end}"}
 
     def _recurs(self, text: str) -> bool:
         return self._recurring[text] >= max(2, len(self._cards) // 5)
@@ -135,6 +148,20 @@ class _Finder:
         yield f".//{element.tag}{test}"
         yield f".//{element.tag}{test}[not(.//{element.tag}{test})]"
 
+    def _on_offer(self, element: Any, card: Any) -> bool:
+        """Of a price that some cards show struck out, take the one that stands."""
+        for name in _own_names(element)[:1] if self._has_offers and element is not card else ():
+            if self._matches(f"{name} > ins"):
+                return self._take(f"{name} > ins, {name}:not(:has(> ins))", _label(element, card), 1)
+        return False
+
+    def _caption(self, element: Any, own_text: bool) -> str:
+        """The words that stand before a value in every card, with no colon or `dt` to mark them as its label."""
+        before = (element[0].text if own_text else element.getparent().text) or ""
+        first = not (element.text or "").strip() if own_text else element.getprevious() is None
+        said = collapse(before)
+        return said if first and 2 < len(said) < 40 and self._recurring[said] == len(self._cards) else ""
+
     def _by_markup(self, element: Any, card: Any, *, own_text: bool = False) -> None:
         if not visible_text(element) or element.tag == "button":
             return
@@ -155,7 +182,11 @@ class _Finder:
             self._covered.update(elements)
             if all(found.get("datetime") for found in elements):
                 selector += "/@datetime" if selector.startswith("./") else "::attr(datetime)"
-        self.found.setdefault((selector, _label(element, card)), weight * (0.5 if links else 1))
+        if not any(known == selector for known, _ in self.found):
+            label = (self._caption(element, own_text) if own_text or element is not card else "") or _label(
+                element, card
+            )
+            self.found[selector, label] = weight * (0.5 if links else 1)
 
     def _take(self, selector: str, label: str, weight: float) -> bool:
         if elements := self._matches(selector):
@@ -175,10 +206,6 @@ class _Finder:
                 elements += found
             self._matched[selector] = elements or None
         return self._matched[selector]
-
-
-def _escape(text: str) -> str:
-    return re.escape(text).replace("\\ ", " ")
 
 
 def _is_figure(text: str) -> bool:

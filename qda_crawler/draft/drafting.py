@@ -25,6 +25,7 @@ from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.extract.select import Document, open_document
+from qda_crawler.extract.tables import read_table
 from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.wording import plural, quoted, shorten
@@ -65,6 +66,8 @@ async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
         reading, samples = await _read(sampler, paging, pasted)
     except PageError as error:
         raise QdaError(f"{url}: {error}") from None
+    if sampler.starts_late:
+        paging.warnings.append("The listing's first page was not reached. Draft again from its address.")
     _add_total(paging)
     warnings = [*paging.warnings, *_advice(pasted, reading)]
     rows, faults = _check("\n".join(_body(paging, reading, ranked)), samples)
@@ -123,6 +126,11 @@ def _may_need_browser(document: Document, browser: bool) -> bool:
 def _no_data(document: Document, browser: bool) -> str:
     if document.kind == "json":
         return f"no list of rows was found; {document.describe(document.root, 'rows')}"
+    for table in document.root.findall(".//table")[:5]:
+        try:
+            read_table(table)
+        except PageError as error:
+            return f"{error}; write the site file by hand"
     cause = "no table, repeated cards or JSON list was found"
     if frames := document.root.xpath("//iframe/@src | //frame/@src"):
         cause += f"; if the data is in a frame, draft its address: {quoted(frames, 3)}"
@@ -154,7 +162,7 @@ async def _read(sampler: Sampler, paging: Paging, pasted: Sample) -> tuple[Readi
 
 def _reading(samples: list[Sample], whole: bool) -> Reading:
     first = samples[0]
-    columns = first.layout.columns([sample.document for sample in samples])[: MAX_FIELDS - 1]
+    columns = first.layout.columns([sample.document for sample in samples])
     if not columns:
         raise PageError(_no_data(first.document, first.rendered))
     pages = [number for number, sample in enumerate(samples) for _ in sample.marks]
@@ -166,7 +174,7 @@ def _reading(samples: list[Sample], whole: bool) -> Reading:
     language = first.document.root.get("lang") if first.document.kind == "html" else None
     language = language or (first.response.headers.get("Content-Language") or b"").decode("latin-1")
     notation = choose_locale(columns, declared_locale(language))
-    fields = draft_fields(columns, notation)
+    fields = draft_fields(columns, notation)[:MAX_FIELDS]
     key = choose_key(fields, first.layout.declared_key(first.document), [pages[row] for row in rows], whole=whole)
     # A row is lost where its key is no clear number or date, while any text will do.
     fields = [replace(f, typed=Typed()) if f.name in key.names and not f.typed.whole else f for f in fields]
@@ -191,6 +199,8 @@ def _advice(pasted: Sample, reading: Reading) -> Iterator[str]:
         if _may_need_browser(pasted.document, pasted.rendered):
             advice += " If a script loads them, draft again with --browser."
         yield advice
+    if len(reading.fields) == MAX_FIELDS:
+        yield f"Only the first {len(reading.fields)} columns are read, which is the limit."
     if any("\ufffd" in text for field in reading.fields for text in field.column.texts if text):
         yield 'Some characters are unreadable. Name the page\'s charset, such as encoding = "gbk".'
     if any(map(_SECRET.fullmatch, parameters(pasted.url))) or "@" in pasted.url.split("/")[2]:

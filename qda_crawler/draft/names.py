@@ -15,7 +15,9 @@ _IDS = ROW_IDS | words(
     "identifier kennung kennzeichen schlussel codigo codice identifiant fips geoid ags nuts insee siren siret lei cik"
 )
 _NUMBERINGS = words("no nr num number nummer numero")
-_OTHER_CODES = words("zip zipcode postcode postal plz cp phone telephone tel telefon fax ip version naics nace")
+_OTHER_CODES = words(
+    "zip zipcode postcode postal plz cp phone telephone tel telefon fax ip version naics nace postleitzahl"
+)
 _CODE_ENDINGS = ("nummer", "code", "schlussel", "leitzahl", "代码", "编号", "コード", "番号")
 _COUNTING = words("of de des di per anzahl count total")
 _TIMES = words(
@@ -50,7 +52,7 @@ def _words(label: str) -> list[str]:
 
 
 def field_name(labels: list[str], taken: Container[str]) -> str:
-    """A name that SQL takes without quotes, from the first label that gives a free one."""
+    """A name in lower case with underscores, from the first label that gives a free one."""
     names = ["_".join(_words(label))[:MAX_NAME].rstrip("_") for label in labels]
     names = [f"n_{name}" if name[0].isdigit() else name for name in names if name]
     number = 1
@@ -80,7 +82,8 @@ def is_identifier(label: str) -> bool:
         return False
     if said[0] in ("id", "code", "iso") or said[-1] in _IDS or said[-1].endswith(_CODE_ENDINGS):
         return True
-    return len(said) > 1 and said[-1] in _NUMBERINGS
+    # In `Farms (number)` it is the unit.
+    return len(said) > 1 and said[-1] in _NUMBERINGS and not re.search(r"[(,/]", label)
 
 
 def is_numbering(label: str) -> bool:
@@ -91,7 +94,9 @@ def is_numbering(label: str) -> bool:
 def is_shared_code(label: str) -> bool:
     """A code that many rows may have, such as a postcode."""
     said = _words(label)
-    return (not _OTHER_CODES.isdisjoint(said) and _COUNTING.isdisjoint(said)) or "postleitzahl" in said
+    if _OTHER_CODES.isdisjoint(said) or not _COUNTING.isdisjoint(said):
+        return False
+    return said[-1] in _OTHER_CODES | _IDS | _NUMBERINGS
 
 
 def is_period(label: str) -> bool:

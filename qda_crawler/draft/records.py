@@ -65,7 +65,7 @@ def leaves(node: Any, path: Path = (), *, short_lists: bool = False) -> Iterator
             yield from leaves(value, (*path, name), short_lists=short_lists)
     elif not isinstance(node, list):
         yield path, node
-    elif not path or (short_lists and 1 < len(node) <= 3 and all(type(item) is float for item in node)):
+    elif not path or (short_lists and 1 < len(node) <= 3 and {*map(type, node)} in ({float}, {float, int})):
         for index, value in enumerate(node[:MAX_MEMBERS]):
             yield from leaves(value, (*path, index), short_lists=short_lists)
 

@@ -22,7 +22,10 @@ def own_counter(sample: Sample) -> Counter | None:
 async def first_page(sampler: Sampler, pasted: Sample) -> Sample:
     found = await _by_pager(sampler, pasted) or await _by_address(sampler, pasted) or await _by_steps(sampler, pasted)
     # The address that was pasted is the one that its user knows.
-    return pasted if found is None or found.marks == pasted.marks else found
+    first = pasted if found is None or found.marks == pasted.marks else found
+    counter = own_counter(first)
+    sampler.starts_late |= bool(counter and counter.value > 1 and (counter.counts_pages or counter.counts_rows))
+    return first
 
 
 async def _first_of(sampler: Sampler, *urls: str | None) -> Sample | None:
@@ -74,8 +77,10 @@ async def _page_zero(sampler: Sampler, counter: Counter, one: Sample | None) -> 
 async def _by_steps(sampler: Sampler, pasted: Sample) -> Sample | None:
     trail = [pasted]
     while len(trail) <= MAX_STEPS_BACK:
-        earlier = await _first_of(sampler, trail[-1].pager.named.get("prev"))
+        earlier = await _first_of(sampler, url := trail[-1].pager.named.get("prev"))
         if earlier is None or not earlier.adds_to(*trail):
+            sampler.starts_late = url in sampler.failures
             return trail[-1]
         trail.append(earlier)
+    sampler.starts_late = True
     return None

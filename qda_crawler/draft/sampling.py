@@ -64,6 +64,8 @@ class Sampler:
         self.failures: dict[str, str] = {}
         #: The addresses that lead out of the listing, as the link to a manual's next chapter does.
         self.foreign: set[str] = set()
+        #: Whether the way back to the first page was cut short.
+        self.starts_late = False
 
     def adopt(self, url: str, response: Response, document: Document) -> Sample:
         # A crawl keeps to the host of its address, so a redirect to another one must not be needed.

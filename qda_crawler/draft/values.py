@@ -47,7 +47,7 @@ def infer(column: Column, notation: Notation, *, leading: bool = False) -> Typed
     texts = Counter({str(value): count for value, count in values.items()})
     if all(re.match(r"https?://[^/\s]\S*$", text) for text in texts):
         return Typed({"type": "url"})
-    typed = _as_date(column.label, texts, notation.locale)
+    typed = _as_date(column.label, texts, notation.locale, leading)
     typed = typed or _as_code(column.label, texts, leading) or _as_number(column.label, values, notation)
     if typed.type != "text" and values.total() < sum(value is not None for value in column.figures):
         return replace(typed, whole=False)
@@ -77,7 +77,8 @@ def _as_code(label: str, texts: Counter[str], leading: bool) -> Typed | None:
     if padded := next((text for text in texts if re.fullmatch(r"0\d+(?:[-/ .]\d+)*|\d{19,}", text)), None):
         return Typed(note=f"Text, so that a code such as {padded} stays as it is.")
     named = names.is_identifier(label) or names.is_shared_code(label) or (leading and names.is_numbering(label))
-    return Typed() if named else None
+    measured = all(re.fullmatch(r"[$€£][\d.,]+|[\d.,]+ ?[%€]", text) for text in texts)
+    return Typed() if named and not measured else None
 
 
 def _as_number(label: str, values: Counter[Any], notation: Notation) -> Typed:
@@ -94,7 +95,7 @@ def _as_number(label: str, values: Counter[Any], notation: Notation) -> Typed:
         return Typed()
     misfits = _misfits(values, unread)
     if misfits is None:
-        mostly = len(unread) <= len(values) / 2
+        mostly = len(unread) <= len(values) / 2 and any(re.search(r"\d", text) for text in unread)
         return Typed(note=f"Text, since {quoted(unread, 3)} is no clear number.", measures=True) if mostly else Typed()
     unit = None if units else names.split_unit(label)[1]
     return _typed({"type": "number"} | ({"unit": unit} if unit else {}), misfits, _other_reading(read, notation))
@@ -110,12 +111,12 @@ def _other_reading(read: dict[str, Any], notation: Notation) -> str | None:
     return None
 
 
-def _as_date(label: str, texts: Counter[str], locale: str) -> Typed | None:
+def _as_date(label: str, texts: Counter[str], locale: str, leading: bool) -> Typed | None:
     figures = [text for text in texts if re.search(r"\d", text)]
     if not figures or names.is_identifier(label) or names.is_shared_code(label):
         return None
     if all(text.isdecimal() for text in figures):
-        formats = _digit_formats(label, figures)
+        formats = _digit_formats(label, figures, leading)
     elif sum(bool(_DAY_AND_MONTH.match(text)) for text in figures) > len(figures) / 2:
         formats = _ordered_formats(label, figures, locale)
     else:
@@ -147,8 +148,8 @@ def _other_date(texts: list[str], locale: str, format: str | None, rivals: list[
     return None
 
 
-def _digit_formats(label: str, texts: list[str]) -> list[str | None]:
-    """Bare digits are a date only under such a header, or as a run of years."""
+def _digit_formats(label: str, texts: list[str], leading: bool) -> list[str | None]:
+    """Bare digits are a date only under such a header, as a run of years, or as the milliseconds that lead a row."""
     lengths = {len(text) for text in texts}
     if lengths == {4}:
         years = sorted(map(int, texts))
@@ -158,7 +159,8 @@ def _digit_formats(label: str, texts: list[str]) -> list[str | None]:
     formats: dict[int, str | None] = {6: "%Y%m", 8: None, 10: "unix", 13: "unix_ms"}
     length = max(lengths)
     plausible = all(text.startswith(("19", "20") if length < 10 else "1") for text in texts)
-    return [formats[length]] if names.is_dated(label) and lengths <= {length} & formats.keys() and plausible else []
+    dated = names.is_dated(label) or (leading and length == 13)
+    return [formats[length]] if dated and lengths <= {length} & formats.keys() and plausible else []
 
 
 def _ordered_formats(label: str, texts: list[str], locale: str) -> list[str | None]:
