@@ -75,6 +75,8 @@ class Page:
     total: int | None = None
     #: What the page has in place of the table, rows or links that the site file names.
     lacks: str | None = None
+    #: How many links a listing's page has, where `allow` and `deny` leave none of them.
+    sifted: int = 0
     signed_out: bool = False
     text: PageText | None = None
     #: Of its text, where that alone makes it a page with content: on a site with `search` and no fields.

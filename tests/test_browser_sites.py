@@ -6,6 +6,8 @@ import pytest
 
 from tests.browser_project import require_browser
 from tests.browser_site import Site
+from tests.server import table
+from tests.sites import TABLE
 
 FIELDS = """
 [fields]
@@ -111,3 +113,15 @@ def test_without_a_browser_the_run_fails_and_says_what_to_install(project, tmp_p
         project.site(f'url = "{site.url}/table"\nbrowser = true\n{ROWS}{FIELDS}')
         project.env |= {"PATH": str(tmp_path), "SE_CACHE_PATH": str(tmp_path)}
         assert "apt install chromium chromium-driver" in project.crawl(code=1).text
+
+
+def test_an_option_that_answers_with_a_notice_keeps_its_rows(project, server):
+    require_browser()
+    server.pages["/"] = """<select id=c><option>A<option>B</select><div id=out></div>
+        <button onclick="fetch('/' + c.value).then(r => r.text()).then(t => out.innerHTML = t)">Go</button>"""
+    server.pages |= {f"/{city}": table([(city, 1)]) for city in "AB"}
+    steps = 'browser.steps = [{ select = "#c", each = "city" }, { click = "button" }]'
+    project.site(f'url = "{server.url}/"\n{steps}\n{TABLE}')
+    project.crawl(*ONCE)
+    server.pages["/B"] = "Temporarily unavailable"
+    assert "an option that had rows now has none" in project.crawl(*ONCE, code=3).err

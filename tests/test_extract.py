@@ -118,6 +118,7 @@ def test_links_are_resolved_cleaned_and_kept_on_the_site():
 def test_a_short_sid_is_no_session():
     assert without_noise("http://h/?sid=12&PHPSESSID=x") == "http://h/?sid=12"
     assert without_noise("http://h/?sid=0a1b2c3d4e5f60718293a4b5c6d7e8f9") == "http://h/"
+    assert without_noise(station := "http://h/?sid=0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9") == station
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

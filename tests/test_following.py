@@ -102,7 +102,8 @@ def test_links_and_redirects_never_leave_the_site(project, server, other_server,
         "/robots.txt": "User-agent: *\nDisallow: /private",
     }
     server.pages["/refresh"] = f'<meta http-equiv="refresh" content="0; url={outside}">'
-    project.crawl()
+    result = project.crawl()
+    assert "1 link forbidden; 1 link not found; 2 links off the site" in result.out and "follow.hosts" in result.err
     assert project.rows() == [("a", 1)] and not other_server.hits
     assert "/private" not in server.requested()
     server.pages["/a"] = redirect(local)

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.server import Reply, Server, table
-from tests.sites import TABLE, all_rows, details, numbered
+from tests.server import Reply, Server, redirect, table
+from tests.sites import TABLE, all_rows, details, linked, numbered
 
 #: What the server's threads may add to the time of one request and not of the next.
 SLACK = 0.1
@@ -122,3 +122,12 @@ def test_certificates_are_verified(project, tmp_path):
         project.crawl("-s", "DOWNLOAD_VERIFY_CERTIFICATES=0")
     finally:
         server.close()
+
+
+def test_a_redirected_request_keeps_the_pace_of_the_host_that_it_reaches(project, server, other_server):
+    server.pages["/"] = redirect(f"{other_server.url}/p1")
+    source = linked(other_server, 2, 'follow.hosts = ["127.0.0.2"]')
+    project.site(source.replace(f"{other_server.url}/p1", server.url))
+    project.run("crawl", "s", code=0)
+    first, second = (hit.time for hit in other_server.hits if hit.path.startswith("/p"))
+    assert second - first > 0.4

@@ -122,3 +122,8 @@ def test_a_plain_scrapy_spider_runs_as_anywhere(project, server):
     )
     assert project.crawl("-o", "-:jsonl").records == [{"text": "ok"}]
     assert not project.database.exists()
+
+
+def test_a_start_that_raises_fails_the_run(project, server):
+    spider(project, server, "async def start(self):\n    raise ValueError('no start')\n    yield")
+    assert "no start" in project.crawl(code=1).err

@@ -100,3 +100,18 @@ def test_headers_bodies_and_cookies_stay_with_their_host(project, server, other_
     server.pages["/list"] = redirect(f"{other_server.url}/post", 307)
     project.crawl(code=1)
     assert not any("s3cr3t" in str(hit.headers) or hit.headers["Cookie"] or hit.body for hit in other_server.hits)
+
+
+def test_a_secret_in_a_path_is_masked_in_the_key(project, server):
+    project.env["TOKEN"] = "tok/en+abc==XYZ"
+    server.pages["*"] = "<h1>x</h1>"
+    project.site(f'url = "{server.url}/a/${{TOKEN}}/x"\nfields.name = "h1"')
+    project.crawl()
+    assert project.rows("_key") == [(f'["{server.url}/a/${{TOKEN:key}}/x"]',)]
+
+
+def test_a_password_before_the_host_is_refused_unseen(project, server):
+    project.env["TOKEN"] = "hunter2!pw@home"
+    project.site(f'url = "{server.url.replace("//", "//me:${TOKEN}@")}/"\nfields.name = "h1"')
+    shown = project.crawl(code=2).text
+    assert "headers.Authorization" in shown and "hunter2" not in shown

@@ -1,6 +1,7 @@
 import json
 import re
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 
@@ -299,3 +300,16 @@ def test_a_full_disk_fails_the_run_and_harms_nothing(project, server):
     assert project.sql("PRAGMA integrity_check") == [("ok",)]
     project.crawl()
     assert len(project.rows()) == 4002
+
+
+def test_output_that_cannot_be_written_is_no_success(project, server):
+    project.site(numbered(server, 1))
+    (project.path / "folder.csv").mkdir()
+    (project.path / "full.csv").symlink_to("/dev/full")
+    for name in ("folder.csv", "full.csv"):
+        assert "a feed could not be written" in project.crawl("-o", name, code=3).err
+    assert "cannot be written" in project.crawl("--logfile", "no/such/folder.log", code=2).err
+    with (project.path / "full.csv").open("w") as full:
+        status = project.start("status", stdout=full, stderr=subprocess.PIPE)
+    assert status.communicate()[1] == "the output: No space left on device\n"
+    assert status.returncode == 1

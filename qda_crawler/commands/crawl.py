@@ -67,8 +67,8 @@ class Command(QdaCommand, crawl.Command):
         print(summary(outcome), file=out, flush=True)
         causes = (outcome.reason or "").splitlines()
         self.exitcode = outcome.exit_code
-        if not self.exitcode and any(name.startswith("feedexport/failed_count") for name in crawler.stats.get_stats()):
-            causes.append("the rows are stored, but a feed could not be written; check its path")
+        if not self.exitcode and _feed_failed(crawler):
+            causes.append("the rows are stored, but a feed could not be written; check its path and the disk")
             self.exitcode = 3
         for cause in causes:
             complain(f"{outcome.site}: {cause}")
@@ -76,6 +76,16 @@ class Command(QdaCommand, crawl.Command):
             from qda_crawler.console.telling import tell_outcome
 
             tell_outcome(outcome, causes, alerts, crawler.settings, out)
+
+
+def _feed_failed(crawler: Crawler) -> bool:
+    """Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written."""
+    stats = crawler.stats.get_stats()
+    failed, written = (
+        sum(count for name, count in stats.items() if name.startswith(f"feedexport/{kind}_count"))
+        for kind in ("failed", "success")
+    )
+    return bool(failed or ("item_scraped_count" in stats and written < len(crawler.settings.getdict("FEEDS"))))
 
 
 def _alerts(spider: Spider | None) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
 from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 
@@ -31,6 +32,16 @@ class QdaCommand(ScrapyCommand):
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         raise NotImplementedError
 
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        super().process_options(args, opts)
+        try:
+            if self.settings["LOG_FILE"]:
+                Path(self.settings["LOG_FILE"]).open("a").close()
+        except OSError as error:
+            raise UsageError(
+                f"the log {error.filename} cannot be written: {error.strerror}", print_help=False
+            ) from None
+
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A site's text need not fit the terminal's charset.
@@ -41,7 +52,10 @@ class QdaCommand(ScrapyCommand):
         except QdaError as error:
             complain(error)
             self.exitcode = error.exit_code
-        except BrokenPipeError:  # As with `| head`.
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):  # As with `| head`.
+                complain(f"{error.filename or 'the output'}: {error.strerror or error}")
+                self.exitcode = 1
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except KeyboardInterrupt:
             self.exitcode = 130

@@ -72,7 +72,8 @@ def counts(figures: Figures) -> str:
 
 
 def summary(outcome: Outcome) -> str:
-    return printable(f"{outcome.site}: {outcome.status} in {outcome.seconds:.1f} s; {counts(outcome.figures)}")
+    links = "".join(f"; {plural(count, 'link')} {cause}" for cause, count in sorted(outcome.passed_over.items()))
+    return printable(f"{outcome.site}: {outcome.status} in {outcome.seconds:.1f} s; {counts(outcome.figures)}{links}")
 
 
 @contextmanager

@@ -7,11 +7,13 @@ from typing import Any, Protocol, Self
 
 from scrapy import Request
 
+from qda_crawler.crawl.notices import ACCEPT
 from qda_crawler.crawl.passes import Pass
 from qda_crawler.crawl.plan import Listing, Plan
 from qda_crawler.crawl.recorder import Recorder
 from qda_crawler.crawl.visits import Answer, Visit
 from qda_crawler.items import ADDRESS, NULL, Page, Row
+from qda_crawler.store.sites import has_rows
 from qda_crawler.wording import plural
 
 Job = Callable[[], Awaitable[None]]
@@ -27,7 +29,7 @@ class Walker(Protocol):
 
     def spawn(self, listing: Listing, jobs: Iterable[Job], then: Callable[[], None] | None = None) -> None: ...
 
-    def is_known(self, page: Page, context: Row) -> bool: ...
+    def is_known(self, listing: Listing, page: Page, context: Row) -> bool: ...
 
     def send_signal(self, signal: object, **arguments: Any) -> None: ...
 
@@ -48,6 +50,7 @@ class Chain:
     _marks: "array[int]" = field(default_factory=lambda: array("q"))
     _pages: set[int] = field(default_factory=set)
     _previous: int | None = None
+    _links_before: int = 0
     _totals: list[int] = field(default_factory=list)
 
     def branch(self, cells: Row, position: int, steps: list[dict[str, Any]]) -> Self:
@@ -68,7 +71,8 @@ class Chain:
 
         def accept(page: Page) -> bool:
             marks = self._marks_of(page)
-            if page.total is not None:
+            # The page past the end may count its own rows, which are none.
+            if page.total is not None and not (page.empty and self._totals):
                 self._totals.append(page.total)
             if (
                 page.empty
@@ -77,18 +81,45 @@ class Chain:
             ):
                 return False
             self._marks.extend(marks)
+            self._links_before = len(page.links)
             self.within.had_content = True
-            self.all_known = self.may_stop and self.walk.is_known(page, self.context)
+            self.all_known = self.may_stop and self.walk.is_known(self.listing, page, self.context)
             return True
 
         self.lookalike = False
-        visit = Visit(request, "listing", self.within, self.context, f"{self.rank}/{number:07d}", accept)
+        visit = Visit(request, "listing", self.within, self.context, f"{self.rank}/{number:07d}", accept, probe)
         answer = await self.walk.read(self.listing, visit)
         if number == 1 and answer.kind in ("refused", "missing"):
             troubles = self.walk.recorder.troubles
             troubles.first_lack = troubles.first_lack or f"{request.url}: {answer.page.lacks or 'it has none'}"
-            self.within.doubtful = answer.kind == "refused" and bool(answer.page.lacks)
+            self.within.doubtful = self.is_bare(answer)
+            if self.within.doubtful and self._option_had_rows():
+                self.fail(request.url, f"an option that had rows now has none: {answer.page.lacks}; {ACCEPT}")
         return answer
+
+    def is_sifted(self, answer: Answer) -> bool:
+        """It has as many links as other pages, unlike a notice, but `allow` and `deny` let none through."""
+        return answer.page.sifted >= max(1, self._links_before)
+
+    def is_bare(self, answer: Answer) -> bool:
+        """It lacks the very table, rows or links, as a notice does, and on some sites the page past the end."""
+        return answer.kind == "refused" and answer.page.empty and bool(answer.page.lacks) and not self.is_sifted(answer)
+
+    def is_notice(self, answer: Answer, number: int) -> bool:
+        """It is bare, though it had rows last time and this listing's end does not look like that."""
+        last = self.within.last
+        had_rows = not self.options and 1 < number <= len(last.trail)
+        return had_rows and self.is_bare(answer) and not last.bare_end and not self.walk.recorder.brief.accept_drop
+
+    @property
+    def options(self) -> Row:
+        """The dropdowns' choices. These share one listing, and so have no trail or count of their own."""
+        return {name: cell for name, cell in self.context.items() if name not in self.listing.cells}
+
+    def _option_had_rows(self) -> bool:
+        recorder = self.walk.recorder
+        checked = self.options and not recorder.brief.accept_drop
+        return bool(checked) and has_rows(recorder.db, recorder.site, self.within.last.id, self.options)
 
     @property
     def may_stop(self) -> bool:

@@ -10,6 +10,9 @@ from qda_crawler.canonical import canonical_url
 from qda_crawler.extract.links import without_anchor, without_noise
 from qda_crawler.items import compact_json
 
+#: In `meta`: the values of vars, page and cursor that stand in the request's headers.
+VARIANT = "qda_variant"
+
 
 class PageFingerprinter:
     """Like Scrapy's, but blind to ignored parameters, and aware of browser steps and `#/routes`."""
@@ -23,6 +26,8 @@ class PageFingerprinter:
 
     def fingerprint(self, request: Request) -> bytes:
         identity = f"{request.method} {canonical_url(without_noise(request.url, self._ignored))}"
+        if variant := request.meta.get(VARIANT):
+            identity += f" {variant}"
         plan = request.meta.get("browser")
         # scrapy-selenium's request is known by its attributes, as importing it would import Selenium.
         if plan or hasattr(request, "wait_until"):

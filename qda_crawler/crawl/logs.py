@@ -38,6 +38,8 @@ class _Scrubber(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         message = record.getMessage()
+        if not self._tracebacks:
+            message = message.partition("\nTraceback (most recent call last)")[0]
         if record.exc_info and (error := record.exc_info[1]):
             if self._tracebacks:
                 message += "\n" + "".join(traceback.format_exception(error)).rstrip()
@@ -45,8 +47,6 @@ class _Scrubber(logging.Filter):
                 frames = traceback.extract_tb(error.__traceback__)
                 place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
                 message += f": {type(error).__name__}: {error}{place} (-L INFO shows more)"
-        elif not self._tracebacks:
-            message = message.partition("\nTraceback (most recent call last)")[0]
         record.msg, record.args = printable(self._mask(message)), None
         record.exc_info = record.exc_text = None
         return True

@@ -25,6 +25,8 @@ class Outcome:
     #: Rows that the run read or replayed.
     rows: int
     seconds: float
+    #: Followed links that gave no page and are no failure, by cause.
+    passed_over: Mapping[str, int]
 
     @property
     def exit_code(self) -> int:
@@ -42,8 +44,15 @@ class Troubles:
     #: What stopped the run.
     fatal: str | None = None
     rows_offered: int = 0
+    keyless: int = 0
+    passed_over: Counter[str] = field(default_factory=Counter)
     rejected_cells: Counter[str] = field(default_factory=Counter)
     first_rejects: dict[str, Reject] = field(default_factory=dict)
+
+    @property
+    def rows_unknown(self) -> bool:
+        """So many rows had no readable key that those which seem gone may be among them."""
+        return self.keyless > MAX_REJECT_SHARE * self.rows_offered
 
     def count(self, rejects: Sequence[Reject]) -> None:
         for reject in rejects:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Self
+from urllib.parse import urlsplit
 
 from scrapy import Request, signals
 from scrapy.core.downloader import Slot
@@ -48,6 +49,12 @@ class PaceMiddleware:
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
+
+    def process_request(self, request: Request) -> None:
+        """Scrapy leaves a redirected request in the slot of the host that it came from."""
+        history = request.meta.get("redirect_urls")
+        if history and request.meta.get("download_slot") == urlsplit(history[-1]).hostname:
+            del request.meta["download_slot"]
 
     def process_response(self, request: Request, response: Response) -> Response:
         host = self._hosts.get(request.meta.get("download_slot", ""))

@@ -8,6 +8,7 @@ from scrapy import Request
 
 from qda_crawler.crawl.chain import Chain
 from qda_crawler.crawl.clicking import click_through, read_options, render
+from qda_crawler.crawl.notices import ACCEPT
 from qda_crawler.crawl.visits import Answer, Visit
 from qda_crawler.extract.links import without_noise
 
@@ -51,6 +52,10 @@ def _gap(answer: Answer) -> str:
     return f"the listing goes on after this page, but {answer.page.lacks or 'it shows no new rows'}"
 
 
+def _lost(answer: Answer) -> str:
+    return f"it had rows, and now {answer.page.lacks}; {ACCEPT}"
+
+
 class _Pager:
     """Goes from page to page until one shows that the listing has ended.
 
@@ -60,9 +65,7 @@ class _Pager:
     def __init__(self, chain: Chain) -> None:
         self._chain, self._plan = chain, chain.walk.plan
         self._pages = self._plan.site.pages
-        # The options of a dropdown share one listing, and so have no trail of their own.
-        self._keeps_trail = chain.context == chain.listing.cells
-        self._last = chain.within.last.trail if self._keeps_trail else []
+        self._last = [] if chain.options else chain.within.last.trail
         self._trail: list[Any] = []
         self._visited: set[Any] = set()
 
@@ -71,6 +74,7 @@ class _Pager:
         position = self._pages.start if self._plan.numbered else None
         end = 0  # The number of the last page that held rows or failed.
         gap: tuple[str, str] | None = None
+        past: list[tuple[str, Answer]] = []  # The pages after it.
         probing, barren = False, 0
         while True:
             request, answer = await self._read_next(position, probing)
@@ -82,6 +86,7 @@ class _Pager:
                 chain.fail(*gap)
             if answer.kind in ("page", "failed"):
                 end, gap = len(self._trail), None
+            past = [*past, (request.url, answer)] if end < len(self._trail) else []
             barren = 0 if answer.kind == "page" else barren + 1
             if chain.all_known:
                 chain.within.cut = True
@@ -95,9 +100,19 @@ class _Pager:
                 if answer.kind == "page" and not probing:
                     chain.reached_max()
                 break
-        if self._keeps_trail and answer.kind != "failed":
-            chain.within.trail = [self._masked(position) for position in self._trail[:end]]
+        if answer.kind != "failed":
+            self._conclude(end, past)
         chain.check_total()
+
+    def _conclude(self, end: int, past: list[tuple[str, Answer]]) -> None:
+        chain = self._chain
+        # With open-ended numbers nothing promised this page, and only the same notice on the next gives it away.
+        promised = not self._plan.numbered or self._pages.to is not None
+        if past and chain.is_notice(past[0][1], end + 1) and (promised or chain.is_bare(past[-1][1])):
+            chain.fail(past[0][0], _lost(past[0][1]))
+        elif not chain.options:
+            chain.within.trail = [self._masked(position) for position in self._trail[:end]]
+            chain.within.bare_end = bool(past) and chain.is_bare(past[0][1])
 
     async def _read_next(self, position: Any, probing: bool) -> tuple[Request, Answer]:
         """Pages that only look like the one before are read again for good once something else follows them."""
@@ -127,12 +142,12 @@ class _Pager:
         page, number = answer.page, len(self._trail)
         if answer.kind == "failed":
             return self._guess(), None
-        if self._plan.numbered and answer.kind == "page":
+        if self._plan.numbered and (answer.kind == "page" or self._chain.is_sifted(answer)):
             return self._guess(), None
-        if answer.kind == "page" or page.empty:
-            onward = next((turn for turn in page.next if self._plain(turn) not in self._visited), None)
-            if onward is not None:
-                return onward, _gap(answer) if page.empty and page.lacks else None
+        # Even a page of rows that were all seen leads on: new ones may have pushed them down.
+        onward = next((turn for turn in page.next if self._plain(turn) not in self._visited), None)
+        if onward is not None:
+            return onward, _gap(answer) if self._chain.is_bare(answer) else None
         if answer.kind == "page":
             shorter = number < len(self._last)
             cause = "the listing goes on after this page, but it has no next link or cursor"
@@ -178,7 +193,7 @@ class _Pager:
 async def _read_range(chain: Chain, positions: range) -> None:
     """With `pages.to` no page depends on another, so all but the first are read side by side."""
     plan = chain.walk.plan
-    empty: dict[int, tuple[str, str]] = {}
+    empty: dict[int, tuple[str, Answer]] = {}
     last_with_rows = 0
 
     async def read(number: int, position: int) -> Answer:
@@ -187,8 +202,8 @@ async def _read_range(chain: Chain, positions: range) -> None:
         answer = await chain.read(request, number, repeats_end=False)
         if answer.kind == "page":
             last_with_rows = max(last_with_rows, number)
-        elif answer.kind == "refused":
-            empty[number] = (request.url, _gap(answer))
+        elif answer.kind == "refused" and not chain.is_sifted(answer):
+            empty[number] = (request.url, answer)
         elif answer.kind == "missing" and (number > 1 or not _is_rightly_absent(chain)):
             chain.fail(request.url, f"{answer.page.lacks}, or pages.from and pages.to")
         return answer
@@ -197,9 +212,12 @@ async def _read_range(chain: Chain, positions: range) -> None:
         await read(number, position)
 
     def conclude() -> None:
-        for number in sorted(empty):
-            if number < last_with_rows:
-                chain.fail(*empty[number])
+        for number, (url, answer) in sorted(empty.items()):
+            if number < last_with_rows or chain.is_notice(answer, number):
+                chain.fail(url, _gap(answer) if number < last_with_rows else _lost(answer))
+        if not chain.options:
+            chain.within.trail = list(positions[:last_with_rows])
+            chain.within.bare_end = last_with_rows + 1 in empty and chain.is_bare(empty[last_with_rows + 1][1])
         if positions[plan.site.pages.max :]:
             chain.reached_max()
         chain.check_total()

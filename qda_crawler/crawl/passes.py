@@ -13,7 +13,7 @@ class Pass:
     label: str = ""
     #: Listings of one group share their followed pages, so none is whole unless all are.
     group: str = ""
-    #: Its date is older than `refresh`.
+    #: Its date is older than `refresh`, and no longer awaited.
     old: bool = False
     #: It has ended, and so have the pages that it led to.
     done: bool = False
@@ -26,6 +26,7 @@ class Pass:
     doubtful: bool = False
     #: Where its pages were, if it reached an end.
     trail: list[Any] | None = None
+    bare_end: bool = False
 
     @property
     def whole(self) -> bool:

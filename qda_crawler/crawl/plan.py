@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from itertools import product
 from typing import Any
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from scrapy import Request
 
+from qda_crawler.crawl.identity import VARIANT
 from qda_crawler.crawl.redirects import HOSTS, PRIVATE_HEADERS
 from qda_crawler.errors import InputError
 from qda_crawler.extract.links import host_of
@@ -18,6 +20,8 @@ from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.sitefile.templates import fill_data, fill_text, fill_url, placeholders
 from qda_crawler.sitefile.variables import Var, VarValue, check_count, override
 from qda_crawler.wording import nearest
+
+_BASIC = 'write request.headers.Authorization = "Basic ${TOKEN}", where TOKEN is name:password in Base64'
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,9 @@ class Listing:
     label: str
     #: Its dates are older than their `refresh`.
     old: bool
+    #: Its date that has a `refresh`, and what it shares with the listings of other such dates.
+    day: date | None
+    series: tuple[VarValue, ...]
 
 
 class Plan:
@@ -42,6 +49,7 @@ class Plan:
         self.site, self.secrets = site, secrets
         self.numbered = is_numbered(site)
         self._variables = _with_arguments(site, arguments)
+        self._in_headers = sorted(dict(placeholders(site.request.headers)))
         self._own_hosts = frozenset(self._start_hosts())
         named = (host.lower() for host in site.follow.hosts)
         #: Where links and redirects may lead. A host named without a port stands for all its ports.
@@ -59,7 +67,9 @@ class Plan:
             cells = {name: variables[name].cell(value) for name, value in values.items()}
             parts = [str(template)] * (len(starts) > 1) + [f"{name}={cells[name][0]}" for name in sorted(cells)]
             old = bool(refreshed) and all(variables[name].settles(values[name]) for name in refreshed)
-            yield Listing(index, str(template), values, cells, compact_json(parts), ", ".join(parts), old)
+            day = max((value for name in refreshed if isinstance(value := values[name], date)), default=None)
+            series = (template, *(value for name, value in values.items() if name not in refreshed))
+            yield Listing(index, str(template), values, cells, compact_json(parts), ", ".join(parts), old, day, series)
 
     def page_request(self, listing: Listing, *, page: int | None = None, cursor: Any = None) -> Request:
         """The request that the site file spells out, for one page of a listing."""
@@ -95,6 +105,8 @@ class Plan:
         request = self.guarded(Request(url, **options))
         if self.site.request.headers and host_of(url) in self._own_hosts:
             request.meta[PRIVATE_HEADERS] = list(self.site.request.headers)
+            if self._in_headers:
+                request.meta[VARIANT] = compact_json([str(values[name]) for name in self._in_headers])
             for name, template in self.site.request.headers.items():
                 if value := " ".join(fill_text(template, values, self.secrets.values).splitlines()):
                     request.headers[name] = value
@@ -119,6 +131,8 @@ class Plan:
                 url = fill_url(template, values, self.secrets.values)
                 if not host_of(url):
                     raise InputError(f'url: "{self.secrets.mask(url)}" is no web address; start it with https://')
+                if "@" in urlsplit(url).netloc:
+                    raise InputError(f"url: a name and password cannot stand before the host; {_BASIC}")
                 yield host_of(url)
                 if self.site.pages.first:
                     yield host_of(urljoin(url, fill_url(self.site.pages.first, values, self.secrets.values)))

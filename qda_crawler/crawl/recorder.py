@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qda_crawler.crawl.failures import OffsiteError
 from qda_crawler.crawl.outcome import Count, Outcome, Troubles, judge
 from qda_crawler.crawl.passes import Pass
 from qda_crawler.errors import InputError, StorageError
@@ -143,6 +144,7 @@ class Recorder:
     def write_rows(self, rows: Sequence[Row], rejects: Sequence[Reject], keyless: int, source: Source) -> None:
         """Call this inside a queued write. Rows and the source's address are already masked."""
         self.troubles.rows_offered += len(rows) + keyless
+        self.troubles.keyless += keyless
         self._write_rejects(source.url, rejects)
         for loser, reject in self.writer.write(rows, source, timestamp()) if rows else ():
             self._write_rejects(loser.url, [reject])
@@ -165,6 +167,13 @@ class Recorder:
         self.figures.pages_failed += 1
         self.troubles.first_failure = self.troubles.first_failure or message
         logger.log(logging.WARNING if self.figures.pages_failed <= _LOGGED_FAILURES else logging.INFO, "%s", message)
+
+    def passed_over(self, url: str, error: Exception | None = None) -> None:
+        """A followed link is dead, forbidden or leads off the site. That is no failure, but must show."""
+        kind = "not found" if error is None else "off the site" if isinstance(error, OffsiteError) else "forbidden"
+        self.troubles.passed_over[kind] += 1
+        if isinstance(error, OffsiteError) and self.troubles.passed_over[kind] == 1:
+            logger.warning("%s: %s", url, error)
 
     def begin_pass(self, one: Pass) -> None:
         self.passes.append(one)
@@ -209,7 +218,7 @@ class Recorder:
         missed = [] if accepted else waived
         usable = bool(count.found) or self._rightly_empty(count, accepted)
         dropped = {one.last.id for one, _, _ in count.dropped}
-        if usable and not missed:
+        if usable and not missed and (brief.accept_drop or not troubles.rows_unknown):
             ids = [one.last.id for one in count.conclusive]
             at_once = (dropped or ids) if waived else ()
             figures.rows_removed += removal.sweep(db, self.site, self.run, ids, at_once)
@@ -241,12 +250,14 @@ class Recorder:
         listings.set_whole(self.db, number, trusted)
         listings.set_settled(self.db, number, one.settled if trusted else listings.UNSETTLED)
         if one.trail is not None and (trusted or len(one.trail) > len(one.last.trail)):
-            listings.set_trail(self.db, number, one.trail)
+            listings.set_trail(self.db, number, one.trail, one.bare_end)
 
     def _end(self, status: str, reason: str | None, rows: int) -> None:
         reason = reason and self.brief.secrets.mask(reason)
         seconds = time.monotonic() - self._started
-        self.outcome = Outcome(self.brief.site, self.run, status, reason, self.figures, rows, seconds)
+        self.outcome = Outcome(
+            self.brief.site, self.run, status, reason, self.figures, rows, seconds, self.troubles.passed_over
+        )
         runs.end_run(self.db, self.run, status, reason)
 
     def _give_up(self) -> None:

@@ -24,6 +24,7 @@ from qda_crawler.crawl.failures import (
     describe_status,
 )
 from qda_crawler.crawl.login import Session
+from qda_crawler.crawl.notices import loss, reject_blank
 from qda_crawler.crawl.passes import Pass
 from qda_crawler.crawl.plan import Plan
 from qda_crawler.crawl.recorder import Recorder
@@ -35,6 +36,7 @@ from qda_crawler.store.pages import StoredPage, pack, unpack
 from qda_crawler.store.rows import Source
 
 logger = logging.getLogger(__name__)
+_EXPIRED = (400, 416, 422)
 
 
 @dataclass(slots=True)
@@ -47,6 +49,8 @@ class Visit:
     rank: str
     #: Shown a listing's page before it is stored. False says that it lies past the end.
     accept: Callable[[Page], bool] = lambda page: True
+    #: Its address or cursor is one that an earlier run saw, and may have expired.
+    probe: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +65,25 @@ class _SignedOutError(Exception):
     pass
 
 
+class _MovedError(Exception):
+    """Another address than last time answered 304, to a date that was not its own."""
+
+
+def _ask_whether_changed(request: Request, stored: StoredPage | None) -> None:
+    for header, value in (("If-None-Match", stored and stored.etag), ("If-Modified-Since", stored and stored.modified)):
+        if value:
+            request.headers[header] = value.encode("latin-1")
+        else:
+            request.headers.pop(header, None)
+
+
 class Visitor:
     def __init__(self, crawler: Crawler, plan: Plan, reader: PageReader, recorder: Recorder) -> None:
         self._crawler, self._reader, self._recorder = crawler, reader, recorder
         self._site, self._secrets = plan.site, plan.secrets
         self.courier = Courier(crawler)
         self._session = Session(plan, self.courier) if plan.site.login else None
+        self._witness: Visit | None = None
         self._cleaner = Cleaner({}, plan.site.locale, plan.site.timezone)
         shape = plan.site.shape
         self._columns = {**({ADDRESS: "url"} if ADDRESS in shape.key else {}), **shape.types}
@@ -89,19 +106,17 @@ class Visitor:
             self._recorder.figures.pages_skipped += stored.outcome is None
             return self._replay(visit, identity, known, confirmed=False)
         if known and visit.request.method == "GET" and "browser" not in visit.request.meta:
-            for header, value in (("If-None-Match", stored.etag), ("If-Modified-Since", stored.modified)):
-                if value:
-                    visit.request.headers[header] = value.encode("latin-1")
+            _ask_whether_changed(visit.request, stored)
         try:
             return await self._fetch_signed_in(visit, identity, stored, known)
         except (StoppedError, FatalError, StorageError):
             raise
         except (ForbiddenError, OffsiteError) as error:
             if visit.role == "followed" and not stored.content:
-                self._crawler.stats.inc_value("qda/pages_not_allowed")
+                self._recorder.passed_over(visit.request.url, error)
                 return self._miss(visit, identity, describe(error))
             if visit.role == "followed" and isinstance(error, ForbiddenError) and stored.content:
-                self._crawler.stats.inc_value("qda/pages_not_allowed")
+                self._recorder.passed_over(visit.request.url, error)
                 return self._replay(visit, identity, self._unpack(visit, stored.content)[0], confirmed=False)
             return self._fail(visit, identity, describe(error))
         except Exception as error:
@@ -135,18 +150,31 @@ class Visitor:
     async def _fetch_signed_in(self, visit: Visit, identity: bytes, stored: StoredPage, known: Page | None) -> Answer:
         session = self._session
         if session is None:
-            return await self._fetch(visit, visit.request, identity, stored, known)
+            return await self._fetch_here(visit, visit.request, identity, stored, known)
         stale = 0
         for _ in range(2):
             await session.renew(stale)
             stale = session.generation
             try:
-                answer = await self._fetch(visit, visit.request.copy(), identity, stored, known)
+                answer = await self._fetch_here(visit, visit.request.copy(), identity, stored, known)
             except _SignedOutError:
                 continue
-            session.proven |= answer.kind == "page" and visit.role != "sitemap"
+            if answer.kind == "page" and visit.role != "sitemap":
+                session.proven = True
+                if not (self._witness or answer.page.empty or visit.request.meta.get("browser", {}).get("lease")):
+                    self._witness = visit
             return answer
         raise session.signed_out()
+
+    async def _fetch_here(
+        self, visit: Visit, request: Request, identity: bytes, stored: StoredPage, known: Page | None
+    ) -> Answer:
+        try:
+            return await self._fetch(visit, request, identity, stored, known)
+        except _MovedError:
+            request = request.copy()
+            _ask_whether_changed(request, None)
+            return await self._fetch(visit, request, identity, stored, None)
 
     async def _fetch(
         self, visit: Visit, request: Request, identity: bytes, stored: StoredPage, known: Page | None
@@ -157,10 +185,14 @@ class Visitor:
             reading = response.meta.get(READING)
             figures.bytes += reading.size if reading else len(response.body)
             if response.status == 304 and known:
+                if self._secrets.mask(self._reader.address(response)) != known.url:
+                    raise _MovedError
                 figures.pages_unchanged += 1
                 return self._replay(visit, identity, known, confirmed=True)
-            if response.status in NOT_FOUND:
-                self._crawler.stats.inc_value("qda/pages_not_found")
+            if response.status in NOT_FOUND or (visit.probe and response.status in _EXPIRED):
+                await self._check_signed_in()
+                if visit.role == "followed":
+                    self._recorder.passed_over(request.url)
                 return self._miss(visit, identity, describe_status(response))
             if self._session and response.status in (401, 403):
                 raise _SignedOutError
@@ -169,36 +201,49 @@ class Visitor:
             browser = response.meta.get("browser_result")
             if browser and browser.get("options") is not None:
                 return Answer("page", Page(response.url), browser)
-            page = reading.page() if reading else self._reader.read(response, visit.role)
+            page = self._read(response, visit.role)
             if page.signed_out:
                 raise _SignedOutError
-            self._check_not_blank(visit, page, stored)
+            if page.empty and page.lacks and b"json" in (response.headers.get("Content-Type") or b""):
+                await self._check_signed_in()
+            emptied = self._check_no_notice(visit, page, stored)
             if not visit.accept(page):
                 figures.pages_fetched += 1
                 return Answer("refused", page, browser)
             kept = await self._emit(visit, page, exchange)
             figures.pages_fetched += 1
-            self._store(visit, identity, kept, response)
+            # Were an emptied page replayed, one look at it would count as both of the passes that remove a row.
+            self._store(visit, identity, kept, response, due=emptied or bool(kept.rejects))
             return Answer("page", page, browser)
 
-    def _check_not_blank(self, visit: Visit, page: Page, stored: StoredPage) -> None:
-        """A followed page that has lost its very table or links is likelier a block page than a change."""
-        if visit.role == "listing" and page.digest and not page.links and not self._recorder.brief.accept_drop:
-            self._check_had_no_links(page, stored)
-        blank = page.empty and (page.lacks or self._site.follow.recursive)
-        if visit.role != "followed" or not blank:
-            return
-        if stored.content and not self._recorder.brief.accept_drop and not unpack(stored.content)[0].empty:
-            raise PageError(f"it had data, and now {page.lacks or 'has none'}; if that is real, run with --accept-drop")
-        if page.lacks and self._site.fields and not self._site.follow.recursive:
-            one_row = self._site.rows_on_listing or not (self._site.table or self._site.rows)
-            page.rejects.append(Reject(next(iter(self._site.fields)) if one_row else None, None, page.lacks))
-            page.keyless += one_row
+    def _read(self, response: Response, role: Role) -> Page:
+        reading = response.meta.get(READING)
+        return reading.page() if reading else self._reader.read(response, role)
 
-    def _check_had_no_links(self, page: Page, stored: StoredPage) -> None:
-        """A notice of maintenance has text too, and must not be taken for all that is left of a site."""
-        if stored.content and unpack(stored.content)[0].links:
-            raise PageError(f"it had links, and now {page.lacks}; if that is real, run with --accept-drop")
+    async def _check_signed_in(self) -> None:
+        """A 404, or an error in JSON, cannot pass `login.check`. A page that has passed it is asked instead."""
+        if self._witness is None:
+            return
+        request = self._witness.request.copy()
+        _ask_whether_changed(request, None)
+        request.meta[ROLE] = self._witness.role
+        async with self.courier.send(request) as (response, _):
+            if response.status >= 500:
+                raise PageError(f"the sign-in could not be checked: {describe_status(response)}")
+            if response.status >= 300 or self._read(response, self._witness.role).empty:
+                raise _SignedOutError
+
+    def _check_no_notice(self, visit: Visit, page: Page, stored: StoredPage) -> bool:
+        """Gives whether the page has lost all its rows."""
+        followed, before = visit.role == "followed", Page("")
+        doubtful = (not page.rows or page.rejects) if followed else page.digest and not page.links
+        if doubtful and stored.content and not self._recorder.brief.accept_drop:
+            before = unpack(stored.content)[0]
+            if cause := loss(self._site, page, before, followed):
+                raise PageError(cause)
+        if followed:
+            reject_blank(self._site, page)
+        return bool(before.rows and not page.rows)
 
     async def _emit(self, visit: Visit, page: Page, exchange: Exchange) -> Page:
         """The page with the rows that come out of the pipelines."""
@@ -231,7 +276,7 @@ class Visitor:
     def _source(self, visit: Visit, identity: bytes, page: Page) -> Source:
         return Source(self._secrets.mask(page.url), visit.within.last.id, visit.rank, identity)
 
-    def _store(self, visit: Visit, identity: bytes, page: Page, response: Response) -> None:
+    def _store(self, visit: Visit, identity: bytes, page: Page, response: Response, due: bool) -> None:
         recorder, mask = self._recorder, self._secrets.mask
         source = self._source(visit, identity, page)
         etag, modified = ((response.headers.get(name) or b"").decode("latin-1") for name in ("ETag", "Last-Modified"))
@@ -246,7 +291,7 @@ class Visitor:
                     page.lacks and mask(page.lacks),
                 )
             content = pack(hidden, recorder.masked(visit.context))
-        record = StoredPage(bool(page.rejects), True, timestamp(), etag or None, modified or None, content, "read")
+        record = StoredPage(due, True, timestamp(), etag or None, modified or None, content, "read")
 
         def write() -> None:
             number = recorder.pages.save(identity, source.url, source.listing, record)

@@ -12,6 +12,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
 
+from qda_crawler.crawl.archive import Archive
 from qda_crawler.crawl.chain import Chain, Job
 from qda_crawler.crawl.clicking import render, steps_for
 from qda_crawler.crawl.failures import StoppedError, describe
@@ -55,6 +56,7 @@ class Walk:
         self._spawned: deque[tuple[OpenListing, Iterator[Job]]] = deque()
         self._frontier = Frontier()
         self._recent = Recent()
+        self._archive = Archive()
         self._fetching: dict[bytes, asyncio.Event] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._room = asyncio.Event()
@@ -87,6 +89,7 @@ class Walk:
             self._abandon(error)
         finally:
             self._frontier.close()
+        self._archive.keep_awaited()
         if self.plan.site.follows and next(self._listings, None):
             # A listing that was never begun may lead to the pages that the others have lost.
             for one in recorder.passes:
@@ -104,29 +107,24 @@ class Walk:
             self._spawned.popleft()
             self._done(entry)
         for listing in self._listings:
-            if started := self._begin(listing):
-                chain = Chain(
-                    self,
-                    listing,
-                    started.within,
-                    listing.cells,
-                    f"{listing.index:06d}",
-                    steps_for(self.plan, listing),
-                )
-                return started, partial(read_chain, chain)
-        return None
+            if found := self._begin(listing, skip=listing.old):
+                return found
+        witness = None if self._running else self._archive.witness()
+        return self._begin(witness, skip=False) if witness else None
 
-    def _begin(self, listing: Listing) -> OpenListing | None:
+    def _begin(self, listing: Listing, skip: bool) -> tuple[OpenListing, Job] | None:
         recorder = self.recorder
         last = listings.last_pass(recorder.db, recorder.site.id, listing.name)
-        if listing.old and last.settled == listings.SETTLED:
+        if skip and last.settled == listings.SETTLED:
+            self._archive.skipped(listing, bool(last.found))
             recorder.listings_skipped += 1
             recorder.figures.pages_skipped += len(last.trail) or 1
             return None
         group = compact_json(listing.cells) if self.plan.site.follows else listing.name
         entry = self._open[listing.index] = OpenListing(listing, Pass(last, listing.label, group, listing.old), work=1)
         recorder.begin_pass(entry.within)
-        return entry
+        chain = Chain(self, listing, entry.within, listing.cells, f"{listing.index:06d}", steps_for(self.plan, listing))
+        return entry, partial(read_chain, chain)
 
     async def _work(self, entry: OpenListing, job: Job) -> None:
         try:
@@ -150,6 +148,7 @@ class Walk:
             for conclude in entry.conclusions:
                 conclude()
             self.recorder.end_pass(entry.within)
+            self._archive.ended(entry.listing, entry.within)
             del self._open[entry.listing.index]
 
     def spawn(self, listing: Listing, jobs: Iterable[Job], then: Callable[[], None] | None = None) -> None:
@@ -222,12 +221,13 @@ class Walk:
         dupefilter: BaseDupeFilter = self._crawler.engine.scheduler.df  # type: ignore[union-attr]
         return not dupefilter.request_seen(render(self.plan, Request(url, body=cells), [], followed=True))
 
-    def is_known(self, page: Page, context: Row) -> bool:
+    def is_known(self, listing: Listing, page: Page, context: Row) -> bool:
+        """To earlier runs: what another listing has stored in this one is still new."""
         recorder, site = self.recorder, self.plan.site
         keys = [site.shape.key_of(recorder.masked(context | row)) for row in page.rows]
         if (page.keyless or page.digest) and not keys and not page.links:
             return False
         if keys and recorder.writer.has_new(keys):
             return False
-        requests = (render(self.plan, Request(url), [], followed=True) for url in page.links)
-        return all(recorder.stored_page(self.visitor.identity(request, "followed")).fetched for request in requests)
+        requests = (self._link_request(listing, url) for url in page.links)
+        return all(recorder.pages.was_read(self.visitor.identity(request, "followed")) for request in requests)

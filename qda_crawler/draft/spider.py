@@ -41,10 +41,7 @@ class DraftSpider(Spider):
             raise
         except Exception as error:
             raise PageError(describe(error)) from None
-        self.bounds = self.bounds or {
-            HOSTS: frozenset([host_of(response.url)]),
-            "download_slot": response.meta.get("download_slot"),
-        }
+        self.bounds = self.bounds or {HOSTS: frozenset([host_of(response.url)])}
         return response
 
 

@@ -15,8 +15,8 @@ _ALWAYS_IGNORED = re.compile(
     r"utm_.*|fbclid|gclid|msclkid|phpsessid|jsessionid|aspsessionid.*|cfid|cftoken|oscsid|zenid",
     re.IGNORECASE,
 )
-#: These name a session only when they hold a long token: `sid=12` may well be a station.
-_MAYBE_SESSION = re.compile(r"(sid|sessid|session_?id)=(?!\d*$)[\w.%-]{16,}", re.IGNORECASE)
+#: These name a session only when they hold a long token: `sid=12` may well be a station, and so may a UUID.
+_MAYBE_SESSION = re.compile(r"(sid=(?!\w{8}(-\w{4}){3}-)|sessid=|session_?id=)(?!\d*$)[\w.%-]{16,}", re.IGNORECASE)
 _PATH_SESSION = re.compile(r";jsessionid=[^/?#]*", re.IGNORECASE)
 _PLAIN_RELATIVE = re.compile(r"[\w./-]+", re.ASCII)
 _HREFS = etree.XPath("descendant-or-self::*[self::a or self::area or self::link]/@href", smart_strings=False)

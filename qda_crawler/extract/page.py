@@ -48,10 +48,13 @@ class PageReader:
         self._routes = site.rendered and site.follow.browser
         self._followable: dict[str, str | None] = {}
 
+    def address(self, response: Response) -> str:
+        return without_noise(without_anchor(response.url, self.site.rendered), self.site.ignore_params)
+
     def read(self, response: Response, role: Role) -> Page:
         """Raises PageError where the page cannot be read as the site file says."""
         site = self.site
-        page = Page(without_noise(without_anchor(response.url, site.rendered), site.ignore_params))
+        page = Page(self.address(response))
         if role == "sitemap":
             addresses, sitemaps = read_sitemap(response)
             page.links = self._links(addresses, response.url)
@@ -95,6 +98,8 @@ class PageReader:
             if not page.links and role == "listing":
                 has = document.describe(document.root, "links")
                 page.lacks = f'follow.links: "{links}" matches no link that may be followed; {has}'
+                if self._allow or self._deny:
+                    page.sifted = len(set(hrefs(document.select(document.root, links))))
         if site.fields and (role == "followed" or recursive or not links):
             reader = RowReader(site, self._own, document, page)
             page.rows = [row for _, row in reader.rows(repeated=not site.rows_on_listing, lenient=recursive)]

@@ -7,6 +7,7 @@ from urllib.parse import quote, quote_plus
 
 from w3lib.url import safe_url_string
 
+from qda_crawler.canonical import canonical_url
 from qda_crawler.items import ADDRESS, Row, Shape
 
 #: Shorter values occur by chance in any address, and shorter ones than the second in any cell.
@@ -23,6 +24,7 @@ def spellings(name: str, value: str) -> dict[str, str]:
         (":form", quote_plus(value)),
         (":path", quote(value)),
         (":link", safe_url_string("x:?" + value)[3:]),
+        (":key", canonical_url("http://x/" + quote(value, safe=""))[9:]),
         (":json", json.dumps(value)[1:-1]),
     ):
         marks.setdefault(text, f"${{{name}{suffix}}}")

@@ -18,6 +18,8 @@ class LastPass:
     found: int
     #: Where each page was: its number, address or cursor.
     trail: list[Any]
+    #: The page past its last had no table or rows at all, as a notice has none.
+    bare_end: bool
 
 
 def register(db: sqlite3.Connection, site: int, names: Iterable[str]) -> None:
@@ -25,10 +27,10 @@ def register(db: sqlite3.Connection, site: int, names: Iterable[str]) -> None:
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
-    number, whole, settled, found, trail = db.execute(
-        "SELECT id, whole, settled, found, trail FROM listings WHERE site = ? AND name = ?", (site, name)
+    number, whole, settled, found, trail, bare_end = db.execute(
+        "SELECT id, whole, settled, found, trail, bare_end FROM listings WHERE site = ? AND name = ?", (site, name)
     ).fetchone()
-    return LastPass(number, bool(whole), settled, found, json.loads(trail))
+    return LastPass(number, bool(whole), settled, found, json.loads(trail), bool(bare_end))
 
 
 def set_whole(db: sqlite3.Connection, listing: int, whole: bool) -> None:
@@ -43,8 +45,8 @@ def set_found(db: sqlite3.Connection, listing: int, found: int) -> None:
     db.execute("UPDATE listings SET found = ? WHERE id = ?", (found, listing))
 
 
-def set_trail(db: sqlite3.Connection, listing: int, trail: list[Any]) -> None:
-    db.execute("UPDATE listings SET trail = ? WHERE id = ?", (json.dumps(trail), listing))
+def set_trail(db: sqlite3.Connection, listing: int, trail: list[Any], bare_end: bool) -> None:
+    db.execute("UPDATE listings SET trail = ?, bare_end = ? WHERE id = ?", (json.dumps(trail), bare_end, listing))
 
 
 def forget_counts(db: sqlite3.Connection, site: int) -> None:

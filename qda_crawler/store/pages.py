@@ -35,7 +35,7 @@ def unpack(content: bytes) -> tuple[Page, Row]:
 
 
 class Pages:
-    """One run's view of a site's pages. All but `get` need a transaction."""
+    """One run's view of a site's pages. All but `get` and `was_read` need a transaction."""
 
     def __init__(self, db: sqlite3.Connection, site: int, run: int) -> None:
         self._db, self._site, self._run = db, site, run
@@ -50,6 +50,11 @@ class Pages:
                 (self._site, identity),
             ).fetchone()
         )
+
+    def was_read(self, identity: bytes) -> bool:
+        """Whether an earlier run met the page, and it has been fetched."""
+        query = "SELECT 1 FROM pages WHERE site = ? AND identity = ? AND first_run < ? AND fetched IS NOT NULL"
+        return self._db.execute(query, (self._site, identity, self._run)).fetchone() is not None
 
     def save(self, identity: bytes, url: str, listing: int, page: StoredPage) -> int:
         self._reach(identity, "read")
@@ -139,7 +144,7 @@ def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
     matching = r"site = ?1 AND url LIKE ?2 ESCAPE '\'"
     db.execute(
         "UPDATE listings SET whole = 0, settled = 0"
-        f" WHERE site = ?1 AND (?2 = '%%' OR id IN (SELECT listing FROM pages WHERE {matching}))",
+        rf" WHERE site = ?1 AND (name LIKE ?2 ESCAPE '\' OR id IN (SELECT listing FROM pages WHERE {matching}))",
         (site, like),
     )
     return db.execute(f"UPDATE pages SET due = 1 WHERE {matching}", (site, like)).rowcount

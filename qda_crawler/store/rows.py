@@ -48,8 +48,9 @@ class RowWriter:
     def has_new(self, keys: Sequence[str]) -> bool:
         (known,) = self._db.execute(
             f"SELECT count(*) FROM keys JOIN {self.site.table} AS r ON r.key = keys.id"
-            " WHERE site = ? AND keys.key IN (SELECT value FROM json_each(?))",
-            (self.site.id, compact_json(keys)),
+            " WHERE site = ? AND keys.key IN (SELECT value FROM json_each(?))"
+            " AND NOT EXISTS (SELECT 1 FROM changes WHERE run = ? AND changes.key = keys.id AND kind = 'added')",
+            (self.site.id, compact_json(keys), self._run),
         ).fetchone()
         return bool(known < len(set(keys)))
 

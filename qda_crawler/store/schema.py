@@ -53,6 +53,7 @@ _CORE = (
         settled INTEGER NOT NULL DEFAULT 0,  -- 2: read for good; 1: looked empty once
         found INTEGER NOT NULL DEFAULT 0,    -- rows in its last accepted pass
         trail TEXT NOT NULL DEFAULT '[]',    -- JSON: where each of its pages was
+        bare_end INTEGER NOT NULL DEFAULT 0, -- the page past its last has no table or rows at all
         UNIQUE (site, name)
     )""",
     """CREATE TABLE pages (

@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass, replace
 
 from qda_crawler.errors import InputError
-from qda_crawler.items import Shape, compact_json
+from qda_crawler.items import Row, Shape, compact_json
 from qda_crawler.project import view_name
 from qda_crawler.store.database import quote, timestamp
 from qda_crawler.wording import nearest, quoted
@@ -86,6 +86,12 @@ def create_site(db: sqlite3.Connection, name: str) -> StoredSite:
 
 def count_rows(db: sqlite3.Connection, site: StoredSite) -> int:
     return int(db.execute(f"SELECT count(*) FROM {site.table}").fetchone()[0])
+
+
+def has_rows(db: sqlite3.Connection, site: StoredSite, listing: int, cells: Row) -> bool:
+    """Whether any of a listing's rows has these values."""
+    query = f"SELECT 1 FROM {site.table} WHERE listing = ?" + "".join(f" AND {column(name)} = ?" for name in cells)
+    return db.execute(query, (listing, *(cell[0] for cell in cells.values()))).fetchone() is not None
 
 
 def conflict(old: Shape, new: Shape) -> str | None:
