@@ -116,7 +116,7 @@ def ranked(
     have some only in their navigation. Pages that have them all only there score 0, and are for when nothing else
     was found. A later tier is not looked at until it is needed.
     """
-    seen, least = set(), 0.0
+    seen, least = set[int](), 0.0
     anywhere = query.anywhere()
     for expression in dict.fromkeys([query.in_content(relatives=False), query.in_content(relatives=True), anywhere]):
         if expression == anywhere and seen and len(query.terms) == 1:
