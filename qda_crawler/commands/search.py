@@ -1,5 +1,4 @@
 import argparse
-import io
 import re
 import sys
 from collections.abc import Collection, Sequence
@@ -54,8 +53,6 @@ class Command(QdaCommand):
             site = None if opts.site is None else find_site(db, opts.site).id
             _check_indexed(opts.site, searchable(db))
             results = search(db, query, site=site, limit=opts.limit)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")
         for number, result in enumerate(results, 1):
             if opts.json:
                 print_json(vars(result))
