@@ -280,6 +280,19 @@ def test_each_clicked_through_listing_stays_in_its_tab(project, staffed):
         assert len(site.hits_of("/form")) == 1 + 2 + 3
 
 
+def test_cookies_pass_between_rendered_and_plain_pages(project, server, staffed):
+    require_browser()
+    script = "<script>document.cookie = 'drawn=1'</script>"
+    server.pages |= {
+        "/robots.txt": Reply(headers={"Set-Cookie": "plain=1"}),
+        "/list": lambda hit: links(["a"]) * (hit.headers["Cookie"] == "plain=1") + script,
+        "/d/a": lambda hit: detail(" ".join(sorted(hit.headers["Cookie"].split("; "))), 1),
+    }
+    project.site(f'url = "{server.url}/list"\nbrowser = true\nfollow = {{ links = "a", browser = false }}\n{DETAIL}')
+    staffed.crawl(project)
+    assert project.rows() == [("drawn=1 plain=1", 1)]
+
+
 def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browser(project, cluster):
     require_browser()
     path, cluster.home.env["PATH"] = cluster.home.env["PATH"], str(cluster.home.path)
