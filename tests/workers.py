@@ -111,4 +111,5 @@ class Cluster:
     def close(self):
         for running in self._started:
             running.kill()
+        self.home.close()
         self.stop_redis()
