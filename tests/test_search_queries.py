@@ -18,6 +18,7 @@ def index():
         japanese="東京都の人口統計とﾃﾞｰﾀベース",
         korean="서울특별시 인구는 감소",
         figures="It was 1,234,567.8 tonnes, or -3.5% of 98765",
+        amounts="Germany owed €6.2bn at 417.50 or 1.0850 in 2023Q1, and 4,321.9m; 88.1p of 7,500",
         code="Call os.path.join or NOT AND near",
     )
 
@@ -67,6 +68,20 @@ def index():
         ("９８７６５", "figures"),
         ("-3.5%", "figures"),
         ("3.6", ""),
+        ("tonnes -98765%", "figures"),
+        ("€1234567.80?", "figures"),
+        ("417.5", "amounts"),
+        ("1.085", "amounts"),
+        ("7.5", ""),
+        ("6.2", "amounts"),
+        ("6.20bn", "amounts"),
+        ("6.2 bn", "amounts"),
+        ("4321.9", "amounts"),
+        ("88,1", "amounts"),
+        ("2023-Q1", "amounts"),
+        ("2023q1", "amounts"),
+        ("how much was Germany’s 6.2bn", "amounts"),
+        ("barley,winter;price", "barley"),
         ("os.path.join()", "code"),
         ("NOT", "code"),
         ("NEAR(AND", ""),
@@ -113,6 +128,10 @@ def test_the_very_word_ranks_above_its_relatives():
     assert index.names("harvest")[:2] == ["a", "e"]
     scores = [result.score for result in index.results("harvest")]
     assert scores == sorted(scores, reverse=True) and scores[0] > scores[1]
+
+
+def test_a_figure_as_typed_ranks_above_its_other_spellings():
+    assert prose(a="table 3.10, 3.10", b="table 3.1").names("3.1") == ["b", "a"]
 
 
 def test_words_in_their_order_rank_above_scattered_ones():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from qda_crawler.search.words import ASIDE, fold, has_unspaced, stem_of, words_of
 
@@ -10,10 +11,18 @@ from qda_crawler.search.words import ASIDE, fold, has_unspaced, stem_of, words_o
 MAX_TERMS = 64
 _QUOTES = '"“”„«»＂「」'
 _TERM = re.compile(rf"(-?)(?:[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]?(\*?)|([^\s{_QUOTES}、，。]+))")
-_FIGURE = re.compile(r"(\d{4,15}|\d{1,3}(?:([.,'’])\d{3})(?:\2\d{3})*)(?:[.,](\d+))?", re.ASCII)
-_DECIMAL = re.compile(r"\d+[.,]\d")
+_LIST_COMMA = re.compile(r"(?<!\d)[,;]|[,;](?!\d)")
+_POSSESSIVE = re.compile(r"(?<=\w)['’]s\W*$", re.IGNORECASE)
+#: The two readings of a figure, as its whole part, decimals and unit. 1.085 has both.
+_FIGURES = [
+    re.compile(rf"[^\w.]*(?P<whole>{whole})(?:[.,](?P<decimals>[0-9]+))?(?P<unit>[A-Za-z]*)\W*")
+    for whole in (r"[1-9]\d{0,2}(?P<mark>[.,'’])\d{3}(?:(?P=mark)\d{3}){0,4}", r"0|[1-9]\d{0,14}")
+]
+_AMOUNT = re.compile(r"[$€£¥]\d|\d+(?:[.,]\d|%)")
 #: A table has none of these, and a question about it should still find it.
-_SMALL_WORDS = re.compile("a|an|and|are|at|by|for|from|how|in|is|of|on|or|the|to|was|what|with")
+_SMALL_WORDS = re.compile(
+    "a|an|and|are|at|by|did|do|does|for|from|how|in|is|many|much|of|on|or|the|to|vs|was|were|what|when|where|which|with"
+)
 
 
 @dataclass(frozen=True)
@@ -25,18 +34,22 @@ class Term:
     prefix: bool = False
     #: Where the word's relatives count too.
     stem: str | None = None
-    #: A figure with its digits grouped the other way: 1234567 for 1,234,567.
-    respelled: tuple[str, ...] = ()
+    #: A figure's relatives: 1,234.5 and 1234.50 for 1234.5.
+    respelled: tuple[tuple[str, ...], ...] = ()
 
     def expression(self, mark: str = "", relatives: bool = True) -> str:
         """A page scores for the very word and for its stem, which it has wherever the word or a relative stands.
 
         Folded words hold no quotes, so nothing that was typed is syntax.
         """
-        exact = f'"{mark}{f" {mark}".join(self.words)}"' + "*" * self.prefix
-        other = self.stem or f" {mark}".join(self.respelled)
-        joint = "AND" if self.stem and not relatives else "OR"
-        return f'{exact} {joint} "{mark}{other}"' if other else exact
+        exact = _phrase(self.words, mark) + "*" * self.prefix
+        if self.stem:
+            return f"{exact} {'OR' if relatives else 'AND'} {_phrase([self.stem], mark)}"
+        return " OR ".join([exact, *(_phrase(words, mark) for words in self.respelled if relatives)])
+
+
+def _phrase(words: Sequence[str], mark: str) -> str:
+    return f'"{mark}{f" {mark}".join(words)}"'
 
 
 @dataclass(frozen=True)
@@ -72,8 +85,8 @@ def parse(text: str) -> Query:
 
 
 def _terms(text: str) -> Iterator[tuple[bool, Term]]:
-    for minus, phrase, star, bare in _TERM.findall(text):
-        words = words_of(fold(phrase or bare))[:MAX_TERMS]
+    for minus, phrase, star, bare in _TERM.findall(_LIST_COMMA.sub(" ", text)):
+        words = words_of(fold(phrase or _POSSESSIVE.sub("", bare)))[:MAX_TERMS]
         if not words:
             continue
         prefix = bool(star) or bare.endswith("*")
@@ -84,13 +97,17 @@ def _terms(text: str) -> Iterator[tuple[bool, Term]]:
             prefix = len(words[-1]) == 1
         plain = bool(bare) and not prefix
         stem = stem_of(words[0]) if plain and len(words) == 1 else None
-        excludes = bool(minus) and not bare.startswith("-") and not _DECIMAL.match(bare)
-        yield excludes, Term(tuple(words), prefix, stem, _respelled(bare) if plain else ())
+        excludes = bool(minus) and not bare.startswith("-") and not _AMOUNT.match(bare)
+        respelled = sorted(set(_spellings(bare)) - {tuple(words)}) if plain else ()
+        yield excludes, Term(tuple(words), prefix, stem, tuple(respelled))
 
 
-def _respelled(text: str) -> tuple[str, ...]:
-    figure = _FIGURE.fullmatch(text)
-    if not figure or text.startswith("0"):
-        return ()
-    digits = [figure[1].replace(figure[2], "")] if figure[2] else f"{int(figure[1]):,}".split(",")
-    return (*digits, figure[3]) if figure[3] else tuple(digits)
+def _spellings(text: str) -> Iterator[tuple[str, ...]]:
+    """A figure with and without groups of digits, and with more or fewer zeros at its end."""
+    for figure in filter(None, (reading.fullmatch(text) for reading in _FIGURES)):
+        whole, decimals = re.sub(r"\D", "", figure["whole"]), figure["decimals"] or ""
+        # Three decimals cannot be told from a group: 1.5 must not find 1,500, nor the other way round.
+        least = decimals if len(decimals) == 3 else decimals.rstrip("0")
+        ends = {decimals, *(least.ljust(width, "0") for width in (1, 2, 4) if decimals)}
+        for start, end in product((whole, f"{int(whole):,}"), ends):
+            yield tuple(words_of(fold(f"{start} {end} {figure['unit']}")))

@@ -70,8 +70,9 @@ def _needle(term: Term) -> str | re.Pattern[str]:
         while not word.startswith(start):
             start = start[:-1]
         return start or word
-    spellings = [_pattern(term.words) + (r"[^\s]*" if term.prefix and not has_unspaced(term.words[-1]) else "")]
-    return re.compile("|".join([*spellings, _pattern(term.respelled)] if term.respelled else spellings))
+    if term.respelled:  # 417.5 must not stand in the way of 417.50.
+        return re.compile("|".join(f"{_pattern(words)}(?![0-9])" for words in (term.words, *term.respelled)))
+    return re.compile(_pattern(term.words) + (r"[^\s]*" if term.prefix and not has_unspaced(term.words[-1]) else ""))
 
 
 def _pattern(words: Sequence[str]) -> str:
@@ -83,7 +84,7 @@ def _pattern(words: Sequence[str]) -> str:
         elif word[-1].isdigit() and following[0].isdigit():
             pattern += word + r"[ \t]+"
         else:
-            pattern += word + (r"\s*" if has_unspaced(following) else r"\s+")
+            pattern += word + (r"\s*" if has_unspaced(following) or word[-1].isdigit() else r"\s+")
     return pattern + (" *".join(words[-1]) if has_unspaced(words[-1]) else words[-1])
 
 
@@ -103,7 +104,8 @@ def _is_whole(spaced: str, start: int, end: int) -> bool:
 
 def _is_edge(spaced: str, place: int) -> bool:
     """Whether a word may start or end here. The text ends in a space, which also serves as the one before it."""
-    return spaced[place - 1] == " " or spaced[place] == " " or bool(has_unspaced(spaced[max(0, place - 1) : place + 1]))
+    before, after = spaced[place - 1], spaced[place]
+    return " " in (before, after) or (before.isdigit() and not after.isdigit()) or bool(has_unspaced(before + after))
 
 
 def _densest(places: Sequence[tuple[int, int, int]]) -> int:

@@ -24,6 +24,7 @@ _RUNS = re.compile(rf"([{_UNSPACED}]+(?: [{_UNSPACED}]+)*)|[^\s{_UNSPACED}]+")
 _NOT_ASCII = re.compile("[^\0-\x7f](?:(?<=[\uff66-\uff9d])[\uff9e\uff9f])?")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad\u200c\u200d]")
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
+_BEFORE_UNIT = re.compile(r"[0-9](?=[^\s0-9])")
 _KEPT = (string.ascii_letters + string.digits + " \n").encode()
 _ASCII = bytes(code if code in _KEPT or code > 127 else 9 for code in range(256)).lower()
 _stem = Stemmer("english", 0).stemWord
@@ -60,7 +61,11 @@ def shifts(text: str) -> list[tuple[int, int]]:
 
 
 def words_of(folded: str) -> list[str]:
-    """A script without spaces gives each character with the next, so that a word of any length is a phrase."""
+    """A script without spaces gives each character with the next, so that a word of any length is a phrase.
+
+    A word ends with its digits, so that a figure is found before a unit or a flag: 3.2bn, 88.1p, 2024Q1.
+    """
+    folded = _BEFORE_UNIT.sub(r"\g<0> ", folded)
     if folded.isascii() or not has_unspaced(folded):
         return folded.split()
     found: list[str] = []
