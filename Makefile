@@ -5,6 +5,9 @@ URLS ?=
 # Tests and benchmarks use these where they are there: a browser, Redis, and two manuals as real sites.
 DEBIAN_PACKAGES := chromium chromium-driver redis-server postgresql-doc-15 python3.11-doc
 
+# Modules are compiled as they are first imported, and hundreds of test processes need that kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench paper requirements system-packages
 
 demo: .venv/.installed
@@ -18,33 +21,36 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: .venv/.installed-dev system-packages
 	$(BIN)/python -m benchmarks.dupefilter $(URLS)
-	for name in crawl runs tables browser analysis search workers; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks.dupefilter $(URLS) --ten-million
+	for name in crawl runs tables analysis search workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 paper: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.paper $(URLS)
 
-# Pin anew what pyproject.toml declares. It needs uv.
-requirements:
-	uv pip compile pyproject.toml --extra all --universal --python-version 3.11 --no-annotate --no-header -o requirements.txt
-	uv pip compile pyproject.toml --extra all --extra dev --universal --python-version 3.11 --no-annotate --no-header \
+# Pin anew what pyproject.toml declares.
+requirements: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra all --universal --python-version 3.11 --no-annotate --no-header -o requirements.txt
+	$(BIN)/uv pip compile pyproject.toml --extra all --extra dev --universal --python-version 3.11 --no-annotate --no-header \
 		-c requirements.txt -o requirements-dev.txt
 
 system-packages:
 	@sh scripts/install-debian-packages $(DEBIAN_PACKAGES)
 
-$(BIN)/pip:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-.venv/.installed: pyproject.toml requirements.txt | $(BIN)/pip
-	@echo "Installing into .venv; the first time takes a minute."
-	$(BIN)/pip install --quiet -r requirements.txt -e .
+# uv takes a tenth of pip's time, but does not know of a mirror that only pip's configuration names.
+install = $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python $(1) || $(BIN)/pip install --quiet $(1)
+
+.venv/.installed: pyproject.toml requirements.txt | $(BIN)/uv
+	$(call install,-r requirements.txt -e .)
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
-	@$(BIN)/python -m compileall -q qda_crawler
+.venv/.installed-dev: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(call install,-r requirements-dev.txt -e .)
 	@touch $@ .venv/.installed
