@@ -145,6 +145,11 @@ def test_names_and_units(server):
         ("Code|Name|Output", ["A|Ash|1", "B|Elm|2", "|Total|3"], ["name"]),
         ("Year|Output", ["2021|1", "2022|2", "2023|4", "Total|7"], ["year"]),
         ("Station|Place|Level", ["4711|Ash|1.5", "815|Ash|2.5"], ["station"]),
+        ("Permit #|Owner|Fee", ["4711|Ash|5", "815|Elm|7"], ["permit"]),
+        ("Age|Men|Women", ["0|5|6", "1|7|8", "2+|9|4"], ["age"]),
+        ("Term|Deposit|Rate", ["3|$10|1.5", "3|$50|2.5", "6|$10|3.5", "6|$50|4.5"], ["term", "deposit"]),
+        ("Kind|Chg|Plant", ["a|▲ 1.5|Ash", "a|▼ 2.5|Elm"], ["plant"]),
+        ("Votes / #|Party", ["4711|Ash", "815|Elm"], ["party"]),
         ("Kind|Width|Height", ["a|1.5|2.5", "a|1.5|3.5"], ["kind", "width", "height"]),
     ],
 )
@@ -164,6 +169,7 @@ def test_names_on_a_few_pages_of_many_are_not_trusted_alone(server):
     assert len(set(server.requested())) == 10
 
 
+TALE = "We have worked in this town for many years, and are proud of it. "
 PAGES = {
     "a header in plain cells under a title": (
         "<table><tr><td>Crops<td><td><tr><td>Name<td>Value<td>Note<tr><td>a<td>1<td>x<tr><td>b<td>2<td>y</table>"
@@ -171,6 +177,10 @@ PAGES = {
     "no header": "<table><tr><td>a<td>1<tr><td>b<td>2</table>",
     "a second table with no name": table([("x", "y")], ("Sign", "Meaning"), "") + table([("a", 1), ("b", 2)], id=""),
     "a table for each section": f"<h2>N</h2>{table([('a', 1)], id='')}<h2>S</h2>{table([('b', 2)], id='')}",
+    "headers again in the cells": table([(f"<b>Name</b><i>{n}</i>", f"<b>Value:</b> {v}") for n, v in ("a1", "b2")]),
+    "a rating": table([("a", "1.0 out of 5"), ("b", "2/5")]),
+    "a signed share in brackets": table([("a", "(+1%)"), ("b", "(2.0%)")]),
+    "a count and its plural": table([("a", "1 review"), ("b", "2 reviews")]),
     "bold labels": "".join(f"<div><p><b>Name:</b> {n}</p><p><b>Value:</b> {v}</p></div>" for n, v in ("a1", "b2")),
     "labels in a line": "<ul><li>Name: a | Value: 1</li><li>Name: b | Value: 2</li></ul>",
     "a list for each row": "".join(f"<dl><dt>Name<dd>{n}<dt>Value<dd>{v}</dl>" for n, v in ("a1", "b2")),
@@ -218,6 +228,12 @@ def test_ways_to_show_two_rows(server, page):
     assert draft.key == ["name"] and not draft.rejects
 
 
+def test_a_group_that_is_named_once_goes_for_the_rows_below(server):
+    rows = [(side * (crop == "rye") or "&nbsp;", crop, 1.5) for side in "NS" for crop in ("rye", "oats", "hay")]
+    draft = Drafted(server, page=table(rows, ("Side", "Crop", "Price")))
+    assert draft.key == ["side", "crop"] and [row["side"] for row in draft.rows] == list("NNNSSS")
+
+
 def test_sections_tell_rows_apart(server):
     rows = "".join(f"<tr><th colspan=2>{side}<tr><td>rye<td>{n}<tr><td>oats<td>{n}.5" for n, side in enumerate("NS"))
     draft = Drafted(server, page=f"<table><thead><tr><th>Crop<th>Price</thead>{rows}</table>")
@@ -248,6 +264,8 @@ def test_periods_as_columns(server, headers, second):
         (Reply(b"%PDF\0\1", headers={"Content-Type": "application/pdf"}), "no HTML"),
         ("<h1>About</h1>" + "".join(f"<p>The tale of <i>{name}</i> is told here.</p>" for name in "abc"), "no table"),
         ("<table><tr><th>N<th>A<tr><td>a<td>1<tr><th>N<th>B<tr><td>b<td>2</table>", "header changes"),
+        ("".join(f"<section><h2>{name}</h2><p>{TALE}</p></section>" for name in "abc"), "no table"),
+        (f"<p>{TALE * 20}</p><ul><li><a href=/a>Ash</a><li><a href=/b>Elm</a></ul>", "no table"),
         (403, "HTTP 403"),
         ("", "no table"),
     ],

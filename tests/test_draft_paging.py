@@ -124,6 +124,21 @@ def api(parameter, start, step, around):
             api("after", 0, 5, lambda _, n: {"pageInfo": {"startCursor": "0", "endCursor": n and str(n)}}),
             ("/a?q=1&after={cursor}", {"cursor": "pageInfo.endCursor"}),
         ),
+        (
+            "/a",
+            api("resultOffset", 0, 5, lambda _, n: {"exceededTransferLimit": bool(n)}),
+            ("/a?resultOffset={page}", {"from": 0, "step": 5}),
+        ),
+        (
+            "/a",
+            api("from", 0, 5, lambda *_: {"total": {"value": 23}}),
+            ("/a?from={page}", {"from": 0, "step": 5, "total": "total.value"}),
+        ),
+        (
+            "/a",
+            api("page[number]", 1, 1, lambda *_: {"total-count": 23}),
+            ("/a?page%5Bnumber%5D={page}", {"total": '"total-count"'}),
+        ),
         ("/a", api("page", 1, 1, lambda _, n: {"next_page": n}), ("/a?page={cursor}", {"cursor": "next_page"})),
     ],
 )
@@ -133,9 +148,21 @@ def test_json_paging(server, pasted, page, paging):
     assert draft.paging == paging and not draft.warnings
 
 
-def test_an_error_past_the_end_sets_the_last_page(server):
-    server.pages |= {f"/a?page={n}": [{"id": n, "v": 1}] for n in (1, 2)} | {"/a": 400}
-    assert Drafted(server, "/a?page=1").paging[1] == {"to": 2}
+@pytest.mark.parametrize("last", [2, 3, 37])
+def test_an_error_past_the_end_sets_the_last_page(server, last):
+    server.pages |= {f"/a?page={n + 1}": [{"id": n, "v": 1}] for n in range(last)} | {"/a": 400}
+    assert Drafted(server, "/a?page=1").paging[1] == {"to": last}
+
+
+def test_a_round_number_of_rows_is_followed_up(server):
+    server.pages["/a"] = lambda hit: [{"id": n, "v": 1} for n in range(25)][int(hit.query.get("$offset", 0)) :][:10]
+    assert Drafted(server, "/a").paging == ("/a?$offset={page}", {"from": 0, "step": 10})
+
+
+def test_page_numbers_behind_a_word_for_screen_readers(server):
+    pager = "".join(f'<a href="?page={n}"><span>Page</span>{n + 1}</a>' for n in range(4))
+    server.pages["/l"] = lambda hit: table(rows_of(min(4, int(hit.query.get("page", 0)) + 1))) + pager
+    assert Drafted(server, "/l").paging == ("/l?page={page}", {"from": 0})
 
 
 @pytest.mark.parametrize(
@@ -145,6 +172,10 @@ def test_an_error_past_the_end_sets_the_last_page(server):
         (table(rows_of(1)) + '<a href="/?again">Next</a>', "no new rows"),
         (table(rows_of(1)) + '<p><b class="active">1</b><button>2</button></p>', "--browser"),
         (table(rows_of(1)) + "<a href=\"javascript:turn('2')\">Next</a>", "--browser"),
+        (table(rows_of(1)) + "<p>Showing 1 to 3 of 1,255 entries</p>", "seems to go on"),
+        (table(rows_of(1)) + "<p>Page 1 of 7</p>", "seems to go on"),
+        (table(rows_of(1)) + "".join(f'<a href="?l={letter}">{letter}</a>' for letter in "ABCDE"), "A to Z"),
+        ([{"id": n, "v": 2} for n in range(100)], "limit for one answer"),
         ({"total": 99, "rows": [{"id": 1, "v": 2}]}, "seems to go on"),
         ('<ul><li><a href="/a">Ash</a><li><a href="/b">Elm</a></ul>', "follow"),
     ],

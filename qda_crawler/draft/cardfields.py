@@ -20,6 +20,7 @@ _HEADINGS = words("h1 h2 h3 h4 h5 h6")
 _NAMING = ("itemprop", "data-label", "data-field", "data-column", "data-title", "data-testid", "col-id")
 _LABEL_CLASS = re.compile(r"label|key|term|caption|\blbl\b|^k$", re.IGNORECASE)
 _INLINE_LABEL = re.compile(r"(?:^|[|·•;,–] )\s*([^\W\d_][^:：|·•;,]{0,39}?) ?(?::(?!\S)|：)")
+_COUNTED = re.compile(r"\d[\d.,]* ?([^\W\d][\w ]{1,19}?)s?")
 _ID_ATTRIBUTE = re.compile(r"data-(?:[\w-]+-)?(?:id|code|sku|key|isin|uuid)", re.ASCII)
 
 
@@ -175,6 +176,8 @@ class _Finder:
         if not self._covered.isdisjoint(elements):
             selector, weight = options[-1]
             elements = self._matches(selector) or []
+        if not own_text and selector.startswith("./") and self._by_word(element, card, elements):
+            return
         links = element.tag == "a" or element.find("a") is not None
         if own_text:
             selector += "/text()" if selector.startswith(".") and not selector[1:2].isalpha() else "::text"
@@ -187,6 +190,20 @@ class _Finder:
                 element, card
             )
             self.found[selector, label] = weight * (0.5 if links else 1)
+
+    def _by_word(self, element: Any, card: Any, same_place: Sequence[Any]) -> bool:
+        """`3 beds`, `2 baths`: where some cards leave one out, the others change places, so only the word will do."""
+        word = _counted(element)
+        # Words that never meet in one card are units of one value, as in `5 kg` and `200 g`.
+        lines = {frozenset(map(_counted, other.getparent())) - {""} for other in same_place}
+        if not word or len(lines) < 2 or not any(word in line and len(line) > 1 for line in lines):
+            return False
+        own = f"{element.tag}[not(.//{element.tag})][contains(., {literal(word)})]"
+        for selector in (f".//{own}", f"{_options(element.getparent(), card)[-1][0]}/{own}"):
+            found = self._matches(selector) or []
+            if element in found and all(_counted(other) == word for other in found):
+                return self._take(selector, word, 1)
+        return False
 
     def _take(self, selector: str, label: str, weight: float) -> bool:
         if elements := self._matches(selector):
@@ -208,12 +225,24 @@ class _Finder:
         return self._matched[selector]
 
 
+def _counted(element: Any) -> str:
+    """What an element such as `3 beds` counts, without the plural's ending."""
+    match = _COUNTED.fullmatch(visible_text(element)) if is_plain(element.tag) else None
+    return match[1] if match else ""
+
+
 def _is_figure(text: str) -> bool:
     return sum(map(str.isdigit, text)) > len(text) / 2
 
 
 def _shown_children(element: Any) -> list[Any]:
     return [child for child in element if is_plain(child.tag) and child.tag not in UNSEEN and not is_hidden(child)]
+
+
+def is_split_figure(element: Any) -> bool:
+    """A price in parts, such as its currency, its whole and its cents, which repeats like a card."""
+    children = _shown_children(element)
+    return element.tag == "span" and bool(children) and _is_one_value(element, children, [])
 
 
 def _is_one_value(element: Any, children: list[Any], own: list[str]) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from qda_crawler.draft.cardfields import card_columns
-from qda_crawler.draft.layout import SCORED_ROWS, Candidate, Column, Layout
+from qda_crawler.draft.cardfields import card_columns, is_split_figure
+from qda_crawler.draft.layout import ASIDE, SCORED_ROWS, Candidate, Column, Layout
 from qda_crawler.draft.markup import UNSEEN, classes, exact, is_frame, is_plain, is_styling, matches, names, scoped
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import visible_text, words
@@ -19,6 +19,11 @@ MAX_CANDIDATES = 40
 MAX_CARD_ELEMENTS = 300
 _NEVER_CARDS = words("html body tbody thead tfoot tr th dt dd option br b i em strong code pre label button")
 _HEADER = re.compile(r"(?:.*[-_])?t?head(?:er|ing)?s?(?:[-_]row)?")
+_SENTENCE = re.compile(r"(?: [^\W\d]{1,30},?){7}")
+_SECTION_NUMBER = re.compile(r"[\d.]+[.:]|\d+\.\d\d?\.\d\d?")
+_DATE = re.compile(r".{0,20}\b(?:19|20)\d\d\b.{0,6}")
+#: A link to another page that is no part of a sentence.
+_OWN_LINK = "descendant-or-self::a[@href][not(starts-with(@href, '#'))][not(../text()[normalize-space()])]"
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,15 @@ def find_cards(document: Document, tables: set[Any]) -> list[Candidate]:
         if len(elements) > 1 and not any(map(_is_large, elements[:SCORED_ROWS])) and not _nest(elements):
             groups.setdefault(tuple(elements), selector)
     found = []
+    sentences = sum(len(text) for p in document.root.iter("p") if _SENTENCE.search(text := visible_text(p)))
     for group in sorted(groups, key=_bulk, reverse=True)[:MAX_CANDIDATES]:
-        if layout := _layout(document, groups[group], list(group)):
+        if not is_split_figure(group[0]) and (layout := _layout(document, groups[group], list(group))):
             nodes = layout.nodes(document)
             if len(nodes) > 1 and (columns := card_columns(document, nodes[:SCORED_ROWS])):
-                factor = 0.95 if _is_vague(groups[group]) else 1
+                is_story = _is_story(columns, nodes, sentences)
+                factor = ASIDE if is_story else 0.95 if _is_vague(groups[group]) else 1
                 candidate = Candidate.rated(layout, columns, len(nodes), factor)
+                candidate = replace(candidate, aside=is_story)
                 found += [candidate] * (not _is_prose(candidate, columns, nodes[:SCORED_ROWS]))
     return found
 
@@ -65,6 +73,24 @@ def _is_prose(candidate: Candidate, columns: Sequence[Column], nodes: Sequence[A
     linked = any(column.is_link for column in columns)
     whole = [column for column in columns if all(column.texts) and column.source["select"] != "."]
     return length > (600 if linked else 200) or (len(whole) < 2 and not linked)
+
+
+def _is_story(columns: Sequence[Column], nodes: Sequence[Any], sentences: int) -> bool:
+    """Parts of a text, which are a listing only if they have pages. `sentences` is the length of the page's prose."""
+    first = nodes[:SCORED_ROWS]
+    if sum(node.find(".//pre") is not None for node in first) > len(first) / 2:
+        return True
+    if any(map(_has_figures, columns)):
+        return False
+    texts = [visible_text(node) for node in first]
+    told = sum(bool(_SENTENCE.search(text)) for text in texts) > len(first) / 2
+    is_minor = sentences > max(500, 2 * sum(map(len, texts)) * len(nodes) / len(first))
+    return is_minor or (told and not all(node.xpath(_OWN_LINK) for node in first))
+
+
+def _has_figures(column: Column) -> bool:
+    texts = [text for text in column.texts if text and not _SECTION_NUMBER.fullmatch(text)]
+    return len(texts) >= max(2, len(column.texts) / 2) and (column.is_numeric or all(map(_DATE.fullmatch, texts)))
 
 
 def _repeated(root: Any, tables: set[Any]) -> dict[str, list[Any]]:

@@ -19,7 +19,6 @@ from qda_crawler.draft.records import find_records
 from qda_crawler.draft.rewinding import first_page
 from qda_crawler.draft.sampling import Fetch, Sample, Sampler
 from qda_crawler.draft.tables import find_tables
-from qda_crawler.draft.values import Typed
 from qda_crawler.draft.writing import comment, pair, value
 from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
@@ -64,10 +63,15 @@ async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
         if doubtful and not paging.pages:
             raise PageError(_no_data(pasted.document, browser))
         reading, samples = await _read(sampler, paging, pasted)
+        await paging.find_error_at_end(sampler)
     except PageError as error:
         raise QdaError(f"{url}: {error}") from None
     if sampler.starts_late:
         paging.warnings.append("The listing's first page was not reached. Draft again from its address.")
+    if letters := first.pager.letters:
+        paging.warnings.append(
+            f"An index from A to Z, such as {letters[-1]}, is not read. If it has more rows, add a var for the letter."
+        )
     _add_total(paging)
     warnings = [*paging.warnings, *_advice(pasted, reading)]
     rows, faults = _check("\n".join(_body(paging, reading, ranked)), samples)
@@ -177,7 +181,7 @@ def _reading(samples: list[Sample], whole: bool) -> Reading:
     fields = draft_fields(columns, notation)[:MAX_FIELDS]
     key = choose_key(fields, first.layout.declared_key(first.document), [pages[row] for row in rows], whole=whole)
     # A row is lost where its key is no clear number or date, while any text will do.
-    fields = [replace(f, typed=Typed()) if f.name in key.names and not f.typed.whole else f for f in fields]
+    fields = [replace(f, typed=f.typed.as_text()) if f.name in key.names and not f.typed.whole else f for f in fields]
     return Reading(notation.locale, fields, key)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from qda_crawler.draft.layout import Column
 from qda_crawler.draft.locales import Notation, date
-from qda_crawler.draft.names import field_name, split_unit
+from qda_crawler.draft.names import field_name, is_numbering, split_unit
 from qda_crawler.draft.values import Typed, infer
 
 _YEAR = r"(?:1[89]|2[01])\d\d"
@@ -51,6 +51,7 @@ def draft_fields(columns: Sequence[Column], notation: Notation) -> list[DraftFie
     fields: dict[str, DraftField] = {}
     for label, (column, kind) in zip(bare, typed, strict=True):
         plain = {"number": "value", "text": "text" if fields else "name"}.get(kind.type, kind.type)
+        plain = "no" if is_numbering(label) else plain
         labels = [label if bare.count(label) == 1 else column.label]
         name = field_name(labels if re.search(r"[^\W_]|%", labels[0]) else [plain], fields)
         fields[name] = DraftField(name, column, kind)

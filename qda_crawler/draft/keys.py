@@ -14,6 +14,7 @@ from qda_crawler.items import ADDRESS
 MAX_CANDIDATES = 10
 MAX_PARTS = 4
 _TOTAL = re.compile(r"(?:(?:sub|page |grand )?totals?|sum|summe|zwischensumme|gesamt|insgesamt|合计|合計)\W*", re.I)
+_CLASS = re.compile(r"(?:[<>≤≥] ?|[^\W\d]+ )?\d+(?:\+|(?: [^\W\d]+)*)")
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,16 @@ class _Chooser:
         values = self._values(field)
         return sum(1 for _ in groupby(values)) == len(set(values)) <= max(1, len(values) / 4)
 
+    def _leading(self) -> Iterator[list[DraftField]]:
+        """A first column of classes, such as ages. Or the first few, where they repeat as days and hours do."""
+        for first in self._fields[:1]:
+            if all(_CLASS.fullmatch(text or "") for text in self._values(first)):
+                yield [first]
+        for size, field in enumerate(self._fields[:-1][:MAX_PARTS], 1):
+            if self._distinct([field]) > len(self._rows) / 2 or field not in self._filled:
+                return
+            yield self._fields[:size]
+
     def _last_resort(self) -> Key:
         labels = [field for field in self._filled if self._is_label(field)]
         on_pages = set(zip((self._pages[row] for row in self._rows), *map(self._values, labels), strict=True))
@@ -144,9 +155,8 @@ class _Chooser:
             )
         others = [field for field in self._filled if field not in labels]
         counters = [[field] for field in others if self._counts_rows(field)]
-        leading = [[f] for f in others if f is self._fields[0] and all(map(str.isdecimal, map(str, self._values(f))))]
         texts = [labels + [field for field in others if field.typed.type != "number"]]
-        for key in counters + texts + leading:
+        for key in [*counters, *texts, *self._leading()]:
             if key and self._unique(key):
                 warning = "No identifier or name tells the rows apart. Check that the key stays the same for a row."
                 return Key([field.name for field in key], warning=warning)

@@ -103,7 +103,7 @@ class Candidate:
     score: float
     #: It has one column, as a menu has.
     thin: bool
-    #: It is a small thing beside the page's content.
+    #: It is a small thing beside the page's content, or running text.
     aside: bool
     has_numbers: bool
 

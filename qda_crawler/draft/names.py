@@ -83,7 +83,8 @@ def is_identifier(label: str) -> bool:
     if said[0] in ("id", "code", "iso") or said[-1] in _IDS or said[-1].endswith(_CODE_ENDINGS):
         return True
     # In `Farms (number)` it is the unit.
-    return len(said) > 1 and said[-1] in _NUMBERINGS and not re.search(r"[(,/]", label)
+    numbered = label.endswith("#") or (len(said) > 1 and said[-1] in _NUMBERINGS)
+    return numbered and not re.search(r"[(,/]", label)
 
 
 def is_numbering(label: str) -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 from qda_crawler.draft.addresses import Counter
 from qda_crawler.draft.layout import Layout
 from qda_crawler.draft.markup import classes, is_plain, literal, matches, scoped, spaced
-from qda_crawler.draft.records import expression, leaves
+from qda_crawler.draft.records import Path, expression, leaves
 from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_noise
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import collapse
+from qda_crawler.extract.text import collapse, visible_text
 
 _WORDS = {
     "next": "next|older|weiter|vor|vorwärts|nächste[nrs]?|suivante?s?|siguientes?|próxim[ao]|seguinte|successiv[ao]"
@@ -41,6 +41,11 @@ _TOTAL = re.compile(
     r"|count|num_?found|number_?matched|records_?total",
     re.IGNORECASE,
 )
+_PART = re.compile(
+    r"(?:\b1 ?(?:[-–]|to|bis|à|a) ?(?P<shown>\d{1,6})|\b(?:page|seite|p[aá]gina) 1) ?(?:of|von|sur|de|/) ?"
+    r"(?P<all>\d{1,3}(?:[,. ]\d{3})+|\d+)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,10 @@ class Pager:
     counter: Counter | None = None
     #: A script turns to page 2.
     scripted: bool = False
+    #: The page says that it is a part, as "1-10 of 55" does.
+    is_part: bool = False
+    #: The addresses behind an index from A to Z.
+    letters: list[str] = field(default_factory=list)
     #: In JSON, by selector: the values outside the rows, those that may be a cursor, and those that may count rows.
     facts: dict[str, Any] = field(default_factory=dict)
     tokens: list[str] = field(default_factory=list)
@@ -101,6 +110,13 @@ def read_pager(document: Document, layout: Layout, routes: bool) -> Pager:
     _read_numbers(pager, [(spaced(element), url) for element, url in controls if url], len(rows))
     for element in [element for element, url in controls if not url and spaced(element) == "2"][:1]:
         _read_buttons(pager, element)
+    letters = [url for element, url in controls if url and re.fullmatch("[A-Z]", spaced(element))]
+    pager.letters = letters if len(set(letters)) > 4 else []
+    pager.is_part = any(
+        int(re.sub(r"\D", "", said["all"])[:12]) > (len(rows) if said["shown"] else 1)
+        for said in _PART.finditer(visible_text(document.root))
+        if not said["shown"] or abs(int(said["shown"]) - len(rows)) < 3
+    )
     return pager
 
 
@@ -189,7 +205,7 @@ def _read_numbers(pager: Pager, links: Sequence[tuple[str, str]], rows: int) -> 
     groups: dict[tuple[str, str], dict[int, Counter]] = defaultdict(dict)
     ones = []
     for text, url in links:
-        if match := re.fullmatch(r"\W*(?:[^\W\d]+\W+)?(\d{1,6})\W*", text):
+        if match := re.fullmatch(r"\W*(?:[^\W\d]+\W+|[^\W\d]{4,})?(\d{1,6})\W*", text):
             ones += [url] * (int(match[1]) == 1)
             for counter in Counter.all_in(url):
                 groups[counter.before, counter.after][int(match[1])] = counter
@@ -229,7 +245,7 @@ def _json_pager(document: Document) -> Pager:
         kind = next((kind for kind in ("next", "prev", "first", "last") if kind in said), None)
         if isinstance(value, str) and re.match(r"https?://|[/?]|[\w/.-]+\?\w+=", value):
             _note_link(pager, kind, selector, address(document, value, False))
-        elif type(value) is int and _TOTAL.fullmatch(name) and "page" not in name.lower():
+        elif type(value) is int and _is_total(path):
             pager.totals.append(selector)
         elif type(value) in (str, int) and value != "" and kind in ("next", None) and _is_token(selector):
             pager.tokens.append(selector)
@@ -239,6 +255,11 @@ def _json_pager(document: Document) -> Pager:
             _note_link(pager, kind, selector, next_address(document, selector, False))
     pager.tokens.sort(key=lambda selector: not re.search("next|end|after", selector, re.IGNORECASE))
     return pager
+
+
+def _is_total(path: Path) -> bool:
+    name = str(path[-2] if path[-2:] == ("total", "value") else path[-1])
+    return bool(_TOTAL.fullmatch(name.replace("-", "_"))) and "page" not in name.lower()
 
 
 def _is_token(selector: str) -> bool:

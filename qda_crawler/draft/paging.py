@@ -15,8 +15,15 @@ from qda_crawler.sitefile.templates import fill_url
 
 #: Of each kind of guess, so many are tried.
 MAX_GUESSES = 4
+MAX_COUNTERS = 14
 _HEADER_LINK = re.compile(r'<([^>]*)>[^,<]*rel="?next\b', re.IGNORECASE)
-_USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
+_USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
+_USUAL_COUNTERS = ("page", "offset", "skip", "start", "$offset")
+#: Tried only where the answer says that there is more.
+_RARE_COUNTERS = ("resultOffset", "from", "page[number]", "pageNo", "pageNum", "pageNumber")
+_PAST_THE_END = re.compile("HTTP 4(?:00|16|22)")
+_FAR_PAGE = 10_000
+_MORE = re.compile("more|next|exceeded|truncated", re.IGNORECASE)
 
 
 @dataclass
@@ -34,6 +41,7 @@ class Paging:
     #: It led out of the listing.
     strayed: bool = False
     warnings: list[str] = field(default_factory=list)
+    counter: Counter | None = None
 
     @property
     def turn(self) -> dict[str, Any]:
@@ -50,13 +58,28 @@ class Paging:
         failure = sampler.failures.get(url or "")
         self.ended = not failure
         self.strayed = url in sampler.foreign
-        if failure and "{page" in self.url and re.match("HTTP 4(?:00|16|22)", failure) and len(self.samples) > 1:
-            self.pages["to"] = self.pages.get("from", 1) + (len(self.samples) - 1) * self.pages.get("step", 1)
-            self.warnings.append("The site answers a page past the end with an error. Raise pages.to as it grows.")
+        if failure and self.counter and _PAST_THE_END.match(failure) and len(self.samples) > 1:
+            self._end_at(len(self.samples))
             self.ended = True
         elif failure:
             self.warnings.append(f"Page {len(self.samples) + 1} could not be checked: {url}: {failure}.")
         return False
+
+    async def find_error_at_end(self, sampler: Sampler) -> None:
+        """Some APIs, as WordPress's, answer a page past the end with an error, which a crawl takes for a failure."""
+        if not self.counter or self.ended or self.warnings or self.samples[0].document.kind != "json":
+            return
+        page, low, high = self.counter.page, len(self.samples), _FAR_PAGE
+        await sampler.get(page(high))
+        while high - low > 1 and _PAST_THE_END.match(sampler.failures.get(page(high), "")):
+            middle = min(2 * low, (low + high) // 2)
+            low, high = (middle, high) if await sampler.get(page(middle)) else (low, middle)
+        if _PAST_THE_END.match(sampler.failures.get(page(high), "")):
+            self._end_at(low)
+
+    def _end_at(self, page: int) -> None:
+        self.pages["to"] = self.pages.get("from", 1) + (page - 1) * self.pages.get("step", 1)
+        self.warnings.append("The site answers a page past the end with an error. Raise pages.to as it grows.")
 
 
 async def find_paging(sampler: Sampler, first: Sample, pasted: Sample) -> Paging:
@@ -81,10 +104,10 @@ async def find_paging(sampler: Sampler, first: Sample, pasted: Sample) -> Paging
 def _missed(first: Sample, pasted: Sample) -> Iterator[str]:
     if (first.pager.scripted or any(link.url is None for link in first.pager.next)) and not first.rendered:
         yield "The page has a next button that needs a browser, so only this page is read. Draft again with --browser."
-    elif (
-        first.pager.scripted or first.pager.counter or _says_more(first) or _header_link(first) or pasted.adds_to(first)
-    ):
+    elif first.pager.scripted or first.pager.counter or _says_more(first) or pasted.adds_to(first):
         yield "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
+    elif _looks_cut(first) and len(first.marks) >= 100:
+        yield f"Exactly {len(first.marks)} rows may be the site's limit for one answer, but no next page was found."
 
 
 async def _ways(sampler: Sampler, first: Sample, pasted: Sample) -> AsyncIterator[Paging]:
@@ -125,7 +148,7 @@ async def _by_number(sampler: Sampler, first: Sample, counter: Counter, *, shown
     numbered = await sampler.get(counter.page(1))
     if not (numbered and numbered.repeats(first)):
         pages["first"] = template(first.url)
-    return Paging(counter.template, pages, [first], lambda samples: counter.page(len(samples) + 1), shown)
+    return Paging(counter.template, pages, [first], lambda read: counter.page(len(read) + 1), shown, counter=counter)
 
 
 def _by_cursor(first: Sample, pasted: Sample) -> Iterator[Paging]:
@@ -167,11 +190,17 @@ def _header_link(sample: Sample) -> str | None:
 
 def _says_more(sample: Sample) -> bool:
     pager = sample.pager
-    flagged = any(value is True and re.search("more|next", name, re.IGNORECASE) for name, value in pager.facts.items())
+    if pager.is_part or _header_link(sample):
+        return True
+    flagged = any(value is True and _MORE.search(name) for name, value in pager.facts.items())
     paged = any(
         type(value) is int and value > 1 and name.lower().endswith("pages") for name, value in pager.facts.items()
     )
     return flagged or paged or bool(pager.tokens) or any(pager.facts[name] > len(sample.marks) for name in pager.totals)
+
+
+def _looks_cut(sample: Sample) -> bool:
+    return sample.document.kind == "json" and len(sample.marks) in _USUAL_SIZES and not sample.pager.totals
 
 
 def _counters(first: Sample, pasted: Sample) -> list[Counter]:
@@ -179,10 +208,10 @@ def _counters(first: Sample, pasted: Sample) -> list[Counter]:
     found = [own_counter(first), own_counter(pasted), *Counter.all_in(_header_link(first) or "")]
     if first.document.kind == "json":
         said = [name.rpartition(".")[2] for name, value in first.pager.facts.items() if str(value) in ("0", "1")]
-        more = _says_more(first) or (len(first.marks) in _USUAL_SIZES and not first.pager.totals)
-        found += [Counter.added_to(first.url, name) for name in said + ["page", "offset", "skip", "start"] * more]
+        usual = _USUAL_COUNTERS + _RARE_COUNTERS if _says_more(first) else _USUAL_COUNTERS * _looks_cut(first)
+        found += [Counter.added_to(first.url, name) for name in (*said, *usual)]
     named = [c for c in found if c and (c.counts_pages or c.counts_rows or c in found[:2])]
-    return list({counter.name: counter for counter in reversed(named)}.values())[::-1][:MAX_GUESSES]
+    return list({counter.name: counter for counter in reversed(named)}.values())[::-1][:MAX_COUNTERS]
 
 
 async def _counted(sampler: Sampler, first: Sample, counter: Counter) -> Counter:

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 from qda_crawler.draft.layout import ASIDE, SCORED_ROWS, Candidate, Column, Layout
 from qda_crawler.draft.markup import exact, in_frame, literal, matches, names, scoped, spaced
+from qda_crawler.draft.phrases import escape
 from qda_crawler.errors import PageError
 from qda_crawler.extract.grid import read_grid
 from qda_crawler.extract.headers import has_values, texts
 from qda_crawler.extract.links import hrefs
-from qda_crawler.extract.select import Document
+from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.tables import Table, TableRow, read_table
 from qda_crawler.extract.text import visible_text
 
@@ -20,6 +21,8 @@ MAX_CANDIDATES = 12
 MAX_DIVIDED_ROWS = 2000
 _HEADING = "./preceding::*[self::h1 or self::h2 or self::h3 or self::h4 or self::h5][1]"
 _BANNER = "./preceding-sibling::tr[count(*) = 1][1]"
+_NAMED = '[*[2]][normalize-space(translate(*[1], "\xa0", " "))]'
+_ABOVE = f"(self::tr{_NAMED} | preceding-sibling::tr{_NAMED}[1])[last()]/*[1]"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class TableLayout(Layout):
     def columns(self, documents: Sequence[Document]) -> list[Column]:
         tables = [table for document in documents for table in self._tables(document)]
         rows = [row for table in tables for row in table.rows]
-        return _section(documents[0], rows, len(tables) > len(documents)) + _columns(tables[0], rows)
+        columns = _filled_down(documents[0], _columns(tables[0], rows), rows)
+        return _section(documents[0], rows, len(tables) > len(documents)) + columns
 
     def declared_key(self, document: Document) -> list[str]:
         return matches(document, document.root, "th[data-is-pk='1']::attr(data-column)")  # As Datasette marks it.
@@ -118,16 +122,38 @@ def _columns(table: Table, rows: Sequence[TableRow]) -> list[Column]:
     link: list[Column] = []
     for index in table.distinct(range(len(table.headers))):
         header = table.headers[index]
-        source = {"column": header if header and table.find(header) == [index] else index + 1}
+        source: dict[str, Any] = {"column": header if header and table.find(header) == [index] else index + 1}
         cells = [[""] if row.cells[index] is None else [row.cells[index]] for row in rows]
+        if header and all(_repeats_header(cell, header) for [cell] in cells):
+            source["regex"] = rf"^{escape(header)}:?\s*(.*)"
         links = [set(hrefs(found)) if found != [""] else set() for found in cells]
         linked = all(len(found) == 1 and not min(found).startswith(("#", "javascript:", "mailto:")) for found in links)
         column = Column.read(header, source, cells, 0.5 if linked else 1)
-        if header or any(column.texts):
+        if header or len(set(filter(None, column.texts))) > linked:
             columns.append(column)
         if linked and not link and len(set().union(*links)) > 1:
-            link = [Column.read("url", source | {"type": "url"}, cells)]
+            link = [Column.read("url", {"column": source["column"], "type": "url"}, cells)]
     return columns + link
+
+
+def _repeats_header(cell: Any, header: str) -> bool:
+    """As the cells of a responsive table do, for a phone that shows no header."""
+    if not is_element(cell) or not len(cell) or not is_element(cell[0]):
+        return False
+    return visible_text(cell[0]).rstrip(":") == header and visible_text(cell).startswith(header)
+
+
+def _filled_down(document: Document, columns: list[Column], rows: Sequence[TableRow]) -> list[Column]:
+    """A first column that names each group once, above blank cells, where the second column's names come again."""
+    first, second = (column.texts for column in columns[:2]) if len(columns) > 2 else ([], [])
+    gaps = first.count(None)
+    if not (len(rows) / 3 < gaps < len(rows) <= MAX_DIVIDED_ROWS and all(second) and len(set(second)) < len(rows)):
+        return columns
+    filled = Column.read(columns[0].label, {"select": _ABOVE}, [matches(document, r.element, _ABOVE) for r in rows])
+    agrees = all(ours and theirs in (None, ours) for ours, theirs in zip(filled.texts, first, strict=True))
+    return (
+        [filled, *columns[1:]] if agrees and len(set(zip(filled.texts, second, strict=True))) == len(rows) else columns
+    )
 
 
 def _section(document: Document, rows: Sequence[TableRow], split: bool) -> list[Column]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +19,8 @@ _MAX_NULL_TEXTS = 4
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %H:%M:%S", ", %I:%M %p")
 _ZONELESS_TIME = re.compile(r"\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m| Uhr)?$", re.IGNORECASE)
+_COUNT = re.compile(r"[\d.,]+ ([^\W\d]{3,})")
+_UNCLEAR_MEASURE = re.compile(r"[▲▼↑↓].*\d.*|[^\w]*\d[\d,]*[.,]\d+%? [\W\d]*\d[\W\d]*")
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,27 @@ class Typed:
     def type(self) -> str:
         return str(self.keys.get("type", "text"))
 
+    def as_text(self) -> "Typed":
+        return Typed(note=f"Text, since it is in the key, and a row would be lost where it holds no {self.type}.")
+
 
 def infer(column: Column, notation: Notation, *, leading: bool = False) -> Typed:
     """`leading` says that it is the first column."""
     if column.is_link:
         return Typed({"type": "url"})
     values = Counter(value for value in column.figures if value is not None and not is_no_value(str(value)))
+    if not any(column.texts):
+        return Typed(note='No sampled row has a value. If others hold numbers, add type = "number".')
     if not values or any(isinstance(value, bool) for value in column.figures):
         return Typed()
     texts = Counter({str(value): count for value, count in values.items()})
     if all(re.match(r"https?://[^/\s]\S*$", text) for text in texts):
         return Typed({"type": "url"})
     typed = _as_date(column.label, texts, notation.locale, leading)
-    typed = typed or _as_code(column.label, texts, leading) or _as_number(column.label, values, notation)
+    typed = typed or _as_code(column.label, texts, leading) or _as_wrapped(column, texts, notation)
+    typed = typed or _as_number(column.label, values, notation)
+    if typed == Typed() and not leading and all(map(_UNCLEAR_MEASURE.fullmatch, texts)):
+        return Typed(note=f"Text, since {quoted(list(texts)[:1])} is no clear number.", measures=True)
     if typed.type != "text" and values.total() < sum(value is not None for value in column.figures):
         return replace(typed, whole=False)
     return typed
@@ -79,6 +90,29 @@ def _as_code(label: str, texts: Counter[str], leading: bool) -> Typed | None:
     named = names.is_identifier(label) or names.is_shared_code(label) or (leading and names.is_numbering(label))
     measured = all(re.fullmatch(r"[$€£][\d.,]+|[\d.,]+ ?[%€]", text) for text in texts)
     return Typed() if named and not measured else None
+
+
+def _as_wrapped(column: Column, texts: Counter[str], notation: Notation) -> Typed | None:
+    """A number that a regex must first take out of every text."""
+    # It may stand in for a regex that only drops leading words.
+    for keys in _wrappings(texts) if column.source.get("regex", " (.*)").endswith(" (.*)") else ():
+        inner = {text: match[1] for text in texts if (match := re.match(keys["regex"], text))}
+        if len(inner) > len(texts) / 2 and not any(re.search(r"\d", text) for text in texts if text not in inner):
+            typed = _as_number(column.label, Counter(inner.get(text, text) for text in texts.elements()), notation)
+            return replace(typed, keys=typed.keys | keys) if typed.type == "number" else None
+    return None
+
+
+def _wrappings(texts: Counter[str]) -> Iterator[dict[str, str]]:
+    # Brackets with no sign in them are the accountant's minus.
+    if any(re.match(r"\([-+−]", text) for text in texts):
+        yield {"regex": r"\(([-+−]?[\d.,]+ ?%)\)$"}
+    for top in (5, 10, 100):
+        yield {"regex": rf"([\d.,]+) ?(?:/|out of) ?{top}(?: stars)?$"}
+    # Else `1 review` and `2 reviews` would be in two units, and have no difference.
+    nouns = sorted({match[1] for text in texts if (match := _COUNT.fullmatch(text))})
+    if len(nouns) == 2 and nouns[1] == f"{nouns[0]}s":
+        yield {"regex": rf"(\S*\d\S*) {nouns[1]}?$", "unit": nouns[1]}
 
 
 def _as_number(label: str, values: Counter[Any], notation: Notation) -> Typed:
