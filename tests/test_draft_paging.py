@@ -149,9 +149,10 @@ def test_json_paging(server, pasted, page, paging):
 
 
 @pytest.mark.parametrize("last", [2, 3, 37])
-def test_an_error_past_the_end_sets_the_last_page(server, last):
+def test_an_error_past_the_end_is_the_end(server, last):
     server.pages |= {f"/a?page={n + 1}": [{"id": n, "v": 1}] for n in range(last)} | {"/a": 400}
-    assert Drafted(server, "/a?page=1").paging[1] == {"to": last}
+    draft = Drafted(server, "/a?page=1")
+    assert draft.paging == ("/a?page={page}", {}) and not draft.warnings
 
 
 def test_a_round_number_of_rows_is_followed_up(server):

@@ -50,13 +50,18 @@ def test_a_304_from_another_address_is_no_confirmation(project, server):
 
 
 @pytest.mark.parametrize(
-    ("make", "pages", "target"),
-    [(numbered, "", "/p?page={}"), (numbered, "pages = { to = 5 }", "/p?page={}"), (linked, "", "/p{}")],
+    ("make", "pages", "target", "notice"),
+    [
+        (numbered, "", "/p?page={}", NOTICE),
+        (numbered, "", "/p?page={}", 400),
+        (numbered, "pages = { to = 5 }", "/p?page={}", NOTICE),
+        (linked, "", "/p{}", NOTICE),
+    ],
 )
-def test_a_notice_on_the_last_pages_removes_nothing(project, server, make, pages, target):
+def test_a_notice_on_the_last_pages_removes_nothing(project, server, make, pages, target, notice):
     project.site(make(server, 5, pages))
     project.crawl()
-    server.pages |= {target.format(number): NOTICE for number in (4, 5)}
+    server.pages |= {target.format(number): notice for number in (4, 5)}
     for _ in range(2):
         assert "it had rows, and now" in project.crawl(code=3).err
     assert project.rows() == all_rows(1, 2, 3, 4, 5)

@@ -23,6 +23,14 @@ def test_the_end_of_numbered_pages_is_found(project, server, past_the_end):
     assert "/p?page=5" not in server.requested()
 
 
+@pytest.mark.parametrize(("size", "code"), [(249, 0), (250, 3)], ids=["the end", "a cap on paging"])
+def test_an_api_that_refuses_the_page_past_the_end(project, server, size, code):
+    project.site(numbered(server, 0))
+    server.pages |= {"/p": 400, **{f"/p?page={number}": table(rows_of(number, size)) for number in (1, 2)}}
+    project.crawl(code=code)
+    assert len(project.rows()) == 2 * size
+
+
 def test_a_first_page_without_rows_fails(project, server):
     project.site(numbered(server, 0))
     server.pages["/p"] = "<p>Nothing here</p>"
@@ -37,7 +45,7 @@ def test_some_empty_listings_are_no_failure(project, server):
     assert project.rows("year, name") == [(2024, "r1-0"), (2024, "r1-1")]
 
 
-@pytest.mark.parametrize(("pages", "third"), [("to = 6", 404), ("to = 6", "Maintenance"), ("", 500)])
+@pytest.mark.parametrize(("pages", "third"), [("to = 6", 404), ("to = 6", "Maintenance"), ("", 500), ("", 400)])
 def test_a_bad_page_is_not_the_end(project, server, pages, third):
     project.site(numbered(server, 6, f"pages = {{ {pages} }}"))
     server.pages["/p?page=3"] = third

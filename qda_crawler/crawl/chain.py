@@ -17,6 +17,7 @@ from qda_crawler.store.sites import has_rows
 from qda_crawler.wording import plural
 
 Job = Callable[[], Awaitable[None]]
+CAP_STEP = 500
 
 
 class Walker(Protocol):
@@ -87,7 +88,9 @@ class Chain:
             return True
 
         self.lookalike = False
-        visit = Visit(request, "listing", self.within, self.context, f"{self.rank}/{number:07d}", accept, probe)
+        counted_on = number > 1 and self.walk.plan.numbered and self.walk.plan.site.pages.to is None
+        guessed = (counted_on or probe) and not (counted_on and self._may_be_capped())
+        visit = Visit(request, "listing", self.within, self.context, f"{self.rank}/{number:07d}", accept, guessed)
         answer = await self.walk.read(self.listing, visit)
         if number == 1 and answer.kind in ("refused", "missing"):
             troubles = self.walk.recorder.troubles
@@ -97,12 +100,18 @@ class Chain:
                 self.fail(request.url, f"an option that had rows now has none: {answer.page.lacks}; {ACCEPT}")
         return answer
 
+    def _may_be_capped(self) -> bool:
+        """Some APIs refuse to page on past a round number of rows, just as others refuse the page past the end."""
+        return bool(self._marks) and len(self._marks) % CAP_STEP == 0
+
     def is_sifted(self, answer: Answer) -> bool:
         """It has as many links as other pages, unlike a notice, but `allow` and `deny` let none through."""
         return answer.page.sifted >= max(1, self._links_before)
 
     def is_bare(self, answer: Answer) -> bool:
         """It lacks the very table, rows or links, as a notice does, and on some sites the page past the end."""
+        if answer.unsure:
+            return self.walk.plan.numbered
         return answer.kind == "refused" and answer.page.empty and bool(answer.page.lacks) and not self.is_sifted(answer)
 
     def is_notice(self, answer: Answer, number: int) -> bool:

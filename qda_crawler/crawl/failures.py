@@ -8,6 +8,8 @@ from scrapy.http import Response
 from qda_crawler.errors import QdaError
 from qda_crawler.wording import shorten
 
+#: What some APIs answer to a page number past the end, or to an old cursor.
+OUT_OF_RANGE = (400, 416, 422)
 NOT_FOUND = (404, 410)
 _STATUS_ADVICE = {
     401: "it wants a sign-in or key: see login and request.headers",

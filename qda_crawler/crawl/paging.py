@@ -153,7 +153,7 @@ class _Pager:
             cause = "the listing goes on after this page, but it has no next link or cursor"
         else:
             shorter = (number <= len(self._last) and not probing) or (self._pages.to is not None and number > 1)
-            shorter |= bool(_waited_in_vain(answer)) and not probing
+            shorter |= bool(_waited_in_vain(answer) or answer.unsure) and not probing
             cause = _gap(answer)
         if shorter and not self._chain.walk.recorder.brief.accept_drop:
             return self._guess(), cause

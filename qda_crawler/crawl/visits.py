@@ -17,6 +17,7 @@ from qda_crawler.crawl.elsewhere import READING, ROLE
 from qda_crawler.crawl.exchange import Courier, Exchange
 from qda_crawler.crawl.failures import (
     NOT_FOUND,
+    OUT_OF_RANGE,
     ForbiddenError,
     OffsiteError,
     StoppedError,
@@ -36,7 +37,6 @@ from qda_crawler.store.pages import StoredPage, pack, unpack
 from qda_crawler.store.rows import Source
 
 logger = logging.getLogger(__name__)
-_EXPIRED = (400, 416, 422)
 
 
 @dataclass(slots=True)
@@ -49,8 +49,8 @@ class Visit:
     rank: str
     #: Shown a listing's page before it is stored. False says that it lies past the end.
     accept: Callable[[Page], bool] = lambda page: True
-    #: Its address or cursor is one that an earlier run saw, and may have expired.
-    probe: bool = False
+    #: No page of this run said that it exists: its number was counted on, or its cursor is an earlier run's.
+    guessed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,8 @@ class Answer:
     page: Page
     #: For a rendered page: whether there is more, and the options of a dropdown.
     browser: dict[str, Any] | None = None
+    #: It is missing by a status that could mean something else too.
+    unsure: bool = False
 
 
 class _SignedOutError(Exception):
@@ -189,11 +191,12 @@ class Visitor:
                     raise _MovedError
                 figures.pages_unchanged += 1
                 return self._replay(visit, identity, known, confirmed=True)
-            if response.status in NOT_FOUND or (visit.probe and response.status in _EXPIRED):
+            if response.status in NOT_FOUND or (visit.guessed and response.status in OUT_OF_RANGE):
                 await self._check_signed_in()
                 if visit.role == "followed":
                     self._recorder.passed_over(request.url)
-                return self._miss(visit, identity, describe_status(response))
+                missing = self._miss(visit, identity, describe_status(response))
+                return replace(missing, unsure=response.status in OUT_OF_RANGE)
             if self._session and response.status in (401, 403):
                 raise _SignedOutError
             if response.status >= 300:

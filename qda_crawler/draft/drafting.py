@@ -63,7 +63,6 @@ async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
         if doubtful and not paging.pages:
             raise PageError(_no_data(pasted.document, browser))
         reading, samples = await _read(sampler, paging, pasted)
-        await paging.find_error_at_end(sampler)
     except PageError as error:
         raise QdaError(f"{url}: {error}") from None
     if sampler.starts_late:

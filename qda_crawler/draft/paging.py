@@ -22,7 +22,6 @@ _USUAL_COUNTERS = ("page", "offset", "skip", "start", "$offset")
 #: Tried only where the answer says that there is more.
 _RARE_COUNTERS = ("resultOffset", "from", "page[number]", "pageNo", "pageNum", "pageNumber")
 _PAST_THE_END = re.compile("HTTP 4(?:00|16|22)")
-_FAR_PAGE = 10_000
 _MORE = re.compile("more|next|exceeded|truncated", re.IGNORECASE)
 
 
@@ -41,7 +40,6 @@ class Paging:
     #: It led out of the listing.
     strayed: bool = False
     warnings: list[str] = field(default_factory=list)
-    counter: Counter | None = None
 
     @property
     def turn(self) -> dict[str, Any]:
@@ -58,28 +56,11 @@ class Paging:
         failure = sampler.failures.get(url or "")
         self.ended = not failure
         self.strayed = url in sampler.foreign
-        if failure and self.counter and _PAST_THE_END.match(failure) and len(self.samples) > 1:
-            self._end_at(len(self.samples))
+        if failure and "{page" in self.url and _PAST_THE_END.match(failure) and len(self.samples) > 1:
             self.ended = True
         elif failure:
             self.warnings.append(f"Page {len(self.samples) + 1} could not be checked: {url}: {failure}.")
         return False
-
-    async def find_error_at_end(self, sampler: Sampler) -> None:
-        """Some APIs, as WordPress's, answer a page past the end with an error, which a crawl takes for a failure."""
-        if not self.counter or self.ended or self.warnings or self.samples[0].document.kind != "json":
-            return
-        page, low, high = self.counter.page, len(self.samples), _FAR_PAGE
-        await sampler.get(page(high))
-        while high - low > 1 and _PAST_THE_END.match(sampler.failures.get(page(high), "")):
-            middle = min(2 * low, (low + high) // 2)
-            low, high = (middle, high) if await sampler.get(page(middle)) else (low, middle)
-        if _PAST_THE_END.match(sampler.failures.get(page(high), "")):
-            self._end_at(low)
-
-    def _end_at(self, page: int) -> None:
-        self.pages["to"] = self.pages.get("from", 1) + (page - 1) * self.pages.get("step", 1)
-        self.warnings.append("The site answers a page past the end with an error. Raise pages.to as it grows.")
 
 
 async def find_paging(sampler: Sampler, first: Sample, pasted: Sample) -> Paging:
@@ -148,7 +129,7 @@ async def _by_number(sampler: Sampler, first: Sample, counter: Counter, *, shown
     numbered = await sampler.get(counter.page(1))
     if not (numbered and numbered.repeats(first)):
         pages["first"] = template(first.url)
-    return Paging(counter.template, pages, [first], lambda read: counter.page(len(read) + 1), shown, counter=counter)
+    return Paging(counter.template, pages, [first], lambda read: counter.page(len(read) + 1), shown)
 
 
 def _by_cursor(first: Sample, pasted: Sample) -> Iterator[Paging]:
