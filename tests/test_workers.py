@@ -18,7 +18,7 @@ from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.secrets import spellings
 from tests.browser_project import require_browser
 from tests.browser_site import Site
-from tests.project import Project, wait_until
+from tests.project import FAST, Project, wait_until
 from tests.server import Reply, redirect, table
 from tests.sites import DETAIL, TABLE, all_rows, detail, details, links, numbered, rows_of
 from tests.test_browser_sites import FIELDS, FORM, ROWS
@@ -28,6 +28,7 @@ from tests.workers import Cluster
 
 RUNS = "status, reason, pages_fetched, pages_unchanged, pages_skipped, pages_failed, rows_added, rows_changed, \
 rows_removed, rejects, duplicates, bytes"
+KEYED = parse_site('url = "http://a.example/?key=${KEY}"\nfields.name = "h1"', "s")
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def staffed(tmp_path_factory):
     """Two workers that serve one crawl after another."""
     made = Cluster(tmp_path_factory.mktemp("cluster"))
     made.home.env |= {"KEY": SECRET, "PASSWORD": SECRET, "OFFSET": "1000"}
-    made.staff = made.workers(2, "-L", "DEBUG")
+    made.staff = made.workers(2, "-L", "DEBUG", "-s", "QDA_BROWSERS=1")
     yield made
     for worker in made.staff:
         worker.process.terminate()
@@ -219,8 +220,7 @@ def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, both)
 @given(st.text(st.sampled_from("zZ9 /+@&=%\"\\'<~:ü北"), min_size=4, max_size=12))
 @trials(derandomize=True, deadline=None)
 def test_every_spelling_of_a_secret_is_hidden_and_comes_back(value):
-    site = parse_site('url = "http://a.example/?key=${KEY}"\nfields.name = "h1"', "s")
-    veil = Veil(site, "salt", {"KEY": value}, "")
+    veil = Veil(KEYED, "salt", {"KEY": value}, "")
     for spelling in spellings("KEY", value):
         assert re.fullmatch(r"\[qdasalt0[a-z]+\]", hidden := veil.hide(f"[{spelling}]"))
         assert veil.show(hidden) == f"[{spelling}]"
@@ -246,10 +246,9 @@ def test_a_python_spider(project, server, both):
 
 def test_crawlall_has_its_sites_served(project, server, staffed):
     project.site(numbered(server, 1), name="first")
-    before = staffed.staff[0].text.count("serving first")
-    project.run("crawlall", *staffed.setting, code=0)
+    project.run("crawlall", *FAST, *staffed.setting, code=0)
     assert project.rows(name="first") == all_rows(1)
-    assert staffed.staff[0].text.count("serving first") == before + 1
+    assert max(worker.text.count("serving first") for worker in staffed.staff) == 1
 
 
 @pytest.mark.parametrize("robots, delay", [("", "0.3"), ("User-agent: *\nCrawl-delay: 0.3", "0")])

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from qda_crawler.cluster.link import VERSION
-from tests.project import wait_until
+from tests.project import Project, wait_until
 from tests.server import Reply
 from tests.sites import DETAIL, all_rows, detail, details, links, numbered
 from tests.workers import QUICK, Cluster, free_port
@@ -43,7 +43,6 @@ class Stall:
 
     def reached(self, count=4):
         wait_until(lambda: len(self.asked) >= count)
-        time.sleep(0.3)  # For the answers before them to arrive.
 
 
 def assert_every_row_once(project):
@@ -71,6 +70,8 @@ def test_status_shows_the_queue_and_a_killed_workers_pages_are_taken_over(projec
     stall.reached(3)
     [answers], [tasks] = cluster.keys("*:answers"), cluster.keys("*:fetch")
     wait_until(lambda: cluster.redis.xlen(tasks) == 4 and cluster.redis.xlen(answers) <= 1)
+    [record] = cluster.keys("qda:worker:*")
+    wait_until(lambda: {"busy": 3, "done": 10}.items() <= json.loads(cluster.redis.get(record)).items())
     _, worker, queue = project.run("status", "--json", *cluster.setting, code=0).records
     assert (worker["requests"], worker["busy"], worker["done"]) == (3, 3, 10)
     assert queue == {"crawl": "s", "queued": 1, "in_progress": 3}
@@ -113,12 +114,18 @@ def test_redis_stays_away(project, server, cluster):
     cluster.worker()
     crawl = cluster.start_crawl(project, "-s", "QDA_WORKER_WAIT=1")
     stall.reached()
+    wait_until(project.rows)
     cluster.stop_redis()
+    impatient = cluster.start(cluster.home, "worker", "-s", "QDA_WORKER_WAIT=1")
+    early = cluster.start(cluster.home, "worker")
     crawl.end(3)
     assert f"Redis at 127.0.0.1:{cluster.port}" in project.last_run("reason")
     assert "check that it runs" in cluster.crawl(project, code=1).err
-    for command in ("worker", "status"):
-        assert "check that it runs" in project.run(command, *cluster.setting, code=1).err
+    assert "check that it runs" in project.run("status", *cluster.setting, code=1).err
+    assert "check that it runs" in impatient.end(1)
+    wait_until(lambda: "trying for 60 s" in early.text)
+    cluster.start_redis()
+    wait_until(lambda: "ready at" in early.text)
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGKILL, "killed"), (signal.SIGTERM, "partial")])
@@ -174,15 +181,16 @@ def test_another_version_and_a_missing_secret_are_refused(project, server, clust
     assert not server.hits
 
 
-def test_a_long_pause_of_one_host_leaves_the_worker_to_other_crawls(project, server, other_server, cluster):
+def test_a_long_pause_holds_up_no_other_crawl_though_of_the_same_name_and_host(project, server, cluster, tmp_path):
     project.site(details(server, VALUES))
     server.pages |= {f"/d/{name}": Reply("", 429, {"Retry-After": "600"}) for name in VALUES}
-    project.site(numbered(other_server, 2), name="other")
+    other = Project(tmp_path / "other")
+    other.site(numbered(server, 2))
     cluster.worker("-s", "CONCURRENT_REQUESTS=1")
     cluster.start_crawl(project)
     wait_until(lambda: len(server.hits) == 3)
-    cluster.crawl(project, name="other")
-    assert project.rows(name="other") == all_rows(1, 2) and len(server.hits) == 3
+    cluster.crawl(other)
+    assert other.rows() == all_rows(1, 2) and sum(hit.path.startswith("/d/") for hit in server.hits) == 1
 
 
 def test_garbage_in_redis_is_passed_over_and_nothing_in_it_is_run(project, server, cluster, tmp_path):

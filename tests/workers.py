@@ -7,10 +7,9 @@ import subprocess
 from contextlib import suppress
 from itertools import count
 
-import pytest
 import redis
 
-from tests.project import _FORKS, FAST, Project, _scrapy, wait_until
+from tests.project import _FORKS, FAST, Project, _scrapy, require, wait_until
 
 #: Long enough for a busy machine to show a sign of life.
 QUICK = ("-s", "QDA_WORKER_TIMEOUT=2")
@@ -51,8 +50,7 @@ class Running:
 
 class Cluster:
     def __init__(self, folder):
-        if not shutil.which("redis-server"):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not on PATH")
+        require(shutil.which("redis-server"), "redis-server")
         #: Where workers run. It has no site files.
         self.home = Project(folder / "worker")
         self.port = free_port()

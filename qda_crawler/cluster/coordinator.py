@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from scrapy import signals
@@ -16,7 +16,7 @@ from scrapy.crawler import Crawler
 from qda_crawler.browser import lease_ended
 from qda_crawler.cluster.capacity import fit_to_workers
 from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
-from qda_crawler.cluster.link import BEAT, FAULTS, Link, seconds
+from qda_crawler.cluster.link import BEAT, FAULTS, Link
 from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer, shared
 from qda_crawler.cluster.tasks import race
@@ -41,6 +41,8 @@ class _Host:
     #: With a delay, only one task at a time waits in Redis, so none can pile up there and leave in a burst.
     gate: asyncio.Lock = field(default_factory=asyncio.Lock)
     asked: float = float("-inf")
+    #: Names its key in Redis. As on one machine, no other run's delay or pause holds this one up.
+    turn: str = field(default_factory=lambda: token_hex(8))
 
 
 class Coordinator:
@@ -50,7 +52,7 @@ class Coordinator:
         if crawler.settings.getdict("DOWNLOAD_HANDLERS").keys() & {"http", "https"}:
             raise InputError("DOWNLOAD_HANDLERS: with QDA_REDIS_URL the workers download; set it for them instead")
         self._link = Link(crawler.settings)
-        self._patience = seconds(crawler.settings, "QDA_WORKER_WAIT", 60, 1)
+        self._patience = self._link.patience
         offer, self.veil = _offer(crawler)
         self._dispatcher = Dispatcher(self._link, self._spider.name, offer)
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
@@ -91,7 +93,7 @@ class Coordinator:
 
     async def _post_in_turn(self, task: Message, lane: str, name: str, lease: str | None) -> Attempt:
         host, slot = self._hosts[name], self._crawler.engine.downloader.slots[name]
-        task.data["turn"] = blake2b(f"{self._spider.name} {name}".encode(), digest_size=8).hexdigest()
+        task.data["turn"] = host.turn
         if not _delay(slot):
             return self._post(task, lane, slot, lease)
         async with host.gate:

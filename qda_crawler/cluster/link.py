@@ -1,9 +1,12 @@
 """The connection to Redis, the names of the keys in it, and the lists of who is there."""
 
+import asyncio
 import json
+import logging
 import math
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,13 +20,14 @@ from qda_crawler.errors import FatalError, InputError, QdaError
 from qda_crawler.sitefile.secrets import Secrets
 
 try:
-    from redis import AuthenticationError, RedisError
+    from redis import AuthenticationError, RedisError, ResponseError
     from redis.asyncio import BlockingConnectionPool, Redis
 except ImportError:
     raise QdaError(
         "QDA_REDIS_URL needs the redis package; in qda_crawler's checkout, run: pip install '.[redis]'"
     ) from None
 
+logger = logging.getLogger(__name__)
 #: Coordinator and worker must read pages alike. The second part counts changes to their messages.
 VERSION = f"{version('qda-crawler')}/1"
 GROUP = "workers"
@@ -64,6 +68,7 @@ class Link:
         #: A process that has been silent for this many seconds counts as dead.
         self.timeout = seconds(settings, "QDA_WORKER_TIMEOUT", 15, 1)
         self.ttl = math.ceil(self.timeout)
+        self.patience = seconds(settings, "QDA_WORKER_WAIT", 60, 1)
         url = _VARIABLE.sub(_from_environment, str(settings["QDA_REDIS_URL"]).strip())
         try:
             parts = urlsplit(url)
@@ -94,6 +99,20 @@ class Link:
             yield
         except FAULTS as error:
             raise FatalError(self.describe(error)) from None
+
+    async def wait(self) -> None:
+        """Until Redis answers, if only with a refusal. After a boot it may be up later than a worker."""
+        deadline, said = time.monotonic() + self.patience, False
+        while time.monotonic() < deadline:
+            try:
+                with suppress(AuthenticationError, ResponseError):
+                    await self.redis.ping()
+                return
+            except FAULTS as error:
+                if not said:
+                    logger.warning("%s; trying for %g s", self.describe(error), self.patience)
+                said = True
+            await asyncio.sleep(BEAT)
 
     async def check(self) -> None:
         with self.explained():

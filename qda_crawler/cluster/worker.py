@@ -63,9 +63,12 @@ class Worker:
         self._wake()
 
     async def run(self) -> None:
+        await race(self._link.wait(), self._stopping.wait())
+        if self._stopping.is_set():
+            return
         await self._link.check()
         scrub_logs(self._unloggable)
-        room = f"{self._sizes[FETCH]} requests and {self._sizes[RENDER]} browsers"
+        room = f"{plural(self._sizes[FETCH], 'request')} and {plural(self._sizes[RENDER], 'browser')}"
         self._say(f"worker {self._id}: ready at {self._link.address}, with room for {room}")
         try:
             await race(self._beat(), self._serve(), self._grace())
