@@ -25,6 +25,8 @@ _FORKS.set_forkserver_preload(
         "scrapy.core.downloader.handlers.http11",
         "scrapy.downloadermiddlewares.cookies",
         "scrapy.extensions.feedexport",
+        "qda_crawler.cluster.handler",
+        "qda_crawler.cluster.worker",
         "qda_crawler.crawl.walk",
         "qda_crawler.sitefile.load",
     ]

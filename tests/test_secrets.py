@@ -115,3 +115,11 @@ def test_a_password_before_the_host_is_refused_unseen(project, server):
     project.site(f'url = "{server.url.replace("//", "//me:${TOKEN}@")}/"\nfields.name = "h1"')
     shown = project.crawl(code=2).text
     assert "headers.Authorization" in shown and "hunter2" not in shown
+
+
+def test_a_reject_quotes_no_piece_of_a_secret(project, server):
+    project.env["TOKEN"] = "sesame7/open"
+    server.pages["/"] = lambda hit: table([("a", hit.query["token"])])
+    project.site(f'url = "{server.url}/?token=${{TOKEN}}"\n{TABLE}')
+    assert "sesame" not in project.crawl(code=3).text
+    assert project.sql("SELECT raw, reason FROM rejects") == [("${TOKEN}", "it holds a secret")]

@@ -153,8 +153,7 @@ class Recorder:
     def _write_rejects(self, url: str, rejects: Sequence[Reject]) -> None:
         if not rejects:
             return
-        mask = self.brief.secrets.mask
-        rejects = [r._replace(raw=r.raw and mask(r.raw), reason=mask(r.reason)) for r in rejects]
+        rejects = [self.brief.secrets.mask_reject(reject) for reject in rejects]
         runs.add_rejects(self.db, self.brief.site, self.run, url, rejects)
         self.figures.rejects += len(rejects)
         self.troubles.count(rejects)

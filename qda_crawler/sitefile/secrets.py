@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 from w3lib.url import safe_url_string
 
 from qda_crawler.canonical import canonical_url
-from qda_crawler.items import ADDRESS, Row, Shape
+from qda_crawler.items import ADDRESS, Reject, Row, Shape
 
 #: Shorter values occur by chance in any address, and shorter ones than the second in any cell.
 MIN_MASKED = 4
@@ -63,6 +63,11 @@ class Secrets:
 
     def __bool__(self) -> bool:
         return bool(self.values)
+
+    def mask_reject(self, reject: Reject) -> Reject:
+        raw = reject.raw and self.mask(reject.raw)
+        # A reason may quote a piece of the text, and a piece of a secret is not recognised.
+        return reject._replace(raw=raw, reason=self.mask(reject.reason) if raw == reject.raw else "it holds a secret")
 
     def mask_row(self, row: Row, shape: Shape) -> Row:
         if not self:
