@@ -111,7 +111,7 @@ def pack_page(page: Page, shape: Shape, secrets: Secrets, veil: Veil) -> dict[st
         "next": deep(veil.hide_url, page.next),
         "rows": [secrets.mask_row(row, shape) for row in page.rows],
         "link_rows": [secrets.mask_row(row, shape) for row in page.link_rows],
-        "rejects": [[name, *deep(secrets.mask, rest)] for name, *rest in page.rejects],
+        "rejects": [secrets.mask_reject(reject) for reject in page.rejects],
     }
 
 
