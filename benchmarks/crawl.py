@@ -143,7 +143,7 @@ def main() -> None:
     parts |= {"tables": tables, "list": start_up}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print("| Job | Ours | Stock Scrapy | Times as fast | Target | Fetch and parse alone |\n|---|--:|--:|--:|--:|--:|")
     for name in options.only or parts:

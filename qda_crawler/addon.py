@@ -12,6 +12,7 @@ from qda_crawler.spiders.site import SiteSpider
 logger = logging.getLogger(__name__)
 
 _DOWNLOADER_MIDDLEWARES = {
+    "qda_crawler.crawl.exchange.StopGuard": 30,
     "qda_crawler.crawl.redirects.HostGuard": 40,
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
     "qda_crawler.crawl.robots.RobotsMiddleware": 100,

@@ -11,6 +11,7 @@ from scrapy.exceptions import DropItem, NotConfigured
 from scrapy.utils.asyncio import create_looping_call
 from twisted.python.failure import Failure
 
+from qda_crawler.crawl.exchange import is_closing
 from qda_crawler.crawl.failures import StoppedError
 from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.crawl.recent import Recent
@@ -95,7 +96,7 @@ class StoragePipeline(_Pipeline):
         engine, recorder = self._crawler.engine, self._spider.recorder
         recorder.flush()
         self._spider.storage_tick()
-        if engine._slot and engine._slot.closing:
+        if is_closing(self._crawler):
             # Scrapy would wait out each queued request's delay before it stops.
             for slot in engine.downloader.slots.values():
                 while slot.queue:

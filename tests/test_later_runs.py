@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.project import FAST, wait_until
-from tests.server import Reply, table
+from tests.server import Reply, redirect, table
 from tests.sites import DETAIL, TABLE, all_rows, detail, details, linked, links, numbered, rows_of
 
 VALUES = {f"n{number:02}": number for number in range(12)}
@@ -290,3 +290,12 @@ def test_watch_prints_what_is_new_each_round(project, server):
     first, second = out.split("round 2")
     assert "2 URLs known, 0 before (+2)" in first and "3 URLs known, 2 before (+1)" in second
     assert f"new URL {server.url}/d/b" in second and 'added ["b"]' in second and "/d/a" not in second
+
+
+@pytest.mark.parametrize("feed", [(), ("-O", "rows.jsonl")], ids=["alone", "with a feed"])
+def test_a_stop_amid_retries_and_redirects_is_clean(project, server, feed):
+    project.site(details(server, VALUES, extra="settings = { CLOSESPIDER_PAGECOUNT = 4, RETRY_TIMES = 1000 }"))
+    server.pages |= {"/d/n02": 500, "/d/n03": Reply(fault="reset"), "/d/n04": redirect("/d/n02")}
+    result = project.crawl(*feed, code=3)
+    assert result.err == "s: stopped early (closespider_pagecount); the next run goes on from here\n"
+    assert project.last_run("pages_failed") == 0

@@ -73,7 +73,9 @@ def test_the_database_equals_the_site_after_two_clean_runs(project, server, seed
         model.fuse = dice.randrange(1, 45) if round_number % 2 == seed % 2 else None
         # The delay spreads a doomed run over several commits.
         pace = ("-s", "DOWNLOAD_DELAY=0.02") if model.fuse else FAST
-        assert project.run("crawl", "s", *pace, "--pidfile", "pid").code in (0, 1, 3, -signal.SIGKILL)
+        # With a feed, pages take the longer way through Scrapy's scheduler and item signals.
+        feed = ("-O", "rows.jsonl") * (seed == 2)
+        assert project.run("crawl", "s", *pace, *feed, "--pidfile", "pid").code in (0, 1, 3, -signal.SIGKILL)
     model.fault_rate, model.fuse = 0, None
     project.crawl()
     project.crawl()

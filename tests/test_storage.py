@@ -2,6 +2,7 @@ import json
 import re
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -178,7 +179,7 @@ def test_a_sites_own_pipelines_add_to_storage(project, server):
     assert project.rows() == [("a", 4)]
 
 
-def test_items_reach_whoever_starts_to_listen_and_are_counted_when_nobody_does(project, server):
+def test_items_reach_an_extension_that_starts_to_listen_late(project, server):
     project.write(
         "mine.py",
         """
@@ -201,9 +202,7 @@ def test_items_reach_whoever_starts_to_listen_and_are_counted_when_nobody_does(p
         """,
     )
     project.site(numbered(server, 2, 'settings = { EXTENSIONS = { "mine.Late" = 0 } }'))
-    result = project.crawl("-L", "INFO")
-    assert re.findall("heard (.*)", result.out) == ["r2-0", "r2-1"]
-    assert "'item_scraped_count': 4" in result.err
+    assert re.findall("heard (.*)", project.crawl().out) == ["r2-0", "r2-1"]
     assert project.rows() == all_rows(1, 2)
 
 
@@ -264,6 +263,31 @@ def test_a_database_that_cannot_be_used_is_left_alone(project, server, spoil, me
     assert message in project.crawl(code=1).err
     assert (project.database.is_file() and project.database.read_bytes()) == before
     assert not server.hits
+
+
+def test_a_script_gets_the_signals_that_it_asks_for_and_the_count_of_items(project, server):
+    project.site(numbered(server, 2))
+    script = """
+        import sys
+        from scrapy import signals
+        from scrapy.crawler import AsyncCrawlerProcess
+        from scrapy.utils.project import get_project_settings
+
+        def scheduled(request):
+            print(request.url[-1])
+
+        process = AsyncCrawlerProcess(get_project_settings())
+        crawler = process.create_crawler("s")
+        if sys.argv[1:]:
+            crawler.signals.connect(scheduled, signals.request_scheduled)
+        process.crawl(crawler)
+        process.start()
+        print(crawler.stats.get_value("item_scraped_count"), crawler.stats.get_value("qda/status"))
+    """
+    project.write("run.py", script)
+    for arguments, printed in (([], "4 ok"), (["listen"], "1 2 3 4 ok")):
+        out = subprocess.check_output([sys.executable, "run.py", *arguments], cwd=project.path, env=project.env)
+        assert out.decode().split() == printed.split()
 
 
 def test_a_read_only_database_fails_the_run_and_is_left_alone(project, server):

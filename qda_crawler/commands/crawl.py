@@ -39,6 +39,9 @@ class Command(QdaCommand, crawl.Command):
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
+        # As it loads, this searches all modules for each frame of the stack, so it is quickest first.
+        import scrapy.core.downloader.contextfactory  # noqa: F401
+
         try:
             spider = self.crawler_process.spider_loader.load(args[0])
             if issubclass(spider, StoringSpider):

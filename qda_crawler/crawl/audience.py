@@ -1,28 +1,35 @@
-"""Whether anything of the user's would see a site's items. Scrapy spends more on passing one than we on reading it."""
+"""Whether anything of the user's would see a site's requests being scheduled, or its items.
+
+Where nothing would, a page goes straight to Scrapy's downloader and its rows straight to the store. The scheduler,
+the callback and the item signals cost more than reading a small page does.
+"""
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.settings import default_settings
 
-from qda_crawler.crawl.logs import QuietLogFormatter
-
-_OWN_RECEIVERS = ("qda_crawler.pipelines", "scrapy.extensions.corestats")
+_OWN_RECEIVERS = ("qda_crawler.", "scrapy.extensions.corestats", "scrapy.downloadermiddlewares.offsite")
+_SIGNALS = (signals.request_scheduled, signals.item_scraped, signals.item_dropped)
 
 
 def items_may_change(crawler: Crawler) -> bool:
+    return any(_is_set(crawler, name) for name in ("ITEM_PIPELINES", "SPIDER_MIDDLEWARES", "ITEM_PROCESSOR"))
+
+
+def has_audience(crawler: Crawler) -> bool:
+    """A component, a feed, a console, or a log that shows the stats. Ask once the spider is open."""
     settings = crawler.settings
-    listed = any(settings.getdict(name) for name in ("ITEM_PIPELINES", "SPIDER_MIDDLEWARES"))
-    return listed or bool(settings["ITEM_PROCESSOR"] != default_settings.ITEM_PROCESSOR)
-
-
-def items_are_watched(crawler: Crawler) -> bool:
-    """By a feed, an extension or the log. Ask for each page, since a receiver can connect at any time."""
-    formatter = crawler.logformatter
-    if type(formatter) is not QuietLogFormatter or formatter.debug:
-        return True
-    return any(
-        getattr(receiver, "__module__", None) not in _OWN_RECEIVERS
-        for signal in (signals.item_scraped, signals.item_dropped)
-        for receiver in liveReceivers(getAllReceivers(crawler, signal))
+    receivers = (receiver for signal in _SIGNALS for receiver in liveReceivers(getAllReceivers(crawler, signal)))
+    return (
+        items_may_change(crawler)
+        or any(_is_set(crawler, name) for name in ("EXTENSIONS", "DOWNLOADER_MIDDLEWARES", "SCHEDULER", "STATS_CLASS"))
+        or any(map(settings.getbool, ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")))
+        or settings["LOG_LEVEL"] not in ("WARNING", "ERROR", "CRITICAL")
+        or any(not str(getattr(receiver, "__module__", "")).startswith(_OWN_RECEIVERS) for receiver in receivers)
     )
+
+
+def _is_set(crawler: Crawler, name: str) -> bool:
+    default = getattr(default_settings, name)
+    return bool(crawler.settings.getdict(name) if default == {} else crawler.settings[name] != default)

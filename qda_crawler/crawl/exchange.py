@@ -7,13 +7,15 @@ items has signalled scraped, dropped or error.
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from qda_crawler.crawl.audience import has_audience
 from qda_crawler.crawl.failures import StoppedError, describe
 from qda_crawler.errors import PageError
 
@@ -79,14 +81,27 @@ def _exchange_of(response: object) -> Exchange | None:
     return response.meta.get(_EXCHANGE) if isinstance(response, Response) else None
 
 
+def is_closing(crawler: Crawler) -> bool:
+    slot = crawler.engine._slot
+    return slot is None or slot.closing is not None
+
+
 class Courier:
     """Sends a site's requests through the engine, and sees that none is waited for in vain."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._open: set[Exchange] = set()
+        self._downloads: set[asyncio.Task[None]] = set()
         self._idle_ticks = 0
-        self.stopped = False
+
+    @property
+    def stopped(self) -> bool:
+        return is_closing(self._crawler)
+
+    @cached_property
+    def has_audience(self) -> bool:
+        return has_audience(self._crawler)
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[tuple[Response, Exchange]]:
@@ -100,12 +115,23 @@ class Courier:
         self._open.add(exchange)
         self._idle_ticks = 0
         try:
-            self._crawler.engine.crawl(request)
+            if self.has_audience or "browser" in request.meta:
+                self._crawler.engine.crawl(request)
+            else:
+                self._downloads.add(task := asyncio.create_task(self._download(request, exchange)))
+                task.add_done_callback(self._downloads.discard)
             yield await exchange.response, exchange
         finally:
             exchange.release()
             self._open.discard(exchange)
             del request.meta[_EXCHANGE]
+
+    async def _download(self, request: Request, exchange: Exchange) -> None:
+        """A task of its own, since a retry or redirect that begins as the engine closes may never end."""
+        try:
+            _resolve(exchange.response, await self._crawler.engine.download_async(request))
+        except Exception as error:
+            exchange.abort(StoppedError() if self.stopped else error)
 
     def item_left(self, response: object, item: Any, error: BaseException | None = None) -> None:
         if exchange := _exchange_of(response):
@@ -122,12 +148,28 @@ class Courier:
 
     def stop(self) -> None:
         """Call this when the engine has closed."""
-        self.stopped = True
         self._abort(StoppedError())
+        for task in self._downloads:
+            task.cancel()
 
     def _abort(self, error: Exception) -> None:
         for exchange in self._open:
             exchange.abort(error)
+
+
+class StopGuard:
+    """A downloader middleware. Retries and redirects that skip the scheduler would go on after a stop."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_request(self, request: Request) -> None:
+        if _EXCHANGE in request.meta and is_closing(self._crawler):
+            raise StoppedError
 
 
 class ItemCounter:

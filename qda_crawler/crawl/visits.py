@@ -11,7 +11,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from qda_crawler.crawl.audience import items_are_watched, items_may_change
+from qda_crawler.crawl.audience import items_may_change
 from qda_crawler.crawl.cleaning import Cleaner, as_item
 from qda_crawler.crawl.elsewhere import READING, ROLE
 from qda_crawler.crawl.exchange import Courier, Exchange
@@ -254,7 +254,7 @@ class Visitor:
         kept = replace(page, rows=rows, rejects=list(page.rejects))
         if not rows:
             return kept
-        if not (self._altered or items_are_watched(self._crawler)):
+        if not self.courier.has_audience:
             self._crawler.stats.inc_value("item_scraped_count", len(rows))
             return kept
         items = await exchange.emit([as_item(row, self._columns) for row in rows])

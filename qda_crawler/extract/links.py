@@ -9,6 +9,7 @@ from urllib.parse import unquote_plus, urljoin, urlsplit
 from lxml import etree
 from w3lib.url import safe_url_string
 
+from qda_crawler.canonical import bare_page
 from qda_crawler.extract.select import Document
 
 _ALWAYS_IGNORED = re.compile(
@@ -82,7 +83,9 @@ def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:
 @lru_cache(maxsize=16384)
 def _resolve(base: str, href: str, encoding: str) -> str | None:
     try:
-        url = safe_url_string(urljoin(base, href), "utf-8" if encoding.startswith("utf") else encoding)
+        url = urljoin(base, href)
+        if not bare_page(url) or "/." in url:
+            url = safe_url_string(url, "utf-8" if encoding.startswith("utf") else encoding)
     except ValueError:
         return None
     return url if url.startswith(("http://", "https://")) else None

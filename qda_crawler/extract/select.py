@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from jmespath.exceptions import JMESPathError
 from lxml import etree
-from scrapy import Selector
-from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
+from parsel import Selector
+from scrapy.http import Response, TextResponse, XmlResponse
 
 from qda_crawler.errors import PageError
 from qda_crawler.extract.text import visible_text
@@ -84,10 +84,8 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
         selector = response.selector
         selector.remove_namespaces()
         return Document(selector.root, "xml", response.url, response.encoding)
-    selector = response.selector if isinstance(response, HtmlResponse) else Selector(text=response.text, type="html")
-    if not is_element(selector.root):  # parsel takes a body such as `42` for JSON.
-        selector = Selector(text=f"<body>{response.text}", type="html")
-    return Document(selector.root, "html", response.url, response.encoding)
+    # `response.selector` would tie the tree to the response in a cycle, which only the collector frees.
+    return Document(Selector(text=response.text, type="html").root, "html", response.url, response.encoding)
 
 
 def _rendered(response: Response) -> bool:
