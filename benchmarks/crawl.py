@@ -56,9 +56,9 @@ def best(rounds: int, *runs: Callable[[], float]) -> list[float]:
     return [min(times) for times in zip(*([run() for run in runs] for _ in range(rounds)), strict=True)]
 
 
-def ours(project: Path) -> float:
+def ours(project: Path, *arguments: str) -> float:
     shutil.rmtree(project / "data", ignore_errors=True)
-    return measure(project, *CRAWL, "site").cpu_seconds
+    return measure(project, *CRAWL, "site", *arguments).cpu_seconds
 
 
 def stock(project: Path, *arguments: str) -> float:
@@ -118,8 +118,11 @@ def tables(folder: Path, rounds: int) -> None:
     with serve(table_page) as (url, _):
         project = make_project(folder / "ours", TABLE_SITE.format(url=url, pages=PAGES))
         peer = stock_project(folder / "stock")
-        times = best(
-            rounds, lambda: ours(project), lambda: stock(peer, "tables", "-a", f"url={url}", "-a", f"pages={PAGES}")
+        mine, watched, theirs = best(
+            rounds,
+            lambda: ours(project),
+            lambda: ours(project, "-L", "INFO", "--logfile", "log"),
+            lambda: stock(peer, "tables", "-a", f"url={url}", "-a", f"pages={PAGES}"),
         )
     stored = []
     for path, table in ((project / "data/qda.sqlite", "data_site"), (peer / "stock.sqlite", "rows")):
@@ -127,7 +130,8 @@ def tables(folder: Path, rounds: int) -> None:
             stored.append(db.execute(f"SELECT name, region, price, volume FROM {table} ORDER BY name").fetchall())
     if stored[0] != stored[1] or len(stored[0]) != PAGES * ROWS:
         raise SystemExit("tables: the crawls stored different rows")
-    row(f"{PAGES:,} table pages of {ROWS} rows", *times, "1")
+    row(f"{PAGES:,} table pages of {ROWS} rows", mine, theirs, "1")
+    row("The same with `-L INFO`", watched, theirs, "")
 
 
 def start_up(folder: Path, rounds: int) -> None:
@@ -143,7 +147,7 @@ def main() -> None:
     parts |= {"tables": tables, "list": start_up}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print("| Job | Ours | Stock Scrapy | Times as fast | Target | Fetch and parse alone |\n|---|--:|--:|--:|--:|--:|")
     for name in options.only or parts:
