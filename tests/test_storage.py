@@ -337,3 +337,12 @@ def test_output_that_cannot_be_written_is_no_success(project, server):
         status = project.start("status", stdout=full, stderr=subprocess.PIPE)
     assert status.communicate()[1] == "the output: No space left on device\n"
     assert status.returncode == 1
+
+
+@pytest.mark.parametrize(
+    "setting", ["CONCURRENT_REQUESTS=many", "DOWNLOAD_TIMEOUT=1m", 'ITEM_PIPELINES={"no.Such": 1}']
+)
+def test_a_setting_that_scrapy_cannot_start_with_exits_2(project, server, setting):
+    project.site(numbered(server, 1))
+    assert "check the settings" in project.crawl("-s", setting, code=2).err
+    assert not server.hits

@@ -36,7 +36,8 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     if error := _error_of(task):
         if not isinstance(error, QdaError):
             logger.info("The crawl could not start", exc_info=error)
-            error = QdaError(f"the crawl could not start: {describe(error)}; check the settings (-L INFO shows more)")
+            kind = QdaError if recorder else InputError  # Without one, there was no run and no request.
+            error = kind(f"the crawl could not start: {describe(error)}; check the settings (-L INFO shows more)")
         if recorder:
             recorder.troubles.fatal = str(error)
             recorder.finish()
