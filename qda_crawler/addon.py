@@ -6,6 +6,7 @@ from typing import Self
 from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 
+from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 
@@ -57,6 +58,8 @@ class Addon:
                 settings["EXTENSIONS_BASE"][extension] = None
         if isinstance(self._spider, StoringSpider):
             settings["ITEM_PIPELINES_BASE"].update(_PIPELINES)
+            if off := [name for name in _PIPELINES if settings.getdict("ITEM_PIPELINES").get(name, 0) is None]:
+                raise InputError(f"ITEM_PIPELINES turns off {off[0]}, which a run needs; take that entry out")
             settings["DOWNLOAD_HANDLERS_BASE"].update(dict.fromkeys(("file", "data", "ftp", "s3")))
             if settings["JOBDIR"]:
                 logger.warning("JOBDIR is ignored: a run goes on from the database, and JOBDIR would lose pages")

@@ -121,6 +121,6 @@ def test_watch_does_not_pass_an_earlier_run_off_as_news(project, server):
     store_run(project, [("a", 1)])
     (news,) = project.run("watch", "s", "--rounds", "1", "--json", *FAST, code=0).records
     assert (news["round"], news["changes"][0]["difference"]) == (1, {"value": 1})
-    no_storage = 'ITEM_PIPELINES={"qda_crawler.pipelines.StoragePipeline": null}'
-    broken = project.run("watch", "s", "--rounds", "1", "-s", no_storage, code=1)
-    assert "did not start" in broken.err and "round 1" not in broken.out
+    project.sql("CREATE TRIGGER no_run BEFORE INSERT ON runs BEGIN SELECT raise(ABORT, 'no new run'); END")
+    broken = project.run("watch", "s", "--rounds", "1", code=1)
+    assert "no new run" in broken.err and "round 1" not in broken.out

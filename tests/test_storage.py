@@ -346,3 +346,9 @@ def test_a_setting_that_scrapy_cannot_start_with_exits_2(project, server, settin
     project.site(numbered(server, 1))
     assert "check the settings" in project.crawl("-s", setting, code=2).err
     assert not server.hits
+
+
+def test_storage_cannot_be_turned_off(project, server):
+    project.site(numbered(server, 1))
+    off = 'ITEM_PIPELINES={"qda_crawler.pipelines.StoragePipeline": null}'
+    assert "which a run needs" in project.crawl("-s", off, code=2).err

@@ -43,7 +43,7 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
             recorder.finish()
         raise error
     if recorder is None:
-        raise QdaError("the storage pipeline did not start; take it out of ITEM_PIPELINES, where it is turned off")
+        raise QdaError("the crawl ended before its storage pipeline had started")
     return recorder.finish(stop="forced")
 
 
