@@ -1,10 +1,7 @@
 """`scrapy draft`, then `scrapy crawl` on what it printed, must give every row."""
 
 import json
-import socket
 import sqlite3
-import subprocess
-import sys
 import tomllib
 from contextlib import closing
 from importlib.metadata import distribution
@@ -14,7 +11,8 @@ import pytest
 from qda_crawler.demo import figures
 from qda_crawler.demo.portal import serving
 from tests.browser_project import require_browser
-from tests.project import FAST, wait_until
+from tests.datasette_site import datasette_for
+from tests.project import FAST
 from tests.server import table
 
 FRAME = """<!doctype html><html lang="{lang}"><title>Open data</title>
@@ -162,20 +160,8 @@ def datasette(tmp_path_factory):
     with closing(sqlite3.connect(path)) as db, db:
         db.execute(f"CREATE TABLE cars ({', '.join(cars[0])})")
         db.executemany(f"INSERT INTO cars VALUES ({', '.join(':' + name for name in cars[0])})", cars)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    command = [sys.executable, "-m", "datasette", path, "--port", str(port), "--setting", "suggest_facets", "off"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            wait_until(listens)
-            yield f"http://127.0.0.1:{port}/vega/cars", cars
-        finally:
-            process.kill()
+    with datasette_for(path) as url:
+        yield f"{url}/cars", cars
 
 
 @pytest.mark.parametrize("ending", ["", ".json?_next=200", ".json?_shape=array"])

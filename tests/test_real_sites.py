@@ -3,8 +3,6 @@
 import csv
 import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from html import unescape
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import pytest
 from vega_datasets import local_data
 
+from tests.datasette_site import datasette_for
 from tests.project import require
 
 MANUAL = Path("/usr/share/doc/postgresql-doc-15/html")
@@ -27,13 +26,8 @@ def airports(tmp_path):
         db.executemany("INSERT INTO airports VALUES (:iata, :name, :city, :latitude, :longitude)", csv.DictReader(file))
         db.commit()
         rows = db.execute(f"SELECT {AIRPORT} FROM airports ORDER BY iata").fetchall()
-    command = [sys.executable, "-m", "datasette", str(path), "--port", "0", "--setting", "suggest_facets", "off"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            url = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
-            yield f"{url}/vega/airports", rows
-        finally:
-            process.kill()
+    with datasette_for(path) as url:
+        yield f"{url}/airports", rows
 
 
 def test_a_datasette_table_comes_out_equal_and_a_second_run_adds_no_version(project, airports):

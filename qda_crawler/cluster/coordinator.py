@@ -21,6 +21,7 @@ from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer, shared
 from qda_crawler.cluster.tasks import race
 from qda_crawler.cluster.veil import StandIns, Veil
+from qda_crawler.crawl.exchange import is_closing
 from qda_crawler.crawl.failures import StoppedError, describe
 from qda_crawler.errors import FatalError, InputError, PageError
 
@@ -135,9 +136,9 @@ class Coordinator:
             self._end()
 
     async def _supervise(self) -> None:
-        engine, dispatcher = self._crawler.engine, self._dispatcher
+        dispatcher = self._dispatcher
         served = time.monotonic()
-        while engine._slot and not engine._slot.closing and not self._ended.is_set():
+        while not is_closing(self._crawler) and not self._ended.is_set():
             fit_to_workers(self._crawler, dispatcher.workers.values())
             for worker, refusal in dispatcher.refusals.items():
                 self._say_once(f"worker {worker} cannot serve this crawl: {refusal}")

@@ -89,7 +89,7 @@ class Chain:
 
         self.lookalike = False
         counted_on = number > 1 and self.walk.plan.numbered and self.walk.plan.site.pages.to is None
-        guessed = (counted_on or probe) and not (counted_on and self._may_be_capped())
+        guessed = not self._may_be_capped() if counted_on else probe
         visit = Visit(request, "listing", self.within, self.context, f"{self.rank}/{number:07d}", accept, guessed)
         answer = await self.walk.read(self.listing, visit)
         if number == 1 and answer.kind in ("refused", "missing"):

@@ -31,6 +31,7 @@ from qda_crawler.crawl.plan import Plan
 from qda_crawler.crawl.recorder import Recorder
 from qda_crawler.errors import FatalError, PageError, StorageError
 from qda_crawler.extract.page import PageReader, Role
+from qda_crawler.extract.select import declares_json
 from qda_crawler.items import ADDRESS, Page, Reject, Row
 from qda_crawler.store.database import timestamp
 from qda_crawler.store.pages import StoredPage, pack, unpack
@@ -207,7 +208,7 @@ class Visitor:
             page = self._read(response, visit.role)
             if page.signed_out:
                 raise _SignedOutError
-            if page.empty and page.lacks and b"json" in (response.headers.get("Content-Type") or b""):
+            if page.empty and page.lacks and declares_json(response):
                 await self._check_signed_in()
             emptied = self._check_no_notice(visit, page, stored)
             if not visit.accept(page):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from qda_crawler.crawl.failures import OUT_OF_RANGE
 from qda_crawler.draft.addresses import Counter, cursor_names, opening, parameters, template
 from qda_crawler.draft.markup import matches
 from qda_crawler.draft.pagers import Link, address, next_address
@@ -21,7 +22,7 @@ _USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
 _USUAL_COUNTERS = ("page", "offset", "skip", "start", "$offset")
 #: Tried only where the answer says that there is more.
 _RARE_COUNTERS = ("resultOffset", "from", "page[number]", "pageNo", "pageNum", "pageNumber")
-_PAST_THE_END = re.compile("HTTP 4(?:00|16|22)")
+_PAST_THE_END = tuple(f"HTTP {status}" for status in OUT_OF_RANGE)
 _MORE = re.compile("more|next|exceeded|truncated", re.IGNORECASE)
 
 
@@ -56,7 +57,7 @@ class Paging:
         failure = sampler.failures.get(url or "")
         self.ended = not failure
         self.strayed = url in sampler.foreign
-        if failure and "{page" in self.url and _PAST_THE_END.match(failure) and len(self.samples) > 1:
+        if failure and "{page" in self.url and failure.startswith(_PAST_THE_END) and len(self.samples) > 1:
             self.ended = True
         elif failure:
             self.warnings.append(f"Page {len(self.samples) + 1} could not be checked: {url}: {failure}.")

@@ -67,13 +67,17 @@ class Document:
         return f'it says "{shorten(text)}"' if text else "it shows no text; if a script fills it, add [browser]"
 
 
+def declares_json(response: Response) -> bool:
+    return b"json" in (response.headers.get("Content-Type") or b"")
+
+
 def open_document(response: Response, encoding: str | None = None) -> Document | None:
     """None for a file that is no text, such as a PDF or an image."""
     if encoding and isinstance(response, TextResponse) and not _rendered(response):
         response = response.replace(encoding=encoding)
     if not isinstance(response, TextResponse):
         return None
-    declared_json = b"json" in (response.headers.get("Content-Type") or b"")
+    declared_json = declares_json(response)
     if response.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") or (declared_json and response.body):
         try:
             return Document(json.loads(response.text), "json", response.url)
