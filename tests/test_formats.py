@@ -1,11 +1,17 @@
-"""Databases that released versions wrote. A file here is never made anew: a new format adds one."""
+"""Databases and filters that released versions wrote. A file here is never made again: a new format adds one."""
 
+import json
 import lzma
+import zlib
 from pathlib import Path
 
 import pytest
 
-from tests.sites import detail, links
+from qda_crawler.bloom import load
+from tests.server import Reply, table
+from tests.sites import DETAIL, TABLE, detail, links, rows_of
+
+FORMATS = Path(__file__).with_name("formats")
 
 SITE = """
 url = "http://site.test/list"
@@ -25,10 +31,13 @@ def serve(project, server, values):
     server.pages = {"/list": links(values), **{f"/d/{name}": detail(name, value) for name, value in values.items()}}
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda path: path.name)
-def test_a_released_database_opens_whole_and_runs_go_on_from_it(project, server, path):
+def restore(project, name):
     project.database.parent.mkdir()
-    project.database.write_bytes(lzma.decompress(path.read_bytes()))
+    project.database.write_bytes(lzma.decompress((FORMATS / f"{name}.sqlite.xz").read_bytes()))
+
+
+def test_a_released_database_opens_whole_and_runs_go_on_from_it(project, server):
+    restore(project, "database-3")
     serve(project, server, {"barley": "2.5 t", "rye": 7, "spelt": 9})
     project.crawl()
     assert [hit.path for hit in server.hits] == ["/robots.txt", "/list", "/d/spelt"]
@@ -43,3 +52,64 @@ def test_a_released_database_opens_whole_and_runs_go_on_from_it(project, server,
     kinds = [change["kind"] for change in project.run("changes", "s", "--since", "2020-01-01", "--json").records]
     assert sorted(kinds) == ["added"] * 4 + ["changed", "removed"]
     assert project.run("search", "barley", "--json").records[0]["url"] == "http://site.test/d/barley"
+
+
+#: Commit ab35b8a crawled each of these once at edition 1 and twice at edition 2, into database-3-sites.
+SITES = {
+    "numbered": f'url = "http://site.test/p?page={{page}}"\n{TABLE}',
+    "linked": f'url = "http://site.test/n1"\npages.next = "a.next"\n{TABLE}',
+    "shared": 'url = "http://site.test/{year}"\nvars.year = [2024, 2025]\nfollow.links = "a.item"\n'
+    + DETAIL.replace('["name"]', '["year", "name"]'),
+}
+
+
+def write_sites(project, server):
+    project.env |= {"http_proxy": server.url, "no_proxy": ""}
+    for name, source in SITES.items():
+        project.site(source, name)
+
+
+def serve_sites(server, edition):
+    def with_etag(body):
+        etag = f'"{zlib.crc32(body.encode())}"'
+        return lambda hit: Reply(body, 304 if hit.headers["If-None-Match"] == etag else 200, {"ETag": etag})
+
+    first = [("Süd", f"{edition}.5 kg"), ("unclear", "1 or 2" if edition == 1 else 3), *rows_of(1, 30 - edition)]
+    # A proxy gets whole addresses as targets.
+    pages = {"http://site.test/p?page=1": table(first), "http://site.test/p?page=2": table(rows_of(2))}
+    pages |= {"/p": "No results"}
+    pages |= {"/n1": table(rows_of(1)) + '<a class="next" href="/n2">', "/n2": table([("北京", edition)])}
+    pages |= {"/2024": links("ab"), "/2025": links("b"), "/d/a": detail("a", edition), "/d/b": detail("b", 7)}
+    server.pages = {path: with_etag(body) for path, body in pages.items()}
+
+
+def public_data(project):
+    views = ["metrics", "runs", "rejects", *(f"data_{name}" for name in SITES)]
+    return {view: sorted(map(list, project.sql(f"SELECT * FROM {view}")), key=repr) for view in views}
+
+
+def test_released_rows_history_and_page_records_stay_as_they_were(project, server):
+    restore(project, "database-3-sites")
+    write_sites(project, server)
+    serve_sites(server, 2)
+    project.run("status", code=0)
+    before = public_data(project)
+    assert before == json.loads((FORMATS / "database-3-sites.json").read_text(encoding="utf-8"))
+    # Only the page past the end of the numbered listing has no record, and is fetched in full.
+    for name, fetched, unchanged in (("numbered", 1, 2), ("linked", 0, 2), ("shared", 0, 4)):
+        project.crawl(name=name)
+        counts = project.last_run("pages_fetched, pages_unchanged, rows_added, rows_changed, rows_removed")
+        assert counts == (fetched, unchanged, 0, 0, 0)
+    assert public_data(project)["metrics"] == before["metrics"]
+
+
+#: Commit ab35b8a saved a filter of each kind with these keys.
+URLS = [f"https://example.org/item/{number}?page={number % 7}" for number in range(100)]
+
+
+@pytest.mark.parametrize("kind", ["plain", "features", "hsdbf", "counting", "growing"])
+def test_a_released_filter_holds_its_keys_and_no_others(kind):
+    saved = load(FORMATS / f"filter-1-{kind}.bloom")
+    assert len(saved) == len(URLS) and all(url in saved for url in URLS)
+    assert not any(url + "x" in saved for url in URLS)
+    assert saved.add("new") and "new" in saved
