@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from qda_crawler.demo.portal import PORT, serving
-from tests.browser_project import require_browser
+from tests.browser.project import require_browser
 from tests.project import ROOT, Project
 from tests.server import table
 from tests.sites import TABLE

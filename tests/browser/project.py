@@ -12,7 +12,7 @@ from pathlib import Path
 from qda_crawler.browser.launch import BROWSER_NAMES
 from tests.project import require
 
-SPIDERS = Path(__file__).with_name("browser_spiders.py")
+SPIDERS = Path(__file__).with_name("plain_spiders.py")
 ENVIRONMENT = {"SE_OFFLINE": "true"}
 
 

@@ -1,4 +1,4 @@
-"""Spiders of the plain project: ``python browser_spiders.py NAME`` reads job.json and writes result.json."""
+"""Spiders of the plain project: ``python plain_spiders.py NAME`` reads job.json and writes result.json."""
 
 import json
 import sys

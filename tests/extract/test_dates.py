@@ -6,7 +6,7 @@ from babel import dates as babel
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import check_format, parse_date
-from tests.test_numbers import LOCALES, documented
+from tests.extract.test_numbers import LOCALES, documented
 
 DATES = {
     "en_US": {

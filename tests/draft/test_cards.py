@@ -1,6 +1,6 @@
 """Cards whose parts could be mistaken for one another."""
 
-from tests.test_draft import Drafted
+from tests.draft.test_drafting import Drafted
 
 
 def test_counts_that_change_places_are_known_by_their_words(server):

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.browser_project import require_browser
-from tests.browser_site import Site
+from tests.browser.project import require_browser
+from tests.browser.server import Site
 from tests.server import table
 from tests.sites import TABLE
 

@@ -10,10 +10,10 @@ import time
 import pytest
 
 from qda_crawler.cluster.link import VERSION
+from tests.cluster.processes import QUICK, Cluster, free_port
 from tests.project import Project, wait_until
 from tests.server import Reply
 from tests.sites import DETAIL, all_rows, detail, details, links, numbered
-from tests.workers import QUICK, Cluster, free_port
 
 VALUES = {f"n{number:02d}": number for number in range(12)}
 PASSWORD = "hunter2/of@course"

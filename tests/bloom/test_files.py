@@ -17,7 +17,7 @@ from qda_crawler.bloom import (
     load,
     save,
 )
-from tests.test_bloom import filled, urls
+from tests.bloom.test_filters import filled, urls
 
 
 def sealed(header, vectors, version=1):
@@ -102,7 +102,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    page = Path(__file__).parents[1] / "docs" / "dupefilter.md"
+    page = Path(__file__).parents[2] / "docs" / "dupefilter.md"
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted > 5

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
+from tests.draft.test_drafting import Drafted
 from tests.server import table
 from tests.sites import rows_of
-from tests.test_draft import Drafted
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from qda_crawler.search.words import fold
-from tests.search_site import Indexed, filler, prose
+from tests.search.indexed import Indexed, filler, prose
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from qda_crawler.search.ranking import search
 from qda_crawler.store.database import reading
 from qda_crawler.store.schema import MIGRATIONS
 from tests.project import FAST, wait_until
-from tests.search_site import filler
+from tests.search.indexed import filler
 from tests.server import Reply, redirect
 from tests.sites import details
 

@@ -10,7 +10,7 @@ import pytest
 
 from qda_crawler.demo import figures
 from qda_crawler.demo.portal import serving
-from tests.browser_project import require_browser
+from tests.browser.project import require_browser
 from tests.datasette_site import datasette_for
 from tests.project import FAST
 from tests.server import table

@@ -4,7 +4,7 @@ import networkx
 import pytest
 
 from qda_crawler.search.pagerank import pagerank
-from tests.search_site import BASE, Indexed, filler, text_of
+from tests.search.indexed import BASE, Indexed, filler, text_of
 
 
 @pytest.mark.parametrize("seed", range(12))

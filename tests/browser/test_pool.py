@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.browser_project import crawl, finish, require_browser, start
-from tests.browser_site import Site
+from tests.browser.project import crawl, finish, require_browser, start
+from tests.browser.server import Site
 
 WORN = [f"worn {n}" for n in range(4)]
 

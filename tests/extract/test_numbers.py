@@ -318,7 +318,7 @@ def test_plain_values_load_no_locale_data():
 
 def documented(columns):
     """The examples in the manual's tables that have this many columns."""
-    page = (Path(__file__).parents[1] / "docs" / "values.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "values.md").read_text(encoding="utf-8")
     rows = [line.split("|")[1:-1] for line in page.splitlines() if re.match(r"\| `\w\w_\w\w` ", line)]
     examples = [[cell.strip(" `") for cell in row] for row in rows if len(row) == columns]
     assert examples

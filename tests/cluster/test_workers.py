@@ -16,15 +16,15 @@ from hypothesis import strategies as st
 from qda_crawler.cluster.veil import Veil
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.secrets import spellings
-from tests.browser_project import require_browser
-from tests.browser_site import Site
+from tests.browser.project import require_browser
+from tests.browser.server import Site
+from tests.browser.test_sites import FIELDS, FORM, ROWS
+from tests.cluster.processes import Cluster
+from tests.middlewares.test_login_and_secrets import SECRET, Members
 from tests.project import FAST, Project, wait_until
 from tests.server import Reply, redirect, table
 from tests.sites import DETAIL, TABLE, all_rows, detail, details, links, numbered, rows_of
-from tests.test_browser_sites import FIELDS, FORM, ROWS
-from tests.test_python_spiders import spider
-from tests.test_secrets import SECRET, Members
-from tests.workers import Cluster
+from tests.spiders.test_metric import spider
 
 RUNS = "status, reason, pages_fetched, pages_unchanged, pages_skipped, pages_failed, rows_added, rows_changed, \
 rows_removed, rejects, duplicates, bytes"

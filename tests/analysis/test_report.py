@@ -16,7 +16,7 @@ from qda_crawler.analysis.report.site import read_site
 from qda_crawler.browser import launch
 from qda_crawler.browser.config import Config
 from qda_crawler.items import Reject
-from tests.browser_project import require_browser
+from tests.browser.project import require_browser
 from tests.sites import detail, details
 from tests.stored import HOSTILE, store_run
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.browser_project import crawl, require_browser
-from tests.browser_site import Site
+from tests.browser.project import crawl, require_browser
+from tests.browser.server import Site
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from tests.browser_project import crawl, require_browser
-from tests.browser_site import Site
+from tests.browser.project import crawl, require_browser
+from tests.browser.server import Site
 
 ROWS = "#t tbody tr"
 NORTH_UMEA = [{"select": "#land", "option": "North"}, {"select": "#city", "index": 1, "option": "Umeå"}]
