@@ -1,44 +1,62 @@
-"""Brings in our components below Scrapy's `_BASE` settings, where a site's own lists add to them."""
+"""Adds this project's components to Scrapy's `_BASE` settings, so that a user's own lists add to them."""
 
 import logging
-from typing import Self
+from typing import Any, Self
 
 from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 
+from qda_crawler._scrapy_compat import use_bundled_suffix_list
 from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 
 logger = logging.getLogger(__name__)
+Components = dict[str, dict[str, Any]]
 
-_DOWNLOADER_MIDDLEWARES = {
-    "qda_crawler.crawl.exchange.StopGuard": 30,
-    "qda_crawler.crawl.redirects.HostGuard": 40,
-    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
-    "qda_crawler.crawl.robots.RobotsMiddleware": 100,
-    "qda_crawler.crawl.pace.PaceMiddleware": 560,
-    "scrapy.downloadermiddlewares.redirect.MetaRefreshMiddleware": None,
-    "qda_crawler.crawl.redirects.RefreshMiddleware": 580,
-    "qda_crawler.middlewares.SeleniumMiddleware": 950,
+_SELENIUM = "qda_crawler.middlewares.SeleniumMiddleware"
+_FOR_ALL_SPIDERS: Components = {
+    "DOWNLOADER_MIDDLEWARES": {
+        "qda_crawler.middlewares.addresses.AddressMiddleware": 40,
+        "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+        "qda_crawler.middlewares.robots.RobotsMiddleware": 100,
+        "qda_crawler.middlewares.throttle.ThrottleMiddleware": 560,
+        "scrapy.downloadermiddlewares.redirect.MetaRefreshMiddleware": None,
+        "qda_crawler.middlewares.refresh.RefreshMiddleware": 580,
+        _SELENIUM: 950,
+    }
 }
-_PIPELINES = {
-    "qda_crawler.pipelines.CleaningPipeline": 10_000,
-    "qda_crawler.pipelines.StoragePipeline": 10_001,
+#: A run cannot do without any of these.
+_FOR_STORING_SPIDERS: Components = {
+    "EXTENSIONS": {"qda_crawler.extensions.RunExtension": 0},
+    "SPIDER_MIDDLEWARES": {"qda_crawler.middlewares.page_commit.PageCommitMiddleware": -1000},
+    "ITEM_PIPELINES": {
+        "qda_crawler.pipelines.CleaningPipeline": 10_000,
+        "qda_crawler.pipelines.DuplicateKeyPipeline": 10_001,
+        "qda_crawler.pipelines.StoragePipeline": 10_002,
+    },
+}
+_FOR_SITE_FILES: Components = {
+    "DOWNLOADER_MIDDLEWARES": {
+        "qda_crawler.middlewares.login.LoginMiddleware": -1001,
+        "qda_crawler.middlewares.revalidate.RevalidateMiddleware": -1000,
+    },
+    "SPIDER_MIDDLEWARES": {
+        # The spider judges statuses itself, and `AddressMiddleware` counts and names the links that are too long.
+        "scrapy.spidermiddlewares.httperror.HttpErrorMiddleware": None,
+        "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
+        # This one only warns of a mistake in a spider's code.
+        "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
+    },
+}
+_FOR_WORKERS: Components = {
+    "EXTENSIONS": {"qda_crawler.cluster.coordinator.Coordinator": 0},
+    "DOWNLOAD_HANDLERS": dict.fromkeys(("http", "https"), "qda_crawler.cluster.handler.WorkerHandler"),
 }
 # Scrapy imports these, and with them a web server and an SSH stack, only to learn that they are off.
-_SWITCHED_EXTENSIONS = {
+_OPTIONAL_EXTENSIONS = {
     "REMOTE_CONTROL_ENABLED": "scrapy.extensions.remote_control.RemoteControl",
     "TELNETCONSOLE_ENABLED": "scrapy.extensions.telnet.TelnetConsole",
-}
-# A site's walk judges statuses, depth and length itself, and no request comes out of its callbacks.
-_SITE_SPIDER_MIDDLEWARES = {
-    "qda_crawler.crawl.exchange.ItemCounter": 0,
-    "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
-    "scrapy.spidermiddlewares.httperror.HttpErrorMiddleware": None,
-    "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
-    "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
-    "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
 }
 
 
@@ -51,36 +69,35 @@ class Addon:
         return cls(crawler)
 
     def update_settings(self, settings: Settings) -> None:
-        settings["DOWNLOADER_MIDDLEWARES_BASE"].update(_DOWNLOADER_MIDDLEWARES)
-        _use_bundled_suffix_list()
-        for switch, extension in _SWITCHED_EXTENSIONS.items():
+        use_bundled_suffix_list()
+        _add(settings, _FOR_ALL_SPIDERS)
+        for switch, extension in _OPTIONAL_EXTENSIONS.items():
             if not settings.getbool(switch):
                 settings["EXTENSIONS_BASE"][extension] = None
-        if isinstance(self._spider, StoringSpider):
-            settings["ITEM_PIPELINES_BASE"].update(_PIPELINES)
-            if off := [name for name in _PIPELINES if settings.getdict("ITEM_PIPELINES").get(name, 0) is None]:
-                raise InputError(f"ITEM_PIPELINES turns off {off[0]}, which a run needs; take that entry out")
-            settings["DOWNLOAD_HANDLERS_BASE"].update(dict.fromkeys(("file", "data", "ftp", "s3")))
-            if settings["JOBDIR"]:
-                logger.warning("JOBDIR is ignored: a run goes on from the database, and JOBDIR would lose pages")
-                settings.set("JOBDIR", None, "cmdline")
+        if not isinstance(self._spider, StoringSpider):
+            return
+        _add_storage(settings)
+        if settings["QDA_REDIS_URL"]:
+            _add(settings, _FOR_WORKERS)
         if isinstance(self._spider, SiteSpider):
-            settings["SPIDER_MIDDLEWARES_BASE"].update(_SITE_SPIDER_MIDDLEWARES)
-        if settings["QDA_REDIS_URL"] and isinstance(self._spider, StoringSpider):
-            self._use_workers(settings)
-
-    def _use_workers(self, settings: Settings) -> None:
-        settings["EXTENSIONS_BASE"]["qda_crawler.cluster.coordinator.Coordinator"] = 0
-        for scheme in ("http", "https"):
-            settings["DOWNLOAD_HANDLERS_BASE"][scheme] = "qda_crawler.cluster.handler.WorkerHandler"
-        # A Python spider's callback may want the driver, so its browser stays in this process.
-        if isinstance(self._spider, SiteSpider):
-            settings["DOWNLOADER_MIDDLEWARES_BASE"]["qda_crawler.middlewares.SeleniumMiddleware"] = None
+            _add(settings, _FOR_SITE_FILES)
+            settings.set("SCHEDULER_MEMORY_QUEUE", "qda_crawler.scheduler.SpillingFifoQueue", "addon")
+            # Workers render a site file's pages. A Python spider's callback may want the driver, so it keeps its own.
+            if settings["QDA_REDIS_URL"]:
+                settings["DOWNLOADER_MIDDLEWARES_BASE"][_SELENIUM] = None
 
 
-def _use_bundled_suffix_list() -> None:
-    """Scrapy's cookie middleware would download the public suffix list, and has no setting against it."""
-    from scrapy.downloadermiddlewares import cookies
-    from tldextract import TLDExtract
+def _add(settings: Settings, components: Components) -> None:
+    for setting, entries in components.items():
+        settings[f"{setting}_BASE"].update(entries)
 
-    cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+def _add_storage(settings: Settings) -> None:
+    _add(settings, _FOR_STORING_SPIDERS)
+    for setting, entries in _FOR_STORING_SPIDERS.items():
+        if off := [name for name in entries if settings.getdict(setting).get(name, 0) is None]:
+            raise InputError(f"{setting} turns off {off[0]}, which a run needs; take that entry out")
+    settings["DOWNLOAD_HANDLERS_BASE"].update(dict.fromkeys(("file", "data", "ftp", "s3")))
+    if settings["JOBDIR"]:
+        logger.warning("JOBDIR is ignored: a run goes on from the database, and JOBDIR would lose pages")
+        settings.set("JOBDIR", None, "cmdline")

@@ -1,10 +1,28 @@
-"""`qda`: Scrapy's command line with this project's settings preset."""
+"""`qda`: Scrapy's command line, with this project's settings below those that scrapy.cfg names."""
 
 import os
+import sys
 
 from scrapy.cmdline import execute
+from scrapy.utils.project import ENVVAR, get_project_settings
+
+from qda_crawler import settings as defaults
 
 
 def main() -> None:
-    os.environ["SCRAPY_SETTINGS_MODULE"] = "qda_crawler.settings"
-    execute()
+    try:
+        settings = get_project_settings()
+    except ImportError as error:
+        print(f"the settings module {os.environ[ENVVAR]} cannot be imported: {error}", file=sys.stderr)
+        sys.exit(2)
+    os.environ.setdefault(ENVVAR, defaults.__name__)
+    own_addons = settings.getdict("ADDONS")
+    settings.setmodule(defaults, "addon")
+    settings.set("ADDONS", defaults.ADDONS | own_addons, "project")
+    if "EDITOR" in os.environ:
+        settings["EDITOR"] = os.environ["EDITOR"]
+    execute(settings=settings)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,8 +1,9 @@
 """The data that travels from a page to the database."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 Value = int | float | str | None
@@ -41,6 +42,11 @@ class Shape:
     def metrics(self) -> list[str]:
         labels = self.vars.union(self.key)
         return [name for name, kind in self.types.items() if kind == "number" and name not in labels]
+
+    @cached_property
+    def columns(self) -> Mapping[str, str]:
+        """The names and types of an item's values: the fields, after the address if that is part of the key."""
+        return {ADDRESS: "url", **self.types} if ADDRESS in self.key else self.types
 
     def key_of(self, row: Row) -> str:
         return compact_json([row[name][0] for name in self.key])
@@ -103,5 +109,9 @@ def row_from_json(data: Mapping[str, Any]) -> Row:
 class RowItem(dict[str, Any]):
     """The flat item that pipelines and feeds see. It remembers the units and raw texts behind its values."""
 
-    __slots__ = ("row",)
+    __slots__ = ("rank", "rejects", "row")
     row: Row
+    #: The rejects of a Python spider's item. Those of a site file's row are kept with its page.
+    rejects: Sequence[Reject]
+    #: The rank of a site file's page: see `PageTask`.
+    rank: str | None

@@ -1,117 +1,134 @@
 """The item pipelines that clean rows and store them. The add-on puts them after all of a user's own."""
 
-import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 from itemadapter import ItemAdapter
-from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
+from scrapy.extensions.feedexport import FeedExporter
 from scrapy.utils.asyncio import create_looping_call
-from twisted.python.failure import Failure
 
-from qda_crawler.crawl.exchange import is_closing
-from qda_crawler.crawl.failures import StoppedError
-from qda_crawler.crawl.logs import scrub_logs
+from qda_crawler.crawl.cleaning import Cleaner, as_item, type_of
+from qda_crawler.crawl.commit import commit_page
+from qda_crawler.crawl.feeds import FeedBuffer
 from qda_crawler.crawl.recent import Recent
-from qda_crawler.crawl.recorder import Recorder
-from qda_crawler.project import database_path
-from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.crawl.tasks import PageCommit
+from qda_crawler.errors import StorageError
+from qda_crawler.extensions import RunExtension
+from qda_crawler.items import RESERVED_NAMES, RowItem
+from qda_crawler.store.sites import UNTYPED
 
-#: Seconds between commits, and so about the most work that a kill can cost.
+#: The seconds between commits, and so about the most work that a kill can cost.
 COMMIT_INTERVAL = 0.25
 
 
-class _HeldBack(DropItem):
-    """Keeps a row whose key is empty, or was met before in this run, out of feeds. The store still gets it."""
+class UnsignalledItem(DropItem):
+    """Keeps an item from the `item_scraped` signal. The page's commit still gets it, and may record a reject."""
 
     def __init__(self, item: Any, reason: str) -> None:
         super().__init__(reason, log_level="DEBUG")
         self.item = item
 
 
-class _Pipeline:
+class _RunPipeline:
     def __init__(self, crawler: Crawler) -> None:
-        if not isinstance(crawler.spider, StoringSpider):
+        extension = crawler.get_extension(RunExtension)
+        if extension is None:
             raise NotConfigured
-        self._crawler, self._spider = crawler, crawler.spider
+        # Scrapy builds the pipelines last, so a setting that it cannot start with leaves no run behind.
+        self._crawler, self._run = crawler, extension.begin()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
 
-class CleaningPipeline(_Pipeline):
+class CleaningPipeline(_RunPipeline):
     """Types the values of a Python spider's items. A site file's rows are typed as they are read."""
-
-    def process_item(self, item: Any) -> Any:
-        return self._spider.storage_clean(item)
-
-
-class StoragePipeline(_Pipeline):
-    """Holds the site's lock and its run from start to end, and commits the rows of finished pages."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        settings, spider = crawler.settings, self._spider
-        brief = replace(
-            spider.storage_brief(),
-            rebuild=settings.getbool("QDA_REBUILD"),
-            accept_drop=settings.getbool("QDA_ACCEPT_DROP"),
-        )
-        scrub_logs(brief.secrets)
-        self._key, self._recent = brief.shape.key, Recent()
-        self._ticker = create_looping_call(self._tick)
-        self._closing: asyncio.Task[None] | None = None
-        spider.recorder = Recorder(database_path(settings) if spider.keeps_data else None, brief)
-        spider.storage_opened()
-        crawler.signals.connect(self._scraped, signals.item_scraped)
-        crawler.signals.connect(self._dropped, signals.item_dropped)
-        crawler.signals.connect(self._error, signals.item_error)
-        crawler.signals.connect(self._closed, signals.spider_closed)
+        if not self._run.config.python_spider:
+            raise NotConfigured
+        site = self._run.config.site
+        self._cleaner = Cleaner(site.fields, site.locale, site.timezone)
 
-    def open_spider(self) -> None:
-        self._ticker.start(COMMIT_INTERVAL, now=False)
+    def process_item(self, item: Any) -> RowItem:
+        values = ItemAdapter(item).asdict()
+        self._add_new_fields(values)
+        row, rejects = self._cleaner.row(values, self._run.shape.types, None)
+        return as_item(row, self._run.shape, rejects=rejects)
+
+    def _add_new_fields(self, values: Mapping[str, Any]) -> None:
+        types = dict(self._run.shape.types)
+        for name, value in values.items():
+            if name not in types and (
+                not isinstance(name, str)
+                or not name.isprintable()
+                or name.casefold() in map(str.casefold, (*types, *RESERVED_NAMES))
+            ):
+                raise ValueError(f"{name!r} cannot name a column, or is taken, letter case aside")
+            if types.get(name, UNTYPED) == UNTYPED:
+                single = value[0] if isinstance(value, list) and len(value) == 1 else value
+                types[name] = type_of(single) or UNTYPED
+        if types != self._run.shape.types:
+            self._run.reshape(replace(self._run.shape, types=types))
+
+
+class DuplicateKeyPipeline(_RunPipeline):
+    """Signals each key once, and once more if a row with other values takes the key over because it ranks lower."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._signalled: Recent[tuple[str | None, int]] = Recent()
 
     def process_item(self, item: Any) -> Any:
         values = item if isinstance(item, dict) else ItemAdapter(item)
-        key = [values.get(name) for name in self._key]
+        key = [values.get(name) for name in self._run.shape.key]
         if None in key:
-            raise _HeldBack(item, "its key is empty")
-        if self._recent.seen(repr(key)):
-            raise _HeldBack(item, "its key was met before in this run")
+            raise UnsignalledItem(item, "its key is empty")
+        rank, content = getattr(item, "rank", None) if isinstance(item, RowItem) else None, hash(repr(values))
+        if earlier := self._signalled.get(repr(key)):
+            ranks_lower = rank and earlier[0] and rank < earlier[0]
+            if not ranks_lower or content == earlier[1]:
+                raise UnsignalledItem(item, "its key was met before in this run")
+        self._signalled.put(repr(key), (rank, content))
         return item
 
-    def _scraped(self, item: Any, response: object) -> None:
-        self._spider.storage_item(item, response)
 
-    def _dropped(self, response: object, exception: DropItem) -> None:
-        self._spider.storage_item(exception.item if isinstance(exception, _HeldBack) else None, response)
+class StoragePipeline(_RunPipeline):
+    """Stores whole pages, which `PageCommitMiddleware` hands to it, and passes the stored rows on to the feeds."""
 
-    def _error(self, failure: Failure, response: object) -> None:
-        self._spider.storage_error(failure, response)
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        site, exporter = self._run.config.site, crawler.get_extension(FeedExporter)
+        self._cleaner = Cleaner({}, site.locale, site.timezone)
+        self._feeds = FeedBuffer(crawler, self._run, exporter) if exporter else None
+        self._timer = create_looping_call(self._flush)
 
-    def _tick(self) -> None:
-        engine, recorder = self._crawler.engine, self._spider.recorder
-        recorder.flush()
-        self._spider.storage_tick()
-        if is_closing(self._crawler):
-            # Scrapy would wait out each queued request's delay before it stops.
-            for slot in engine.downloader.slots.values():
-                while slot.queue:
-                    slot.queue.popleft()[1].errback(StoppedError())
-        elif recorder.troubles.fatal and not self._closing:
-            self._closing = asyncio.create_task(engine.close_spider_async(reason="qda_fatal"))
+    def open_spider(self) -> None:
+        self._timer.start(COMMIT_INTERVAL, now=False)
 
-    async def _closed(self, reason: str) -> None:
-        if self._ticker.running:
-            self._ticker.stop()
-        finished = reason in ("finished", "start_error")
-        await self._spider.storage_closing(finished)
-        recorder, stats = self._spider.recorder, self._crawler.stats
-        recorder.figures.duplicates = stats.get_value("dupefilter/filtered", 0)
-        recorder.figures.false_positives = stats.get_value("hsdbf/false_positives", 0)
-        outcome = recorder.finish(stop=None if finished else reason)
-        for name, value in {**vars(outcome.figures), "status": outcome.status}.items():
-            stats.set_value(f"qda/{name}", value)
+    def store(self, commit: PageCommit, items: list[Any]) -> None:
+        if commit.from_items:
+            shape = self._run.shape
+            page, items = self._cleaner.page_from_items(commit.result.page, items, shape)
+            commit.result = replace(commit.result, page=page)
+            if self._feeds and items:
+                self._feeds.add(commit.task.rank, zip(map(shape.key_of, page.rows), items, strict=True))
+        commit_page(self._run, commit)
+
+    def close_spider(self) -> None:
+        if self._timer.running:
+            self._timer.stop()
+        self._flush(everything=True)
+
+    def _flush(self, *, everything: bool = False) -> None:
+        self._run.writer.flush()
+        try:
+            if self._feeds:
+                self._feeds.release(everything=everything)
+        except StorageError as error:
+            self._run.abort(f"the rows for the feed could not be kept: {error}")

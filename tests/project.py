@@ -27,7 +27,7 @@ _FORKS.set_forkserver_preload(
         "scrapy.extensions.feedexport",
         "qda_crawler.cluster.handler",
         "qda_crawler.cluster.worker",
-        "qda_crawler.crawl.walk",
+        "qda_crawler.middlewares.page_commit",
         "qda_crawler.sitefile.load",
     ]
 )

@@ -1,4 +1,4 @@
-"""Sending a message through Apprise. An address holds tokens, so messages name it by position and service."""
+"""Sends a message through Apprise. An address holds tokens, so messages name it by position and service."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ _ADVICE = "try it with `apprise -vv -b test ADDRESS`"
 
 
 @dataclass(frozen=True)
-class Message:
+class Notification:
     title: str
     lines: Sequence[str]
     #: One of Apprise's types: "warning" or "failure".
@@ -22,14 +22,15 @@ class Message:
 
 
 class Notifier:
-    """Make one only as the process ends: it turns logging off for good. `problems` is what the user must hear."""
+    """`problems` collects what the user must be told."""
 
     def __init__(self, addresses: Sequence[str]) -> None:
         require("notify", "QDA_NOTIFY")
         import apprise
 
         # Apprise and its HTTP client log addresses, and a send that hangs may do so at any later time.
-        logging.disable()
+        for name in ("apprise", "urllib3", "oauthlib", "requests_oauthlib"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self.problems: list[str] = []
         self._targets: dict[str, Any] = {}
         for number, address in enumerate(addresses, 1):
@@ -42,8 +43,8 @@ class Notifier:
                 position = f"{place}: address {index}" if len(found) > 1 else place
                 self._targets[f"{position} ({service.service_name})"] = apprise.Apprise(service)
 
-    def send(self, message: Message, timeout: float) -> bool:
-        """To all addresses at once. Returns whether any of them took it."""
+    def send(self, message: Notification, timeout: float) -> bool:
+        """Send to all addresses at once, and return True if any of them took the message."""
         taken: set[str] = set()
 
         def deliver(place: str) -> None:

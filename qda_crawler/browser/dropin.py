@@ -10,11 +10,11 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from qda_crawler.browser.errors import BrowserLostError, StallError
 from qda_crawler.browser.launch import DRIVER_ERRORS, cause
-from qda_crawler.browser.pace import Pace
 from qda_crawler.browser.tab import Tab
 from qda_crawler.browser.targets import BLANK
 from qda_crawler.browser.visit import Rendered
 from qda_crawler.errors import PageError
+from qda_crawler.throttle import BrowserPace
 
 POLL_INTERVAL = 0.05
 
@@ -27,7 +27,7 @@ class WaitTimeoutError(StallError, TimeoutException):
 
 
 def show(
-    request: Request, tab: Tab, driver: WebDriver, pace: Pace, timeout: float, kill: Callable[[], None]
+    request: Request, tab: Tab, driver: WebDriver, pace: BrowserPace, timeout: float, kill: Callable[[], None]
 ) -> Rendered:
     """``kill`` ends a browser whose driver does not come back: nothing else interrupts a Selenium call."""
     tab.accept_dialogs = True

@@ -1,15 +1,13 @@
 """A request in, a response of the rendered page out. Runs on the reactor and hands all waiting to threads."""
 
-from collections import defaultdict, deque
+from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 from typing import Self
-from urllib.parse import urlsplit
 
 from scrapy import Request
-from scrapy.core.downloader import Slot
 from scrapy.crawler import Crawler
 from scrapy.http import Headers, HtmlResponse, Response
 from scrapy.http.cookies import CookieJar
@@ -19,11 +17,11 @@ from qda_crawler.browser.config import Config, Plan
 from qda_crawler.browser.devtools import Message
 from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
 from qda_crawler.browser.intercept import Interceptor
-from qda_crawler.browser.pace import Host, Pace
 from qda_crawler.browser.pool import Loan, Pool
 from qda_crawler.browser.threads import in_thread, outcome, start_thread
 from qda_crawler.browser.visit import Rendered, Visit
 from qda_crawler.errors import PageError
+from qda_crawler.throttle import BrowserPace, host_throttle
 
 # They describe the bytes that were sent, or cookies that the page may have changed since.
 STALE_HEADERS = {"content-encoding", "content-length", "transfer-encoding", "set-cookie"}
@@ -50,7 +48,6 @@ class Renderer:
         self._queue: deque[tuple[Request, Future[None]]] = deque()
         self._leases: dict[str, Session] = {}
         self._held: dict[Request, Session] = {}
-        self._hosts: defaultdict[str, Host] = defaultdict(Host)
         crawler.signals.connect(self.end_lease, lease_ended)
 
     @classmethod
@@ -148,7 +145,7 @@ class Renderer:
         session: Session,
         interceptor: Interceptor,
         sent: list[Message],
-        pace: Pace,
+        pace: BrowserPace,
     ) -> Rendered:
         browser, tab, visit = session.loan.browser, session.loan.tab, session.visit
         if visit is None or not visit.page:
@@ -183,13 +180,8 @@ class Renderer:
             cookies.store(session.jar, changed)
         return changed
 
-    def _pace(self, request: Request) -> Pace:
-        key = request.meta.get("download_slot") or urlsplit(request.url).hostname or ""
-        try:
-            slot = self._crawler.engine.downloader.slots[key]
-        except (RuntimeError, KeyError):
-            slot = Slot(1, request.meta.get("download_delay", self._crawler.settings.getfloat("DOWNLOAD_DELAY")))
-        return Pace(slot, self._hosts[key])
+    def _pace(self, request: Request) -> BrowserPace:
+        return BrowserPace(host_throttle(self._crawler, request))
 
     def _response(self, request: Request, rendered: Rendered, changed: list[Message]) -> Response:
         body = rendered.html.encode(errors="replace")

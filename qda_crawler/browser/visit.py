@@ -6,11 +6,11 @@ from typing import Any
 
 from qda_crawler.browser.config import Plan
 from qda_crawler.browser.errors import RenderError
-from qda_crawler.browser.pace import Pace
 from qda_crawler.browser.selector import for_page
 from qda_crawler.browser.tab import Tab
 from qda_crawler.browser.waiting import Goal, Look, RequestFailedError, Waiter
 from qda_crawler.errors import PageError
+from qda_crawler.throttle import BrowserPace
 
 # Seconds of calm after which rows that have not changed are taken as final.
 BRIEF_GRACE = 0.1
@@ -47,7 +47,7 @@ class Visit:
         self._more = False
         self._absent: str | None = None
 
-    def show(self, url: str, page: int, pace: Pace) -> Rendered:
+    def show(self, url: str, page: int, pace: BrowserPace) -> Rendered:
         """Go on to ``page``, from wherever the visit stands."""
         options = None
         try:
@@ -65,7 +65,7 @@ class Visit:
             raise
         return self._snapshot(options)
 
-    def _open(self, url: str, pace: Pace) -> list[list[Any]] | None:
+    def _open(self, url: str, pace: BrowserPace) -> list[list[Any]] | None:
         plan = self._plan
         with pace:
             self.tab.navigate(url, plan.timeout)
@@ -85,7 +85,7 @@ class Visit:
         self._absent = None if look.present else plan.wait or plan.steps[-1]["wait"]
         return None
 
-    def _step(self, step: Mapping[str, Any], name: str, pace: Pace, *, is_last: bool, needs: str | None) -> Look:
+    def _step(self, step: Mapping[str, Any], name: str, pace: BrowserPace, *, is_last: bool, needs: str | None) -> Look:
         verb = next((verb for verb in VERBS if verb in step), None)
         if verb is None:
             raise PageError(f"browser {name} has none of {', '.join(VERBS)}")
@@ -113,7 +113,7 @@ class Visit:
                 waiter.settle(Goal(f"with {selector} empty", LOAD_GRACE, **start))
         return self._waiter.poll(read, what)
 
-    def _click_next(self, pace: Pace) -> bool:
+    def _click_next(self, pace: BrowserPace) -> bool:
         assert self._plan.click is not None
         with pace:
             start = self._act("click", self._plan.click, {}, f"page {self.page + 1}", turning=True)
@@ -121,7 +121,7 @@ class Visit:
             look = self._settle(goal)
         return look.more and look.digest != goal.digest
 
-    def _scroll(self, pace: Pace) -> bool:
+    def _scroll(self, pace: BrowserPace) -> bool:
         with pace:
             while True:
                 self._begin_action()

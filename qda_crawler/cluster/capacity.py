@@ -6,25 +6,22 @@ from typing import Any
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES
 
+from qda_crawler._scrapy_compat import set_concurrency
+from qda_crawler.spiders.site import SiteSpider
+
 #: A worker that finishes a page should find the next one waiting.
 _SLACK = 2
 
 
 def fit_to_workers(crawler: Crawler, workers: Collection[dict[str, Any]]) -> None:
     """Limits that the site or the command line set stay. Those that nobody chose for this crawl grow."""
-    settings, downloader = crawler.settings, crawler.engine.downloader
+    settings, spider = crawler.settings, crawler.spider
+    total = per_host = None
     if settings.getpriority("CONCURRENT_REQUESTS_PER_DOMAIN") == SETTINGS_PRIORITIES["default"]:
-        limit = downloader.domain_concurrency = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN") * (len(workers) or 1)
-        for name, slot in downloader.slots.items():
-            if "concurrency" not in downloader.per_slot_settings.get(name, {}):
-                slot.concurrency = limit
+        per_host = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN") * (len(workers) or 1)
     own = settings.getint("CONCURRENT_REQUESTS")
-    if not own or (settings.getpriority("CONCURRENT_REQUESTS") or 0) >= SETTINGS_PRIORITIES["spider"]:
-        return
-    walk = getattr(crawler.spider, "walk", None)
-    # Each list that is being clicked through keeps a tab open.
-    clicks = walk and (walk.plan.site.pages.click or walk.plan.site.pages.scroll)
-    total = max(own, _SLACK * sum(worker["browsers" if clicks else "requests"] for worker in workers))
-    downloader.total_concurrency = total
-    if walk:
-        walk.resize(total)
+    if own and (settings.getpriority("CONCURRENT_REQUESTS") or 0) < SETTINGS_PRIORITIES["spider"]:
+        # Each list that is being clicked through keeps a tab open.
+        clicks = isinstance(spider, SiteSpider) and (spider.site.pages.click or spider.site.pages.scroll)
+        total = max(own, _SLACK * sum(worker["browsers" if clicks else "requests"] for worker in workers))
+    set_concurrency(crawler, total=total, per_host=per_host)

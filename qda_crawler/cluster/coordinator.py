@@ -5,28 +5,27 @@ import logging
 import time
 from collections import Counter, defaultdict
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Self
 
-from scrapy import signals
-from scrapy.core.downloader import Slot
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
+from qda_crawler._scrapy_compat import is_closing
 from qda_crawler.browser import lease_ended
 from qda_crawler.cluster.capacity import fit_to_workers
 from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
 from qda_crawler.cluster.link import BEAT, FAULTS, Link
 from qda_crawler.cluster.messages import Message
-from qda_crawler.cluster.offer import Offer, shared
+from qda_crawler.cluster.offer import Offer, shared, stand_ins
 from qda_crawler.cluster.tasks import race
-from qda_crawler.cluster.veil import StandIns, Veil
-from qda_crawler.crawl.exchange import is_closing
+from qda_crawler.cluster.veil import Veil
 from qda_crawler.crawl.failures import StoppedError, describe
 from qda_crawler.errors import FatalError, InputError, PageError
-
-if TYPE_CHECKING:
-    from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.extensions import RunExtension
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.throttle import HostThrottle, host_throttle
 
 logger = logging.getLogger(__name__)
 #: A page is given up when this many workers have died holding it.
@@ -37,26 +36,17 @@ MAX_OUTAGES = 5
 _NOTICE, _REFUSED_WAIT = 0.5, 10.0
 
 
-@dataclass
-class _Host:
-    #: With a delay, only one task at a time waits in Redis, so none can pile up there and leave in a burst.
-    gate: asyncio.Lock = field(default_factory=asyncio.Lock)
-    asked: float = float("-inf")
-    #: Names its key in Redis. As on one machine, no other run's delay or pause holds this one up.
-    turn: str = field(default_factory=lambda: token_hex(8))
-
-
 class Coordinator:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._spider = cast("StoringSpider", crawler.spider)
         if crawler.settings.getdict("DOWNLOAD_HANDLERS").keys() & {"http", "https"}:
             raise InputError("DOWNLOAD_HANDLERS: with QDA_REDIS_URL the workers download; set it for them instead")
         self._link = Link(crawler.settings)
         self._patience = self._link.patience
         offer, self.veil = _offer(crawler)
-        self._dispatcher = Dispatcher(self._link, self._spider.name, offer)
-        self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
+        self._dispatcher = Dispatcher(self._link, crawler.spidercls.name, offer)
+        #: Each host's key in Redis. As on one machine, no other run's delay or pause holds this one up.
+        self._host_keys: defaultdict[str, str] = defaultdict(lambda: token_hex(8))
         #: Which worker has the tab of each list that is being clicked through.
         self._leases: dict[str, str] = {}
         self._alone = asyncio.Lock()
@@ -71,18 +61,18 @@ class Coordinator:
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
-    async def exchange(self, task: Message, lane: str, host: str, lease: str | None) -> Message:
-        """`host` names the download slot that the request came through."""
+    async def exchange(self, task: Message, lane: str, request: Request, lease: str | None) -> Message:
+        throttle = host_throttle(self._crawler, request)
         setbacks: Counter[str] = Counter()
         while setbacks["died"] < MAX_DEATHS:
             if setbacks["lost"] >= MAX_OUTAGES:
                 raise FatalError(f"Redis at {self._link.address} fails again and again; look at its log and memory")
             # A page that kills workers takes those beside it along. Tried one at a time, they are told apart.
             async with self._alone if setbacks["died"] == MAX_DEATHS - 1 else nullcontext():
-                outcome = await (await self._post_in_turn(task, lane, host, lease)).outcome
+                outcome = await (await self._post_in_turn(task, lane, throttle, lease)).outcome
             if isinstance(outcome, Message):
                 if not task.data["delay"]:  # It may have been the robots.txt that sets one.
-                    self._hosts[host].asked = time.monotonic()
+                    throttle.touch()
                 if lease:
                     self._leases[lease] = str(outcome.data.get("worker"))
                 return outcome
@@ -92,23 +82,23 @@ class Coordinator:
             self._crawler.stats.inc_value(f"qda/workers/{outcome}")
         raise PageError(f"{MAX_DEATHS} workers died or hung while they had it; look at their logs and memory")
 
-    async def _post_in_turn(self, task: Message, lane: str, name: str, lease: str | None) -> Attempt:
-        host, slot = self._hosts[name], self._crawler.engine.downloader.slots[name]
-        task.data["turn"] = host.turn
-        if not _delay(slot):
-            return self._post(task, lane, slot, lease)
-        async with host.gate:
-            while not self._ended.is_set() and (left := host.asked + _delay(slot) - time.monotonic()) > 0:
+    async def _post_in_turn(self, task: Message, lane: str, throttle: HostThrottle, lease: str | None) -> Attempt:
+        task.data["turn"] = self._host_keys[throttle.name]
+        if not throttle.least_delay:
+            return self._post(task, lane, throttle, lease)
+        # With a delay, only one task at a time waits in Redis, so none can pile up there and leave in a burst.
+        async with throttle.worker_lock:
+            while not self._ended.is_set() and (left := throttle.wait_left(throttle.least_delay)) > 0:
                 await self._pause(left)
-            attempt = self._post(task, lane, slot, lease)
+            attempt = self._post(task, lane, throttle, lease)
             await attempt.started.wait()
-            host.asked = time.monotonic()
+            throttle.touch()
         return attempt
 
-    def _post(self, task: Message, lane: str, slot: Slot, lease: str | None) -> Attempt:
+    def _post(self, task: Message, lane: str, throttle: HostThrottle, lease: str | None) -> Attempt:
         if self._ended.is_set():
             raise StoppedError
-        task.data["delay"] = _delay(slot)
+        task.data["delay"] = throttle.least_delay
         holder = self._leases.get(lease or "", "")
         return self._dispatcher.post(holder if holder in self._dispatcher.workers else lane, task)
 
@@ -118,8 +108,8 @@ class Coordinator:
 
     def _end(self, fatal: str | None = None) -> None:
         """Pages that are under way are not waited for: the next run fetches them."""
-        troubles = self._spider.recorder.troubles
-        troubles.fatal = troubles.fatal or fatal
+        if fatal and (extension := self._crawler.get_extension(RunExtension)):
+            extension.begin().abort(fatal)
         self._ended.set()
         self._dispatcher.recall_all()
 
@@ -190,17 +180,13 @@ class Coordinator:
             await self._link.redis.aclose()
 
 
-def _delay(slot: Slot) -> float:
-    """The least time between two requests. The slot adds the jitter itself."""
-    return max(0.0, slot.delay * (1 - slot.jitter))
-
-
 def _offer(crawler: Crawler) -> tuple[Offer, Veil]:
-    spider: Any = crawler.spider
-    secrets = getattr(getattr(spider, "plan", None), "secrets", None)
-    if not isinstance(secrets, StandIns):  # A Python spider.
+    spider = crawler.spider
+    if not isinstance(spider, SiteSpider):
         offer = Offer(shared(crawler.settings))
         return offer, offer.veil(None, {})
+    secrets = stand_ins(spider.site, spider.label, crawler.settings)
+    spider.prepare(secrets)
     offer = Offer.of(crawler.settings, spider.source, secrets.salt)
     veil = offer.veil(spider.site, secrets.known)
     return replace(offer, hosts=veil.hide_all(sorted(spider.plan.hosts))), veil

@@ -9,7 +9,7 @@ from scrapy.responsetypes import responsetypes
 from qda_crawler.cluster.coordinator import Coordinator
 from qda_crawler.cluster.link import FETCH, RENDER
 from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
-from qda_crawler.crawl.elsewhere import READING, ROLE, Reading
+from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading
 from qda_crawler.errors import PageError
 
 #: The user's own components may want to see or change a body before it is read.
@@ -28,13 +28,13 @@ class WorkerHandler(BaseDownloadHandler):
 
     async def download_request(self, request: Request) -> Response:
         meta = request.meta
-        for stale in (READING, "browser_result"):
+        for stale in (EARLY_READING, "browser_result"):
             meta.pop(stale, None)
         task = pack_request(request, self._veil)
-        task.data["role"] = None if self._needs_bodies else meta.get(ROLE)
+        task.data["role"] = meta[TASK].role if meta.get(TASK) and not self._needs_bodies else None
         if meta.get("browser"):
             return await self._render(request, task)
-        return self._response(request, await self._coordinator.exchange(task, FETCH, meta["download_slot"], None))
+        return self._response(request, await self._coordinator.exchange(task, FETCH, request, None))
 
     async def _render(self, request: Request, task: Message) -> Response:
         from qda_crawler.browser import cookies
@@ -43,7 +43,7 @@ class WorkerHandler(BaseDownloadHandler):
         meta["dont_cache"] = True
         if jar is not None:
             task.data["cookies"] = self._veil.hide_all(cookies.for_browser(jar, request))
-        answer = await self._coordinator.exchange(task, RENDER, meta["download_slot"], meta["browser"].get("lease"))
+        answer = await self._coordinator.exchange(task, RENDER, request, meta["browser"].get("lease"))
         response = self._response(request, answer)
         if jar is not None:
             cookies.store(jar, self._veil.show_all(answer.data["cookies"]))
@@ -59,9 +59,9 @@ class WorkerHandler(BaseDownloadHandler):
             raise PageError("a worker's answer cannot be read; see that nothing else writes to the qda: keys in Redis")
         request.meta["download_latency"] = data["latency"]
         if "page" in data:
-            request.meta[READING] = Reading(data["size"], unpack_page(data["page"], veil))
-        elif ROLE in request.meta and not self._needs_bodies:
-            request.meta[READING] = Reading(data["size"], PageError(veil.show(data.get("unread", ""))))
+            request.meta[EARLY_READING] = EarlyReading(data["size"], unpack_page(data["page"], veil))
+        elif request.meta.get(TASK) and not self._needs_bodies:
+            request.meta[EARLY_READING] = EarlyReading(data["size"], PageError(veil.show(data.get("unread", ""))))
         url = veil.show_url(data["url"]) if data["url"] else request.url.partition("#")[0]
         status, headers, body = data["status"], unpack_headers(data["headers"], veil), veil.show_body(answer.body)
         if "browser_result" in data:

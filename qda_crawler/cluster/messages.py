@@ -9,6 +9,7 @@ from scrapy.core.downloader.handlers.http11 import TunnelError
 from scrapy.http import Headers
 from twisted.internet import error as twisted
 
+from qda_crawler._scrapy_compat import proxy_is_from_environment
 from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.veil import Veil, as_bytes, as_text, deep
 from qda_crawler.crawl.failures import describe
@@ -76,7 +77,7 @@ def unpack_headers(packed: dict[str, Any], veil: Veil) -> Headers:
 def pack_request(request: Request, veil: Veil) -> Message:
     meta = {name: request.meta[name] for name in _META if name in request.meta}
     headers = pack_headers(request.headers, veil.hide, veil.hide_url)
-    if request.meta.get("_scheme_proxy"):
+    if proxy_is_from_environment(request):
         # It is from this machine's environment, and a worker has its own.
         meta.pop("proxy", None)
         headers.pop("Proxy-Authorization", None)

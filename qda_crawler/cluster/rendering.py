@@ -10,15 +10,15 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 
 from qda_crawler.browser import cookies
-from qda_crawler.browser.pace import Pace
 from qda_crawler.browser.renderer import Renderer
 from qda_crawler.cluster.turns import Turns
+from qda_crawler.throttle import BrowserPace
 
 _TURNS = "qda_turns"
 Cookies = list[dict[str, Any]]
 
 
-class _SharedPace(Pace):
+class _SharedPace(BrowserPace):
     """Made on the event loop, and used from a browser's thread."""
 
     def __init__(self, turns: Turns) -> None:
@@ -62,5 +62,5 @@ class WorkerRenderer(Renderer):
         self.end_lease(lease)
         self._jars.pop(lease, None)
 
-    def _pace(self, request: Request) -> Pace:
+    def _pace(self, request: Request) -> BrowserPace:
         return _SharedPace(request.meta[_TURNS])

@@ -8,18 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from redis import RedisError
-from scrapy import Request, Spider
+from scrapy import Request
 from scrapy.core.downloader.handlers import DownloadHandlers
-from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.http import HtmlResponse, Response
 from scrapy.settings import Settings
 from scrapy.signals import engine_stopped
-from scrapy.statscollectors import DummyStatsCollector
 from scrapy.utils.response import get_meta_refresh
 
+from qda_crawler._scrapy_compat import EnginelessCrawler
 from qda_crawler.cluster.messages import Message, pack_error, pack_headers, pack_page, unpack_request
 from qda_crawler.cluster.offer import Offer, shared
 from qda_crawler.cluster.turns import Turns
@@ -38,16 +37,12 @@ logger = logging.getLogger(__name__)
 _READING = ThreadPoolExecutor(1, "reading")
 
 
-class _Toolbox(Crawler):
-    """As much of a crawler as download handlers and the renderer need. It has no engine."""
+class _WorkerCrawler(EnginelessCrawler):
+    """Also has the cookie middleware, whose jars the renderer uses."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(Spider, settings)
-        self.spider, self.stats = Spider("worker"), DummyStatsCollector(self)
+        super().__init__(settings, "worker")
         self._cookies = CookiesMiddleware()
-
-    def _update_root_log_handler(self) -> None:
-        """A new handler would be without the filters that mask secrets."""
 
     def get_downloader_middleware(self, cls: type[Any]) -> Any:
         return self._cookies if cls is CookiesMiddleware else None
@@ -66,7 +61,7 @@ class Service:
         settings.setdict(shared(offer.settings), "spider")
         # The coordinator limits each host. Here this is the number of connections that are kept open.
         settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
-        self._crawler = crawler = _Toolbox(settings)
+        self._crawler = crawler = _WorkerCrawler(settings)
         self._handlers = DownloadHandlers(crawler)
         self._proxies = HttpProxyMiddleware.from_crawler(crawler) if settings.getbool("HTTPPROXY_ENABLED") else None
         self._unpacker = HttpCompressionMiddleware(crawler=crawler) if settings.getbool("COMPRESSION_ENABLED") else None

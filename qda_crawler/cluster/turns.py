@@ -11,7 +11,7 @@ from typing import Any
 from scrapy.http import Response
 
 from qda_crawler.cluster.link import BEAT
-from qda_crawler.crawl.pace import MAX_RETRY_AFTER, STEP, retry_after
+from qda_crawler.throttle import worker_pause
 
 #: Seconds past the delay that a task may wait in a worker's seat.
 _LONG = 1.0
@@ -46,6 +46,4 @@ class Turns:
 
     async def heed(self, response: Response) -> None:
         """The coordinator slows down too, but other workers may take tasks before it has heard."""
-        if response.status in (429, 503):
-            wait = retry_after(response)
-            await self.hold(max(self.delay + STEP, wait if wait <= MAX_RETRY_AFTER else 2 * STEP))
+        await self.hold(worker_pause(response.status, response.headers, self.delay))

@@ -1,8 +1,7 @@
 import argparse
 import sys
-from typing import Any
+from functools import partial
 
-from scrapy import Spider, signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 
@@ -42,10 +41,11 @@ class Command(QdaCommand, crawl.Command):
         # As it loads, this searches all modules for each frame of the stack, so it is quickest first.
         import scrapy.core.downloader.contextfactory  # noqa: F401
 
+        crawler = None
         try:
             spider = self.crawler_process.spider_loader.load(args[0])
             if issubclass(spider, StoringSpider):
-                self._store(self._create_crawler(spider), opts)
+                self._store(crawler := self.crawler_process.create_crawler(spider), opts)
             else:
                 crawl.Command.run(self, args, opts)
         except SiteBusyError:
@@ -54,50 +54,24 @@ class Command(QdaCommand, crawl.Command):
             complain(error)
             self.exitcode = error.exit_code
             if notify_addresses(settings := self.site_settings(args[0])):
-                from qda_crawler.console.telling import tell_failure
+                from qda_crawler.console.running import run_extension
+                from qda_crawler.extensions.notifications import send_failure
 
-                tell_failure(args[0], str(error), settings)
+                extension = run_extension(crawler) if crawler else None
+                if not (extension and extension.failure_was_sent):
+                    send_failure(args[0], str(error), settings, complain)
 
     def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
-        from qda_crawler.console.running import run_spider, summary
+        from qda_crawler.console.running import run_spider
 
         for name, given in (("QDA_ACCEPT_DROP", opts.accept_drop), ("QDA_REBUILD", opts.rebuild)):
             crawler.settings.set(name, given, "cmdline")
-        crawler.signals.connect(_note_run, signals.spider_opened)
-        outcome = run_spider(self.crawler_process, crawler, opts.spargs)
+        extension = run_spider(self.crawler_process, crawler, opts.spargs)
+        outcome, causes = extension.end(), extension.causes()
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
-        out = sys.stderr if feeds_on_stdout else sys.stdout
-        print(summary(outcome), file=out, flush=True)
-        causes = (outcome.reason or "").splitlines()
-        self.exitcode = outcome.exit_code
-        if not self.exitcode and _feed_failed(crawler):
-            causes.append("the rows are stored, but a feed could not be written; check its path and the disk")
-            self.exitcode = 3
+        show = partial(print, file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
+        show(outcome.summary)
+        self.exitcode = outcome.exit_code or (3 if causes else 0)
         for cause in causes:
             complain(f"{outcome.site}: {cause}")
-        if (alerts := _alerts(crawler.spider)) or notify_addresses(crawler.settings):
-            from qda_crawler.console.telling import tell_outcome
-
-            tell_outcome(outcome, causes, alerts, crawler.settings, out)
-
-
-def _feed_failed(crawler: Crawler) -> bool:
-    """Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written."""
-    stats = crawler.stats.get_stats()
-    failed, written = (
-        sum(count for name, count in stats.items() if name.startswith(f"feedexport/{kind}_count"))
-        for kind in ("failed", "success")
-    )
-    return bool(failed or ("item_scraped_count" in stats and written < len(crawler.settings.getdict("FEEDS"))))
-
-
-def _alerts(spider: Spider | None) -> dict[str, Any]:
-    fields = spider.site.fields if spider and hasattr(spider, "site") else {}
-    return {name: field.alert for name, field in fields.items() if field.alert}
-
-
-def _note_run(spider: StoringSpider) -> None:
-    if _alerts(spider):
-        from qda_crawler.store.untold import note
-
-        spider.recorder.later(lambda: note(spider.recorder.db, spider.recorder.run))
+        extension.report(show, complain)

@@ -10,7 +10,9 @@ from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.wording import plural, printable, quoted
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.trial import Trial
+    from qda_crawler.crawl.plan import SitePlan
+    from qda_crawler.crawl.run import Run
+    from qda_crawler.crawl.trial import TrialTracker
 
 
 class Command(QdaCommand, BaseRunSpiderCommand):
@@ -29,7 +31,7 @@ class Command(QdaCommand, BaseRunSpiderCommand):
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider
-        from qda_crawler.crawl.trial import Trial
+        from qda_crawler.crawl.trial import TrialTracker
 
         assert self.crawler_process
         spider = self.crawler_process.spider_loader.load(args[0])
@@ -39,33 +41,36 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         class TrialSpider(spider):  # type: ignore[valid-type,misc]
             keeps_data = False
 
-            def storage_opened(self) -> None:
-                self.walk = Trial(self.crawler, self.plan, self.reader, self.recorder)
+            def open_run(self, run: "Run") -> None:
+                self.run, self.listings = run, TrialTracker(self.crawler, self.plan, run, self.handle_failure)
 
-        crawler = self._create_crawler(TrialSpider)
-        crawler.settings.set("QDA_REDIS_URL", None, "cmdline")
-        outcome = run_spider(self.crawler_process, crawler, opts.spargs)
-        trial: Trial = crawler.spider.walk  # type: ignore[union-attr]
-        (_print_lines if opts.json else _print_trial)(trial)
+        crawler = self.crawler_process.create_crawler(TrialSpider)
+        crawler.settings.setdict({"QDA_REDIS_URL": None, "CONCURRENT_REQUESTS": 1}, "cmdline")
+        outcome = run_spider(self.crawler_process, crawler, opts.spargs).end()
+        assert isinstance(crawler.spider, TrialSpider)
+        (_print_lines if opts.json else _print_trial)(crawler.spider.plan, crawler.spider.listings)
         for cause in (outcome.reason or "").splitlines():
             complain(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
         self.exitcode = outcome.exit_code
 
 
-def _print_lines(trial: "Trial") -> None:
+def _print_lines(plan: "SitePlan", trial: "TrialTracker") -> None:
     for row in trial.rows:
-        print_json({name: row[name][0] if name in row else None for name in trial.plan.site.shape.types})
+        print_json({name: row[name][0] if name in row else None for name in plan.site.shape.types})
     for reject in trial.rejects:
         complain(f'reject: {reject.field}: "{reject.raw or ""}": {reject.reason}')
 
 
-def _print_trial(trial: "Trial") -> None:
-    site, mask = trial.plan.site, trial.plan.secrets.mask
+def _print_trial(plan: "SitePlan", trial: "TrialTracker") -> None:
+    site, mask = plan.site, plan.secrets.mask
     for page in trial.pages:
-        found = [plural(len(page.rows), "row")] * bool(page.rows or not page.links)
-        found += [plural(len(page.links), "link") + " to follow"] * bool(page.links)
-        found += [f"next {quoted(page.next, 2)}"] * bool(page.next)
-        found += [f"total {page.total}"] * (page.total is not None)
+        found = [plural(len(page.rows), "row")] if page.rows or not page.links else []
+        if page.links:
+            found.append(plural(len(page.links), "link") + " to follow")
+        if page.next:
+            found.append(f"next {quoted(page.next, 2)}")
+        if page.total is not None:
+            found.append(f"total {page.total}")
         print(printable(mask(f"{page.url}: {', '.join(found)}")))
     if trial.pages and (selector := site.pages.next or site.pages.cursor) and not trial.pages[0].next:
         print(printable(f'"{selector}" finds no next page here, so a crawl would end after this one'))

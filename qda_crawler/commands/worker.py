@@ -31,6 +31,8 @@ class Command(QdaCommand):
         process = self.crawler_process
         if not isinstance(process, AsyncCrawlerProcess):
             raise InputError("a worker needs Scrapy's asyncio reactor; leave TWISTED_REACTOR alone")
+        from twisted.internet import reactor
+
         from qda_crawler.cluster.worker import Worker
 
         worker = Worker(self.settings, lambda line: print(printable(line), flush=True))
@@ -38,6 +40,6 @@ class Command(QdaCommand):
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, worker.stop)
         running = loop.create_task(worker.run())
-        running.add_done_callback(process._stop_reactor)
+        running.add_done_callback(lambda _: reactor.stop())  # type: ignore[misc]
         process.start(stop_after_crawl=False, install_signal_handlers=False)
         running.result()

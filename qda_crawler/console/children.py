@@ -32,7 +32,7 @@ class Crawls:
             self._child.terminate()
 
     def crawl(self, site: str, *extra: str, quiet: bool = False) -> int:
-        command = [sys.executable, "-P", "-m", "scrapy", "crawl", site, *self._options, *extra]
+        command = [sys.executable, "-P", "-m", "qda_crawler.cli", "crawl", site, *self._options, *extra]
         sys.stdout.flush()
         # In a group of its own, or a terminal's Ctrl-C would reach it twice, which forces an unclean stop.
         self._child = subprocess.Popen(command, stdout=sys.stderr if quiet else None, process_group=0)

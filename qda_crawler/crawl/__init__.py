@@ -1,1 +1,1 @@
-"""A run: paging, what is due, politeness and the outcome."""
+"""What a crawl decides and remembers. docs/development.md shows a page's way through these modules."""

@@ -1,16 +1,19 @@
-"""From an item, as a Python spider or a user's pipeline made it, to typed cells."""
+"""Turns rows into items, and items that a Python spider or a user's pipeline made into typed rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+from itemadapter import ItemAdapter
+
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.numbers import tidy
-from qda_crawler.items import NULL, Cell, Reject, Row, RowItem, compact_json
+from qda_crawler.items import NULL, Cell, Page, Reject, Row, RowItem, Shape, compact_json
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import shorten
 
@@ -23,10 +26,10 @@ def type_of(value: object) -> str | None:
     return "date" if isinstance(value, date) else "text"
 
 
-def as_item(row: Row, names: Mapping[str, Any]) -> RowItem:
+def as_item(row: Row, shape: Shape, rank: str | None = None, rejects: Sequence[Reject] = ()) -> RowItem:
     """Every item has every field, so that a feed's columns are whole. A reject is None there."""
-    item = RowItem({name: row[name][0] if name in row else None for name in names})
-    item.row = row
+    item = RowItem({name: row[name][0] if name in row else None for name in shape.columns})
+    item.row, item.rank, item.rejects = row, rank, rejects
     return item
 
 
@@ -34,6 +37,28 @@ class Cleaner:
     def __init__(self, fields: Mapping[str, Field], locale: str, timezone: str) -> None:
         self._locale, self._timezone = locale, timezone
         self._readers = {name: CellReader(field, locale, timezone) for name, field in fields.items()}
+
+    def page_from_items(self, page: Page, items: Iterable[Any], shape: Shape) -> tuple[Page, list[Any]]:
+        """Return the page with the rows that the items hold, and the item of each row."""
+        rows, kept_items, rejects, keyless = [], [], list(page.rejects), page.keyless
+        by_key: dict[str, Row] = {}
+        for item in items:
+            values = item if isinstance(item, dict) else ItemAdapter(item)
+            read = getattr(item, "row", None) if isinstance(item, RowItem) else None
+            if read is None:  # A pipeline has made a new item, so the row that it began as is found by its key.
+                by_key = by_key or {repr([row[name][0] for name in shape.key]): row for row in page.rows}
+                read = by_key.get(repr([values.get(name) for name in shape.key]))
+            row, found = self.row(values, shape.columns, read)
+            found += getattr(item, "rejects", ()) if isinstance(item, RowItem) else ()
+            rejects += found
+            if empty := [name for name in shape.key if row.get(name, NULL)[0] is None]:
+                keyless += 1
+                if not any(reject.field in empty for reject in found):
+                    rejects.append(Reject(empty[0], None, "the key is empty, so the whole row is left out"))
+            else:
+                rows.append(row)
+                kept_items.append(item)
+        return replace(page, rows=rows, rejects=rejects, keyless=keyless), kept_items
 
     def row(self, item: Mapping[str, Any], types: Mapping[str, str], read: Row | None) -> tuple[Row, list[Reject]]:
         """`read` is the row that the item began as. Values that are still as read keep their unit and text."""

@@ -1,4 +1,4 @@
-"""Why a page could not be had, in words that say what to do about it."""
+"""The reasons why a request gives no page, and messages that say what to do about them."""
 
 from http.client import responses
 
@@ -8,9 +8,6 @@ from scrapy.http import Response
 from qda_crawler.errors import QdaError
 from qda_crawler.wording import shorten
 
-#: What some APIs answer to a page number past the end, or to an old cursor.
-OUT_OF_RANGE = (400, 416, 422)
-NOT_FOUND = (404, 410)
 _STATUS_ADVICE = {
     401: "it wants a sign-in or key: see login and request.headers",
     403: "the site refuses this crawler",
@@ -25,12 +22,35 @@ _CAUSES: dict[type, str] = {
 }
 
 
-class ForbiddenError(exceptions.IgnoreRequest):
+class SkippedLinkError(exceptions.IgnoreRequest):
+    """The address may not be requested. For a followed link, that is counted under `label` and is no failure."""
+
+    label: str
+    warns = True
+
+
+class ForbiddenError(SkippedLinkError):
     """robots.txt forbids the address."""
 
+    label, warns = "forbidden", False
 
-class OffsiteError(exceptions.IgnoreRequest):
+
+class OffsiteError(SkippedLinkError):
     """The address, or a redirect from it, is not on the site's hosts."""
+
+    label = "off the site"
+
+
+class TooLongError(SkippedLinkError):
+    label = "too long"
+
+
+class NotDueError(exceptions.IgnoreRequest):
+    """No request is needed, because the database already has the answer."""
+
+
+class PostponedError(exceptions.IgnoreRequest):
+    """Another request is fetching the same page, and this one is scheduled again after it."""
 
 
 class StoppedError(exceptions.IgnoreRequest):

@@ -1,21 +1,23 @@
-"""Which page is this? The request fingerprinter."""
+"""The request fingerprinters, which say whether two requests are for the same page."""
 
 from hashlib import blake2b
 from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.utils.request import RequestFingerprinterProtocol
 
 from qda_crawler.canonical import canonical_url
+from qda_crawler.crawl.tasks import TASK
 from qda_crawler.extract.links import without_anchor, without_noise
 from qda_crawler.items import compact_json
 
-#: In `meta`: the values of vars, page and cursor that stand in the request's headers.
+#: The key in `meta` for the values of vars, page and cursor that stand in the request's headers.
 VARIANT = "qda_variant"
 
 
 class PageFingerprinter:
-    """Like Scrapy's, but blind to ignored parameters, and aware of browser steps and `#/routes`."""
+    """Unlike Scrapy's, it leaves out ignored parameters, and includes browser steps and `#/routes`."""
 
     def __init__(self, ignored: frozenset[str] = frozenset()) -> None:
         self._ignored = ignored
@@ -35,3 +37,19 @@ class PageFingerprinter:
             actions = [plan.get("steps"), plan.get("page")] if isinstance(plan, dict) else None
             identity += " " + compact_json([route, actions, getattr(request, "script", None)])
         return blake2b(identity.encode() + b"\n" + request.body, digest_size=16).digest()
+
+
+class CellAwareFingerprinter:
+    """Wraps the crawler's fingerprinter, so that the dupefilter lets a page through once for each set of listing cells.
+
+    A page that two listings link to gives rows to both. Past the scheduler, the fingerprint is the page's own again.
+    """
+
+    def __init__(self, wrapped: RequestFingerprinterProtocol) -> None:
+        self._wrapped = wrapped
+
+    def fingerprint(self, request: Request) -> bytes:
+        fingerprint, task = self._wrapped.fingerprint(request), request.meta.get(TASK)
+        if task is None or not task.cells or request.dont_filter:
+            return fingerprint
+        return blake2b(fingerprint + ascii(task.cells).encode(), digest_size=16).digest()

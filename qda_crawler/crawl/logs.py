@@ -1,4 +1,4 @@
-"""What reaches the log: no secret, no control code, and a traceback only for those who ask for detail."""
+"""Keeps secrets and control codes out of the log, and shows tracebacks only from level INFO on."""
 
 import logging
 import traceback
@@ -14,7 +14,7 @@ from qda_crawler.wording import printable
 
 
 class QuietLogFormatter(LogFormatter):
-    """Scrapy builds a debug record for every item, and only then finds that nobody wants it."""
+    """Skips the debug record for each page and item, which Scrapy would build even when it is not shown."""
 
     debug = True
 

@@ -1,4 +1,4 @@
-"""From a site file to its listings and their requests."""
+"""Turns a site file into its listings, and builds their requests."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from scrapy import Request
 
 from qda_crawler.crawl.identity import VARIANT
-from qda_crawler.crawl.redirects import HOSTS, PRIVATE_HEADERS
+from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS
 from qda_crawler.errors import InputError
 from qda_crawler.extract.links import host_of
 from qda_crawler.items import Row, compact_json
@@ -28,22 +28,24 @@ _BASIC = 'write request.headers.Authorization = "Basic ${TOKEN}", where TOKEN is
 class Listing:
     """One template with one combination of vars."""
 
-    index: int
+    #: Its position among the site's listings, as a text that sorts.
+    rank: str
     template: str
     values: Mapping[str, VarValue]
     cells: Row
-    #: What the database knows it by. With one template, editing that does not make it another listing.
+    #: The database knows it by this. A site's only template is not part of it, so that it can be edited.
     name: str
     label: str
     #: Its dates are older than their `refresh`.
-    old: bool
-    #: Its date that has a `refresh`, and what it shares with the listings of other such dates.
+    past_refresh: bool
+    #: The value of its date var that has a `refresh`.
     day: date | None
-    series: tuple[VarValue, ...]
+    #: The template and the other vars, which it shares with the listings of the other dates.
+    archive: tuple[VarValue, ...]
 
 
-class Plan:
-    """`arguments` are those of `-a`. Raises InputError, without the file's name, where they do not fit."""
+class SitePlan:
+    """`arguments` are those of `-a`. If they do not fit, it raises an InputError that lacks the file's name."""
 
     def __init__(self, site: Site, secrets: Secrets, arguments: Mapping[str, Any]) -> None:
         self.site, self.secrets = site, secrets
@@ -65,14 +67,25 @@ class Plan:
         for index, (template, *combination) in enumerate(product(starts, *(var.values for var in variables.values()))):
             values = dict(zip(variables, combination, strict=True))
             cells = {name: variables[name].cell(value) for name, value in values.items()}
-            parts = [str(template)] * (len(starts) > 1) + [f"{name}={cells[name][0]}" for name in sorted(cells)]
+            parts = [str(template)] if len(starts) > 1 else []
+            parts += [f"{name}={cells[name][0]}" for name in sorted(cells)]
             old = bool(refreshed) and all(variables[name].settles(values[name]) for name in refreshed)
             day = max((value for name in refreshed if isinstance(value := values[name], date)), default=None)
-            series = (template, *(value for name, value in values.items() if name not in refreshed))
-            yield Listing(index, str(template), values, cells, compact_json(parts), ", ".join(parts), old, day, series)
+            archive = (template, *(value for name, value in values.items() if name not in refreshed))
+            name, label = compact_json(parts), ", ".join(parts)
+            yield Listing(f"{index:06d}", str(template), values, cells, name, label, old, day, archive)
+
+    def browser_steps(self, listing: Listing) -> list[dict[str, Any]]:
+        return [
+            {
+                name: fill_text(text, listing.values, self.secrets.values) if name in ("option", "value") else text
+                for name, text in step.model_dump(exclude_none=True).items()
+            }
+            for step in self.site.steps
+        ]
 
     def page_request(self, listing: Listing, *, page: int | None = None, cursor: Any = None) -> Request:
-        """The request that the site file spells out, for one page of a listing."""
+        """Return the request that the site file describes, for one page of a listing."""
         spec, pages, secrets = self.site.request, self.site.pages, self.secrets.values
         values = {**listing.values, "page": pages.start if page is None else page, "cursor": cursor}
         url = fill_url(listing.template, values, secrets)
@@ -87,22 +100,23 @@ class Plan:
         elif spec.form is not None:
             form = urlencode(fill_data(spec.form, values, secrets), doseq=True)
             if spec.method == "get":
-                url += "&?"["?" not in url] + form
+                url += ("&" if "?" in url else "?") + form
             else:
                 headers["Content-Type"], body = "application/x-www-form-urlencoded", form
         method = spec.method or ("get" if body is None else "post")
         return self._request(url, values, method=method.upper(), headers=headers, body=body)
 
     def link_request(self, listing: Listing, url: str) -> Request:
-        """A plain GET for a next link, a followed link or a sitemap."""
+        """Return a plain GET for a next link, a followed link or a sitemap."""
         return self._request(url, {**listing.values, "page": self.site.pages.start, "cursor": None})
 
-    def guarded(self, request: Request) -> Request:
+    def keep_on_site(self, request: Request) -> Request:
+        """Limit the request and its redirects to the site's hosts."""
         request.meta[HOSTS] = self._reachable
         return request
 
     def _request(self, url: str, values: Mapping[str, Any], **options: Any) -> Request:
-        request = self.guarded(Request(url, **options))
+        request = self.keep_on_site(Request(url, **options))
         if self.site.request.headers and host_of(url) in self._own_hosts:
             request.meta[PRIVATE_HEADERS] = list(self.site.request.headers)
             if self._in_headers:

@@ -1,56 +1,62 @@
-"""A short walk for `scrapy try`: the first page that holds anything, and a few of the pages that it links to."""
+"""The short crawl of `scrapy try`: the first page that holds anything, and a few of the pages that it links to."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
-from scrapy.crawler import Crawler
+from scrapy import Request
 
-from qda_crawler.crawl.chain import Job
-from qda_crawler.crawl.failures import StoppedError
-from qda_crawler.crawl.plan import Listing, Plan
-from qda_crawler.crawl.recorder import Recorder
-from qda_crawler.crawl.visits import Answer, Visit
-from qda_crawler.crawl.walk import OpenListing, Walk
-from qda_crawler.extract.page import PageReader
+from qda_crawler.crawl.listings import ListingTracker
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
 from qda_crawler.items import Page, Reject, Row
+from qda_crawler.store.runs import all_rejects
 
 #: The first listings may rightly be empty, as holidays are in an archive.
 MAX_LISTINGS = 5
 MAX_FOLLOWED = 3
 
 
-class Trial(Walk):
-    def __init__(self, crawler: Crawler, plan: Plan, reader: PageReader, recorder: Recorder) -> None:
-        super().__init__(crawler, plan, reader, recorder)
-        recorder.brief = replace(recorder.brief, min_rows=min(1, recorder.brief.min_rows))
-        self._listings = islice(self._listings, MAX_LISTINGS)
-        self._limit = 1
-        self._followed = 0
-        self._found = False
+class TrialTracker(ListingTracker):
+    """Reads one listing, and one option of a dropdown, at a time."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._run.note(expect=replace(self._run.tally.expect, min_rows=min(1, self._run.tally.expect.min_rows)))
+        self._one_option_at_a_time, self._found = True, False
+        self._starts = islice(super().start_requests(), MAX_LISTINGS)
+        self._links_left = MAX_FOLLOWED
         self.pages: list[Page] = []
         self.rejects: list[Reject] = []
-        self.visitor.on_page = self.pages.append
 
     @property
     def rows(self) -> list[Row]:
         return [row for page in self.pages for row in page.rows]
 
-    async def run(self) -> None:
-        await super().run()
-        self.recorder.flush()
-        self.rejects = [Reject(*row) for row in self.recorder.db.execute("SELECT field, raw, reason FROM rejects")]
+    def start_requests(self) -> Iterator[Request]:
+        return islice(self._starts, 1)
 
-    async def read(self, listing: Listing, visit: Visit) -> Answer:
-        if self._found or self.recorder.figures.pages_failed:
-            raise StoppedError
-        answer = await super().read(listing, visit)
-        if answer.kind == "page" and not answer.page.empty:
-            self._found = True
-            raise StoppedError
-        return answer
+    def record(self, task: PageTask, result: PageResult) -> bool:
+        self._found |= result.kind in (PageKind.CONTENT, PageKind.FAILED)
+        return super().record(task, result)
 
-    def _next_job(self) -> tuple[OpenListing, Job] | None:
-        if not self._found:
-            return None if self.recorder.figures.pages_failed else super()._next_job()
-        self._followed += 1
-        return super()._next_job() if self.waiting and self._followed <= MAX_FOLLOWED else None
+    def link_requests(self, task: PageTask, page: Page) -> Iterator[Request]:
+        for request in islice(super().link_requests(task, page), self._links_left):
+            self._links_left -= 1
+            yield request
+
+    def next_page_requests(self, task: PageTask) -> Iterator[Request]:
+        return islice(super().next_page_requests(task), 0 if self._found else None)
+
+    def page_committed(self, commit: PageCommit) -> None:
+        if commit.keep and commit.result.fetch is Fetch.DOWNLOADED:
+            self.pages.append(commit.result.page)
+        super().page_committed(commit)
+
+    def close(self) -> None:
+        self._run.writer.flush()
+        self.rejects = all_rejects(self._run.db)
+
+    def _last_requests(self) -> Iterable[Request]:
+        return () if self._found or self._run.figures.pages_failed else self.start_requests()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from qda_crawler.crawl.failures import OUT_OF_RANGE
+from qda_crawler.crawl.soft_errors import OUT_OF_RANGE_STATUSES as OUT_OF_RANGE
 from qda_crawler.draft.addresses import Counter, cursor_names, opening, parameters, template
 from qda_crawler.draft.markup import matches
 from qda_crawler.draft.pagers import Link, address, next_address

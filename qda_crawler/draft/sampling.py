@@ -8,7 +8,8 @@ from typing import Any
 
 from scrapy.http import Response
 
-from qda_crawler.crawl.failures import NOT_FOUND, describe_status
+from qda_crawler.crawl.failures import describe_status
+from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES as NOT_FOUND
 from qda_crawler.draft.layout import Candidate, Layout
 from qda_crawler.draft.pagers import Pager, read_pager
 from qda_crawler.errors import PageError

@@ -10,7 +10,7 @@ from scrapy.http import Response
 
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.logs import scrub_logs
-from qda_crawler.crawl.redirects import HOSTS
+from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.draft.drafting import Draft, write_draft
 from qda_crawler.errors import FatalError, InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of, resolve, without_anchor, without_noise

@@ -1,42 +1,35 @@
-"""What site-file spiders and Python spiders share. `scrapy list` imports this package, so it stays light."""
+"""What site-file spiders and Python spiders share. `scrapy list` imports this package, so its imports are few."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from scrapy import Spider
+from scrapy import Request, Spider
 
 if TYPE_CHECKING:
-    from twisted.python.failure import Failure
-
-    from qda_crawler.crawl.recorder import Brief, Recorder
+    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.crawl.tasks import PageCommit
 
 
 class StoringSpider(Spider):
-    """A spider whose runs go into the database. The storage pipeline calls these methods."""
+    """A spider whose runs go into the database. `RunExtension` and `PageCommitMiddleware` call these methods."""
 
-    #: Set by the storage pipeline, before the first request.
-    recorder: Recorder
-    #: False for a trial, which records into a database that ends with it.
+    #: A trial sets this to False, and gets a database that ends with it.
     keeps_data = True
 
-    def storage_brief(self) -> Brief:
+    def run_config(self) -> RunConfig:
         raise NotImplementedError
 
-    def storage_opened(self) -> None:
-        """`recorder` is there."""
+    def open_run(self, run: Run) -> None:
+        raise NotImplementedError
 
-    def storage_tick(self) -> None:
-        """Called a few times a second."""
+    def take_commit(self, source: object) -> PageCommit | None:
+        """Return the commit for the items of a response, of an errback's failure, or of `start` if it is None."""
+        raise NotImplementedError
 
-    def storage_clean(self, item: Any) -> Any:
-        return item
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
+        raise NotImplementedError
 
-    def storage_item(self, item: Any, response: object) -> None:
-        """An item has left the pipelines. It is None where one of the user's dropped it."""
-
-    def storage_error(self, failure: Failure, response: object) -> None:
-        """A pipeline raised."""
-
-    async def storage_closing(self, finished: bool) -> None:
+    def close_run(self, finished: bool) -> None:
         """The engine has closed, and the run is about to be judged."""
+        raise NotImplementedError

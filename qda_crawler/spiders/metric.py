@@ -9,9 +9,10 @@ from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
 
 if TYPE_CHECKING:
-    from twisted.python.failure import Failure
+    from scrapy import Request
 
-    from qda_crawler.crawl.recorder import Brief
+    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.crawl.tasks import PageCommit
 
 
 class MetricSpider(StoringSpider):
@@ -25,8 +26,9 @@ class MetricSpider(StoringSpider):
     timezone: ClassVar[str] = "UTC"
     expect: ClassVar[Mapping[str, Any]] = {}
 
-    def storage_brief(self) -> Brief:
-        from qda_crawler.crawl.recorder import Brief
+    def run_config(self) -> RunConfig:
+        from qda_crawler.crawl.run import RunConfig
+        from qda_crawler.crawl.verdict import Expectations
         from qda_crawler.items import Shape
         from qda_crawler.sitefile.load import validate
         from qda_crawler.sitefile.secrets import Secrets
@@ -39,29 +41,24 @@ class MetricSpider(StoringSpider):
             "locale": self.locale,
             "timezone": self.timezone,
         }
-        site = self.site = validate(described, label)
+        site = validate(described, label)
         if not site.key:
             raise InputError(f'{label}: key: is missing; name the fields that identify a row, such as key = ["id"]')
         shape = Shape(tuple(site.key), site.shape.types)
         min_rows = 1 if site.expect.min_rows is None else site.expect.min_rows
-        return Brief(self.name, label, shape, Secrets({}), min_rows, site.expect.max_drop, open_ended=True)
+        expect = Expectations(min_rows, site.expect.max_drop)
+        return RunConfig(self.name, label, site, shape, Secrets({}), expect, python_spider=True)
 
-    def storage_opened(self) -> None:
-        from qda_crawler.crawl.cleaning import Cleaner
-        from qda_crawler.crawl.collector import Collector
+    def open_run(self, run: Run) -> None:
+        from qda_crawler.crawl.python_pages import PythonPageTracker
 
-        cleaner = Cleaner(self.site.fields, self.site.locale, self.site.timezone)
-        self._collector = Collector(self.crawler, self.recorder, cleaner)
+        self.__pages = PythonPageTracker(self.crawler, run)
 
-    def storage_clean(self, item: Any) -> Any:
-        return self._collector.clean(item)
+    def take_commit(self, source: object) -> PageCommit:
+        return self.__pages.new_commit(source)
 
-    def storage_item(self, item: Any, response: object) -> None:
-        self._collector.keep(item, response)
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
+        self.__pages.request_ended(request)
 
-    def storage_error(self, failure: Failure, response: object) -> None:
-        self._collector.error(failure, response)
-
-    async def storage_closing(self, finished: bool) -> None:
-        if finished:
-            self._collector.end()
+    def close_run(self, finished: bool) -> None:
+        self.__pages.close(finished)

@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from qda_crawler.errors import InputError
+from scrapy import Request, signals
+from scrapy.http import HtmlResponse, Response
+
+from qda_crawler._scrapy_compat import through_spider_middlewares
+from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
+from qda_crawler.crawl.tasks import COMMIT, HISTORY, TASK, Fetch, PageCommit, PageHistory, PageResult
+from qda_crawler.errors import FatalError, InputError, StorageError
 from qda_crawler.project import shown_path
 from qda_crawler.spiders.base import StoringSpider
 
 if TYPE_CHECKING:
-    from scrapy.crawler import Crawler
     from twisted.python.failure import Failure
 
-    from qda_crawler.crawl.recorder import Brief
-    from qda_crawler.crawl.walk import Walk
+    from qda_crawler.crawl.listings import ListingTracker
+    from qda_crawler.crawl.plan import SitePlan
+    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.extract.page import PageReader
     from qda_crawler.sitefile.schema import Site
     from qda_crawler.sitefile.secrets import Secrets
 
+logger = logging.getLogger(__name__)
+
 
 class SiteSpider(StoringSpider):
-    """`for_file` makes a subclass for each site file. Its arguments replace the values of vars."""
+    """`for_file` makes a subclass for each site file. The spider's arguments replace the values of vars."""
 
     site: ClassVar[Site]
     #: What messages call the site file.
     label: ClassVar[str]
     source: ClassVar[str]
-    walk: Walk
+    plan: SitePlan
+    reader: PageReader
+    run: Run
+    listings: ListingTracker
 
     @classmethod
     def for_file(cls, path: Path) -> type[SiteSpider]:
@@ -42,67 +55,101 @@ class SiteSpider(StoringSpider):
             {"name": path.stem, "site": site, "label": label, "source": source, "custom_settings": site.settings},
         )
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler, *args: Any, **arguments: Any) -> Self:
-        if crawler.settings["QDA_REDIS_URL"]:
-            from qda_crawler.cluster.offer import stand_ins
+    def __init__(self, /, **arguments: Any) -> None:
+        # Scrapyd passes `_job`, which a feed's address can name as an attribute.
+        own = {name for name in arguments if name.startswith("_") and name not in self.site.vars}
+        super().__init__(**{name: arguments.pop(name) for name in own})
+        self.arguments, self.ignore_params = arguments, self.site.ignore_params
 
-            args = (stand_ins(cls.site, cls.label, crawler.settings),)
-        return super().from_crawler(crawler, *args, **arguments)
-
-    def __init__(self, secrets: Secrets | None = None, /, **arguments: Any) -> None:
-        from qda_crawler.crawl.plan import Plan
+    def prepare(self, secrets: Secrets | None = None) -> None:
+        """Fill in the site file's templates, by default with the secrets in the environment."""
+        from qda_crawler.crawl.plan import SitePlan
         from qda_crawler.extract.page import PageReader
         from qda_crawler.sitefile.load import read_secrets
 
-        super().__init__()
-        self.ignore_params = self.site.ignore_params
-        self._walking: asyncio.Task[None] | None = None
         secrets = read_secrets(self.site, self.label) if secrets is None else secrets
         try:
-            self.plan = Plan(self.site, secrets, arguments)
+            self.plan = SitePlan(self.site, secrets, self.arguments)
             self.reader = PageReader(self.site, self.plan.hosts)
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
 
-    async def start(self) -> AsyncIterator[Any]:
-        # Scrapy cancels this on a stop, while pages that are under way should still be stored.
-        self._walking = asyncio.create_task(self.walk.run())
-        await asyncio.shield(self._walking)
-        return
-        yield
+    async def start(self) -> AsyncIterator[Request]:
+        for request in self.listings.start_requests():
+            yield request
+            # Scrapy would take all start requests at once. This opens a listing only when there is room for it.
+            if self.crawler.engine.needs_backout():
+                await self.crawler.signals.wait_for(signals.scheduler_empty)
 
-    def storage_brief(self) -> Brief:
-        from qda_crawler.crawl.recorder import Brief
+    def parse(self, response: Response, **kwargs: Any) -> Iterator[Any]:
+        from qda_crawler.crawl.results import result_of_error, result_of_response
 
+        task, history = response.meta.get(TASK), response.meta.get(HISTORY, PageHistory())
+        if task is None:
+            from qda_crawler.crawl.preview import preview
+
+            return preview(self.plan, self.reader, response)
+        try:
+            result = result_of_response(self.run, self.reader, task, history, response)
+        except Exception as error:
+            logger.debug("%s cannot be read", response, exc_info=True)
+            result = result_of_error(self.run, task, history, error)
+        return self._output(response, result)
+
+    def handle_failure(self, failure: Failure) -> AsyncIterator[Any] | None:
+        """This is the errback. Besides failed downloads, it gets the pages that need no download."""
+        from qda_crawler.crawl.results import result_of_error
+
+        error, request = failure.value, failure.request  # type: ignore[attr-defined]
+        if isinstance(error, FatalError | StorageError):
+            self.run.abort(describe(error))
+        if error is None or isinstance(error, FatalError | StorageError | PostponedError | StoppedError):
+            return None
+        result = result_of_error(self.run, request.meta[TASK], request.meta.get(HISTORY, PageHistory()), error)
+        response = HtmlResponse(request.url, status=204, request=request, flags=["no_download"], encoding="utf-8")
+        return through_spider_middlewares(self.crawler, response, self._output(response, result))
+
+    def _output(self, response: Response, result: PageResult) -> Iterator[Any]:
+        """Leave the page's commit for `PageCommitMiddleware`, and return its rows and the requests that follow it."""
+        from qda_crawler.crawl.cleaning import as_item
+
+        task, history = response.meta[TASK], response.meta.get(HISTORY, PageHistory())
+        keep = self.listings.record(task, result)
+        # A page that this run has read for another listing gives new rows, with this listing's cells.
+        is_shared = result.fetch is Fetch.REPLAYED and history.outcome is not None and not history.same_cells
+        from_items = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
+        commit = response.meta[COMMIT] = PageCommit(task, result, keep, from_items)
+
+        def output() -> Iterator[Any]:
+            for row in result.page.rows if from_items else ():
+                yield as_item(row, self.run.shape, task.rank)
+            links = self.listings.link_requests(task, result.page) if keep else ()
+            for request in chain(links, self.listings.next_page_requests(task)):
+                commit.requests[request.meta[TASK].rank] = request.meta[TASK]
+                yield request
+
+        return output()
+
+    def run_config(self) -> RunConfig:
+        from qda_crawler.crawl.run import RunConfig
+        from qda_crawler.crawl.verdict import Expectations
+
+        if not hasattr(self, "plan"):
+            self.prepare()
         site = self.site
-        return Brief(
-            self.name,
-            self.label,
-            site.shape,
-            self.plan.secrets,
-            site.min_rows,
-            site.expect.max_drop,
-            site.reading,
-            search=site.search,
-            text_only=not site.fields,
-        )
+        expect = Expectations(site.min_rows, site.expect.max_drop, text_only=not site.fields)
+        return RunConfig(self.name, self.label, site, site.shape, self.plan.secrets, expect)
 
-    def storage_opened(self) -> None:
-        from qda_crawler.crawl.walk import Walk
+    def open_run(self, run: Run) -> None:
+        from qda_crawler.crawl.listings import ListingTracker
 
-        self.walk = Walk(self.crawler, self.plan, self.reader, self.recorder)
+        self.run, self.listings = run, ListingTracker(self.crawler, self.plan, run, self.handle_failure)
 
-    def storage_tick(self) -> None:
-        self.walk.visitor.courier.check()
+    def take_commit(self, source: object) -> PageCommit | None:
+        return source.meta.pop(COMMIT, None) if isinstance(source, Response) else None
 
-    def storage_item(self, item: Any, response: object) -> None:
-        self.walk.visitor.courier.item_left(response, item)
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
+        self.listings.page_committed(commit)
 
-    def storage_error(self, failure: Failure, response: object) -> None:
-        self.walk.visitor.courier.item_left(response, None, failure.value)
-
-    async def storage_closing(self, finished: bool) -> None:
-        self.walk.visitor.courier.stop()
-        if self._walking:
-            await self._walking
+    def close_run(self, finished: bool) -> None:
+        self.listings.close()

@@ -4,22 +4,30 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
-#: The values of `settled`.
-UNSETTLED, LOOKED_EMPTY, SETTLED = 0, 1, 2
+
+class Settled(IntEnum):
+    """Says whether a listing whose date is older than `refresh` has been read for good."""
+
+    NO = 0
+    EMPTY_ONCE = 1
+    YES = 2
 
 
 @dataclass(frozen=True)
 class LastPass:
     id: int
+    #: The pass reached its end, and no page failed.
     whole: bool
-    settled: int
+    settled: Settled
+    #: The number of rows that the last accepted pass found.
     found: int
-    #: Where each page was: its number, address or cursor.
-    trail: list[Any]
-    #: The page past its last had no table or rows at all, as a notice has none.
-    bare_end: bool
+    #: The number, address or cursor of each page.
+    positions: list[Any]
+    #: The page past the last one had no table or rows at all, just as a notice has none.
+    ended_without_table: bool
 
 
 def register(db: sqlite3.Connection, site: int, names: Iterable[str]) -> None:
@@ -27,26 +35,27 @@ def register(db: sqlite3.Connection, site: int, names: Iterable[str]) -> None:
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
-    number, whole, settled, found, trail, bare_end = db.execute(
+    number, whole, settled, found, positions, without_table = db.execute(
         "SELECT id, whole, settled, found, trail, bare_end FROM listings WHERE site = ? AND name = ?", (site, name)
     ).fetchone()
-    return LastPass(number, bool(whole), settled, found, json.loads(trail), bool(bare_end))
+    return LastPass(number, bool(whole), Settled(settled), found, json.loads(positions), bool(without_table))
 
 
 def set_whole(db: sqlite3.Connection, listing: int, whole: bool) -> None:
     db.execute("UPDATE listings SET whole = ? WHERE id = ?", (whole, listing))
 
 
-def set_settled(db: sqlite3.Connection, listing: int, settled: int) -> None:
-    db.execute("UPDATE listings SET settled = ? WHERE id = ?", (settled, listing))
+def set_settled(db: sqlite3.Connection, listing: int, settled: Settled) -> None:
+    db.execute("UPDATE listings SET settled = ? WHERE id = ?", (settled.value, listing))
 
 
 def set_found(db: sqlite3.Connection, listing: int, found: int) -> None:
     db.execute("UPDATE listings SET found = ? WHERE id = ?", (found, listing))
 
 
-def set_trail(db: sqlite3.Connection, listing: int, trail: list[Any], bare_end: bool) -> None:
-    db.execute("UPDATE listings SET trail = ?, bare_end = ? WHERE id = ?", (json.dumps(trail), bare_end, listing))
+def set_positions(db: sqlite3.Connection, listing: int, positions: list[Any], ends_without_table: bool) -> None:
+    values = (json.dumps(positions), ends_without_table, listing)
+    db.execute("UPDATE listings SET trail = ?, bare_end = ? WHERE id = ?", values)
 
 
 def forget_counts(db: sqlite3.Connection, site: int) -> None:

@@ -12,34 +12,37 @@ from qda_crawler.items import Page, Row, compact_json, row_from_json
 
 @dataclass(frozen=True)
 class StoredPage:
+    #: The page must be fetched, whatever its age.
     due: bool
+    #: The page was read by a run that has not reached its end.
     unfinished: bool
     fetched: str | None
     etag: str | None
     modified: str | None
     content: bytes | None
     #: What this run has made of it so far: `read`, `failed`, `missing` or None.
-    outcome: str | None
+    outcome: str | None = None
 
 
-def pack(page: Page, context: Row) -> bytes:
-    """`context` is the part of its rows that came from the listing."""
+def pack(page: Page, cells: Row) -> bytes:
+    """`cells` are the part of the page's rows that came from the listing."""
     names = ("url", "rows", "links", "link_rows", "next", "total", "lacks", "digest")
     kept = {name: getattr(page, name) for name in names}
-    return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, context]).encode(), 1)
+    return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, cells]).encode(), 1)
 
 
 def unpack(content: bytes) -> tuple[Page, Row]:
-    page, context = json.loads(zlib.decompress(content))
-    return Page.from_json(page), row_from_json(context)
+    page, cells = json.loads(zlib.decompress(content))
+    return Page.from_json(page), row_from_json(cells)
 
 
-class Pages:
-    """One run's view of a site's pages. All but `get` and `was_read` need a transaction."""
+class PageRecords:
+    """One run's view of a site's pages. The methods that write need a transaction."""
 
     def __init__(self, db: sqlite3.Connection, site: int, run: int) -> None:
         self._db, self._site, self._run = db, site, run
         db.execute("CREATE TEMP TABLE reached (identity BLOB PRIMARY KEY, outcome TEXT NOT NULL) WITHOUT ROWID")
+        db.execute("CREATE TEMP TABLE left_out (identity, listing, has_cells, PRIMARY KEY (identity, listing))")
 
     def get(self, identity: bytes) -> StoredPage:
         return StoredPage(
@@ -52,7 +55,7 @@ class Pages:
         )
 
     def was_read(self, identity: bytes) -> bool:
-        """Whether an earlier run met the page, and it has been fetched."""
+        """Return True if an earlier run met the page, and it has been fetched."""
         query = "SELECT 1 FROM pages WHERE site = ? AND identity = ? AND first_run < ? AND fetched IS NOT NULL"
         return self._db.execute(query, (self._site, identity, self._run)).fetchone() is not None
 
@@ -84,7 +87,7 @@ class Pages:
         )
 
     def keep(self, identity: bytes, listing: int, confirmed: str | None) -> None:
-        """The page was replayed. `confirmed` is when the site said that it had not changed."""
+        """Record that the stored content was used. `confirmed` is when the site said that it had not changed."""
         self._reach(identity, "read")
         self._db.execute(
             "UPDATE pages SET listing = ?1, missed = 0, fetched = coalesce(?2, fetched),"
@@ -101,15 +104,29 @@ class Pages:
         )
 
     def miss(self, identity: bytes) -> None:
-        """The site says that there is no such page."""
+        """Record that the site says there is no such page."""
         self._reach(identity, "missing")
         self.make_due(identity)
+
+    def leave_out(self, identity: bytes, listing: int, has_cells: bool) -> None:
+        """Record that a listing's link to the page was not followed."""
+        self._db.execute("INSERT OR IGNORE INTO left_out VALUES (?, ?, ?)", (identity, listing, has_cells))
+
+    def listings_with_unread_pages(self) -> set[int]:
+        """Return the listings that left out a page which an earlier run has read.
+
+        It does not matter if the run reached the page by another link, unless its rows get cells from the listing.
+        """
+        query = """SELECT DISTINCT left_out.listing
+            FROM left_out JOIN pages ON site = ? AND pages.identity = left_out.identity
+            WHERE first_run < ? AND (has_cells OR pages.identity NOT IN (SELECT identity FROM reached))"""
+        return {listing for (listing,) in self._db.execute(query, (self._site, self._run))}
 
     def make_due(self, identity: bytes) -> None:
         self._db.execute("UPDATE pages SET due = 1 WHERE site = ? AND identity = ?", (self._site, identity))
 
     def sweep(self, listings: Collection[int], at_once: Collection[int]) -> None:
-        """Pages that two whole passes did not reach are forgotten, as their rows are."""
+        """Delete the records of pages that two whole passes did not reach, as is done with their rows."""
         unreached = (
             "site = ?1 AND listing IN (SELECT value FROM json_each(?2))"
             " AND identity NOT IN (SELECT identity FROM reached WHERE outcome != 'missing')"
@@ -120,7 +137,7 @@ class Pages:
         self._db.execute(f"UPDATE pages SET missed = 1 WHERE {unreached}", scope)
 
     def finish(self) -> None:
-        """The run reached its end, so the next has nothing to go on with."""
+        """Record that the run reached its end, so that the next one does not continue it."""
         self._db.execute("UPDATE pages SET unfinished = 0 WHERE site = ? AND unfinished", (self._site,))
 
     def count(self) -> int:
@@ -133,7 +150,7 @@ class Pages:
 
 
 def new_urls(db: sqlite3.Connection, site: int, run: int) -> list[str]:
-    """The addresses that this run was the first to meet."""
+    """Return the addresses that this run was the first to meet."""
     query = "SELECT url FROM pages WHERE site = ? GROUP BY url HAVING min(first_run) = ? ORDER BY min(id)"
     return [url for (url,) in db.execute(query, (site, run))]
 

@@ -1,9 +1,8 @@
-"""Rows that a run did not find. These run at its end, and use the `claims` of its `RowWriter`."""
+"""Removes the rows that a run did not find. This happens at its end, with the table `claims` of its `RowWriter`."""
 
 import json
 import sqlite3
 from collections.abc import Collection
-from typing import NamedTuple
 
 from qda_crawler.items import compact_json
 from qda_crawler.store.database import timestamp
@@ -12,23 +11,18 @@ from qda_crawler.store.sites import StoredSite, column
 _UNSEEN = "listing IN (SELECT value FROM json_each(?)) AND key NOT IN (SELECT key FROM claims)"
 
 
-class Tally(NamedTuple):
-    found: int = 0
-    missing: int = 0
-
-
-def tally(db: sqlite3.Connection, site: StoredSite) -> dict[int, Tally]:
-    """For each listing, how many of its rows this run found and how many it did not."""
+def count_found(db: sqlite3.Connection, site: StoredSite) -> dict[int, tuple[int, int]]:
+    """Return for each listing how many of its rows this run found and how many it did not."""
     cursor = db.execute(
         f"SELECT listing, count(claims.key), count(*) FROM {site.table} LEFT JOIN claims USING (key) GROUP BY listing"
     )
-    return {listing: Tally(found, total - found) for listing, found, total in cursor}
+    return {listing: (found, total - found) for listing, found, total in cursor}
 
 
 def sweep(
     db: sqlite3.Connection, site: StoredSite, run: int, listings: Collection[int], at_once: Collection[int]
 ) -> int:
-    """Count a miss for the unseen rows of whole listings, and remove those with two. Returns how many."""
+    """Count a miss for the unseen rows of whole listings, and remove those with two. Return their number."""
     mark = f"UPDATE {site.table} SET missed = 1 WHERE {_UNSEEN}"
     db.execute(mark, (json.dumps(list(at_once)),))
     removed = remove(db, site, run, f"missed AND {_UNSEEN}", (json.dumps(list(listings)),))

@@ -33,7 +33,7 @@ class _Current(NamedTuple):
 
 
 class RowWriter:
-    """Writes one run's rows. All but `has_new` need a transaction.
+    """Writes one run's rows. `write` needs a transaction.
 
     Pages arrive in any order, so the row that should win a key may come second. The temporary table `claims`
     says which page holds each key, and what the row was before this run, so that the loser leaves no trace.
@@ -46,6 +46,7 @@ class RowWriter:
         db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
 
     def has_new(self, keys: Sequence[str]) -> bool:
+        """Return True if any of the keys had no row before this run."""
         (known,) = self._db.execute(
             f"SELECT count(*) FROM keys JOIN {self.site.table} AS r ON r.key = keys.id"
             " WHERE site = ? AND keys.key IN (SELECT value FROM json_each(?))"
@@ -54,8 +55,20 @@ class RowWriter:
         ).fetchone()
         return bool(known < len(set(keys)))
 
+    def keys_won_by(self, rank: str, keys: Sequence[str]) -> list[str]:
+        """Return those of the keys whose row in this run came from the page with this rank."""
+        cursor = self._db.execute(
+            """SELECT keys.key FROM json_each(?) AS wanted
+            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
+            CROSS JOIN claims ON claims.key = keys.id
+            CROSS JOIN sources ON sources.id = claims.source AND rank = ?
+            ORDER BY wanted.key""",
+            (compact_json(keys), self.site.id, rank),
+        )
+        return [key for (key,) in cursor]
+
     def write(self, rows: Sequence[Row], source: Source, now: str) -> list[tuple[Source, Reject]]:
-        """Store a page's rows. Returns those that lost their key to an earlier row, of this page or another."""
+        """Store a page's rows. Return those that lost their key to an earlier row, of this page or another."""
         losers: list[tuple[Source, Reject]] = []
         by_key: dict[str, Row] = {}
         for row in rows:
@@ -109,7 +122,7 @@ class RowWriter:
         }
 
     def _undo(self, key: int, current: _Current, before: str | None) -> _Current | None:
-        """Take back what this run did to a row, and give the row as it was."""
+        """Take back what this run did to a row, and return the row as it was."""
         change = self._db.execute(
             "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
             (self._run, key),

@@ -50,7 +50,7 @@ def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None) -
 
 
 def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
-    """Newest first. `db` comes from `database.reading`."""
+    """Return the newest first. `db` comes from `database.reading`."""
     return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
 
 
@@ -59,6 +59,10 @@ def add_rejects(db: sqlite3.Connection, site: str, run: int, url: str, rejects: 
         "INSERT INTO rejects VALUES (?, ?, ?, ?, ?, ?)",
         ((site, run, url, reject.field, reject.raw, reject.reason) for reject in rejects),
     )
+
+
+def all_rejects(db: sqlite3.Connection) -> list[Reject]:
+    return [Reject(*row) for row in db.execute("SELECT field, raw, reason FROM rejects")]
 
 
 def last_ok(db: sqlite3.Connection, site: str) -> str | None:

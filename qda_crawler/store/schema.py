@@ -112,7 +112,7 @@ _CORE = (
         LEFT JOIN urls ON urls.id = versions.url""",
 )
 
-_UNTOLD = (
+_PENDING_ALERTS = (
     """CREATE TABLE untold (
         run INTEGER PRIMARY KEY REFERENCES runs,
         printed INTEGER NOT NULL DEFAULT 0   -- its alerts were printed, but no address took them
@@ -154,4 +154,4 @@ _SEARCH = (
 )
 
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _UNTOLD, _SEARCH)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH)

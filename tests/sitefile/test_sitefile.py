@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qda_crawler.crawl.plan import Plan
+from qda_crawler.crawl.plan import SitePlan
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.load import parse_site, read_source
 from qda_crawler.sitefile.secrets import Secrets
@@ -161,10 +161,10 @@ def test_today_is_the_sites_own():
 
 
 def test_an_argument_replaces_a_var_and_keeps_its_type():
-    plan = Plan(parse_site(GOOD, ""), Secrets({}), {"year": "2020, 2021"})
+    plan = SitePlan(parse_site(GOOD, ""), Secrets({}), {"year": "2020, 2021"})
     assert [listing.values for listing in plan.listings()] == [{"year": 2020}, {"year": 2021}]
     with pytest.raises(InputError, match="not a number"):
-        Plan(parse_site(GOOD, ""), Secrets({}), {"year": "last"})
+        SitePlan(parse_site(GOOD, ""), Secrets({}), {"year": "last"})
 
 
 VALUES = st.sampled_from(
@@ -233,7 +233,7 @@ KEYS = st.sampled_from(
 def test_any_value_for_any_key_loads_or_is_refused(edits):
     source = 'url = "http://h/{page}"\nfields.a = "b"\n' + "".join(f"{key} = {value}\n" for key, value in edits.items())
     try:
-        plan = Plan(parse_site(source, "s.toml"), Secrets({}), {})
+        plan = SitePlan(parse_site(source, "s.toml"), Secrets({}), {})
     except InputError as error:
         assert str(error).startswith(("s.toml: ", "url: "))
     else:

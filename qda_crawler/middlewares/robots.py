@@ -1,4 +1,4 @@
-"""robots.txt as RFC 9309 has it, with `Crawl-delay`, `Request-rate` and `Visit-time`."""
+"""The downloader middleware for robots.txt. It follows RFC 9309, `Crawl-delay`, `Request-rate` and `Visit-time`."""
 
 import asyncio
 import time
@@ -7,25 +7,25 @@ from datetime import UTC, datetime
 from datetime import time as TimeOfDay
 from typing import Self
 
-from protego import Protego
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
-from scrapy.robotstxt import ProtegoRobotParser
+from scrapy.robotstxt import ProtegoRobotParser, RobotParser
 from scrapy.utils.httpobj import urlparse_cached
+from scrapy.utils.misc import build_from_crawler, load_object
 
 from qda_crawler.crawl.failures import ForbiddenError, StoppedError, describe, describe_status
-from qda_crawler.crawl.pace import ASKED_DELAY
-from qda_crawler.crawl.redirects import HOSTS
+from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.errors import FatalError, PageError
+from qda_crawler.middlewares.throttle import ASKED_DELAY
 
 _MAX_AGE = 24 * 3600
 
 
 @dataclass(frozen=True)
-class _Rules:
-    rules: Protego | None = None
+class _RobotsFile:
+    parser: RobotParser | None = None
     #: Why it could not be read, in which case nothing may be fetched.
     unreachable: str | None = None
 
@@ -38,7 +38,8 @@ class RobotsMiddleware:
             raise NotConfigured
         self._crawler = crawler
         self._agent: str | None = crawler.settings["ROBOTSTXT_USER_AGENT"]
-        self._origins: dict[str, tuple[float, asyncio.Task[_Rules]]] = {}
+        self._parser_class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
+        self._origins: dict[str, tuple[float, asyncio.Task[_RobotsFile]]] = {}
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -57,10 +58,10 @@ class RobotsMiddleware:
         found = await self._origins[origin][1]
         if found.unreachable:
             raise PageError(found.unreachable)
-        if found.rules:
-            self._obey(found.rules, request, origin)
+        if found.parser:
+            self._obey(found.parser, request, origin)
 
-    async def _fetch(self, origin: str, cause: Request) -> _Rules:
+    async def _fetch(self, origin: str, cause: Request) -> _RobotsFile:
         crawler = self._crawler
         meta = {"dont_obey_robotstxt": True, HOSTS: cause.meta.get(HOSTS)}
         crawler.stats.inc_value("robotstxt/request_count")
@@ -69,32 +70,32 @@ class RobotsMiddleware:
         except (FatalError, StoppedError):
             raise
         except Exception as error:
-            return _Rules(unreachable=f"robots.txt cannot be read, so nothing may be fetched: {describe(error)}")
+            return _RobotsFile(unreachable=f"robots.txt cannot be read, so nothing may be fetched: {describe(error)}")
         crawler.stats.inc_value("robotstxt/response_count")
         crawler.stats.inc_value(f"robotstxt/response_status_count/{response.status}")
         if response.status >= 500 or response.status == 429:
             status = describe_status(response)
-            return _Rules(unreachable=f"robots.txt answers {status}, so nothing may be fetched; run again later")
+            return _RobotsFile(unreachable=f"robots.txt answers {status}, so nothing may be fetched; run again later")
         if response.status >= 300:
-            return _Rules()
-        parser = ProtegoRobotParser.from_crawler(crawler, response.body)
+            return _RobotsFile()
+        parser = build_from_crawler(self._parser_class, crawler, response.body)
         await crawler.signals.send_catch_log_async(signals.robots_parsed, robotparser=parser, request=cause)
-        return _Rules(parser.rp)
+        return _RobotsFile(parser)
 
-    def _obey(self, rules: Protego, request: Request, origin: str) -> None:
+    def _obey(self, parser: RobotParser, request: Request, origin: str) -> None:
         own_agent = request.headers.get("User-Agent")
         agent = self._agent or (own_agent.decode("latin-1") if own_agent else self._crawler.settings["USER_AGENT"])
-        if not rules.can_fetch(request.url, agent):
+        if not parser.allowed(request.url, agent):
             self._crawler.stats.inc_value("robotstxt/forbidden")
-            raise ForbiddenError("robots.txt forbids it; ask the site's owner for leave")
-        if (hours := rules.visit_time(agent)) and not _is_now(*hours):
-            raise FatalError(
-                f"{origin}/robots.txt allows visits only from {hours[0]:%H:%M} to {hours[1]:%H:%M} UTC; run it then"
-            )
-        delay = rules.crawl_delay(agent) or 0
-        rate = rules.request_rate(agent)
-        if rate and rate.requests > 0 and _is_now(rate.start_time, rate.end_time):
-            delay = max(delay, rate.seconds / rate.requests)
+            raise ForbiddenError("robots.txt forbids it; ask the site's owner for permission")
+        delay = parser.crawl_delay(agent) or 0
+        if isinstance(parser, ProtegoRobotParser):  # Scrapy's other parsers do not read these two rules.
+            if (hours := parser.rp.visit_time(agent)) and not _is_now(*hours):
+                span = f"from {hours[0]:%H:%M} to {hours[1]:%H:%M} UTC"
+                raise FatalError(f"{origin}/robots.txt allows visits only {span}; run it then")
+            rate = parser.rp.request_rate(agent)
+            if rate and rate.requests > 0 and _is_now(rate.start_time, rate.end_time):
+                delay = max(delay, rate.seconds / rate.requests)
         if delay:
             request.meta[ASKED_DELAY] = delay
 

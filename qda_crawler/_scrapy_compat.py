@@ -1,0 +1,116 @@
+"""Every patch of Scrapy, and every use of a name that Scrapy does not document.
+
+Each has a test in tests/test_scrapy_compat.py that fails when Scrapy changes it. Run those before allowing a new
+version in pyproject.toml.
+"""
+
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any
+
+from pydispatch.dispatcher import getAllReceivers, liveReceivers
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.settings import Settings
+from scrapy.statscollectors import DummyStatsCollector
+from scrapy.utils.asyncgen import as_async_generator
+
+Download = Callable[[Request], Awaitable[Response]]
+_SELENIUM_ARGUMENTS = ("wait_time", "wait_until", "screenshot", "script")
+
+
+def is_closing(crawler: Crawler) -> bool:
+    """Return True once the spider has been told to close. Scrapy sends no signal until the downloads have ended."""
+    slot = crawler.engine._slot
+    return slot is None or slot.closing is not None
+
+
+def fail_waiting_downloads(crawler: Crawler, error: type[Exception]) -> None:
+    """Fail the requests that wait for their host's delay. Scrapy would wait out each one before it stops."""
+    for slot in crawler.engine.downloader.slots.values():
+        while slot.queue:
+            slot.queue.popleft()[1].errback(error())
+
+
+def is_in_downloader(crawler: Crawler, request: Request) -> bool:
+    return request in crawler.engine.downloader.active
+
+
+def requests_in_callbacks(crawler: Crawler) -> set[Request]:
+    """Return the requests whose callback or items are being processed. Scrapy has no signal for their end."""
+    slot = crawler.engine.scraper.slot
+    return slot.active if slot else set()
+
+
+def is_inspection(spider: Spider) -> bool:
+    """Return True under `scrapy parse`, `check`, `fetch` and `view`, which replace the spider's `start`."""
+    return getattr(type(spider).start, "__module__", "").startswith("scrapy.commands.")
+
+
+def signal_receivers(crawler: Crawler, signal: object) -> Iterable[Callable[..., Any]]:
+    receivers: Iterable[Callable[..., Any]] = liveReceivers(getAllReceivers(crawler, signal))
+    return receivers
+
+
+def item_pipelines(crawler: Crawler) -> Iterable[object]:
+    """Return the enabled pipelines, wherever they were set. A custom ITEM_PROCESSOR counts as one."""
+    processor = crawler.engine.scraper.itemproc
+    return processor.middlewares if type(processor).__module__ == "scrapy.pipelines" else [processor]
+
+
+async def through_spider_middlewares(crawler: Crawler, response: Response, output: Iterable[Any]) -> AsyncIterator[Any]:
+    """Pass an errback's output through the spider middlewares, which Scrapy skips when there was no download."""
+    async for value in await crawler.engine.scraper.spidermw._process_callback_output(
+        response, as_async_generator(output)
+    ):
+        yield value
+
+
+def wrap_download(crawler: Crawler, wrapper: Callable[[Download], Download]) -> None:
+    """Put a wrapper around the download itself, which runs inside the host's download slot."""
+    handlers = crawler.engine.downloader.handlers
+    handlers.download_request_async = wrapper(handlers.download_request_async)  # type: ignore[method-assign,assignment]
+
+
+def set_concurrency(crawler: Crawler, *, total: int | None, per_host: int | None) -> None:
+    """Change the limits of a running downloader. Hosts with their own limit in DOWNLOAD_SLOTS keep it."""
+    downloader = crawler.engine.downloader
+    if total:
+        downloader.total_concurrency = total
+    if per_host:
+        downloader.domain_concurrency = per_host
+        for name, slot in downloader.slots.items():
+            if "concurrency" not in downloader.per_slot_settings.get(name, {}):
+                slot.concurrency = per_host
+
+
+def proxy_is_from_environment(request: Request) -> bool:
+    return bool(request.meta.get("_scheme_proxy"))
+
+
+def use_bundled_suffix_list() -> None:
+    """Keep Scrapy's cookie middleware from downloading the public suffix list. It has no setting for that."""
+    from scrapy.downloadermiddlewares import cookies
+    from tldextract import TLDExtract
+
+    cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+def selenium_request_class() -> type[Request] | None:
+    """Return scrapy-selenium's request class, patched so that a copy keeps its arguments, if it is imported."""
+    cls: type[Request] | None = getattr(sys.modules.get("scrapy_selenium"), "SeleniumRequest", None)
+    if cls is not None and "wait_until" not in cls.attributes:
+        cls.attributes = (*cls.attributes, *_SELENIUM_ARGUMENTS)
+    return cls
+
+
+class EnginelessCrawler(Crawler):
+    """Has as much of a crawler as download handlers need, and leaves the process's log handler as it is."""
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        super().__init__(Spider, settings)
+        self.spider, self.stats = Spider(name), DummyStatsCollector(self)
+
+    def _update_root_log_handler(self) -> None:
+        """A new handler would lack the filter that masks secrets."""

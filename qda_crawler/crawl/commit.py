@@ -1,0 +1,91 @@
+"""Writes a `PageCommit`: the page's rows, its rejects, and its record with the links and the done mark."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
+from qda_crawler.items import Page, Reject
+from qda_crawler.store import runs
+from qda_crawler.store.database import timestamp
+from qda_crawler.store.pages import StoredPage, pack
+from qda_crawler.store.rows import Source
+
+
+def commit_page(run: Run, commit: PageCommit) -> None:
+    """Count the page, and queue its writes as one."""
+    task, result = commit.task, commit.result
+    if result.kind is PageKind.FAILED:
+        run.passes[task.listing].failed = True
+        if result.cause:
+            run.page_failed(task.listing, task.url, result.cause)
+        if task.role == "followed":
+            url = run.config.secrets.mask(task.url)
+            run.writer.add(partial(run.pages.fail, task.identity, url, task.listing), page=task.identity)
+    elif result.kind.is_missing:
+        run.writer.add(partial(_write_missing, run, task.identity), page=task.identity)
+    else:
+        run.figures.pages_fetched += result.fetch is Fetch.DOWNLOADED
+        if commit.keep:
+            run.writer.add(partial(_write_page, run, task, result), page=task.identity, rows=len(result.page.rows))
+
+
+def _write_missing(run: Run, identity: bytes) -> None:
+    run.pages.miss(identity)
+    if run.index:
+        run.index.store.remove_missing(identity)
+
+
+def _write_page(run: Run, task: PageTask, result: PageResult) -> None:
+    page, now = result.page, timestamp()
+    source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity)
+    if result.fetch is Fetch.DOWNLOADED:
+        replayable = task.role == "followed" or result.etag or result.modified or page.digest
+        content = _pack(run, page, task) if replayable else None
+        # If an emptied page were replayed, one look at it would count as both of the passes that remove a row.
+        due = result.emptied or bool(page.rejects)
+        record = StoredPage(due, True, now, result.etag, result.modified, content)
+        number = run.pages.save(task.identity, source.url, task.listing, record)
+        if run.index and page.text:
+            run.index.put(number, page.url, task.url, page.text)
+    elif result.fetch:
+        run.pages.keep(task.identity, task.listing, now if result.fetch is Fetch.NOT_MODIFIED else None)
+
+    if page.rows or page.keyless:
+        tally = run.tally
+        rows_read = tally.rows_read + len(page.rows) + page.keyless
+        run.note(rows_read=rows_read, rows_without_key=tally.rows_without_key + page.keyless)
+    _write_rejects(run, source.url, page.rejects)
+    for loser, reject in run.rows.write(page.rows, source, now) if page.rows else ():
+        _write_rejects(run, loser.url, [reject])
+        run.pages.make_due(loser.identity)
+
+
+def _pack(run: Run, page: Page, task: PageTask) -> bytes:
+    secrets = run.config.secrets
+    if secrets:
+        page = replace(
+            page,
+            url=secrets.mask(page.url),
+            links=[secrets.mask(link) for link in page.links],
+            link_rows=[secrets.mask_row(row, run.shape) for row in page.link_rows],
+            next=[secrets.mask(link) if isinstance(link, str) else link for link in page.next],
+            lacks=page.lacks and secrets.mask(page.lacks),
+        )
+    return pack(page, secrets.mask_row(task.cells, run.shape))
+
+
+def _write_rejects(run: Run, url: str, rejects: Sequence[Reject]) -> None:
+    if not rejects:
+        return
+    masked = [run.config.secrets.mask_reject(reject) for reject in rejects]
+    runs.add_rejects(run.db, run.config.name, run.id, url, masked)
+    run.figures.rejects += len(masked)
+    by_field = dict(run.tally.rejects)
+    for reject in masked:
+        if reject.field is not None:
+            first = by_field.get(reject.field)
+            by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
+    run.note(rejects=by_field)

@@ -1,0 +1,42 @@
+"""Holds back the rows for Scrapy's feeds until it is known that the database keeps them too."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
+
+from qda_crawler.crawl.run import Run
+from qda_crawler.store.tempmap import TempMap
+
+_row_stored = object()
+
+
+class FeedBuffer:
+    """Of two rows with one key, the one with the lower rank is kept, but it may arrive later.
+
+    A feed cannot take a row back. So a page's items wait until every page with a lower rank has been committed.
+    """
+
+    def __init__(self, crawler: Crawler, run: Run, exporter: FeedExporter) -> None:
+        self._crawler, self._run = crawler, run
+        self._pages: TempMap[tuple[str, dict[str, Any]]] = TempMap()
+        crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
+        crawler.signals.connect(exporter.item_scraped, _row_stored)
+
+    def add(self, rank: str, keyed_items: Iterable[tuple[str, Any]]) -> None:
+        items: dict[str, Any] = {}
+        for key, item in keyed_items:
+            items.setdefault(key, item)
+        self._pages.put(rank, (rank, items))
+
+    def release(self, *, everything: bool = False) -> None:
+        """Call this after the writer has been flushed."""
+        lowest = None if everything else self._run.pending.first_key()
+        if lowest and "~" in lowest:
+            # Pages below the first level of links rank by address, so any of them may still lead to a lower rank.
+            lowest = lowest[: lowest.index("~") + 1]
+        for rank, items in self._pages.drain(below=lowest):
+            for key in self._run.rows.keys_won_by(rank, list(items)):
+                self._crawler.signals.send_catch_log(_row_stored, item=items[key], spider=self._crawler.spider)

@@ -1,0 +1,61 @@
+"""Decides which pages and listings are due, and for which ones the stored content can stand in."""
+
+from datetime import date, datetime, timedelta
+from enum import Enum, auto
+
+from qda_crawler.store.listings import Settled
+from qda_crawler.store.pages import StoredPage
+
+#: A date without rows is asked for this long, unless a later date has rows. Yearly figures can take that long.
+MAX_PUBLICATION_DELAY = timedelta(days=730)
+
+
+class Action(Enum):
+    FETCH = auto()
+    #: Send a conditional request, and use the stored content if the site answers 304.
+    REVALIDATE = auto()
+    #: Send no request, and use the stored content.
+    REPLAY = auto()
+    #: Send no request, since the page has already failed or was not found in this run.
+    SKIP = auto()
+
+
+def page_action(stored: StoredPage, revisit: timedelta | None, now: datetime, *, reusable: bool = True) -> Action:
+    """Decide how to get a page. `revisit` is None for a listing's own pages, which every run requests.
+
+    `reusable` is False if the stored rows would not come out the same today.
+    """
+    if revisit is not None and stored.outcome in ("failed", "missing"):
+        return Action.SKIP
+    if not stored.content or not reusable or (stored.due and not stored.outcome):
+        return Action.FETCH
+    return Action.REVALIDATE if revisit is None or is_due(stored, revisit, now) else Action.REPLAY
+
+
+def is_due(stored: StoredPage, revisit: timedelta, now: datetime) -> bool:
+    """Return True if a followed page with stored content is old enough to be requested again."""
+    if stored.outcome or stored.unfinished:
+        return False  # This run has read it, or the interrupted run that this one continues.
+    return stored.fetched is None or abs(now - datetime.fromisoformat(stored.fetched)) >= revisit
+
+
+def listing_is_due(past_refresh: bool, settled: Settled) -> bool:
+    """A listing whose date is older than `refresh` is requested only until it has been read for good."""
+    return not past_refresh or settled is not Settled.YES
+
+
+def settled_after(before: Settled, *, had_content: bool, past_refresh: bool, lacked_table: bool) -> Settled:
+    """Return the state of a listing after a whole pass.
+
+    A recent date without rows may yet be published. A page without the table may be an outage, and needs two looks.
+    """
+    if had_content:
+        return Settled.YES
+    if not past_refresh:
+        return Settled.NO
+    return Settled.EMPTY_ONCE if lacked_table and before is Settled.NO else Settled.YES
+
+
+def may_be_late(day: date, latest_with_rows: date | None, today: date) -> bool:
+    """Return True if a date without rows may still be published, because no later date has rows yet."""
+    return day > max(today - MAX_PUBLICATION_DELAY, latest_with_rows or date.min)

@@ -1,0 +1,239 @@
+"""Keeps track of a site's listings during a run: which requests each needs next, and when its pass is over."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from itertools import count
+from typing import Any
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+
+from qda_crawler.browser import lease_ended
+from qda_crawler.crawl import freshness
+from qda_crawler.crawl.browser_requests import with_browser
+from qda_crawler.crawl.identity import CellAwareFingerprinter
+from qda_crawler.crawl.pagination import Mode
+from qda_crawler.crawl.plan import Listing, SitePlan
+from qda_crawler.crawl.recent import Recent
+from qda_crawler.crawl.run import Pass, Run
+from qda_crawler.crawl.series import PageSeries
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult, PageTask
+from qda_crawler.extract.page import Role
+from qda_crawler.items import Page, Row, compact_json
+
+#: A listing's next page, and its retries, go before the links that wait. That keeps few listings and tabs open.
+NEXT_PAGE_PRIORITY = 10
+
+
+@dataclass
+class OpenListing:
+    listing: Listing
+    current: Pass
+    #: The number of its requests that have not been committed.
+    pending: int = 0
+    series: dict[str, PageSeries] = field(default_factory=dict)
+    #: The series of dropdown options that have not begun.
+    waiting: deque[PageSeries] = field(default_factory=deque)
+
+
+class ListingTracker:
+    """`errback` is the spider's, and goes into every request."""
+
+    def __init__(self, crawler: Crawler, plan: SitePlan, run: Run, errback: Any) -> None:
+        self._crawler, self._plan, self._run, self._errback = crawler, plan, run, errback
+        self._unopened: Iterator[Listing] = plan.listings()
+        self._open: dict[int, OpenListing] = {}
+        self._serial = count()
+        #: The least depth at which each recent link was met. Dropping repeats here saves building their requests.
+        self._recent_links: Recent[int] = Recent()
+        #: For each page that is being fetched, its task's rank and the other requests for it that wait.
+        self._fetching: dict[bytes, tuple[str, list[Request]]] = {}
+        # Later pages with addresses of their own may know the chosen option only by the session.
+        self._one_option_at_a_time = bool(plan.numbered or plan.site.pages.next or plan.site.pages.cursor)
+        self._latest_dates: dict[tuple[object, ...], date] = {}
+        self._empty_dates: list[tuple[Listing, Pass]] = []
+        self._skipped_with_rows: Listing | None = None
+        crawler.request_fingerprinter = CellAwareFingerprinter(crawler.request_fingerprinter)
+        crawler.signals.connect(self._request_dropped, signals.request_dropped)
+        crawler.signals.connect(self._spider_idle, signals.spider_idle)
+
+    def start_requests(self) -> Iterator[Request]:
+        """Yield the first request of each listing that is due."""
+        run = self._run
+        run.register_listings(listing.name for listing in self._plan.listings())
+        for listing in () if run.writer.failed else self._unopened:
+            last = run.last_pass(listing.name)
+            if freshness.listing_is_due(listing.past_refresh, last.settled):
+                yield self._open_listing(listing)
+                continue
+            run.note(listings_skipped=run.tally.listings_skipped + 1)
+            run.figures.pages_skipped += len(last.positions) or 1
+            if last.found:
+                self._skipped_with_rows = listing
+                self._note_date_with_rows(listing)
+
+    def record(self, task: PageTask, result: PageResult) -> bool:
+        """Take note of a page, and return True if it is to be stored."""
+        entry = self._open[task.listing]
+        if task.series:
+            return entry.series[task.series].record(task, result, partial(self._is_known, entry.listing))
+        if result.cause and result.kind is not PageKind.FAILED:
+            self._run.note_lack(task.url, result.cause)
+        return True
+
+    def link_requests(self, task: PageTask, page: Page) -> Iterator[Request]:
+        entry, depth, repeats = self._open[task.listing], task.depth + 1, 0
+        own_cells = compact_json(task.cells) if task.cells else ""
+        for position, url in enumerate(page.links):
+            cells = task.cells | page.link_rows[position] if page.link_rows else task.cells
+            key = url + (compact_json(cells) if page.link_rows else own_cells)
+            met_at = self._recent_links.get(key)
+            if met_at is not None and met_at <= depth:
+                repeats += 1
+                continue
+            self._recent_links.put(key, depth)
+            # It is chance which page finds a link first, so deeper pages rank by their address.
+            rank = f"{task.series}/{task.number:07d}/{position:07d}" if depth == 1 else f"{entry.listing.rank}~{url}"
+            yield self._add_task(entry, self._link_request(entry.listing, url), "followed", rank, cells, depth=depth)
+        if repeats:
+            self._run.figures.duplicates += repeats
+            self._crawler.stats.inc_value("dupefilter/filtered", repeats)
+
+    def next_page_requests(self, task: PageTask) -> Iterator[Request]:
+        entry = self._open[task.listing]
+        if not task.series or (series := entry.series[task.series]).ended:
+            return
+        numbers = series.advance()
+        has_ended = series.ended
+        yield from (self._page_request(entry, series, number) for number in numbers)
+        if has_ended:
+            if series.state.rules.mode in (Mode.CLICKS, Mode.SCROLL):
+                self._crawler.signals.send_catch_log(lease_ended, lease=series.lease)
+            entry.waiting.extendleft(reversed(series.branches))
+            for _ in range(min(1, len(entry.waiting)) if self._one_option_at_a_time else len(entry.waiting)):
+                yield self._open_series(entry, entry.waiting.popleft())
+
+    def postpone(self, request: Request, task: PageTask) -> bool:
+        """Return True if another request is fetching the same page. This one is then scheduled again after it."""
+        rank, waiting = self._fetching.setdefault(task.identity, (task.rank, []))
+        if rank != task.rank:
+            waiting.append(request.copy())  # The engine may still hold the request itself when its turn comes.
+        return rank != task.rank
+
+    def page_committed(self, commit: PageCommit) -> None:
+        for task in commit.requests.values():
+            # A spider middleware has left it out, as for DEPTH_LIMIT. The rows behind it must not count as gone.
+            if task.role == "followed":
+                self._run.writer.add(partial(self._run.pages.leave_out, task.identity, task.listing, bool(task.cells)))
+            self._finish(task)
+        if self._fetching.get(commit.task.identity, ("",))[0] == commit.task.rank:
+            for request in self._fetching.pop(commit.task.identity)[1]:
+                self._crawler.engine.crawl(request)
+        self._finish(commit.task)
+
+    def close(self) -> None:
+        for listing, ended in self._empty_dates:
+            assert listing.day
+            if freshness.may_be_late(listing.day, self._latest_dates.get(listing.archive), date.today()):
+                ended.past_refresh = False
+        if self._plan.site.follows and next(self._unopened, None):
+            # A listing that was never begun may lead to the pages that the others have lost.
+            for one in self._run.passes.values():
+                one.shortened = True
+
+    def _open_listing(self, listing: Listing) -> Request:
+        run, plan = self._run, self._plan
+        group = compact_json(listing.cells) if plan.site.follows else listing.name
+        current = Pass(run.last_pass(listing.name), listing.label, group, listing.past_refresh)
+        run.begin_pass(current)
+        entry = self._open[current.last.id] = OpenListing(listing, current)
+        series = PageSeries(run, plan, listing, current, listing.rank, {}, plan.browser_steps(listing))
+        return self._open_series(entry, series)
+
+    def _open_series(self, entry: OpenListing, series: PageSeries) -> Request:
+        entry.series[series.rank] = series
+        return self._page_request(entry, series, 1)
+
+    def _page_request(self, entry: OpenListing, series: PageSeries, number: int) -> Request:
+        site, (request, place) = self._plan.site, series.request(number)
+        if site.follow.links and not request.body:
+            self._recent_links.put(request.url + (compact_json(series.cells) if series.cells else ""), 0)
+        if number > 1 and not series.state.rules.parallel:
+            request.priority = NEXT_PAGE_PRIORITY
+        request.meta["depth_reset"] = True  # DEPTH_LIMIT counts followed links only.
+        role: Role = "sitemap" if site.sitemap else "listing"
+        return self._add_task(entry, request, role, f"{series.rank}/{number:07d}", series.cells, **place)
+
+    def _link_request(self, listing: Listing, url: str) -> Request:
+        return with_browser(self._plan.site, self._plan.link_request(listing, url), followed=True)
+
+    def _add_task(
+        self, entry: OpenListing, request: Request, role: Role, rank: str, cells: Row, **more: Any
+    ) -> Request:
+        rank, listing = f"{rank} {next(self._serial):010d}", entry.current.last.id
+        request.meta[TASK] = PageTask(role, request.url, self._identity(request, role), listing, rank, cells, **more)
+        request.errback = self._errback
+        self._run.pending.put(rank, (listing, request.url))
+        entry.pending += 1
+        return request
+
+    def _identity(self, request: Request, role: Role) -> bytes:
+        return self._crawler.request_fingerprinter.fingerprint(request) + role[:1].encode()
+
+    def _is_known(self, listing: Listing, page: Page) -> bool:
+        """Return True if earlier runs knew all of the page. What another listing stored in this run is still new."""
+        run = self._run
+        if not (page.rows or page.links) or run.rows.has_new([run.shape.key_of(row) for row in page.rows]):
+            return False
+        requests = (self._link_request(listing, url) for url in page.links)
+        return all(run.pages.was_read(self._identity(request, "followed")) for request in requests)
+
+    def _finish(self, task: PageTask) -> None:
+        if self._run.pending.remove(task.rank):
+            self._count_down(self._open[task.listing])
+
+    def _count_down(self, entry: OpenListing) -> None:
+        entry.pending -= 1
+        if entry.pending:
+            return
+        current = entry.current
+        current.shortened |= not all(series.ended for series in entry.series.values())
+        for series in entry.series.values():
+            series.check_total()
+        self._run.end_pass(current)
+        del self._open[current.last.id]
+        if current.had_content:
+            self._note_date_with_rows(entry.listing)
+        elif entry.listing.day:
+            self._empty_dates.append((entry.listing, current))
+
+    def _note_date_with_rows(self, listing: Listing) -> None:
+        if listing.day:
+            self._latest_dates[listing.archive] = max(listing.day, self._latest_dates.get(listing.archive, date.min))
+
+    def _request_dropped(self, request: Request) -> None:
+        task: PageTask | None = request.meta.get(TASK)
+        if task is None or request.dont_filter:
+            return
+        if task.role == "followed":
+            self._run.figures.duplicates += 1
+            self._finish(task)
+        else:  # A listing needs each of its pages, even one that a link or another listing has led to.
+            self._crawler.engine.crawl(request.replace(dont_filter=True))
+
+    def _spider_idle(self) -> None:
+        for listing, url in self._run.pending.drain():
+            self._run.page_failed(listing, url, "a middleware, signal handler or scheduler dropped the request")
+            self._count_down(self._open[listing])
+        for request in self._last_requests():
+            self._crawler.engine.crawl(request)
+
+    def _last_requests(self) -> Iterable[Request]:
+        """If all pages lacked the table, read a skipped date again. That tells a holiday from a redesign."""
+        passes, (listing, self._skipped_with_rows) = self._run.passes.values(), (self._skipped_with_rows, None)
+        doubtful = any(ended.first_page_lacked_table for _, ended in self._empty_dates)
+        return [self._open_listing(listing)] if listing and doubtful and not any(p.had_content for p in passes) else []

@@ -1,0 +1,96 @@
+"""The data that goes with a page from its request to its commit, and the keys of `Request.meta` that hold it."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Literal
+
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.errors import PageError
+from qda_crawler.items import Page, Row
+
+#: The keys of a request's `PageTask`, its `PageHistory`, its `EarlyReading` and its `PageCommit`.
+TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"
+#: The hosts that the request may go to, and the headers that only its first host may see.
+HOSTS, PRIVATE_HEADERS = "qda_hosts", "qda_private_headers"
+
+
+@dataclass(frozen=True, slots=True)
+class PageTask:
+    """Says which page a request is for, and where that page stands in its listing."""
+
+    role: Literal["listing", "followed", "sitemap"]
+    #: The address before any redirect.
+    url: str
+    #: The key of the page's record in the database. It is empty for a Python spider, whose pages have no records.
+    identity: bytes
+    #: The listing's id in the database.
+    listing: int
+    #: A text that is unique in the run and sorts by listing, page and position. The lower rank wins a duplicate key.
+    rank: str
+    #: The cells that the page's rows get from the listing: vars, dropdown options and fields `on` the listing.
+    cells: Row = field(default_factory=dict)
+    #: The number of links between the listing's own page and this one.
+    depth: int = 0
+    #: The rest is for a listing's own pages: see `PageSeries`, `pagination.is_guessed` and `PageContext`.
+    series: str = ""
+    number: int = 0
+    guessed: bool = False
+    links_before: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class PageHistory:
+    """What the database knows of a page."""
+
+    #: What the page last held, with today's listing cells in its rows.
+    page: Page | None = None
+    #: The stored rows had the same listing cells as today's.
+    same_cells: bool = True
+    #: What this run has already made of the page: "read", "failed", "missing" or None.
+    outcome: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EarlyReading:
+    """A response that was read before its callback: by a worker, so that no body travels, or by the sign-in check."""
+
+    body_size: int
+    result: Page | PageError
+
+
+class Fetch(Enum):
+    DOWNLOADED = auto()
+    #: The site answered 304.
+    NOT_MODIFIED = auto()
+    #: The stored content is used without a request.
+    REPLAYED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class PageResult:
+    kind: PageKind
+    page: Page
+    #: Why the page failed, or what it lacks. A failure that has been reported before has none.
+    cause: str | None = None
+    #: It is None if no page record is to be written, as for a Python spider.
+    fetch: Fetch | None = None
+    #: What a browser reports: `more`, `options` and `absent`.
+    browser: dict[str, Any] = field(default_factory=dict)
+    etag: str | None = None
+    modified: str | None = None
+    #: The page had rows last time, and has none now.
+    emptied: bool = False
+
+
+@dataclass(slots=True)
+class PageCommit:
+    """All that is written for one page, in one transaction."""
+
+    task: PageTask
+    result: PageResult
+    #: It is False for a page that may lie past the end of its listing, and is only counted.
+    keep: bool = True
+    #: The rows come from the callback's items, as they leave the pipelines, and not from `result`.
+    from_items: bool = True
+    #: The callback's requests that have not yet come out of the spider middlewares, by rank.
+    requests: dict[str, PageTask] = field(default_factory=dict)

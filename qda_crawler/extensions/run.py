@@ -1,0 +1,129 @@
+"""The extension that owns a run from its lock to its alerts, whether a command or a script started the crawl."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Self, cast
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.utils.asyncio import create_looping_call
+from scrapy.utils.defer import deferred_from_coro
+
+from qda_crawler._scrapy_compat import fail_waiting_downloads, is_closing, is_inspection
+from qda_crawler.crawl.failures import StoppedError
+from qda_crawler.crawl.logs import scrub_logs
+from qda_crawler.crawl.outcome import Outcome
+from qda_crawler.crawl.run import Run
+from qda_crawler.errors import QdaError, SiteBusyError
+from qda_crawler.project import database_path, notify_addresses
+from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.store import pending_alerts
+
+logger = logging.getLogger(__name__)
+_STOP_CHECK_INTERVAL = 0.25
+Print = Callable[[str], None]
+
+
+class RunExtension:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._spider = crawler, cast(StoringSpider, crawler.spider)
+        #: A trial or an inspection has a database of its own, and sends no alerts.
+        self._is_real = self._spider.keeps_data and not is_inspection(self._spider)
+        self._timer = create_looping_call(self._check_for_stop)
+        self._is_aborting = False
+        self.run: Run | None = None
+        self.outcome: Outcome | None = None
+        #: `QDA_NOTIFY` has been told that the run could not begin.
+        self.failure_was_sent = False
+        #: A command sets this to False, and calls `report` itself after it has printed the summary.
+        self.reports_at_end = True
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
+        crawler.signals.connect(self._spider_closed, signals.spider_closed)
+        crawler.signals.connect(self._engine_stopped, signals.engine_stopped)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def begin(self) -> Run:
+        """Take the site's lock and add the `runs` row, unless that is done. Raise QdaError if it cannot be."""
+        if self.run is None:
+            settings = self._crawler.settings
+            try:
+                self.run = self._new_run()
+            except QdaError as error:
+                if self._is_real and notify_addresses(settings) and not isinstance(error, SiteBusyError):
+                    from qda_crawler.extensions.notifications import send_failure
+
+                    send_failure(self._spider.name, str(error), settings, logger.warning)
+                    self.failure_was_sent = True
+                raise
+            if self._is_real and any(field.alert for field in self.run.config.site.fields.values()):
+                self.run.writer.add(partial(pending_alerts.add, self.run.db, self.run.id))
+            self._spider.open_run(self.run)
+        return self.run
+
+    def end(self, stop: str | None = None) -> Outcome:
+        """Judge the run and release the site, unless that is done. `stop` says why the run ended early."""
+        if self.outcome is None:
+            run, stats = self.begin(), self._crawler.stats
+            self._spider.close_run(finished=stop is None)
+            run.figures.false_positives = stats.get_value("hsdbf/false_positives", 0)
+            self.outcome = run.finish(stop)
+            for name, value in {**vars(run.figures), "status": self.outcome.status}.items():
+                stats.set_value(f"qda/{name}", value)
+        return self.outcome
+
+    def causes(self) -> list[str]:
+        """Return what went wrong in the run, and with its feeds. Call this once the engine has stopped."""
+        causes = (self.end().reason or "").splitlines()
+        # Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written.
+        stats, feeds = self._crawler.stats.get_stats(), self._crawler.settings.getdict("FEEDS")
+        failed, written = (
+            sum(count for name, count in stats.items() if name.startswith(f"feedexport/{kind}_count"))
+            for kind in ("failed", "success")
+        )
+        if not causes and (failed or ("item_scraped_count" in stats and written < len(feeds))):
+            causes.append("the rows are stored, but a feed could not be written; check its path and the disk")
+        return causes
+
+    def report(self, print_alert: Print, print_problem: Print) -> None:
+        """Print the run's alerts, and send them and its failure to `QDA_NOTIFY`."""
+        settings, fields = self._crawler.settings, self.begin().config.site.fields
+        alerts = {name: field.alert for name, field in fields.items() if field.alert}
+        if self._is_real and (alerts or notify_addresses(settings)):
+            from qda_crawler.extensions.notifications import report_outcome
+
+            report_outcome(self.end(), self.causes(), alerts, settings, print_alert, print_problem)
+
+    def _new_run(self) -> Run:
+        settings, config = self._crawler.settings, self._spider.run_config()
+        expect = replace(config.expect, accept_drop=settings.getbool("QDA_ACCEPT_DROP"))
+        config = replace(config, expect=expect, rebuild=settings.getbool("QDA_REBUILD"))
+        scrub_logs(config.secrets)
+        return Run(database_path(settings) if self._is_real else None, config, self._check_for_stop)
+
+    def _check_for_stop(self) -> None:
+        if not self._timer.running:
+            return
+        if is_closing(self._crawler):
+            fail_waiting_downloads(self._crawler, StoppedError)
+        elif self.begin().tally.fatal and not self._is_aborting:
+            self._is_aborting = True
+            deferred_from_coro(self._crawler.engine.close_spider_async(reason="qda_fatal"))
+
+    def _spider_opened(self) -> None:
+        self._timer.start(_STOP_CHECK_INTERVAL, now=False)
+
+    def _spider_closed(self, reason: str) -> None:
+        if self._timer.running:
+            self._timer.stop()
+        self.end(None if reason in ("finished", "start_error") else reason)
+
+    async def _engine_stopped(self) -> None:
+        if self.reports_at_end and self.outcome:
+            # Sending can take half a minute, during which a script's other crawls must go on.
+            await asyncio.to_thread(self.report, logger.warning, logger.warning)

@@ -1,0 +1,40 @@
+"""The downloader middleware that decides which addresses a site file's requests and their redirects may have."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from qda_crawler.crawl.failures import OffsiteError, TooLongError
+from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS, TASK
+from qda_crawler.extract.links import host_of, within
+
+
+class AddressMiddleware:
+    """Keeps requests on the site's hosts, and their headers and bodies with the host that they are meant for."""
+
+    def __init__(self, max_length: int) -> None:
+        self._max_length = max_length
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler.settings.getint("URLLENGTH_LIMIT"))
+
+    def process_request(self, request: Request) -> None:
+        hosts, history, task = request.meta.get(HOSTS), request.meta.get("redirect_urls"), request.meta.get(TASK)
+        if hosts is None:
+            return
+        if task and task.role == "followed" and 0 < self._max_length < len(task.url):
+            raise TooLongError(f"the link has {len(task.url):,} characters; to follow it, raise URLLENGTH_LIMIT")
+        if not within(request.url, hosts):
+            host = host_of(request.url) or urlsplit(request.url).netloc
+            raise OffsiteError(f'it leads to another host; if "{host}" is part of the site, add it to follow.hosts')
+        if not history:
+            return
+        first = history[0]
+        if host_of(first) != host_of(request.url) or (first.startswith("https") and request.url.startswith("http:")):
+            if request.body:
+                raise OffsiteError(f"it asks for the request's body to be sent on to {request.url}; put that in url")
+            for name in request.meta.get(PRIVATE_HEADERS, ()):
+                request.headers.pop(name, None)

@@ -1,0 +1,135 @@
+"""The downloader middleware that signs in: once at the start, and again whenever a page shows that it must."""
+
+import asyncio
+from typing import Self, cast
+
+from form2request import form2request
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response, TextResponse
+from scrapy.http.request import NO_CALLBACK
+
+from qda_crawler.crawl.failures import StoppedError, describe, describe_status
+from qda_crawler.crawl.results import body_size, read_page
+from qda_crawler.crawl.soft_errors import classify_status
+from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, TASK, EarlyReading, PageTask
+from qda_crawler.errors import FatalError, PageError
+from qda_crawler.extract.page import Role
+from qda_crawler.extract.select import declares_json
+from qda_crawler.items import Page
+from qda_crawler.middlewares.restart import remember, restarted
+from qda_crawler.sitefile.templates import fill_text
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.wording import quoted
+
+#: The keys in `meta` for the number of the sign-in that the request is sent under, and of one that did not work.
+_SESSION, _ENDED_SESSION = "qda_session", "qda_ended_session"
+
+
+class LoginMiddleware:
+    """Its own requests skip the scheduler, as those for robots.txt do, because the pages wait for them."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._spider = crawler, cast(SiteSpider, crawler.spider)
+        if self._spider.site.login is None:
+            raise NotConfigured
+        self._login = self._spider.site.login
+        self._lock = asyncio.Lock()
+        self._sign_ins = 0
+        self._has_worked = False
+        self._fatal: FatalError | None = None
+        #: A page that had content while signed in, and can be asked whether the session still holds.
+        self._test_page: tuple[Request, Role] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        if request.callback is NO_CALLBACK or request.meta.get("redirect_times"):
+            return
+        remember(request)
+        async with self._lock:
+            # Another page may have signed in again since this one found its session ended.
+            if self._fatal is None and self._sign_ins == request.meta.get(_ENDED_SESSION, 0):
+                await self._sign_in()
+        if self._fatal:
+            raise self._fatal
+        request.meta[_SESSION] = self._sign_ins
+
+    async def process_response(self, request: Request, response: Response) -> Request | Response:
+        task: PageTask | None = request.meta.get(TASK)
+        if task is None or not await self._is_signed_out(task, request, response):
+            return response
+        if _ENDED_SESSION not in request.meta:
+            return restarted(request, {_ENDED_SESSION: request.meta[_SESSION]})
+        cause = f'login.check: "{self._login.check}" is not on the page, even after a new sign-in'
+        if self._has_worked:
+            raise PageError(cause)
+        # More tries with a wrong password could lock the account.
+        self._fatal = FatalError(f"{cause}; check the name, the password and login.form")
+        raise self._fatal
+
+    async def _is_signed_out(self, task: PageTask, request: Request, response: Response) -> bool:
+        if response.status == 304:
+            self._note_signed_in(task, request, request.meta[HISTORY].page)
+            return False
+        if kind := classify_status(response.status, task.guessed):
+            return response.status in (401, 403) or (kind.is_missing and await self._test_page_is_signed_out())
+        if request.meta.get("browser_result", {}).get("options") is not None:
+            return False
+        response.request = request
+        page = read_page(self._spider.reader, response, task.role)
+        request.meta[EARLY_READING] = EarlyReading(body_size(response), page)
+        is_json_error = page.empty and page.lacks and declares_json(response)
+        if page.signed_out or (is_json_error and await self._test_page_is_signed_out()):
+            return True
+        self._note_signed_in(task, request, page)
+        return False
+
+    def _note_signed_in(self, task: PageTask, request: Request, page: Page) -> None:
+        if task.role == "sitemap" or (page.empty and task.role == "listing"):
+            return
+        self._has_worked = True
+        if not (self._test_page or page.empty or request.meta.get("browser", {}).get("lease")):
+            self._test_page = restarted(request, {TASK: None}), task.role
+
+    async def _test_page_is_signed_out(self) -> bool:
+        """A 404, or an error in JSON, cannot pass `login.check`. So a page that has passed it is fetched again."""
+        if self._test_page is None:
+            return False
+        request, role = self._test_page
+        response = await self._download(request)
+        if response.status >= 500:
+            raise PageError(f"the sign-in could not be checked: {describe_status(response)}")
+        return response.status >= 300 or read_page(self._spider.reader, response, role).empty
+
+    async def _sign_in(self) -> None:
+        plan = self._spider.plan
+        assert plan.login_url
+        values = {name: fill_text(value, {}, plan.secrets.values) for name, value in self._login.form.items()}
+        try:
+            page = await self._download_form(Request(plan.login_url))
+            is_html = isinstance(page, TextResponse) and page.selector.type != "json"
+            forms = [(set(form.xpath(".//@name").getall()), form) for form in (page.xpath("//form") if is_html else ())]
+            names, form = max(forms, key=lambda pair: len(pair[0] & values.keys()), default=(set(), None))
+            if names & values.keys():
+                await self._download_form(form2request(form, values).to_scrapy(callback=None))
+            elif not self._sign_ins:  # Later, the site may show no form to those who are still signed in.
+                inputs = quoted(sorted({name for names, _ in forms for name in names}))
+                raise PageError(f"no form has the inputs of login.form; the page's inputs are {inputs}")
+        except (StoppedError, FatalError):
+            raise
+        except Exception as error:
+            self._fatal = FatalError(f"login: {plan.login_url}: {describe(error)}")
+        self._sign_ins += 1
+
+    async def _download_form(self, request: Request) -> Response:
+        response = await self._download(self._spider.plan.keep_on_site(request))
+        if response.status >= 400:
+            raise PageError(describe_status(response))
+        return response
+
+    async def _download(self, request: Request) -> Response:
+        return await self._crawler.engine.download_async(request.replace(callback=NO_CALLBACK, errback=None))

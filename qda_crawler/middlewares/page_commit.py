@@ -1,0 +1,135 @@
+"""The spider middleware that commits a page when all that its callback gave has been dealt with.
+
+Scrapy has no event for the end of a page. A page is complete when its callback's output has ended and each of its
+items has been scraped or dropped, or has caused an error.
+"""
+
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any, Self, cast
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DropItem
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from qda_crawler._scrapy_compat import item_pipelines, signal_receivers
+from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult
+from qda_crawler.pipelines import COMMIT_INTERVAL, DuplicateKeyPipeline, StoragePipeline, UnsignalledItem
+from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.spiders.site import SiteSpider
+
+_OWN_RECEIVERS = ("qda_crawler.", "scrapy.extensions.corestats")
+
+
+@dataclass(slots=True)
+class _OpenPage:
+    commit: PageCommit
+    items: list[Any] = field(default_factory=list)
+    #: The callback's output counts as one, and so does each item that is in the pipelines.
+    unfinished: int = 1
+    error: BaseException | None = None
+    began: float = field(default_factory=time.monotonic)
+
+
+class PageCommitMiddleware:
+    """It stands nearest to the engine, where it is known which items and requests really leave the spider."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._spider = crawler, cast(StoringSpider, crawler.spider)
+        self._is_python_spider = not isinstance(crawler.spider, SiteSpider)
+        self._open: dict[object, _OpenPage] = {}
+        crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        crawler.signals.connect(self._item_dropped, signals.item_dropped)
+        crawler.signals.connect(self._item_error, signals.item_error)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_spider_output(self, response: Response, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        commit = None if response.request in self._open else self._spider.take_commit(response)
+        if commit is None:
+            async for output in result:
+                yield output
+            return
+        page = self._open[response.request] = _OpenPage(commit)
+        has_receiver = self._items_have_a_receiver()
+        try:
+            async for output in result:
+                if isinstance(output, Request):
+                    if task := output.meta.get(TASK):
+                        commit.requests.pop(task.rank, None)
+                    yield output
+                elif output is not None and has_receiver:
+                    page.unfinished += 1
+                    yield output
+                elif output is not None:
+                    # Scrapy's handling of an item costs more than reading and storing it, and nothing would see it.
+                    page.items.append(output)
+        except Exception as error:
+            page.error = error
+            raise
+        finally:
+            if page.items and not has_receiver:
+                self._crawler.stats.inc_value("item_scraped_count", len(page.items))
+            self._finish_one(response)
+
+    def _items_have_a_receiver(self) -> bool:
+        """Return True if a pipeline or a signal handler needs the items. Feeds get theirs from the commit."""
+        crawler = self._crawler
+        if any(not isinstance(one, DuplicateKeyPipeline | StoragePipeline) for one in item_pipelines(crawler)):
+            return True
+        return any(
+            not str(getattr(receiver, "__module__", "")).startswith(_OWN_RECEIVERS)
+            for signal in (signals.item_scraped, signals.item_dropped)
+            for receiver in signal_receivers(crawler, signal)
+        )
+
+    def _item_scraped(self, item: Any, response: object) -> None:
+        self._item_left(response, [item])
+
+    def _item_dropped(self, response: object, exception: DropItem) -> None:
+        self._item_left(response, [exception.item] if isinstance(exception, UnsignalledItem) else [])
+
+    def _item_error(self, response: object, failure: Failure) -> None:
+        self._item_left(response, [], failure.value)
+
+    def _item_left(self, source: object, items: list[Any], error: BaseException | None = None) -> None:
+        """`source` is a response, the failure that an errback got, or None for an item from `start`."""
+        page = self._open.get(getattr(source, "request", None))
+        if page is None:
+            if commit := self._spider.take_commit(source):
+                self._store(commit, items)
+            return
+        page.items += items
+        page.error = page.error or error
+        if self._is_python_spider and time.monotonic() - page.began > COMMIT_INTERVAL:
+            # Such a callback may go on for hours, and its page has no done mark that must wait for the rest.
+            self._store(page.commit, page.items)
+            page.commit, page.items = self._spider.take_commit(source) or page.commit, []
+            page.began = time.monotonic()
+        self._finish_one(source)
+
+    def _finish_one(self, source: Any) -> None:
+        page = self._open[source.request]
+        page.unfinished -= 1
+        if page.unfinished:
+            return
+        del self._open[source.request]
+        commit = page.commit
+        # A Python spider keeps the items that it yielded before the error, and counts the failure itself.
+        if page.error and not self._is_python_spider:
+            cause = f"a pipeline or middleware failed on its rows: {describe(page.error)}"
+            commit.result, commit.from_items = PageResult(PageKind.FAILED, commit.result.page, cause), False
+        self._store(commit, page.items)
+        self._spider.page_committed(commit, source.request)
+
+    def _store(self, commit: PageCommit, items: list[Any]) -> None:
+        storage = self._crawler.get_item_pipeline(StoragePipeline)
+        assert storage
+        storage.store(commit, items)

@@ -1,0 +1,78 @@
+"""The downloader middleware that asks the database whether a page needs a request, and of which kind."""
+
+from datetime import UTC, datetime
+from typing import Self, cast
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from qda_crawler.crawl import freshness
+from qda_crawler.crawl.failures import NotDueError, PostponedError, describe_status
+from qda_crawler.crawl.freshness import Action
+from qda_crawler.crawl.results import history_of
+from qda_crawler.crawl.tasks import HISTORY, TASK, PageTask
+from qda_crawler.errors import PageError
+from qda_crawler.middlewares.restart import remember, restarted
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.store.database import storage_errors
+
+_CONDITIONAL, _IN_FULL = "qda_conditional", "qda_in_full"
+
+
+class RevalidateMiddleware:
+    """A page that is not due goes to the errback with `NotDueError`, so no component takes it for a download."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        self._spider = cast(SiteSpider, crawler.spider)
+        # The HTTP cache would store a 304 as the page. It revalidates by its own policy.
+        self._sends_validators = not settings.getbool("HTTPCACHE_ENABLED")
+        own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
+        self._user_changes_rows = bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_request(self, request: Request) -> None:
+        task: PageTask | None = request.meta.get(TASK)
+        if task is None or HISTORY in request.meta:
+            return
+        # The dupefilter has let the page through. Its redirects inherit this, as they may lead to a known address.
+        request.dont_filter = True
+        run = self._spider.run
+        run.writer.flush_page(task.identity)
+        with storage_errors(run.path):
+            stored = run.pages.get(task.identity)
+        history = history_of(run, task, stored)
+        revisit = self._spider.site.follow.revisit if task.role == "followed" else None
+        # The stored rows are those that came out of the user's code, which may depend on the listing cells.
+        reusable = history.same_cells or not self._user_changes_rows
+        action = freshness.page_action(stored, revisit, datetime.now(UTC), reusable=reusable)
+        if action in (Action.REPLAY, Action.SKIP):
+            request.meta[HISTORY] = history
+            raise NotDueError
+        if task.role == "followed" and not stored.outcome and self._spider.listings.postpone(request, task):
+            raise PostponedError
+        request.meta[HISTORY] = history
+        is_plain_get = request.method == "GET" and "browser" not in request.meta
+        if action is Action.REVALIDATE and is_plain_get and self._sends_validators and _IN_FULL not in request.meta:
+            for header, value in (("If-None-Match", stored.etag), ("If-Modified-Since", stored.modified)):
+                if value:
+                    remember(request)
+                    request.headers[header] = value.encode("latin-1")
+                    request.meta[_CONDITIONAL] = True
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:
+        if response.status != 304 or TASK not in request.meta:
+            return response
+        if _IN_FULL in request.meta:
+            raise PageError(describe_status(response))
+        if _CONDITIONAL in request.meta:
+            address = self._spider.run.config.secrets.mask(self._spider.reader.address(response))
+            if address == request.meta[HISTORY].page.url:
+                return response
+        # The 304 is from a cache, or from another address than last time, whose date was not the one that was sent.
+        remember(request)
+        return restarted(request, {_IN_FULL: True, "dont_cache": True})

@@ -1,0 +1,48 @@
+"""The downloader middleware that tells each host's throttle of the requests to it and of the answers."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from qda_crawler.errors import FatalError
+from qda_crawler.throttle import host_throttle
+
+#: The key in `meta` for the delay that the host's robots.txt asks for.
+ASKED_DELAY = "qda_asked_delay"
+_STOP_REASON = "qda_stop_reason"
+
+
+class ThrottleMiddleware:
+    """It listens to signals, since only they come while a request is in its download slot."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        crawler.signals.connect(self._request_reached_downloader, signals.request_reached_downloader)
+        crawler.signals.connect(self._response_downloaded, signals.response_downloaded)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_request(self, request: Request) -> None:
+        """Scrapy leaves a redirected request in the slot of the host that it came from."""
+        history = request.meta.get("redirect_urls")
+        if history and request.meta.get("download_slot") == urlsplit(history[-1]).hostname:
+            del request.meta["download_slot"]
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        if reason := request.meta.get(_STOP_REASON):
+            raise FatalError(reason)
+        return response
+
+    def _request_reached_downloader(self, request: Request) -> None:
+        host_throttle(self._crawler, request).before_request(request.meta.get(ASKED_DELAY, 0))
+
+    def _response_downloaded(self, request: Request, response: Response) -> None:
+        throttle = host_throttle(self._crawler, request)
+        throttle.after_response(response.status, response.headers)
+        if throttle.stop_reason:
+            request.meta[_STOP_REASON] = throttle.stop_reason
