@@ -1,4 +1,4 @@
-"""HSDBF-ME as a Scrapy dupefilter. It works in any project: only `DUPEFILTER_CLASS` has to name it."""
+"""HSDBF-ME as a Scrapy dupefilter. Any Scrapy project can use it by setting `DUPEFILTER_CLASS`."""
 
 from typing import Self
 
@@ -17,7 +17,10 @@ from qda_crawler.seen.options import Options
 
 
 class HSDBFDupeFilter(BaseDupeFilter):
-    """Gives `RFPDupeFilter`'s answers. The filter says "new" from memory; "seen" is confirmed on disk."""
+    """Gives the same answers as `RFPDupeFilter`.
+
+    A Bloom filter in memory recognizes new requests. If it reports a request as seen, a set on disk confirms that.
+    """
 
     def __init__(
         self,
@@ -70,16 +73,16 @@ class HSDBFDupeFilter(BaseDupeFilter):
 
     def close(self, reason: str) -> None:
         if self._stats is not None:
-            for name, value in self._figures().items():
+            for name, value in self._stats_values().items():
                 self._stats.set_value(f"hsdbf/{name}", value)
         if self._exact:
             self._exact.close()
         if self._journal:
             self._journal.close()
 
-    def _figures(self) -> dict[str, float]:
-        false_positives = self._exact.needless_checks if self._exact else 0
-        figures = {
+    def _stats_values(self) -> dict[str, float]:
+        false_positives = self._exact.false_positives if self._exact else 0
+        values = {
             "requests": len(self._filter) + false_positives,
             "resumed": self._resumed,
             "bytes": self._filter.nbytes,
@@ -88,5 +91,5 @@ class HSDBFDupeFilter(BaseDupeFilter):
             "estimated_error": self._filter.estimated_error,
         }
         if self._exact:
-            figures |= {"false_positives": false_positives, "disk_reads": self._exact.reads}
-        return figures
+            values |= {"false_positives": false_positives, "disk_reads": self._exact.reads}
+        return values

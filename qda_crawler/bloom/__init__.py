@@ -1,4 +1,4 @@
-"""HSDBF-ME, the hash-split Bloom filter with multiple features, and its relatives.
+"""HSDBF-ME, the hash-split Bloom filter with multiple features, and related filters.
 
 Keys are `str` or `bytes`. Every filter has `add`, `in`, `len`, `nbytes`, `fill` and `estimated_error`.
 """

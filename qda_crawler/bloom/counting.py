@@ -1,4 +1,4 @@
-"""A filter that can forget, at eight times the memory: a byte counts where a bit would be set."""
+"""A filter from which keys can be removed. It has a one-byte counter for each bit, so eight times the memory."""
 
 import math
 from typing import Self
@@ -6,12 +6,13 @@ from typing import Self
 from .hashing import Key, hasher
 from .shape import Shape
 
-# A counter that reaches this has lost count, and stays: lowering it could make a held key look absent.
-_STUCK = 255
+# A counter that reaches this value never changes again. Its true count is unknown, so lowering it could make an added
+# key look absent.
+_SATURATED = 255
 
 
 class CountingFilter:
-    """HSDBF-ME over counters. It is a multiset: a key that was added twice must be removed twice."""
+    """HSDBF-ME with counters in place of bits. It is a multiset: a key added twice must be removed twice."""
 
     def __init__(self, m: int, k: int, d: int = 2, L: int = 2, *, seed: int = 0) -> None:
         self.shape = Shape(m, k, d, L, seed)
@@ -29,10 +30,10 @@ class CountingFilter:
         return cls.from_shape(Shape.for_capacity(capacity, error_rate, d=d, L=L, seed=seed))
 
     def add(self, key: Key) -> bool:
-        """Add a key once more. Return whether it was new; a false positive makes a new key look old."""
-        places = self._places(key)
-        new = not self._holds(places)
-        self._change(places, 1)
+        """Add a key, even if it is present. Return True if it was new; a false positive returns False for a new key."""
+        positions = self._positions(key)
+        new = not self._all_nonzero(positions)
+        self._add_to_counters(positions, 1)
         return new
 
     def remove(self, key: Key) -> None:
@@ -40,30 +41,30 @@ class CountingFilter:
 
         Remove only keys that were added: removing a false positive can make other keys look absent.
         """
-        places = self._places(key)
-        if not self.count or not self._holds(places):
+        positions = self._positions(key)
+        if not self.count or not self._all_nonzero(positions):
             raise KeyError(key)
-        self._change(places, -1)
+        self._add_to_counters(positions, -1)
 
     def __contains__(self, key: Key) -> bool:
-        return self._holds(self._places(key))
+        return self._all_nonzero(self._positions(key))
 
     def __len__(self) -> int:
-        """Additions less removals."""
+        """Return the number of additions minus the number of removals."""
         return self.count
 
-    def _places(self, key: Key) -> set[int]:
-        # A set, so that two hashes that meet on one counter move it once and it cannot go below zero.
+    def _positions(self, key: Key) -> set[int]:
+        # With a set, two hashes that hit the same counter change it only once, so it cannot go below zero.
         m = self.shape.m
         return {start + value % m for start, value in zip(self._offsets, self._hashes(key), strict=True)}
 
-    def _holds(self, places: set[int]) -> bool:
-        return all(self.counters[place] for place in places)
+    def _all_nonzero(self, positions: set[int]) -> bool:
+        return all(self.counters[position] for position in positions)
 
-    def _change(self, places: set[int], step: int) -> None:
-        for place in places:
-            if self.counters[place] != _STUCK:
-                self.counters[place] += step
+    def _add_to_counters(self, positions: set[int], step: int) -> None:
+        for position in positions:
+            if self.counters[position] != _SATURATED:
+                self.counters[position] += step
         self.count += step
 
     @property
@@ -72,22 +73,22 @@ class CountingFilter:
 
     @property
     def fill(self) -> float:
-        """The share of counters above zero."""
+        """Return the fraction of counters that are above zero."""
         return 1 - self.counters.count(0) / self.nbytes
 
     @property
     def estimated_error(self) -> float:
-        """The chance that a new key looks seen, from the counters as they are now."""
+        """Return the probability of a false positive, estimated from the current counters."""
         m = self.shape.m
         fills = {start: 1 - self.counters.count(0, start, start + m) / m for start in set(self._offsets)}
         return math.prod(fills[start] for start in self._offsets)
 
     def union(self, other: Self) -> Self:
-        """Return a filter that has had the additions of both. Their shapes must be equal."""
+        """Return a filter that holds the additions of both filters. Their shapes must be equal."""
         if not isinstance(other, CountingFilter) or other.shape != self.shape:
             raise ValueError(f"a union needs filters of one kind and shape, not {self!r} and {other!r}")
         both = self.from_shape(self.shape)
-        both.counters[:] = (min(a + b, _STUCK) for a, b in zip(self.counters, other.counters, strict=True))
+        both.counters[:] = (min(a + b, _SATURATED) for a, b in zip(self.counters, other.counters, strict=True))
         both.count = self.count + other.count
         return both
 

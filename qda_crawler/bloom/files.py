@@ -1,4 +1,4 @@
-"""The saved form of a filter: a prefix, a JSON header, the vectors, and a SHA-256 of all three."""
+"""Saves and loads filters. A file has a prefix, a JSON header, the vectors, and a SHA-256 of all three."""
 
 import hashlib
 import json
@@ -11,15 +11,15 @@ from typing import Any, BinaryIO
 from .counting import CountingFilter
 from .fixed import HSDBF, BitFilter, BloomFilter, MultiDimensionalFilter
 from .growing import GrowingFilter
-from .shape import Shape, check_whole
+from .shape import Shape, check_integer
 
 Filter = BitFilter | CountingFilter | GrowingFilter
 
 _MAGIC = b"HSDBF-ME"
 _VERSION = 1
-_PREFIX = struct.Struct("<8sHI")  # magic, version, length of the header
+_PREFIX = struct.Struct("<8sHI")  # The prefix holds the magic bytes, the version and the header's length.
 _CHECKSUM_SIZE = 32
-_BLOCK = 1 << 20
+_BLOCK_SIZE = 1 << 20
 _FIXED_KINDS: dict[str, type[BitFilter | CountingFilter]] = {
     "plain": BloomFilter,
     "multi-dimensional": MultiDimensionalFilter,
@@ -33,27 +33,27 @@ class FormatError(ValueError):
 
 
 def save(source: Filter, path: str | os.PathLike[str]) -> None:
-    """Write a filter to `path`, which holds either the old file or the whole new one at every moment."""
+    """Write a filter to `path` atomically: the path always holds either the old file or the complete new one."""
     target = Path(path).resolve()
-    header = json.dumps(_describe(source)).encode()
+    header = json.dumps(_header_for(source)).encode()
     chunks: list[bytes | memoryview] = [
         _PREFIX.pack(_MAGIC, _VERSION, len(header)),
         header,
         *_buffers(source),
     ]
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
+    temporary = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
     checksum = hashlib.sha256()
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             for chunk in chunks:
                 checksum.update(chunk)
                 file.write(chunk)
             file.write(checksum.digest())
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike[str]) -> Filter:
@@ -66,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Filter:
         if version != _VERSION:
             raise FormatError(f"{path}: format {version}, but this release reads {_VERSION}; upgrade it")
         size = os.fstat(file.fileno()).st_size - _CHECKSUM_SIZE
-        if not _checksum_holds(file, size):
+        if not _checksum_matches(file, size):
             raise FormatError(f"{path}: damaged or cut short, as its checksum shows; restore or rebuild it")
         file.seek(_PREFIX.size)
         try:
@@ -87,7 +87,7 @@ def _buffers(source: Filter) -> list[memoryview]:
     return [memoryview(part.bits if isinstance(part, BitFilter) else part.counters) for part in _parts(source)]
 
 
-def _describe(source: Filter) -> dict[str, object]:
+def _header_for(source: Filter) -> dict[str, object]:
     parts = [{"shape": asdict(part.shape), "count": part.count} for part in _parts(source)]
     if isinstance(source, GrowingFilter):
         return {
@@ -100,21 +100,21 @@ def _describe(source: Filter) -> dict[str, object]:
     return {"kind": kind, "parts": parts}
 
 
-def _checksum_holds(file: BinaryIO, size: int) -> bool:
+def _checksum_matches(file: BinaryIO, size: int) -> bool:
     file.seek(0)
     checksum = hashlib.sha256()
-    for start in range(0, size, _BLOCK):
-        checksum.update(file.read(min(_BLOCK, size - start)))
+    for start in range(0, size, _BLOCK_SIZE):
+        checksum.update(file.read(min(_BLOCK_SIZE, size - start)))
     return file.read() == checksum.digest()
 
 
-def _build(header: Any, payload: int) -> Filter:
-    """Make the empty filter that a header describes, having checked that the file is big enough for it."""
+def _build(header: Any, payload_size: int) -> Filter:
+    """Build the empty filter that a header describes, after checking that the file has the right size for it."""
     kind = header["kind"]
     shapes = [Shape(**part["shape"]) for part in header["parts"]]
     needed = sum(shape.size if kind == "counting" else -(-shape.size // 8) for shape in shapes)
-    if needed != payload:
-        raise ValueError(f"it describes {needed:,} bytes of vectors, and the file has {payload:,}")
+    if needed != payload_size:
+        raise ValueError(f"it describes {needed:,} bytes of vectors, and the file has {payload_size:,}")
     built: Filter
     if kind == "growing":
         stages = [HSDBF.from_shape(shape) for shape in shapes]
@@ -123,6 +123,6 @@ def _build(header: Any, payload: int) -> Filter:
         (shape,) = shapes
         built = _FIXED_KINDS[kind].from_shape(shape)
     for part, described in zip(_parts(built), header["parts"], strict=True):
-        check_whole("count", described["count"], 0, 2**62)
+        check_integer("count", described["count"], 0, 2**62)
         part.count = described["count"]
     return built

@@ -10,7 +10,10 @@ from .shape import Shape
 
 
 class BitFilter:
-    """The vectors of one shape, end to end. The public classes differ only in the shapes that they make."""
+    """The base of the fixed-size filters. It stores all the vectors of a shape in one bit array.
+
+    The subclasses differ only in the shapes that they create.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -21,12 +24,12 @@ class BitFilter:
 
     @classmethod
     def from_shape(cls, shape: Shape) -> Self:
-        made = cls.__new__(cls)
-        BitFilter.__init__(made, shape)
-        return made
+        instance = cls.__new__(cls)
+        BitFilter.__init__(instance, shape)
+        return instance
 
     def add(self, key: Key) -> bool:
-        """Add a key. Return whether it was new; a false positive makes a new key look old."""
+        """Add a key. Return True if it was new; a false positive returns False for a new key."""
         hashes = self._hashes(key)
         if self.has_hashes(hashes):
             return False
@@ -37,7 +40,7 @@ class BitFilter:
         return self.has_hashes(self._hashes(key))
 
     def __len__(self) -> int:
-        """The number of keys that `add` called new; an estimate after a union."""
+        """Return the number of keys that `add` reported as new. After a union, the number is an estimate."""
         return self.count
 
     def has_hashes(self, hashes: Hashes) -> bool:
@@ -58,18 +61,18 @@ class BitFilter:
 
     @property
     def fill(self) -> float:
-        """The share of bits that are set."""
+        """Return the fraction of bits that are set."""
         return self.bits.count() / self.shape.size
 
     @property
     def estimated_error(self) -> float:
-        """The chance that a new key looks seen, from the bits that are set now."""
+        """Return the probability of a false positive, estimated from the bits that are set."""
         m = self.shape.m
         fills = {start: self.bits.count(1, start, start + m) / m for start in set(self._offsets)}
         return math.prod(fills[start] for start in self._offsets)
 
     def union(self, other: Self) -> Self:
-        """Return a filter that holds the keys of both. Their shapes must be equal."""
+        """Return a filter that holds the keys of both filters. Their shapes must be equal."""
         if not isinstance(other, BitFilter) or other.shape != self.shape:
             raise ValueError(f"a union needs filters of one kind and shape, not {self!r} and {other!r}")
         both = self.from_shape(self.shape)

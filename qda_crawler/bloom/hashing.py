@@ -1,4 +1,4 @@
-"""From a key to its `d·k` hashes. Saved filters depend on every detail of this."""
+"""Computes the `d·k` hashes of a key. Any change to the results would break saved filters."""
 
 from collections.abc import Callable
 
@@ -19,16 +19,17 @@ def as_bytes(key: Key) -> bytes:
 
 
 def seeds(shape: Shape) -> list[list[int]]:
-    """For each feature, a seed for each pair of its hashes."""
-    # Not 0, 1, 2: MurmurHash3's two halves are related when the seed equals the length of a short key.
+    """Return a list of seeds for each feature, with one seed for each pair of hashes."""
+    # The seeds are not simply 0, 1, 2, because the two halves of a MurmurHash3 result are correlated when the seed
+    # equals the length of a short key.
     return [[hash32(bytes([feature, i]), shape.seed) for i in range(0, shape.k, 2)] for feature in range(shape.d)]
 
 
 def hasher(shape: Shape) -> Callable[[Key], Hashes]:
-    """Return the function that gives a key's 64-bit hashes, `k` for each feature. `m` plays no part.
+    """Return a function that computes a key's 64-bit hashes, `k` for each feature. They do not depend on `m`.
 
-    The first feature is the whole key. The second is its difference field, the text after the last `/`.
-    Each further feature takes in one more path segment from the right.
+    The first feature is the whole key. The second is what the paper calls the difference field: the text after the
+    last `/`. Each further feature adds one more path segment from the right.
     """
     all_seeds, odd = seeds(shape), shape.k % 2
 
@@ -40,8 +41,9 @@ def hasher(shape: Shape) -> Callable[[Key], Hashes]:
             if found:
                 rest, _, segment = rest.rpartition(b"/")
                 field = segment + field
-                # Fields repeat from site to site, and a repeated feature is always "seen". Seeding with the
-                # rest of the key makes the features independent, as equation 12 assumes.
+                # The same difference field occurs on many sites, and a repeated feature always tests as present.
+                # Seeding it with the rest of the key makes the features independent, as the paper's equation 12
+                # assumes.
                 feature = digest(rest) + field
             for seed in feature_seeds:
                 found += hash_pair(feature, seed)

@@ -1,1 +1,1 @@
-"""Pure functions from a response and a site file to rows, rejects and links."""
+"""Pure functions that turn a response and a site file into rows, rejects and links."""

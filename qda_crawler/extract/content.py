@@ -1,4 +1,4 @@
-"""What a search needs of a page: its title, its text line by line, its links and what its robots tags allow."""
+"""Reads what search needs from a page: its title, its lines of text, its links and its robots rules."""
 
 import re
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from qda_crawler.items import Page, PageText
 from qda_crawler.sitefile.checks import is_numbered
 from qda_crawler.sitefile.schema import Site
 
-_OUR_NAMES = ("robots", "qda_crawler")
-#: In a header these stand before a colon, as a crawler's name does.
-_TAKE_VALUES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
-_NAMED = re.compile(r"\s*([a-z][\w-]*)\s*:(.*)", re.DOTALL)
-_CLOCK = re.compile(r"\d\d?:\d\d:\d\d(?:\.\d+)?")
+_OWN_ROBOT_NAMES = ("robots", "qda_crawler")
+#: In an X-Robots-Tag header these rules are followed by a colon, so they look like the name of a crawler.
+_RULES_WITH_VALUES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
+_NAME_AND_REST = re.compile(r"\s*([a-z][\w-]*)\s*:(.*)", re.DOTALL)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d(?:\.\d+)?")
 
 
 def add_text(
@@ -28,7 +28,7 @@ def add_text(
     page.text = read_text(response, document, site, hosts)
     pages = site.pages
     paged = pages.next or pages.cursor or pages.click or pages.scroll or is_numbered(site)
-    # A listing of links ends where they do, whatever the page says there.
+    # A paged listing of links ends at the first page without links, so its text must not count as content.
     if not site.fields and not (on_listing and site.follow.links and paged):
         page.digest = _digest(page.text)
         if page.empty and document is not None:
@@ -36,18 +36,21 @@ def add_text(
 
 
 def read_text(response: Response, document: Document | None, site: Site, hosts: frozenset[str]) -> PageText:
-    """A file that is no text, such as a PDF, has no lines: it is found by the links to it."""
-    rules = set(_header_rules(response))
+    """Return the searchable text of a response.
+
+    A binary file, such as a PDF, has no lines. Search finds such a file by the links that point to it.
+    """
+    rules = set(_robots_header_rules(response))
     title, lines, links = "", [], []
     if document is None:
         pass
     elif document.kind == "json":
-        lines = [(CELL, line) for value in _values(document.root) if (line := one_line(str(value)))]
-    elif isinstance(response, TextResponse) and _is_plain(response):
+        lines = [(CELL, line) for value in _json_values(document.root) if (line := one_line(str(value)))]
+    elif isinstance(response, TextResponse) and _is_plain_text(response):
         text = response.replace(encoding=document.encoding).text
         lines = [(PROSE, line) for line in map(one_line, text.splitlines()) if line]
     else:
-        rules.update(_meta_rules(document.root))
+        rules.update(_robots_meta_rules(document.root))
         lines, found = read_lines(document.root)
         title = one_line(document.root.xpath("string((//title[not(ancestor::svg)])[1])"))
         base = base_of(document)
@@ -66,18 +69,18 @@ def read_text(response: Response, document: Document | None, site: Site, hosts: 
 
 
 def _digest(text: PageText) -> int | None:
-    """Equal for a page that is shown again with a new clock. None for a page with no text."""
+    """Return a checksum of the text that ignores times of day, or None if the page has no text."""
     if not (text.lines or text.title):
         return None
     content = [line for kind, line in zip(text.kinds, text.lines, strict=True) if kind != NAVIGATION]
-    return crc32(_CLOCK.sub("", "\n".join(content or [text.title, *text.lines])).encode()) + 1
+    return crc32(_TIME_OF_DAY.sub("", "\n".join(content or [text.title, *text.lines])).encode()) + 1
 
 
-def _is_plain(response: Response) -> bool:
+def _is_plain_text(response: Response) -> bool:
     return (response.headers.get("Content-Type") or b"").lower().startswith((b"text/plain", b"text/csv"))
 
 
-def _values(root: Any) -> Iterator[Any]:
+def _json_values(root: Any) -> Iterator[Any]:
     stack = [root]
     while stack:
         node = stack.pop()
@@ -87,22 +90,22 @@ def _values(root: Any) -> Iterator[Any]:
             yield node
 
 
-def _header_rules(response: Response) -> Iterator[str]:
-    """`googlebot: noindex, nofollow` speaks to that crawler alone."""
+def _robots_header_rules(response: Response) -> Iterator[str]:
+    """Yield the rules that apply to this crawler. `googlebot: noindex, nofollow` applies only to Googlebot."""
     for header in response.headers.getlist("X-Robots-Tag"):
         for line in header.decode("latin-1").lower().splitlines():
-            ours = True
+            applies = True
             for rule in line.split(","):
-                if named := _NAMED.match(rule):
-                    if named[1] in _TAKE_VALUES:
+                if named := _NAME_AND_REST.match(rule):
+                    if named[1] in _RULES_WITH_VALUES:
                         continue
-                    ours, rule = named[1] in _OUR_NAMES, named[2]
-                if ours:
+                    applies, rule = named[1] in _OWN_ROBOT_NAMES, named[2]
+                if applies:
                     yield from rule.split()
 
 
-def _meta_rules(root: etree._Element) -> Iterator[str]:
+def _robots_meta_rules(root: etree._Element) -> Iterator[str]:
     for meta in root.iter("meta"):
-        if meta.get("name", "").strip().lower() in _OUR_NAMES:
-            # A rule's value is no rule: `max-image-preview: none`.
+        if meta.get("name", "").strip().lower() in _OWN_ROBOT_NAMES:
+            # The value of a rule is removed first, so that `max-image-preview: none` is not read as the rule `none`.
             yield from re.findall(r"[\w-]+", re.sub(r":\s*[\w-]+", "", meta.get("content", "").lower()))

@@ -1,6 +1,7 @@
-"""Dates in a format that the site file states.
+"""Parses dates in the format that the site file gives.
 
-The codes are those of `strptime`, which itself knows only the process's locale and no partial dates.
+The format codes are those of `strptime`. That function is not used, because it knows only the locale of the process
+and cannot return partial dates.
 """
 
 import re
@@ -9,13 +10,21 @@ from functools import lru_cache
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.datenames import date_names, fold
-from qda_crawler.extract.moments import ZONE, Clock, gregorian, iso_day, iso_instant, iso_period, iso_time
-from qda_crawler.extract.text import plain_characters
+from qda_crawler.extract.text import normalize_characters
+from qda_crawler.extract.times import (
+    ZONE_PATTERN,
+    TimeOfDay,
+    gregorian_year,
+    iso_day,
+    iso_instant,
+    iso_period,
+    iso_time,
+)
 
-_EPOCHS = {"unix": 1, "unix_ms": 1000}
+_UNIX_TICKS_PER_SECOND = {"unix": 1, "unix_ms": 1000}
 _CODE = re.compile(r"%[-#]?(.?)", re.S)
 _SHORTHANDS = {"F": "%Y-%m-%d", "T": "%H:%M:%S", "R": "%H:%M", "D": "%m/%d/%y"}
-_PARTS = {
+_PART_OF_CODE = {
     code: part
     for part, codes in {
         "year": "Yy",
@@ -33,20 +42,20 @@ _PARTS = {
     }.items()
     for code in codes
 }
-_FIGURES = {"Y": r"\d{4}", "y": r"\d\d", "q": "[1-4]", "j": r"\d{1,3}", "f": r"\d{1,9}"}
-_NAMED = {"b": "months", "B": "months", "h": "months", "a": "weekdays", "A": "weekdays", "p": "halves"}
-_NEEDS = {"day": "month", "hour": "day", "minute": "hour", "second": "minute", "zone": "hour", "half": "hour"}
+_DIGIT_PATTERNS = {"Y": r"\d{4}", "y": r"\d\d", "q": "[1-4]", "j": r"\d{1,3}", "f": r"\d{1,9}"}
+_NAME_CODES = {"b": "months", "B": "months", "h": "months", "a": "weekdays", "A": "weekdays", "p": "day_periods"}
+_REQUIRED_PART = {"day": "month", "hour": "day", "minute": "hour", "second": "minute", "zone": "hour", "half": "hour"}
 
 
 def check_format(format: str) -> None:
     """Raise ValueError, with the reason, for a format that cannot give a date."""
-    if format in _EPOCHS:
+    if format in _UNIX_TICKS_PER_SECOND:
         return
-    codes = [code for code in _split(format)[1::2] if code != "%"]
-    if unknown := [code for code in codes if code not in _PARTS]:
-        known = " ".join(f"%{code}" for code in _PARTS)
+    codes = [code for code in _split_format(format)[1::2] if code != "%"]
+    if unknown := [code for code in codes if code not in _PART_OF_CODE]:
+        known = " ".join(f"%{code}" for code in _PART_OF_CODE)
         raise ValueError(f'"%{unknown[0]}" is no date code; the codes are {known}')
-    parts = [_PARTS[code] for code in codes]
+    parts = [_PART_OF_CODE[code] for code in codes]
     if "ordinal" in parts:
         parts += ["month", "day"]
     if "year" not in parts:
@@ -55,9 +64,9 @@ def check_format(format: str) -> None:
         if parts.count(part) > 1:
             hint = "; %m is the month and %M the minute" if part in ("month", "minute") else ""
             raise ValueError(f"the format gives the {part} twice{hint}")
-        if _NEEDS.get(part, part) not in parts:
+        if _REQUIRED_PART.get(part, part) not in parts:
             hint = "; %m is the month and %M the minute" if "minute" in parts else ""
-            raise ValueError(f"the format gives the {part} but no {_NEEDS[part]}{hint}")
+            raise ValueError(f"the format gives the {part} but no {_REQUIRED_PART[part]}{hint}")
     if "quarter" in parts and "month" in parts:
         raise ValueError("the format gives both a quarter and a month")
     if {"I", "l"} & {*codes} and "half" not in parts:
@@ -65,16 +74,16 @@ def check_format(format: str) -> None:
 
 
 def read_formatted(text: str, locale: str, timezone: str, format: str) -> str | None:
-    """The ISO text of a date in this format, or None where the text is in another."""
-    if format in _EPOCHS:
-        return _read_epoch(text, _EPOCHS[format])
-    match = _pattern(format, locale).fullmatch(fold(text))
+    """Return the date as ISO text, or None if the text does not match the format."""
+    if format in _UNIX_TICKS_PER_SECOND:
+        return _read_epoch(text, _UNIX_TICKS_PER_SECOND[format])
+    match = _compile_format(format, locale).fullmatch(fold(text))
     if match is None:
         return None
     found = match.groupdict()
-    parts = {part: _number(part, value, locale) for part, value in found.items() if part != "zone"}
+    parts = {part: _part_number(part, value, locale) for part, value in found.items() if part != "zone"}
     year = parts["year"]
-    year = gregorian(year, locale) if len(found["year"]) == 4 else year + (1900 if year > 68 else 2000)
+    year = gregorian_year(year, locale) if len(found["year"]) == 4 else year + (1900 if year > 68 else 2000)
     if "ordinal" in parts:
         parts["month"], parts["day"] = _month_and_day(year, parts["ordinal"])
     if "day" not in parts:
@@ -83,7 +92,7 @@ def read_formatted(text: str, locale: str, timezone: str, format: str) -> str | 
     if "hour" not in parts:
         return day
     minute, second = parts.get("minute", 0), parts.get("second", 0)
-    return iso_time(day, Clock(parts["hour"], minute, second, parts.get("half"), found.get("zone")), timezone)
+    return iso_time(day, TimeOfDay(parts["hour"], minute, second, parts.get("half"), found.get("zone")), timezone)
 
 
 def _read_epoch(text: str, per_second: int) -> str | None:
@@ -103,32 +112,34 @@ def _month_and_day(year: int, ordinal: int) -> tuple[int, int]:
     return found.month, found.day
 
 
-def _number(part: str, value: str, locale: str) -> int:
+def _part_number(part: str, value: str, locale: str) -> int:
     if value.isdecimal():
         return int(value)
     names = date_names(locale)
-    return {"month": names.months, "weekday": names.weekdays, "half": names.halves}[part].number(value)
+    return {"month": names.months, "weekday": names.weekdays, "half": names.day_periods}[part].number(value)
 
 
-def _split(format: str) -> list[str]:
-    """Literal texts and codes by turns."""
+def _split_format(format: str) -> list[str]:
+    """Split a format into a list in which literal texts and codes alternate."""
     return _CODE.split(_CODE.sub(lambda code: _SHORTHANDS.get(code[1], code[0]), format))
 
 
 @lru_cache(maxsize=256)
-def _pattern(format: str, locale: str) -> re.Pattern[str]:
-    pieces = _split(plain_characters(format))
+def _compile_format(format: str, locale: str) -> re.Pattern[str]:
+    pieces = _split_format(normalize_characters(format))
     literals, codes = pieces[::2], pieces[1::2]
-    in_figures = [code not in (*_NAMED, "z", "Z", "%") for code in codes]
-    # With nothing between them, `2024111` could be January or November, so each part needs both digits.
-    joined = {i for i in range(1, len(codes)) if not literals[i] and in_figures[i] and in_figures[i - 1]}
+    is_numeric = [code not in (*_NAME_CODES, "z", "Z", "%") for code in codes]
+    # Numbers with no separator between them need both digits: `2024111` could be in January or in November.
+    adjacent = {i for i in range(1, len(codes)) if not literals[i] and is_numeric[i] and is_numeric[i - 1]}
     pattern = ""
     for index, code in enumerate(codes):
-        if code in _NAMED:
-            choice = getattr(date_names(locale), _NAMED[code]).pattern
+        if code in _NAME_CODES:
+            part_pattern = getattr(date_names(locale), _NAME_CODES[code]).pattern
         elif code in "zZ":
-            choice = ZONE
+            part_pattern = ZONE_PATTERN
         else:
-            choice = _FIGURES.get(code, r"\d\d" if {index, index + 1} & joined else r"\d\d?")
-        pattern += re.escape(fold(literals[index])) + ("%" if code == "%" else f"(?P<{_PARTS[code]}>{choice})")
+            part_pattern = _DIGIT_PATTERNS.get(code, r"\d\d" if {index, index + 1} & adjacent else r"\d\d?")
+        pattern += re.escape(fold(literals[index])) + (
+            "%" if code == "%" else f"(?P<{_PART_OF_CODE[code]}>{part_pattern})"
+        )
     return re.compile(pattern + re.escape(fold(literals[-1])))

@@ -1,4 +1,4 @@
-"""From a field's matches to one cell."""
+"""Converts what a field's selector matched into one cell."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class CellReader:
-    """Reads one field. Both methods raise UnclearValueError with the reason for a reject."""
+    """Reads one field. `read` and `convert` raise UnclearValueError, whose message is the reason for the reject."""
 
     def __init__(self, field: Field, locale: str, timezone: str) -> None:
         self.field = field
@@ -28,7 +28,7 @@ class CellReader:
         self._nulls = frozenset(" ".join(text.split()).casefold() for text in field.null)
 
     def raw(self, match: Any) -> Any:
-        """A match's text, or its value where JSON gave a number, true, false or null."""
+        """Return the text of a match. A JSON number, boolean or null is returned unchanged."""
         if isinstance(match, str):
             text = " ".join(match.split())
             return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
@@ -38,18 +38,18 @@ class CellReader:
             return visible_text(match, marks=self._type in ("text", "url"))
         return match
 
-    def read(self, raws: Sequence[Any], base: str = "") -> Cell:
-        if len(raws) == 1:
-            return self.convert(raws[0], base)
-        if not raws:
+    def read(self, raw_values: Sequence[Any], base: str = "") -> Cell:
+        if len(raw_values) == 1:
+            return self.convert(raw_values[0], base)
+        if not raw_values:
             if self.field.optional:
                 return NULL
             raise UnclearValueError(f'nothing matches "{self.field.select or self.field.columns}"')
         if self._regex:
-            raws = [raw for raw in raws if self._regex.search(str(raw))] or raws[:1]
-        cells = [self.convert(raw, base) for raw in raws]
+            raw_values = [raw for raw in raw_values if self._regex.search(str(raw))] or raw_values[:1]
+        cells = [self.convert(raw, base) for raw in raw_values]
         if any(cell[:2] != cells[0][:2] for cell in cells):
-            raise UnclearValueError(f"several different matches: {quoted(raws, 4)}; narrow the selector")
+            raise UnclearValueError(f"several different matches: {quoted(raw_values, 4)}; narrow the selector")
         return cells[0]
 
     def convert(self, raw: Any, base: str = "") -> Cell:
@@ -62,7 +62,7 @@ class CellReader:
             if self._type == "number" and not self._regex and text not in self._nulls:
                 return (tidy(int(raw) if isinstance(raw, bool) else raw), self.field.unit, text)
             raw = text
-        text = self._narrow(raw) if self._regex or self._nulls else raw
+        text = self._apply_regex_and_null(raw) if self._regex or self._nulls else raw
         if self._type == "number":
             number = parse_number(text, self._locale)
             return (number[0], number[1] or self.field.unit, raw) if number else (None, None, raw)
@@ -75,8 +75,8 @@ class CellReader:
             raise UnclearValueError("not a web address")
         return (value, None, None)
 
-    def _narrow(self, text: str) -> str:
-        """What `regex` keeps of a text; nothing, where `null` names it."""
+    def _apply_regex_and_null(self, text: str) -> str:
+        """Return the part of the text that the field's `regex` keeps, or "" if the field's `null` lists the text."""
         if self._regex and text.casefold() not in self._nulls:
             if match := self._regex.search(text):
                 text = (match[1] if self._regex.groups else match[0]) or ""

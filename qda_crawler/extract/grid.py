@@ -1,4 +1,4 @@
-"""A table's cells laid out in rows and columns, as a browser lays them out."""
+"""Lays out the cells of a table in rows and columns, as a browser does."""
 
 import re
 from collections import deque
@@ -12,21 +12,22 @@ from qda_crawler.extract.text import is_hidden
 
 MAX_CELLS = 5_000_000
 MAX_COLUMNS = 20_000
-# HTML's own limits.
+# The HTML standard sets these two limits.
 _MAX_COLSPAN = 1000
 _MAX_ROWSPAN = 65534
 
-_PARTS = ("tr", "td", "th", "table")
-_GROUPS = ("thead", "tbody", "tfoot", "table")
-_HIDING = frozenset(("hidden", "style", "class"))
+_TABLE_TAGS = ("tr", "td", "th", "table")
+_ROW_GROUP_TAGS = ("thead", "tbody", "tfoot", "table")
+_HIDING_ATTRIBUTES = frozenset(("hidden", "style", "class"))
 _SPAN = re.compile(r"\s*\+?0*([0-9]{1,9})")
 
 
 @dataclass(slots=True)
-class Line:
-    """One row of the grid. `own` are the cells that start in it; `cells` has an entry for each column.
+class GridRow:
+    """One row of the grid.
 
-    A banner is one cell that spans several columns, with nothing beside it.
+    `own` holds the cells that start in this row, and `cells` has an entry for each column. A banner is a row whose
+    only cell spans several columns.
     """
 
     element: HtmlElement
@@ -34,94 +35,103 @@ class Line:
     own: list[HtmlElement]
     cells: list[HtmlElement | None]
     has_spans: bool = False
-    hides: bool = False
+    has_hidden_cells: bool = False
     is_banner: bool = False
 
 
-def read_grid(table: HtmlElement) -> list[Line]:
-    """The visible rows, all of one width, those of `thead` first and those of `tfoot` last."""
-    lines = _lines(table)
-    written = [line.own for line in lines]
+def read_grid(table: HtmlElement) -> list[GridRow]:
+    """Return the visible rows, all with the same width. The rows of `thead` come first and those of `tfoot` last."""
+    rows = _visible_rows(table)
+    all_cells = [row.own for row in rows]
     hides_cells = False
-    for line in lines:
-        if line.hides and len(shown := [c for c in line.own if not is_hidden(c)]) < len(line.own):
-            line.own, hides_cells = shown, True
-    width = _lay_out(lines)
-    if hides_cells and (short := _count_short(lines, width)):
-        # A style sheet may hide the rest of a column, and dropping a part of it would shift the others.
-        whole = [Line(ln.element, ln.group, own, [], ln.has_spans) for ln, own in zip(lines, written, strict=True)]
-        if _count_short(whole, whole_width := _lay_out(whole)) < short:
-            lines, width = whole, whole_width
-    _check_size(width * len(lines), width)
-    for line in lines:
-        if len(line.cells) != width:
-            line.cells = line.cells[:width] + [None] * (width - len(line.cells))
-    return sorted(lines, key=lambda line: {"thead": 0, "tfoot": 2}.get(str(line.group.tag), 1))
+    for row in rows:
+        if row.has_hidden_cells and len(visible := [c for c in row.own if not is_hidden(c)]) < len(row.own):
+            row.own, hides_cells = visible, True
+    width = _lay_out(rows)
+    if hides_cells and (short := _count_short_rows(rows, width)):
+        # A style sheet may hide the other cells of a column. Dropping only some of its cells would shift the columns
+        # after it, so the hidden cells are kept if that leaves fewer short rows.
+        with_hidden = [
+            GridRow(row.element, row.group, own, [], row.has_spans) for row, own in zip(rows, all_cells, strict=True)
+        ]
+        if _count_short_rows(with_hidden, width_with_hidden := _lay_out(with_hidden)) < short:
+            rows, width = with_hidden, width_with_hidden
+    _check_size(width * len(rows), width)
+    for row in rows:
+        if len(row.cells) != width:
+            row.cells = row.cells[:width] + [None] * (width - len(row.cells))
+    return sorted(rows, key=lambda row: {"thead": 0, "tfoot": 2}.get(str(row.group.tag), 1))
 
 
-def _lines(table: HtmlElement) -> list[Line]:
-    """Rows and cells in the order of the source, which holds however unclosed tags have nested them."""
-    lines: list[Line] = []
-    line = None
-    parts = table.iterdescendants(*_PARTS)
-    for count, part in enumerate(parts):
-        tag = part.tag
+def _visible_rows(table: HtmlElement) -> list[GridRow]:
+    """Collect the rows and cells in source order, which stays correct even if unclosed tags have nested them."""
+    rows: list[GridRow] = []
+    row = None
+    elements = table.iterdescendants(*_TABLE_TAGS)
+    for count, element in enumerate(elements):
+        tag = element.tag
         if tag == "table":
-            deque(islice(parts, sum(1 for _ in part.iterdescendants(*_PARTS))), maxlen=0)
+            deque(islice(elements, sum(1 for _ in element.iterdescendants(*_TABLE_TAGS))), maxlen=0)
         elif tag == "tr":
-            _check_size(count - len(lines))
-            lines.append(line := Line(part, _group(part), [], []))
+            _check_size(count - len(rows))
+            rows.append(row := GridRow(element, _row_group(element), [], []))
         else:
-            parent = part.getparent()
-            if line is None or (parent is not line.element and parent is not None and parent.tag in _GROUPS):
-                lines.append(line := Line(part if parent is None else parent, _group(part), [], []))
-            line.own.append(part)
-            if names := part.keys():
-                line.has_spans = line.has_spans or "colspan" in names or "rowspan" in names
-                line.hides = line.hides or is_hidden(part)
-    # A hidden `thead` still names the columns, and a hidden table was asked for by its selector.
-    groups = {line.group for line in lines}
+            parent = element.getparent()
+            if row is None or (parent is not row.element and parent is not None and parent.tag in _ROW_GROUP_TAGS):
+                rows.append(row := GridRow(element if parent is None else parent, _row_group(element), [], []))
+            row.own.append(element)
+            if attributes := element.keys():
+                row.has_spans = row.has_spans or "colspan" in attributes or "rowspan" in attributes
+                row.has_hidden_cells = row.has_hidden_cells or is_hidden(element)
+    # A hidden `thead` is kept because it names the columns, and a hidden table because the site file selects it.
+    groups = {row.group for row in rows}
     hidden = {group for group in groups if group is not table and group.tag != "thead" and is_hidden(group)}
     return [
-        line
-        for line in lines
-        if line.group not in hidden
-        and (_HIDING.isdisjoint(line.element.keys()) or line.element is line.group or not is_hidden(line.element))
+        row
+        for row in rows
+        if row.group not in hidden
+        and (
+            _HIDING_ATTRIBUTES.isdisjoint(row.element.keys()) or row.element is row.group or not is_hidden(row.element)
+        )
     ]
 
 
-def _group(part: HtmlElement) -> HtmlElement:
-    group = part
-    while group.tag not in _GROUPS and (parent := group.getparent()) is not None:
+def _row_group(element: HtmlElement) -> HtmlElement:
+    group = element
+    while group.tag not in _ROW_GROUP_TAGS and (parent := group.getparent()) is not None:
         group = parent
     return group
 
 
-def _lay_out(lines: list[Line]) -> int:
-    """Fill in each line's cells. The width ends with the last column in which a cell starts."""
+def _lay_out(rows: list[GridRow]) -> int:
+    """Fill in `cells` for each row. Return the table's width, which ends at the last column where a cell starts."""
     width = area = 0
-    for _, run in groupby(lines, key=lambda line: line.group):
-        group = list(run)
-        hanging: dict[int, tuple[HtmlElement, int]] = {}
-        for index, line in enumerate(group):
-            if hanging or line.has_spans:
-                width = max(width, _place(line, index, hanging))
-                hanging = {column: held for column, held in hanging.items() if held[1] > index}
+    for _, group_rows in groupby(rows, key=lambda row: row.group):
+        group = list(group_rows)
+        row_spans: dict[int, tuple[HtmlElement, int]] = {}
+        for index, row in enumerate(group):
+            if row_spans or row.has_spans:
+                width = max(width, _place_cells(row, index, row_spans))
+                row_spans = {column: span for column, span in row_spans.items() if span[1] > index}
             else:
-                line.cells = list(line.own)
-                width = max(width, len(line.own))
-            area += len(line.cells)
-            # What hangs down is certain to be filled in, so a refusal need not wait for it.
-            _check_size(area + sum(min(last, len(group) - 1) - index for _, last in hanging.values()))
+                row.cells = list(row.own)
+                width = max(width, len(row.own))
+            area += len(row.cells)
+            # Open row spans will fill cells in later rows. Counting those cells now stops an oversized table early.
+            _check_size(area + sum(min(last, len(group) - 1) - index for _, last in row_spans.values()))
     return width
 
 
-def _place(line: Line, index: int, hanging: dict[int, tuple[HtmlElement, int]]) -> int:
-    """Put a line's cells around those that hang down into it, and return the columns needed to start all."""
-    above = dict(hanging)
+def _place_cells(row: GridRow, index: int, row_spans: dict[int, tuple[HtmlElement, int]]) -> int:
+    """Place a row's cells around the cells that span down into it from earlier rows.
+
+    `row_spans` maps a column to its spanning cell and the index of the last row that the cell covers. Return the
+    number of columns up to and including the one where the row's last cell starts.
+    """
+    above = dict(row_spans)
     cells: list[HtmlElement | None] = []
-    needed, alone = 0, len(line.own) == 1 and not above
-    for cell in line.own:
+    needed, alone = 0, len(row.own) == 1 and not above
+    for cell in row.own:
         while len(cells) in above:
             cells.append(above[len(cells)][0])
         needed = len(cells) + 1
@@ -129,27 +139,27 @@ def _place(line: Line, index: int, hanging: dict[int, tuple[HtmlElement, int]]) 
         if colspan is None and rowspan is None:
             cells.append(cell)
             continue
-        length, height = _span(colspan, _MAX_COLSPAN) or 1, _span(rowspan, _MAX_ROWSPAN)
+        length, height = _parse_span(colspan, _MAX_COLSPAN) or 1, _parse_span(rowspan, _MAX_ROWSPAN)
         # Titles and notes often span far more columns than there are, and are never read by column.
         cells += [cell] * (min(length, 2) if alone and height == 1 else length)
         if height != 1:
             last = index + height - 1 if height else MAX_CELLS
-            hanging.update(dict.fromkeys(range(needed - 1, len(cells)), (cell, last)))
+            row_spans.update(dict.fromkeys(range(needed - 1, len(cells)), (cell, last)))
         _check_size(0, len(cells))
-    line.is_banner = alone and len(cells) > 1
+    row.is_banner = alone and len(cells) > 1
     if above:
         cells += [above[c][0] if c in above else None for c in range(len(cells), max(above) + 1)]
-    line.cells = cells
+    row.cells = cells
     return needed
 
 
-def _span(value: str | None, limit: int) -> int:
+def _parse_span(value: str | None, limit: int) -> int:
     match = _SPAN.match(value or "")
     return min(int(match[1]), limit) if match else 1
 
 
-def _count_short(lines: list[Line], width: int) -> int:
-    return sum(len(line.cells) < width for line in lines)
+def _count_short_rows(rows: list[GridRow], width: int) -> int:
+    return sum(len(row.cells) < width for row in rows)
 
 
 def _check_size(cells: int, columns: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""A page's markup as lines of text, each with a letter for the kind of place that it stands in."""
+"""Splits a page into lines of text. Each line has a letter for its kind, such as heading, cell or prose."""
 
 import re
 from functools import lru_cache
@@ -9,36 +9,36 @@ from lxml import etree
 from qda_crawler.extract.text import collapse, is_hidden, words
 
 HEADING = "h"
-#: What names a table, a column or a defined term.
+#: The line names a table, a column or a defined term.
 LABEL = "l"
 CELL = "c"
 PROSE = "p"
-#: A line that is mostly the text of links.
+#: The line consists mostly of link text.
 LINKS = "a"
-#: What the markup itself calls navigation, or the frame around the content.
+#: The markup marks the line as navigation, or as a header, footer or sidebar around the content.
 NAVIGATION = "n"
-#: Hidden, though its links count: it may be a menu that opens on a click.
+#: Hidden text is left out, but its links count, because it may be a menu that opens on a click.
 _HIDDEN = "x"
 
-#: Longer than this, a heading or a label is a tag that was never closed.
-_MAX_NAME = 300
-#: Not `head`: where a page has no `body` tag, the parser leaves `main` and the like in there.
+#: A heading or label that is longer than this comes from a tag that was never closed.
+_MAX_HEADING_LENGTH = 300
+#: `head` is not skipped: if a page has no `body` tag, the parser leaves elements such as `main` inside `head`.
 _SKIPPED = words("script style template svg select datalist textarea iframe rt rp")
 _INLINE = words(
     "a abbr b bdi bdo big cite code data dfn em font i img ins kbd mark nobr q ruby samp small span strong "
     "sub time tt u var wbr"
 )
-#: Side by side with no space between them, these are still set apart by their style.
-_BOXES = words("a span time data")
+#: Style sheets usually separate these elements, even if the markup has no space between them.
+_SEPARATED_INLINE = words("a span time data")
 _KINDS = {
     **dict.fromkeys(words("h1 h2 h3 h4 h5 h6"), HEADING),
     **dict.fromkeys(words("caption dt figcaption legend summary th"), LABEL),
     "td": CELL,
     "dd": CELL,
 }
-_FRAME = words("header footer aside")
-_FRAME_ROLES = words("navigation banner contentinfo search menu menubar complementary")
-_UNVOUCHED = words("nofollow sponsored ugc")
+_LAYOUT_TAGS = words("header footer aside")
+_NAVIGATION_ROLES = words("navigation banner contentinfo search menu menubar complementary")
+_NOFOLLOW_RELS = words("nofollow sponsored ugc")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -48,22 +48,22 @@ def one_line(text: str) -> str:
 
 
 def read_lines(root: Any) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
-    """The lines as (kind, text), and the links that the page vouches for as (href, text)."""
-    reader = _Reader()
+    """Return the lines as (kind, text) and the links as (href, text), without nofollow, sponsored and ugc links."""
+    collector = _LineCollector()
     walk = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
     for event, element in walk:
         if event == "start":
             if _is_skipped(element):
                 walk.skip_subtree()
-                reader.skip()
+                collector.skip()
             else:
-                reader.start(element)
+                collector.start(element)
         elif event == "end":
-            reader.end(element)
+            collector.end(element)
         else:
-            reader.add(element.tail)
-    reader.end_line()
-    return reader.lines, reader.links
+            collector.add(element.tail)
+    collector.end_line()
+    return collector.lines, collector.links
 
 
 def _is_skipped(element: Any) -> bool:
@@ -74,53 +74,56 @@ def _is_skipped(element: Any) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _inner(kind: str, in_main: bool, tag: str, role: str | None) -> tuple[str, bool]:
-    """The kind of an element's text, from that of the text around it, and whether it is in the main content."""
+def _kind_inside(kind: str, in_main: bool, tag: str, role: str | None) -> tuple[str, bool]:
+    """Return the kind of an element's text, and True if the element is in the main content.
+
+    `kind` and `in_main` describe the text around the element.
+    """
     if kind == _HIDDEN:
         return kind, in_main
     if tag == "main" or role == "main":
         return PROSE, True
-    if tag == "nav" or role in _FRAME_ROLES or (tag in _FRAME and not in_main):
+    if tag == "nav" or role in _NAVIGATION_ROLES or (tag in _LAYOUT_TAGS and not in_main):
         return NAVIGATION, in_main
     if kind == NAVIGATION and tag != "h1":
         return kind, in_main
     return HEADING if role == "heading" else _KINDS.get(tag, kind), in_main or tag in ("article", "section")
 
 
-class _Reader:
+class _LineCollector:
     def __init__(self) -> None:
         self.lines: list[tuple[str, str]] = []
         self.links: list[tuple[str, str]] = []
         self._kind, self._in_main = PROSE, False
-        #: For each open element: the state around it, and whether it ends a line.
-        self._open: list[tuple[str, bool, bool]] = []
+        #: Each entry holds the `_kind` and `_in_main` outside an open element, and whether the element ends a line.
+        self._open_elements: list[tuple[str, bool, bool]] = []
         self._pieces: list[str] = []
-        self._linked = 0
+        self._link_text_length = 0
         self._link: Any = None
-        self._label: list[str] = []
-        self._after_box = False
+        self._link_text: list[str] = []
+        self._after_separated = False
 
     def add(self, text: str | None) -> None:
         if not text:
             return
-        self._after_box = False
+        self._after_separated = False
         if self._link is not None:
-            self._label.append(text)
+            self._link_text.append(text)
         if self._kind != _HIDDEN:
             self._pieces.append(text)
-            self._linked += len(text.strip()) if self._link is not None else 0
+            self._link_text_length += len(text.strip()) if self._link is not None else 0
 
     def skip(self) -> None:
-        self._open.append((self._kind, self._in_main, False))
+        self._open_elements.append((self._kind, self._in_main, False))
 
     def start(self, element: Any) -> None:
         tag, text = element.tag, element.text
         block = tag not in _INLINE
-        self._open.append((self._kind, self._in_main, block))
+        self._open_elements.append((self._kind, self._in_main, block))
         if block:
             self.end_line()
-            self._kind, self._in_main = _inner(self._kind, self._in_main, tag, element.get("role"))
-        elif self._after_box and tag in _BOXES and self._abuts(text):
+            self._kind, self._in_main = _kind_inside(self._kind, self._in_main, tag, element.get("role"))
+        elif self._after_separated and tag in _SEPARATED_INLINE and self._would_join_words(text):
             self.add(" ")
         if tag == "noscript" or (is_hidden(element) and element.get("role") != "tabpanel"):
             self._kind = _HIDDEN
@@ -128,36 +131,36 @@ class _Reader:
             self._end_link()
             self._link = element
         if tag in ("img", "area") and self._link is not None:
-            self._label.append(f" {element.get('alt', '')} ")
+            self._link_text.append(f" {element.get('alt', '')} ")
         self.add(text)
 
     def end(self, element: Any) -> None:
-        kind, in_main, block = self._open.pop()
+        kind, in_main, block = self._open_elements.pop()
         if block:
             self.end_line()
         if element is self._link:
             self._end_link()
         self._kind, self._in_main = kind, in_main
-        self._after_box = self._after_box or element.tag in _BOXES
+        self._after_separated = self._after_separated or element.tag in _SEPARATED_INLINE
         self.add(element.tail)
 
     def end_line(self) -> None:
         if self._link is not None:
-            self._label.append(" ")
+            self._link_text.append(" ")
         if self._pieces and (line := one_line("".join(self._pieces))):
             kind = self._kind
-            if kind in (HEADING, LABEL) and len(line) > _MAX_NAME:
+            if kind in (HEADING, LABEL) and len(line) > _MAX_HEADING_LENGTH:
                 kind = PROSE
-            if kind in (PROSE, CELL) and self._linked > 0.6 * len(line):
+            if kind in (PROSE, CELL) and self._link_text_length > 0.6 * len(line):
                 kind = LINKS
             self.lines.append((kind, line))
-        self._pieces, self._linked = [], 0
+        self._pieces, self._link_text_length = [], 0
 
-    def _abuts(self, text: str | None) -> bool:
+    def _would_join_words(self, text: str | None) -> bool:
         return bool(self._pieces) and self._pieces[-1][-1].isalnum() and (not text or text[0].isalnum())
 
     def _end_link(self) -> None:
         link = self._link
-        if link is not None and _UNVOUCHED.isdisjoint(link.get("rel", "").lower().replace(",", " ").split()):
-            self.links.append((link.get("href").strip(), one_line("".join(self._label))))
-        self._link, self._label = None, []
+        if link is not None and _NOFOLLOW_RELS.isdisjoint(link.get("rel", "").lower().replace(",", " ").split()):
+            self.links.append((link.get("href").strip(), one_line("".join(self._link_text))))
+        self._link, self._link_text = None, []

@@ -1,4 +1,4 @@
-"""Numbers as a locale writes them. What is not one clear number is refused with the reason."""
+"""Parses numbers as a locale writes them. A text that is not one clear number is rejected with a reason."""
 
 import math
 import re
@@ -7,22 +7,22 @@ from decimal import Decimal
 from functools import cache
 
 from qda_crawler.errors import UnclearValueError
-from qda_crawler.extract.marks import LOWER, RAISED
-from qda_crawler.extract.myriads import join_myriads
-from qda_crawler.extract.text import bare_value, is_no_value, is_null
+from qda_crawler.extract.cjk_numbers import join_cjk_number
+from qda_crawler.extract.footnotes import FROM_SUPERSCRIPT, SUPERSCRIPT_DIGITS
+from qda_crawler.extract.text import clean_value_text, is_no_value, is_null
 from qda_crawler.extract.units import is_currency, read_suffix
 
 MAX_LENGTH = 200
 
 _INT64 = 2**63
 _MINUS = str.maketrans("−‐‑‒–﹣", "------")
-_PARTS = re.compile(
+_NUMBER_PARTS = re.compile(
     r"(?P<prefix>\D*?)(?P<digits>(?:(?<![^\W\d])[.,])?[0-9]+(?:[., '][0-9]+)*)"
-    rf"(?:(?:[eE]| ?[×x·⋅*] ?10(?:\^|(?=[⁺⁻{RAISED}])))"
-    rf"(?P<exponent>[-+]?[0-9]{{1,4}}|[⁺⁻]?[{RAISED}]{{1,4}}))?(?P<suffix>.*)"
+    rf"(?:(?:[eE]| ?[×x·⋅*] ?10(?:\^|(?=[⁺⁻{SUPERSCRIPT_DIGITS}])))"
+    rf"(?P<exponent>[-+]?[0-9]{{1,4}}|[⁺⁻]?[{SUPERSCRIPT_DIGITS}]{{1,4}}))?(?P<suffix>.*)"
 )
 _POWER_OF_TEN = re.compile(r"^([-+]?)(?=10(?:\^|⁻))")
-_RAISED_DIGITS = re.compile(rf"( ?[$€£]?)([{RAISED}]+)⁾?")
+_SUPERSCRIPT_SUFFIX = re.compile(rf"( ?[$€£]?)([{SUPERSCRIPT_DIGITS}]+)⁾?")
 _BRACKETS = re.compile(r"([^\d()]*)\(([^()]*\d[^()]*)\)([^\d()]*)")
 _NO_CENTS = re.compile(r"[.,:][-—]{1,2}(?!\d)")
 _BOUND = re.compile(r"[<>≤≥≦≧~≈±]|\+$")
@@ -30,33 +30,36 @@ _RANGE = re.compile(r" ?(?:[-—~〜]|to |bis |à ) ?\D?\d")
 
 
 @dataclass(frozen=True)
-class _Notation:
+class _LocaleNumberFormat:
     decimal: str
     group: str
-    money_decimal: str
+    currency_decimal: str
     plain: re.Pattern[str]
-    whole: re.Pattern[str]
+    integer_part: re.Pattern[str]
 
 
 def parse_number(text: str, locale: str) -> tuple[int | float, str | None] | None:
-    """A text's value and unit, or None where it stands for no value. Raises UnclearValueError."""
+    """Return the value and unit of a text, or None if the text means "no value".
+
+    Raise UnclearValueError if the text is not one clear number.
+    """
     if len(text) < 16:  # A float holds 15 digits exactly.
         if text.isdecimal():
             return int(text), None
-        notation = _notation(locale)
-        if match := notation.plain.fullmatch(text):
+        number_format = _number_format(locale)
+        if match := number_format.plain.fullmatch(text):
             unit, digits, suffix = match.groups()
             power, unit = read_suffix(suffix, locale, is_money=False) if suffix else (0, unit)
             if not power:
-                value = float(digits.replace(notation.group, "").replace(notation.decimal, "."))
+                value = float(digits.replace(number_format.group, "").replace(number_format.decimal, "."))
                 return int(value) if value.is_integer() else value, unit
     if len(text) > MAX_LENGTH and len(text := " ".join(text.split())) > MAX_LENGTH:
         raise UnclearValueError(f"over {MAX_LENGTH} characters, too long for a number")
-    return _read(text, locale)
+    return _parse_general(text, locale)
 
 
 def tidy(value: int | float | Decimal) -> int | float:
-    """A number as it is stored: an integer where whole and within 64 bits, else a finite float."""
+    """Return the number as it is stored: an integer if it is whole and fits 64 bits, and otherwise a finite float."""
     if isinstance(value, int) and -_INT64 <= value < _INT64:
         return int(value)
     try:
@@ -70,16 +73,16 @@ def tidy(value: int | float | Decimal) -> int | float:
     return int(value) if int(value) == value or abs(real) >= _INT64 else int(real)
 
 
-def _read(raw: str, locale: str) -> tuple[int | float, str | None] | None:
-    notation = _notation(locale)
-    text = bare_value(raw)
+def _parse_general(raw: str, locale: str) -> tuple[int | float, str | None] | None:
+    number_format = _number_format(locale)
+    text = clean_value_text(raw)
     if not text.isascii():
-        text = text.translate(_MINUS).replace("٫", notation.decimal).replace("٬", "'")
-        text = join_myriads(text)
+        text = text.translate(_MINUS).replace("٫", number_format.decimal).replace("٬", "'")
+        text = join_cjk_number(text)
     brackets = _BRACKETS.fullmatch(text) if "(" in text else None
     if brackets:
         text = brackets[1] + brackets[2].strip() + brackets[3]
-    parts = _PARTS.fullmatch(_POWER_OF_TEN.sub(r"\g<1>1×", text))
+    parts = _NUMBER_PARTS.fullmatch(_POWER_OF_TEN.sub(r"\g<1>1×", text))
     if parts is None:
         if is_no_value(text) or (is_null(text.strip("$€£¥%")) and text.strip("$€£¥% ")):
             return None
@@ -87,52 +90,55 @@ def _read(raw: str, locale: str) -> tuple[int | float, str | None] | None:
     if _BOUND.search(text):
         raise UnclearValueError("a bound or an estimate, not one number")
     sign, currency = _read_prefix(parts["prefix"], locale)
-    digits, suffix = _read_tail(parts["digits"], parts["suffix"], currency, locale)
+    digits, suffix = _read_after_digits(parts["digits"], parts["suffix"], currency, locale)
     if brackets:
         sign += "()"
-    if suffix == "-" and notation.decimal in digits:
+    if suffix == "-" and number_format.decimal in digits:
         sign, suffix = sign + "-", ""
     if sign not in ("", "+", "-", "()"):
         raise UnclearValueError("more than one sign")
     power, unit = _read_unit(currency, suffix, locale)
-    power += int((parts["exponent"] or "0").translate(LOWER))
-    number = _ungroup(digits, locale, unit)
+    power += int((parts["exponent"] or "0").translate(FROM_SUPERSCRIPT))
+    number = _plain_digits(digits, locale, unit)
     return tidy(Decimal(f"{'-' if sign in ('-', '()') else ''}{number}e{power}")), unit
 
 
 def _read_prefix(prefix: str, locale: str) -> tuple[str, str]:
-    """The signs and the currency in front of the digits."""
+    """Return the signs and the currency that come before the digits."""
     currency = prefix.strip("+- ")
     if currency and currency not in ("%", "‰") and not is_currency(currency, locale):
         raise UnclearValueError(f'"{currency}" before the number is no sign or currency')
     return prefix.replace(currency, "").replace(" ", ""), currency
 
 
-def _read_tail(digits: str, suffix: str, currency: str, locale: str) -> tuple[str, str]:
-    """The digits and the suffix, once what clings to the last digit is settled."""
+def _read_after_digits(digits: str, suffix: str, currency: str, locale: str) -> tuple[str, str]:
+    """Interpret what directly follows the digits, such as `,-` or a superscript. Return the new digits and suffix."""
     if not suffix:
         return digits, suffix
-    decimal = _notation(locale).decimal
+    decimal = _number_format(locale).decimal
     if (no_cents := _NO_CENTS.match(suffix)) and decimal not in digits:
         return digits, suffix[no_cents.end() :]
     if _RANGE.match(suffix):
         raise UnclearValueError("a range or a date, not one number")
-    raised = _RAISED_DIGITS.match(suffix)
-    if raised is None:
+    superscript = _SUPERSCRIPT_SUFFIX.match(suffix)
+    if superscript is None:
         return digits, "" if suffix == "." == decimal and decimal not in digits else suffix
-    mark, suffix = raised[2].translate(LOWER), raised[1] + suffix[raised.end() :]
-    money = bool(currency) or is_currency(suffix.strip(), locale)
-    if digits in ("2", "10") and mark != "1" and not money:
+    superscript_digits, suffix = (
+        superscript[2].translate(FROM_SUPERSCRIPT),
+        superscript[1] + suffix[superscript.end() :],
+    )
+    is_money = bool(currency) or is_currency(suffix.strip(), locale)
+    if digits in ("2", "10") and superscript_digits != "1" and not is_money:
         raise UnclearValueError("the raised digits may be an exponent or a footnote mark")
-    if mark == "9" and money and digits[-3:-2] == decimal:
+    if superscript_digits == "9" and is_money and digits[-3:-2] == decimal:
         raise UnclearValueError("the raised 9 may be part of the price or a footnote mark")
-    if len(mark) != 2 or decimal in digits:
+    if len(superscript_digits) != 2 or decimal in digits:
         return digits, suffix
-    # A page has few enough notes that only 10 to 39 can be taken for one.
-    may_be_note = mark[0] in "123"
-    if money and not may_be_note:
-        return digits + decimal + mark, suffix
-    if may_be_note and not money and len(digits) > 3:
+    # Pages rarely have 40 footnotes or more, so only 10 to 39 can be mistaken for a footnote mark.
+    may_be_footnote = superscript_digits[0] in "123"
+    if is_money and not may_be_footnote:
+        return digits + decimal + superscript_digits, suffix
+    if may_be_footnote and not is_money and len(digits) > 3:
         return digits, suffix
     raise UnclearValueError("the raised digits may be cents or a footnote mark")
 
@@ -148,45 +154,45 @@ def _read_unit(currency: str, suffix: str, locale: str) -> tuple[int, str | None
     raise UnclearValueError(f'two units, "{currency}" and "{unit}"')
 
 
-def _ungroup(digits: str, locale: str, unit: str | None) -> str:
-    """The digits as Python writes them, provided that the locale groups them so."""
-    notation = _notation(locale)
-    decimal = notation.decimal
-    if notation.money_decimal in digits and unit and is_currency(unit, locale):
-        decimal = notation.money_decimal
-    whole, point, fraction = digits.partition(decimal)
-    # Where spaces group, many sites use points. Only `1.234` alone is then in doubt.
-    points_group = decimal == "," and (point or whole.count(".") > 1)
-    match = notation.whole.fullmatch(whole)
+def _plain_digits(digits: str, locale: str, unit: str | None) -> str:
+    """Return the digits in Python's notation. Raise UnclearValueError if their grouping does not fit the locale."""
+    number_format = _number_format(locale)
+    decimal = number_format.decimal
+    if number_format.currency_decimal in digits and unit and is_currency(unit, locale):
+        decimal = number_format.currency_decimal
+    integer_part, point, fraction = digits.partition(decimal)
+    # In locales that group digits with spaces, many sites use dots instead. Only a form like `1.234` is ambiguous.
+    dots_may_group = decimal == "," and (point or integer_part.count(".") > 1)
+    match = number_format.integer_part.fullmatch(integer_part)
     if match and (not point or fraction.isdigit()):
         group = match["group"] or match["lakh"] or " "
-        if group in (notation.group, " ", "'") or (group == "." and points_group):
-            return f"{whole.replace(group, '')}.{fraction or 0}"
+        if group in (number_format.group, " ", "'") or (group == "." and dots_may_group):
+            return f"{integer_part.replace(group, '')}.{fraction or 0}"
     if " " in digits:
         raise UnclearValueError("more than one number")
-    example = f"1{notation.group}234{notation.decimal}5"
+    example = f"1{number_format.group}234{number_format.decimal}5"
     raise UnclearValueError(f"not a number in locale {locale}, which writes {example}")
 
 
 @cache
-def _notation(locale: str) -> _Notation:
-    decimal, group, money_decimal, lakhs = ".", ",", ".", False
-    if locale != "en_US":  # The default locale is spared the loading of Babel's data.
+def _number_format(locale: str) -> _LocaleNumberFormat:
+    decimal, group, currency_decimal, lakhs = ".", ",", ".", False
+    if locale != "en_US":  # The default locale avoids the cost of loading Babel's data.
         from babel import Locale
 
         data = Locale.parse(locale)
         symbols = data.number_symbols["latn"]
-        decimal, group = symbols["decimal"], bare_value(symbols["group"]) or " "
-        money_decimal = symbols.get("currencyDecimal", decimal)
+        decimal, group = symbols["decimal"], clean_value_text(symbols["group"]) or " "
+        currency_decimal = symbols.get("currencyDecimal", decimal)
         lakhs = data.decimal_formats[None].grouping == (3, 2)
     in_threes = rf"[1-9][0-9]{{0,2}}(?:{re.escape(group)}[0-9]{{3}})+"
     number = rf"[-+]?(?:[0-9]+|{in_threes})(?:{re.escape(decimal)}[0-9]+)?"
     plain = rf"([$€£¥₹])?({number})(?(1)|( ?[%$€£]| [A-Za-z/]+)?)"
-    # An apostrophe is never a decimal mark, so the first groups may go without, as Babel writes them.
+    # An apostrophe is never a decimal mark, so the first group may have any length, as in Babel's own output.
     first = "*" if group == "'" else "{0,2}"
-    whole = (
+    integer_part = (
         rf"[0-9]*|[1-9](?:[0-9]{{0,2}}|[0-9]{first}(?='))"
         r"(?P<group>\D)(?:[0-9]{3}(?P=group))*[0-9]{3}"
         rf"|{'' if lakhs else '(?!)'}[1-9][0-9]?(?P<lakh>\D)(?:[0-9]{{2}}(?P=lakh))*[0-9]{{3}}"
     )
-    return _Notation(decimal, group, money_decimal, re.compile(plain), re.compile(whole))
+    return _LocaleNumberFormat(decimal, group, currency_decimal, re.compile(plain), re.compile(integer_part))

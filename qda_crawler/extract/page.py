@@ -1,4 +1,4 @@
-"""The pure middle of a crawl: a response and a site file in, a `Page` out."""
+"""Turns a response and a site file into a `Page`, without any I/O."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
 
 
 class PageReader:
-    """Reads the pages of one site. `hosts` are those that its links may lead to."""
+    """Reads the pages of one site. Links are followed only to the given `hosts`."""
 
     def __init__(self, site: Site, hosts: frozenset[str]) -> None:
         self.site, self.hosts = site, hosts
@@ -41,23 +41,23 @@ class PageReader:
             except ValueError as error:
                 raise InputError(f"fields.{name}.format: {error}") from None
         readers = {name: CellReader(field, site.locale, site.timezone) for name, field in fields.items()}
-        self._on_listing = {name: reader for name, reader in readers.items() if reader.field.on == "listing"}
-        self._own = {name: reader for name, reader in readers.items() if name not in self._on_listing}
+        self._listing_readers = {name: reader for name, reader in readers.items() if reader.field.on == "listing"}
+        self._other_readers = {name: reader for name, reader in readers.items() if name not in self._listing_readers}
         self._allow = [re.compile(pattern) for pattern in site.follow.allow]
         self._deny = [re.compile(pattern) for pattern in site.follow.deny]
-        self._routes = site.rendered and site.follow.browser
-        self._followable: dict[str, str | None] = {}
+        self._keep_routes = site.rendered and site.follow.browser
+        self._followable_cache: dict[str, str | None] = {}
 
     def address(self, response: Response) -> str:
         return without_noise(without_anchor(response.url, self.site.rendered), self.site.ignore_params)
 
     def read(self, response: Response, role: Role) -> Page:
-        """Raises PageError where the page cannot be read as the site file says."""
+        """Return the page's content. Raise PageError if the page cannot be read as the site file describes."""
         site = self.site
         page = Page(self.address(response))
         if role == "sitemap":
             addresses, sitemaps = read_sitemap(response)
-            page.links = self._links(addresses, response.url)
+            page.links = self._followable_links(addresses, response.url)
             page.next = [url for href in sitemaps if (url := resolve(response.url, href))]
             if addresses and not page.links:
                 page.lacks = f"none of its addresses, such as {addresses[0]}, passes follow.allow, deny and hosts"
@@ -65,7 +65,7 @@ class PageReader:
         document = open_document(response, site.encoding)
         if document is None:
             page.lacks = "the response is no HTML, XML or JSON"
-        elif self._signed_out(document):
+        elif self._is_signed_out(document):
             page.signed_out = True
         else:
             self._read_content(document, page, role)
@@ -77,14 +77,15 @@ class PageReader:
             add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
         return page
 
-    def _signed_out(self, document: Document) -> bool:
+    def _is_signed_out(self, document: Document) -> bool:
         if self.site.login is None:
             return False
         try:
             return all(
                 match is None or match is False for match in document.select(document.root, self.site.login.check)
             )
-        except PageError:  # A check for HTML says nothing about JSON, while a sign-in page is HTML.
+        # An HTML selector fails on JSON. That does not mean signed out, because a sign-in page is HTML.
+        except PageError:
             return document.kind != "json"
 
     def _read_content(self, document: Document, page: Page, role: Role) -> None:
@@ -96,24 +97,24 @@ class PageReader:
         if links and (role == "listing" or recursive):
             page.links = self._select_links(document, document.root, links, base_of(document))
             if not page.links and role == "listing":
-                has = document.describe(document.root, "links")
-                page.lacks = f'follow.links: "{links}" matches no link that may be followed; {has}'
+                description = document.describe(document.root, "links")
+                page.lacks = f'follow.links: "{links}" matches no link that may be followed; {description}'
                 if self._allow or self._deny:
                     page.sifted = len(set(hrefs(document.select(document.root, links))))
         if site.fields and (role == "followed" or recursive or not links):
-            reader = RowReader(site, self._own, document, page)
+            reader = RowReader(site, self._other_readers, document, page)
             page.rows = [row for _, row in reader.rows(repeated=not site.rows_on_listing, lenient=recursive)]
             self._add_address(page)
 
     def _add_address(self, page: Page) -> None:
         if page.rows and ADDRESS in self.site.shape.key:
-            address, mark, route = page.url.partition("#")
+            address, hash_sign, route = page.url.partition("#")
             for row in page.rows:
-                row[ADDRESS] = (canonical_url(address) + mark + route, None, None)
+                row[ADDRESS] = (canonical_url(address) + hash_sign + route, None, None)
 
     def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
         base = base_of(document)
-        for node, row in RowReader(self.site, self._on_listing, document, page).rows(repeated=True):
+        for node, row in RowReader(self.site, self._listing_readers, document, page).rows(repeated=True):
             found = self._select_links(document, node, links, base)
             page.links += found
             page.link_rows += [row] * len(found)
@@ -121,34 +122,37 @@ class PageReader:
                 continue
             raw = " | ".join(str(cell[0]) for cell in row.values())
             reason = f'follow.links: "{links}" matches no link to follow in this row'
-            page.rejects += [Reject(name, raw, reason) for name, own in self._own.items() if not own.field.optional]
-            if all(name in row or name not in (*self._own, ADDRESS) for name in self.site.shape.key):
+            page.rejects += [
+                Reject(name, raw, reason) for name, reader in self._other_readers.items() if not reader.field.optional
+            ]
+            if all(name in row or name not in (*self._other_readers, ADDRESS) for name in self.site.shape.key):
                 page.rows.append(row)
             else:
                 page.keyless += 1
 
     def _select_links(self, document: Document, node: Any, selector: str, base: str) -> list[str]:
         found = hrefs(document.select(node, selector))
-        if self._routes:
+        if self._keep_routes:
             found = [without_anchor(href, keep_routes=True) for href in found]
         else:
             found = [href.partition("#")[0] for href in found]
-        return self._links(dict.fromkeys(found), base, document.encoding)
+        return self._followable_links(dict.fromkeys(found), base, document.encoding)
 
-    def _links(self, found: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
-        verdicts, links = self._followable, {}
-        if len(verdicts) > 16384:
-            verdicts.clear()
+    def _followable_links(self, found: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
+        cache, links = self._followable_cache, {}
+        if len(cache) > 16384:
+            cache.clear()
         for href in found:
             if href and (url := resolve(base, href, encoding)):
-                if url not in verdicts:
-                    verdicts[url] = self._judge(url)
-                if link := verdicts[url]:
+                if url not in cache:
+                    cache[url] = self._followable_url(url)
+                if link := cache[url]:
                     links[link] = True
         return list(links)
 
-    def _judge(self, url: str) -> str | None:
-        url = without_noise(without_anchor(url, self._routes), self.site.ignore_params)
+    def _followable_url(self, url: str) -> str | None:
+        """Return the cleaned URL, or None if the site's hosts, `follow.deny` or `follow.allow` rule it out."""
+        url = without_noise(without_anchor(url, self._keep_routes), self.site.ignore_params)
         if not within(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
             return None
         return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None
@@ -162,13 +166,15 @@ class PageReader:
             if not page.next and any(_SCRIPT_CALL.match(href) for href in found):
                 raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.click')
         if pages.cursor:
-            tokens = map(_text, document.select(document.root, pages.cursor))
+            tokens = map(_match_text, document.select(document.root, pages.cursor))
             page.next = [token for token in tokens if token != "" and type(token) in (str, int, float)]
         if pages.total:
-            page.total = self._total([_text(match) for match in document.select(document.root, pages.total)])
+            page.total = self._parse_total(
+                [_match_text(match) for match in document.select(document.root, pages.total)]
+            )
 
-    def _total(self, texts: list[Any]) -> int | None:
-        """The count itself, or the largest number in a sentence such as "1 to 20 of 1,045"."""
+    def _parse_total(self, texts: list[Any]) -> int | None:
+        """Return the total that the page states. In a sentence such as "1 to 20 of 1,045" it is the largest number."""
         if not texts or texts[0] is None:
             return None
         if type(texts[0]) in (int, float):
@@ -180,7 +186,7 @@ class PageReader:
         return max((int(re.sub(r"\D", "", digits)) for digits in groups), default=None)
 
 
-def _text(match: Any) -> Any:
+def _match_text(match: Any) -> Any:
     if is_element(match):
         return visible_text(match) or match.get("value") or ""
     return match.strip() if isinstance(match, str) else match

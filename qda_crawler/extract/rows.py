@@ -1,4 +1,4 @@
-"""The rows of a document: one for each table row, for each match of `rows`, or for the whole page."""
+"""Reads the rows of a document: one for each table row, one for each match of `rows`, or one for the whole page."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,53 +13,55 @@ from qda_crawler.items import Page, Reject, Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import quoted, shorten
 
-#: Field name to the raw texts that it matched.
+#: Maps a field name to the raw texts that the field matched.
 Matches = dict[str, list[Any]]
-#: For `columns`: each header's label to the columns that each field has under it.
-Labelled = dict[str, dict[str, list[int]]]
+#: For fields with `columns`, maps each header label to the columns that each field has under that label.
+ColumnsByLabel = dict[str, dict[str, list[int]]]
 
 
 class RowReader:
-    """Reads the given fields of one document. Rejects, and what the page lacks, are noted on `page`."""
+    """Reads the given fields from one document. Rejects and missing content are recorded on `page`."""
 
     def __init__(self, site: Site, readers: dict[str, CellReader], document: Document, page: Page) -> None:
         self.site, self.readers, self.document, self.page = site, readers, document, page
         self._base = base_of(document)
         self._key = [name for name in site.key if name in readers]
-        self._described: set[str] = set()
+        self._described_fields: set[str] = set()
 
     def rows(self, *, repeated: bool, lenient: bool = False) -> Iterator[tuple[Any, Row]]:
-        """Each row with its node. `lenient` is for pages that need not hold data at all."""
+        """Yield each row with its node. With `lenient`, a page that has no data is not an error."""
         site, root = self.site, self.document.root
         repeated = repeated and bool(site.table or site.rows)
-        outside = {name: reader for name, reader in self.readers.items() if repeated and reader.field.on == "page"}
-        inside = {
-            name: reader for name, reader in self.readers.items() if name not in outside and reader.field.has_source
+        page_readers = {name: reader for name, reader in self.readers.items() if repeated and reader.field.on == "page"}
+        row_readers = {
+            name: reader
+            for name, reader in self.readers.items()
+            if name not in page_readers and reader.field.has_source
         }
-        shared: Row = {}
-        shared_rejects: list[Reject] = []
-        self._read(self._select(root, outside), root, shared, shared_rejects)
+        page_cells: Row = {}
+        page_rejects: list[Reject] = []
+        self._read_cells(self._select(root, page_readers), root, page_cells, page_rejects)
         count = 0
-        for node, matches in self._matches(inside, repeated, lenient):
-            if inside and not any(matches.values()):
+        for node, matches in self._matches(row_readers, repeated, lenient):
+            if row_readers and not any(matches.values()):
                 continue
             if lenient and self._key and not any(matches.get(name, True) for name in self._key):
                 continue
-            if repeated and inside and all(raw == "" for raws in matches.values() for raw in raws):
+            if repeated and row_readers and all(raw == "" for raw_values in matches.values() for raw in raw_values):
                 continue
-            row = dict(shared)
+            row = dict(page_cells)
             count += 1
-            if self._read(matches, node, row, self.page.rejects) and self._has_key(row, matches):
+            if self._read_cells(matches, node, row, self.page.rejects) and self._has_key(row, matches):
                 yield node, row
             else:
                 self.page.keyless += 1
         if count:
-            self.page.rejects += [reject._replace(cells=count) for reject in shared_rejects]
+            self.page.rejects += [reject._replace(cells=count) for reject in page_rejects]
 
     def _matches(self, readers: dict[str, CellReader], repeated: bool, lenient: bool) -> Iterator[tuple[Any, Matches]]:
         site, document = self.site, self.document
         if repeated and site.table:
-            yield from self._tables(site.table, readers, lenient)
+            yield from self._table_matches(site.table, readers, lenient)
             return
         nodes = document.select(document.root, site.rows) if repeated and site.rows else [document.root]
         matched = False
@@ -81,7 +83,9 @@ class RowReader:
             for name, reader in readers.items()
         }
 
-    def _tables(self, selector: str, readers: dict[str, CellReader], lenient: bool) -> Iterator[tuple[Any, Matches]]:
+    def _table_matches(
+        self, selector: str, readers: dict[str, CellReader], lenient: bool
+    ) -> Iterator[tuple[Any, Matches]]:
         document = self.document
         if document.kind == "json":
             raise PageError("the page is JSON, which has no table; use rows")
@@ -92,78 +96,84 @@ class RowReader:
         fields = [reader.field for reader in readers.values()]
         wanted: list[str | re.Pattern[str]] = [field.column for field in fields if isinstance(field.column, str)]
         wanted += [re.compile(field.columns) for field in fields if field.columns]
-        errors, suited = [], False
+        errors, found_table = [], False
         for element in dict.fromkeys(elements):
             table = read_table(element, wanted)
-            columns, labelled, missing = _columns(table, readers, selector)
-            if missing and table.rows and (lenient or len(elements) > 1) and not any(columns.values()):
-                errors.append(missing)  # Another table altogether.
-            elif missing and table.rows:
-                raise PageError(missing)
+            columns, by_label, column_error = _find_field_columns(table, readers, selector)
+            if column_error and table.rows and (lenient or len(elements) > 1) and not any(columns.values()):
+                errors.append(column_error)  # The table has none of the columns, so it is probably unrelated.
+            elif column_error and table.rows:
+                raise PageError(column_error)
             else:
-                suited = suited or not missing
-                yield from self._table_rows(table, readers, columns, labelled)
-        if errors and not suited and not lenient:
+                found_table = found_table or not column_error
+                yield from self._table_rows(table, readers, columns, by_label)
+        if errors and not found_table and not lenient:
             raise PageError(errors[0])
 
     def _table_rows(
-        self, table: Table, readers: dict[str, CellReader], columns: dict[str, list[int]], labelled: Labelled
+        self, table: Table, readers: dict[str, CellReader], columns: dict[str, list[int]], by_label: ColumnsByLabel
     ) -> Iterator[tuple[Any, Matches]]:
         by_selector = {name: reader for name, reader in readers.items() if name not in columns}
-        fixed = {name: indexes for name, indexes in columns.items() if readers[name].field.columns is None}
+        single_column = {name: indexes for name, indexes in columns.items() if readers[name].field.columns is None}
         for row in table.rows:
-            matches = {name: self._cells(row.cells, indexes, readers[name]) for name, indexes in fixed.items()}
+            matches = {
+                name: self._cell_matches(row.cells, indexes, readers[name]) for name, indexes in single_column.items()
+            }
             if by_selector:
                 matches |= self._select(row.element, by_selector)
-            if not labelled:
+            if not by_label:
                 yield row.element, matches
-            for label, spread in labelled.items():
-                cells = {name: self._cells(row.cells, indexes, readers[name]) for name, indexes in spread.items()}
+            for label, fields in by_label.items():
+                cells = {
+                    name: self._cell_matches(row.cells, indexes, readers[name]) for name, indexes in fields.items()
+                }
                 yield row.element, {**matches, **cells, self.site.column_label or "": [label]}
 
-    def _cells(self, cells: Sequence[Any], indexes: list[int], reader: CellReader) -> list[Any]:
-        inner = reader.field.select
-        if inner is None:
+    def _cell_matches(self, cells: Sequence[Any], indexes: list[int], reader: CellReader) -> list[Any]:
+        selector = reader.field.select
+        if selector is None:
             return ["" if cells[index] is None else reader.raw(cells[index]) for index in indexes]
         present = [cells[index] for index in indexes if cells[index] is not None]
-        return [reader.raw(match) for cell in present for match in self.document.select(cell, inner)]
+        return [reader.raw(match) for cell in present for match in self.document.select(cell, selector)]
 
-    def _read(self, matches: Matches, node: Any, row: Row, rejects: list[Reject]) -> bool:
-        """Add the cells to the row. False where a key field was a reject."""
-        keyed = True
-        for name, raws in matches.items():
+    def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: list[Reject]) -> bool:
+        """Add the cells to the row. Return False if a key field was rejected."""
+        key_is_valid = True
+        for name, raw_values in matches.items():
             reader = self.readers[name]
             try:
-                row[name] = reader.read(raws, self._base)
+                row[name] = reader.read(raw_values, self._base)
             except UnclearValueError as error:
                 reason = str(error)
-                if not raws and name not in self._described:
-                    self._described.add(name)
+                if not raw_values and name not in self._described_fields:
+                    self._described_fields.add(name)
                     reason += f"; {self.document.describe(node, 'fields')}"
-                rejects.append(Reject(name, shorten(" | ".join(map(str, raws)), 500) if raws else None, reason))
-                keyed = keyed and name not in self._key
-        return keyed
+                rejects.append(
+                    Reject(name, shorten(" | ".join(map(str, raw_values)), 500) if raw_values else None, reason)
+                )
+                key_is_valid = key_is_valid and name not in self._key
+        return key_is_valid
 
     def _has_key(self, row: Row, matches: Matches) -> bool:
         for name in self._key:
             if name not in row:
                 return False
             if row[name][0] is None:
-                raw = shorten(" | ".join(str(raw) for raws in matches.values() for raw in raws), 500)
+                raw = shorten(" | ".join(str(raw) for raw_values in matches.values() for raw in raw_values), 500)
                 self.page.rejects.append(Reject(name, raw, "the key is empty, so the whole row is left out"))
                 return False
         return True
 
 
 def _outermost_tables(element: Any) -> list[Any]:
-    """The element itself, or the tables in a wrapper such as a `div`."""
+    """Return the element if it is a table, or else the outermost tables inside it, as for a wrapping `div`."""
     if element.tag == "table":
         return [element]
     depth = int(element.xpath("count(ancestor::table)"))
     return list(element.xpath(".//table[count(ancestor::table) = $depth]", depth=depth))
 
 
-def _labels(table: Table, pattern: str) -> dict[str, list[int]]:
+def _matching_columns(table: Table, pattern: str) -> dict[str, list[int]]:
     labels: dict[str, list[int]] = {}
     for index, header in enumerate(table.headers):
         if header and (match := re.search(pattern, header)):
@@ -171,32 +181,33 @@ def _labels(table: Table, pattern: str) -> dict[str, list[int]]:
     return labels
 
 
-def _columns(
+def _find_field_columns(
     table: Table, readers: dict[str, CellReader], selector: str
-) -> tuple[dict[str, list[int]], Labelled, str | None]:
-    """Each field's columns, and the message about the first that cannot be found."""
+) -> tuple[dict[str, list[int]], ColumnsByLabel, str | None]:
+    """Return the columns of each field, the columns by label, and a message for the first bad column, if any."""
     columns: dict[str, list[int]] = {}
-    spread = [name for name, reader in readers.items() if reader.field.columns]
-    labelled: Labelled = {}
-    faults = []
+    pattern_fields = [name for name, reader in readers.items() if reader.field.columns]
+    by_label: ColumnsByLabel = {}
+    errors = []
     for name, reader in readers.items():
         column, pattern = reader.field.column, reader.field.columns
         if pattern:
             columns[name] = []
-            for label, indexes in _labels(table, pattern).items():
-                labelled.setdefault(label, {other: [] for other in spread})[name] = table.distinct(indexes)
+            for label, indexes in _matching_columns(table, pattern).items():
+                by_label.setdefault(label, {other: [] for other in pattern_fields})[name] = table.distinct(indexes)
                 columns[name] += indexes
-            fault = f"columns: no header matches '{pattern}'"
+            error = f"columns: no header matches '{pattern}'"
         elif isinstance(column, int):
             width = len(table.rows[0].cells) if table.rows else 0
-            columns[name], fault = [column - 1] * (column <= width), f"column: no column {column}"
+            columns[name] = [column - 1] if column <= width else []
+            error = f"column: no column {column}"
         elif column is not None:
-            columns[name], fault = table.find(column), f'column: no column "{column}"'
+            columns[name], error = table.find(column), f'column: no column "{column}"'
         else:
             continue
         if isinstance(column, str) and len(columns[name]) > 1:
-            faults.append(f'fields.{name}.column: "{column}" names {len(columns[name])} columns')
+            errors.append(f'fields.{name}.column: "{column}" names {len(columns[name])} columns')
         elif not columns[name] and not reader.field.optional:
-            faults.append(f"fields.{name}.{fault}")
-    missing = f"{faults[0]} in table {selector}; it has {quoted(table.headers)}" if faults else None
-    return columns, labelled, missing
+            errors.append(f"fields.{name}.{error}")
+    column_error = f"{errors[0]} in table {selector}; it has {quoted(table.headers)}" if errors else None
+    return columns, by_label, column_error

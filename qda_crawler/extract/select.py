@@ -1,4 +1,4 @@
-"""A response as a document, and what selectors find in it."""
+"""Parses a response into a document and runs selectors on it."""
 
 import json
 from collections import Counter
@@ -12,7 +12,7 @@ from scrapy.http import Response, TextResponse, XmlResponse
 
 from qda_crawler.errors import PageError
 from qda_crawler.extract.text import visible_text
-from qda_crawler.sitefile.selectors import for_json, for_markup
+from qda_crawler.sitefile.selectors import compile_css_or_xpath, compile_jmespath
 from qda_crawler.wording import quoted, shorten
 
 
@@ -24,41 +24,41 @@ def is_element(match: object) -> bool:
 class Document:
     root: Any
     kind: Literal["html", "xml", "json"]
-    #: What relative links start from, before any `<base>`.
+    #: Relative links are resolved against this URL, unless the page has a `<base>`.
     url: str
     encoding: str = "utf-8"
 
     def select(self, node: Any, selector: str) -> list[Any]:
-        """Elements, texts or JSON values. A JSON null is a match; a key that is absent is none."""
+        """Return the matching elements, texts or JSON values. A JSON null is a match, but a missing key is not."""
         try:
             if self.kind == "json":
                 return _select_json(node, selector)
             if not is_element(node):
                 raise ValueError("used on a text; a selector for rows must end on elements")
-            found = for_markup(selector, self.kind)(node)
+            found = compile_css_or_xpath(selector, self.kind)(node)
         except (ValueError, etree.XPathError, JMESPathError) as error:
             raise PageError(f'the page is {self.kind.upper()}, and "{selector}" is {error}') from None
         if not isinstance(found, list):
             return [found]
         if selector.endswith(("::text", "/text()")):
-            # White space between tags is no match, and an element without text is an empty cell.
-            owner = selector.removesuffix("::text").removesuffix("/text()").strip() or "."
+            # White space between tags does not count as a match, and an element without text counts as an empty cell.
+            parent_selector = selector.removesuffix("::text").removesuffix("/text()").strip() or "."
             texts = [text for text in found if not isinstance(text, str) or text.strip()]
-            return texts or [element for element in self.select(node, owner) if not _has_text(element)]
+            return texts or [element for element in self.select(node, parent_selector) if not _has_text(element)]
         return found
 
     def has_empty_list(self, selector: str) -> bool:
-        return self.kind == "json" and for_json(selector).search(self.root) == []
+        return self.kind == "json" and compile_jmespath(selector).search(self.root) == []
 
     def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields"]) -> str:
-        """What there is to select, for a message about a selector that found nothing."""
+        """Describe what the node contains, for a message about a selector that matched nothing."""
         if self.kind == "json":
             return f"its JSON has {quoted(node) if isinstance(node, dict) else shorten(json.dumps(node))}"
         tags = {"table": ("table",), "links": ("a",)}.get(wanted, (etree.Element,))
-        names = Counter(_name(element) for element in node.iter(*tags))
+        names = Counter(_selector_for(element) for element in node.iter(*tags))
         if wanted in ("rows", "fields"):
-            repeats = 2 if wanted == "rows" else 1
-            named = {name: n for name, n in names.items() if n >= repeats and (name == "tr" or not name.isalnum())}
+            min_count = 2 if wanted == "rows" else 1
+            named = {name: n for name, n in names.items() if n >= min_count and (name == "tr" or not name.isalnum())}
             names = Counter(named)
         if names:
             return f"it has {quoted(name for name, _ in names.most_common(12))}"
@@ -72,8 +72,8 @@ def declares_json(response: Response) -> bool:
 
 
 def open_document(response: Response, encoding: str | None = None) -> Document | None:
-    """None for a file that is no text, such as a PDF or an image."""
-    if encoding and isinstance(response, TextResponse) and not _rendered(response):
+    """Parse a response as HTML, XML or JSON. Return None for a binary file, such as a PDF or an image."""
+    if encoding and isinstance(response, TextResponse) and not _is_rendered(response):
         response = response.replace(encoding=encoding)
     if not isinstance(response, TextResponse):
         return None
@@ -88,11 +88,11 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
         selector = response.selector
         selector.remove_namespaces()
         return Document(selector.root, "xml", response.url, response.encoding)
-    # `response.selector` would tie the tree to the response in a cycle, which only the collector frees.
+    # `response.selector` would put the tree in a reference cycle, which only the garbage collector can free.
     return Document(Selector(text=response.text, type="html").root, "html", response.url, response.encoding)
 
 
-def _rendered(response: Response) -> bool:
+def _is_rendered(response: Response) -> bool:
     return response.request is not None and "browser" in response.request.meta
 
 
@@ -100,7 +100,7 @@ def _has_text(element: Any) -> bool:
     return not is_element(element) or bool(visible_text(element))
 
 
-def _name(element: Any) -> str:
+def _selector_for(element: Any) -> str:
     if element.get("id") and element.tag == "table":
         return f"#{element.get('id')}"
     classes = (element.get("class") or "").split()
@@ -109,27 +109,27 @@ def _name(element: Any) -> str:
     return f"#{element.get('id')}" if element.get("id") else str(element.tag)
 
 
-class _Null(dict[str, Any]):
-    """Stands for null, and for all below it, where JMESPath would not tell it from an absent key."""
+class _JsonNull(dict[str, Any]):
+    """Replaces a JSON null and every key below it, because JMESPath cannot tell a null from a missing key."""
 
     def get(self, key: str, default: object = None) -> Any:
         return self
 
 
-def _marking_nulls(node: Any) -> Any:
+def _with_null_markers(node: Any) -> Any:
     if isinstance(node, dict):
-        return {key: _marking_nulls(value) for key, value in node.items()}
+        return {key: _with_null_markers(value) for key, value in node.items()}
     if isinstance(node, list):
-        return [_marking_nulls(value) for value in node]
-    return _Null() if node is None else node
+        return [_with_null_markers(value) for value in node]
+    return _JsonNull() if node is None else node
 
 
 def _select_json(node: Any, selector: str) -> list[Any]:
-    expression = for_json(selector)
+    expression = compile_jmespath(selector)
     found = expression.search(node)
     if found is None:
         try:
-            return [] if expression.search(_marking_nulls(node)) is None else [None]
+            return [] if expression.search(_with_null_markers(node)) is None else [None]
         except JMESPathError:
             return []
     return found if isinstance(found, list) else [found]

@@ -1,4 +1,7 @@
-"""A sitemap, a sitemap index or a robots.txt, told apart by content: names and media types often mislead."""
+"""Reads a sitemap, a sitemap index or a robots.txt.
+
+The kind of file is detected from its content, because file names and media types are often wrong.
+"""
 
 import re
 
@@ -11,11 +14,11 @@ from qda_crawler.errors import PageError
 
 #: The sitemap protocol allows 50 MiB.
 MAX_BYTES = 64 * 1024 * 1024
-_CLOSED = re.compile(rb"</(\w+:)?(urlset|sitemapindex)\s*>|<(\w+:)?(urlset|sitemapindex)[^>]*/>")
+_ROOT_END = re.compile(rb"</(\w+:)?(urlset|sitemapindex)\s*>|<(\w+:)?(urlset|sitemapindex)[^>]*/>")
 
 
 def read_sitemap(response: Response) -> tuple[list[str], list[str]]:
-    """The addresses of pages, and those of further sitemaps."""
+    """Return the URLs of pages and the URLs of further sitemaps."""
     body = response.body
     if gzip_magic_number(response):
         try:
@@ -38,6 +41,6 @@ def read_sitemap(response: Response) -> tuple[list[str], list[str]]:
         raise PageError("the sitemap is not valid XML") from None
     if sitemap.type not in ("urlset", "sitemapindex"):
         raise PageError(f"not a sitemap: its root element is <{sitemap.type}>")
-    if not _CLOSED.search(body[-4096:]):
+    if not _ROOT_END.search(body[-4096:]):
         raise PageError("the sitemap is cut short")
     return (addresses, []) if sitemap.type == "urlset" else ([], addresses)

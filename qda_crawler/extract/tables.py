@@ -1,4 +1,4 @@
-"""An HTML table as named columns and data rows."""
+"""Reads an HTML table as named columns and data rows."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,25 +7,28 @@ from dataclasses import dataclass
 from lxml.html import HtmlElement
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.grid import Line, read_grid
+from qda_crawler.extract.footnotes import without_footnote_marks
+from qda_crawler.extract.grid import GridRow, read_grid
 from qda_crawler.extract.headers import (
     Label,
-    Wanted,
+    WantedColumns,
+    column_labels,
     find_columns,
     find_header,
     fold_loosely,
     has_values,
-    is_heading,
-    labels,
+    is_header_row,
     texts,
 )
-from qda_crawler.extract.marks import without_marks
 from qda_crawler.extract.text import visible_text
 
 
 @dataclass(frozen=True, slots=True)
 class TableRow:
-    """A data row: its `tr`, and a cell for each column, with spans filled in and None where it is short."""
+    """A data row. `element` is its `tr`. `cells` has an entry for each column, which is None if the row is short.
+
+    A cell that spans several rows or columns appears in each of them.
+    """
 
     element: HtmlElement
     cells: list[HtmlElement | None]
@@ -33,18 +36,18 @@ class TableRow:
 
 @dataclass(frozen=True)
 class Table:
-    """`headers` has an entry for each column, empty where it has no name; `labels` has each one's parts."""
+    """`headers` has the name of each column, or "" if it has none. `labels` has the parts of each stacked name."""
 
     headers: list[str]
     rows: list[TableRow]
     labels: list[Label]
 
     def find(self, name: str) -> list[int]:
-        """The indexes of the columns that a site file's `column` names. More than one is ambiguous."""
+        """Return the indexes of the columns that a field's `column` names. A name with several is ambiguous."""
         return self.distinct(find_columns(self.labels, name))
 
     def distinct(self, columns: Sequence[int]) -> list[int]:
-        """These columns without those that add nothing to their neighbour under the same header."""
+        """Return the columns without any that only repeat the cells of a neighbour under the same header."""
         kept: list[int] = []
         for column in columns:
             if not kept or self.labels[kept[-1]] != self.labels[column]:
@@ -56,21 +59,21 @@ class Table:
         return kept
 
     def _covers(self, column: int, other: int) -> bool:
-        """Whether the other column holds only the same cells, or none."""
+        """Return True if every cell of column `other` is missing or is the same cell as in `column`."""
         return all((cell := row.cells[other]) is None or cell is row.cells[column] for row in self.rows)
 
 
-def read_table(element: HtmlElement, wanted: Wanted = ()) -> Table:
-    """Read a table, or the one table inside an element. Raises PageError.
+def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> Table:
+    """Read a table, or the only table inside an element. Raise PageError if it cannot be read.
 
-    `wanted` are the names, and the compiled `columns` patterns, that the caller will look for. They find a
-    header that is written like data.
+    `wanted` holds the column names and compiled `columns` patterns that the caller will look for. They help to find a
+    header that is marked up like data.
     """
-    lines = read_grid(_table_in(element))
-    header, body = find_header(lines, wanted)
-    columns: list[Label] = labels(header) if header or not lines else [() for _ in lines[0].cells]
-    rows = [TableRow(line.element, line.cells) for line in _data_lines(lines[body:], header)]
-    return Table(_headers(columns), rows, columns)
+    rows = read_grid(_table_in(element))
+    header, body = find_header(rows, wanted)
+    columns: list[Label] = column_labels(header) if header or not rows else [() for _ in rows[0].cells]
+    data_rows = [TableRow(row.element, row.cells) for row in _data_rows(rows[body:], header)]
+    return Table(_column_names(columns), data_rows, columns)
 
 
 def _table_in(element: HtmlElement) -> HtmlElement:
@@ -84,61 +87,73 @@ def _table_in(element: HtmlElement) -> HtmlElement:
     return table
 
 
-def _headers(columns: list[Label]) -> list[str]:
-    """Each column's name. Footnote marks stay only where they are all that tells two columns apart."""
-    plain = {label: " / ".join(filter(None, map(without_marks, label))) for label in columns}
-    uses = Counter(plain.values())
-    return [plain[label] if uses[plain[label]] == 1 else " / ".join(label) for label in columns]
+def _column_names(columns: list[Label]) -> list[str]:
+    """Return the name of each column. Footnote marks are kept only if two columns would otherwise share a name."""
+    plain = {label: " / ".join(filter(None, map(without_footnote_marks, label))) for label in columns}
+    counts = Counter(plain.values())
+    return [plain[label] if counts[plain[label]] == 1 else " / ".join(label) for label in columns]
 
 
-def _data_lines(lines: list[Line], header: list[Line]) -> Iterator[Line]:
-    names = [[*map(fold_loosely, texts(line))] for line in header]
-    # One cell tells nearly every data row from a repeated header, so the others are not read.
-    openings = {visible_text(line.own[0])[:2].casefold() for line in header}
-    changed: Line | None = None
-    for line in lines:
-        if not line.own or line.is_banner:
+def _data_rows(rows: list[GridRow], header: list[GridRow]) -> Iterator[GridRow]:
+    header_texts = [[*map(fold_loosely, texts(row))] for row in header]
+    # The first cell is enough to tell nearly every data row from a repeated header, which saves reading the rest.
+    header_prefixes = {visible_text(row.own[0])[:2].casefold() for row in header}
+    changed_header: GridRow | None = None
+    for row in rows:
+        if not row.own or row.is_banner:
             continue
-        first = visible_text(line.own[0])
-        spans = len(line.cells) > 1 and line.cells[0] is line.cells[1]
-        if not first or spans or line.own[-1].tag == "th" or first[:2].casefold() in openings:
-            kind = _kind(line, names)
+        first = visible_text(row.own[0])
+        spans = len(row.cells) > 1 and row.cells[0] is row.cells[1]
+        if not first or spans or row.own[-1].tag == "th" or first[:2].casefold() in header_prefixes:
+            kind = _row_kind(row, header_texts)
             if kind == "other header":
-                changed = line
+                changed_header = row
             if kind != "data":
                 continue
-        if changed is not None:
-            shown = ", ".join(f'"{text}"' for text in dict.fromkeys(texts(changed)))
-            raise PageError(f"the table's header changes partway down, to {shown}; select one part of it with `rows`")
-        yield line
+        if changed_header is not None:
+            names = ", ".join(f'"{text}"' for text in dict.fromkeys(texts(changed_header)))
+            raise PageError(f"the table's header changes partway down, to {names}; select one part of it with `rows`")
+        yield row
 
 
-def _kind(line: Line, names: list[list[str]]) -> str:
-    """Whether a line is "data", "other header", or "filler": empty, a note, a section or the header again."""
-    if line.own[-1].tag == "td" and (last := visible_text(line.own[-1])):
+def _row_kind(row: GridRow, header_texts: list[list[str]]) -> str:
+    """Classify a row as "data", "other header" or "filler".
+
+    Filler is an empty row, a note, a section title or a repeat of the header.
+    """
+    if row.own[-1].tag == "td" and (last := visible_text(row.own[-1])):
         key = fold_loosely(last)
-        if line.own[-1] is line.cells[-1] and len(line.own) > 1 and all(key != row[-1] for row in names):
+        if (
+            row.own[-1] is row.cells[-1]
+            and len(row.own) > 1
+            and all(key != header_row[-1] for header_row in header_texts)
+        ):
             return "data"
-    filled = [cell for cell in line.own if visible_text(cell)]
+    filled = [cell for cell in row.own if visible_text(cell)]
     if not filled:
-        return "data" if any(cell.find(".//a[@href]") is not None for cell in line.own) else "filler"
-    shown = [*map(fold_loosely, texts(line))]
-    if shown in names:
+        return "data" if any(cell.find(".//a[@href]") is not None for cell in row.own) else "filler"
+    row_texts = [*map(fold_loosely, texts(row))]
+    if row_texts in header_texts:
         return "filler"
-    if len(filled) == 1 and len(line.cells) > 2 and line.cells.count(filled[0]) >= len(line.cells) - 1:
-        return "filler" if set(line.cells) <= {*line.own, None} else "data"
-    return _heading_kind(line, shown, names) if is_heading(line) else "data"
+    if len(filled) == 1 and len(row.cells) > 2 and row.cells.count(filled[0]) >= len(row.cells) - 1:
+        return "filler" if set(row.cells) <= {*row.own, None} else "data"
+    return _header_row_kind(row, row_texts, header_texts) if is_header_row(row) else "data"
 
 
-def _heading_kind(line: Line, shown: list[str], names: list[list[str]]) -> str:
-    if len(shown) == 1:
+def _header_row_kind(row: GridRow, row_texts: list[str], header_texts: list[list[str]]) -> str:
+    if len(row_texts) == 1:
         return "data"
-    if any(all(new in ("", old) for new, old in zip(shown[1:], row[1:], strict=True)) for row in names):
+    if any(
+        all(new in ("", old) for new, old in zip(row_texts[1:], header_row[1:], strict=True))
+        for header_row in header_texts
+    ):
         return "filler"
-    if any(shown[0] == row[0] != "" or sorted(shown) == sorted(row) for row in names):
+    if any(
+        row_texts[0] == header_row[0] != "" or sorted(row_texts) == sorted(header_row) for header_row in header_texts
+    ):
         return "other header"
-    if has_values(line):
+    if has_values(row):
         return "data"
-    if not shown[0] and names and not names[-1][0]:
+    if not row_texts[0] and header_texts and not header_texts[-1][0]:
         return "other header"
-    return "filler" if set(line.cells) <= {line.own[0], None} else "data"
+    return "filler" if set(row.cells) <= {row.own[0], None} else "data"

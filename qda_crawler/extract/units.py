@@ -1,4 +1,4 @@
-"""What may stand beside a number: a currency, a scale word, a unit."""
+"""Reads the currency, scale word and unit that may accompany a number."""
 
 import re
 import unicodedata
@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from qda_crawler.errors import UnclearValueError
-from qda_crawler.extract.marks import LOWER, POWER_UNIT, RAISED
+from qda_crawler.extract.footnotes import FROM_SUPERSCRIPT, POWER_UNIT, SUPERSCRIPT_DIGITS
 from qda_crawler.extract.text import collapse, words
 
-_CJK = {2: "百", 3: "千 仟", 4: "万 萬", 5: "十万 十萬", 8: "亿 億", 9: "十亿 十億"}
-# By language or locale, and power of ten: what sites write beside the forms in Babel's data.
-_USUAL: dict[str, dict[int, str]] = {
+_CJK_SCALE_WORDS = {2: "百", 3: "千 仟", 4: "万 萬", 5: "十万 十萬", 8: "亿 億", 9: "十亿 十億"}
+# Sites use these scale words in addition to those in Babel's data. The keys are a language or locale, then a power of
+# ten.
+_EXTRA_SCALE_WORDS: dict[str, dict[int, str]] = {
     "": {3: "k K thousand", 6: "M m million millions mio mln"},
     "en": {
         2: "hundred",
@@ -34,11 +35,11 @@ _USUAL: dict[str, dict[int, str]] = {
     "hi": {5: "lakh", 7: "crore"},
     "vi": {3: "ngàn", 6: "tr", 9: "tỉ"},
     "id": {9: "milyar"},
-    "zh": _CJK,
-    "ja": _CJK,
+    "zh": _CJK_SCALE_WORDS,
+    "ja": _CJK_SCALE_WORDS,
     "ko": {2: "백", 5: "십만", 9: "십억"},
 }
-# Scales that are also the symbols of everyday units. Beside a currency they can only be scales.
+# These scale words are also symbols of common units. Next to a currency they can only be scale words.
 _ALSO_UNITS = words("m t b mm MM L N G mM")
 _ALSO_UNITS_WHEN_SPACED = words("K B T")
 _FOREIGN_SCALE = re.compile(
@@ -67,12 +68,12 @@ _CURRENCY_WORDS = words(
 )
 _PER = re.compile(r"(?:/|(?<![^ ])(?:per|pro|je|par|por|pour|на) ) ?(?:1[0,. ]*0(?!\d))?")
 _EXPONENT = re.compile(rf"(?<![^\W\d]){POWER_UNIT}\^?[23](?!\d)|(?<=[^\W\d])\^?-[123](?!\d)|CO[2₂]")
-_NOTE_AFTER_UNIT = re.compile(rf"((?<![^\W\d]){POWER_UNIT}[²³]|⁻[¹²³])$|[{RAISED}]+$")
+_FOOTNOTE_AFTER_UNIT = re.compile(rf"((?<![^\W\d]){POWER_UNIT}[²³]|⁻[¹²³])$|[{SUPERSCRIPT_DIGITS}]+$")
 _OF = re.compile(r"^(?:of |de |di |d')")
 
 
 @dataclass(frozen=True)
-class _Scales:
+class _ScaleWords:
     powers: dict[str, int]
     spaced: frozenset[str]
     dotted: frozenset[str]
@@ -92,28 +93,31 @@ def is_currency(text: str, locale: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def read_suffix(suffix: str, locale: str, *, is_money: bool) -> tuple[int, str | None]:
-    """The power of ten and the unit in what follows a number. A space in front of it counts."""
+    """Return the power of ten and the unit in the text after a number. A leading space affects the result."""
     spaced = suffix.startswith(" ")
-    rest = _NOTE_AFTER_UNIT.sub(lambda match: match[1] or "", suffix.strip()).translate(LOWER)
-    scales, power = _scales(locale), 0
+    rest = _FOOTNOTE_AFTER_UNIT.sub(lambda match: match[1] or "", suffix.strip()).translate(FROM_SUPERSCRIPT)
+    scales, power = _scale_words(locale), 0
     while (match := scales.pattern.match(rest)) and not _NOT_A_SCALE.match(rest):
         word, after = match[1], rest[match.end() :]
         if (after and is_currency(rest, locale)) or (power and len(word) == 1 and word.isascii()):
             break
-        money = is_currency(after.strip().partition("/")[0], locale)
-        ends = not after[:1].isalnum() or match[0].endswith(".") or _UNSPACED_SCRIPT.match(word)
-        if not ends and not (money and len(after) > 1):
+        before_currency = is_currency(after.strip().partition("/")[0], locale)
+        word_ends = not after[:1].isalnum() or match[0].endswith(".") or _UNSPACED_SCRIPT.match(word)
+        if not word_ends and not (before_currency and len(after) > 1):
             break
         dotted = match[0].endswith(".") and word in scales.dotted
-        if not (is_money or money or dotted or _is_scale_alone(word, after, scales, spaced=spaced)):
+        if not (is_money or before_currency or dotted or _is_scale_alone(word, after, scales, spaced=spaced)):
             break
         power += scales.powers.get(word) or scales.powers[word.lower()]
         rest = _OF.sub("", after.strip())
-    return power, _unit(rest, locale) if rest else None
+    return power, _check_unit(rest, locale) if rest else None
 
 
-def _is_scale_alone(word: str, after: str, scales: _Scales, *, spaced: bool) -> bool:
-    """Whether a scale word with no currency beside it is a scale, and not a unit."""
+def _is_scale_alone(word: str, after: str, scales: _ScaleWords, *, spaced: bool) -> bool:
+    """Return True if a word with no currency next to it is a scale word, and False if it is a unit.
+
+    Raise UnclearValueError if it could be either.
+    """
     if word in _ALSO_UNITS:
         if word == "mm" or after.startswith(("/", "^", "-")) or (spaced and word not in scales.spaced):
             return False
@@ -124,12 +128,12 @@ def _is_scale_alone(word: str, after: str, scales: _Scales, *, spaced: bool) -> 
     raise UnclearValueError(f'"{word}" may be a unit or a scale word')
 
 
-def _unit(text: str, locale: str) -> str:
-    counted = _PER.split(text)[0]
-    for word in counted.split():
+def _check_unit(text: str, locale: str) -> str:
+    before_per = _PER.split(text)[0]
+    for word in before_per.split():
         if _FOREIGN_SCALE.match(word):
             raise UnclearValueError(f'"{word}" is no scale word of locale {locale}')
-    # With the figures that a unit may have taken out, as in `m2` and `per 1,000`, none must be left.
+    # A unit may contain digits only in forms such as `m2` and `per 1,000`. Any other digit is a second number.
     letters = _EXPONENT.sub("m", _PER.sub(lambda per: "/n" if per[0][-1].isdigit() else "/", text))
     if any(character.isnumeric() and not character.isalpha() for character in letters):
         raise UnclearValueError("more than one number")
@@ -139,12 +143,12 @@ def _unit(text: str, locale: str) -> str:
     if qualified or _UNSPACED_QUALIFIER.search(text):
         raise UnclearValueError(f'"{text}" is no unit: the text is a bound, an estimate or a date')
     well_formed = letters[0] not in ".-·'" and letters[-1] not in "-/" and letters.count(" ") < 4
-    if not well_formed or not all(map(_fits_unit, letters)):
+    if not well_formed or not all(map(_is_unit_character, letters)):
         raise UnclearValueError(f'"{text}" after the number is no unit')
     return text
 
 
-def _fits_unit(character: str) -> bool:
+def _is_unit_character(character: str) -> bool:
     category = unicodedata.category(character)
     return (
         category[0] in "LM"
@@ -155,20 +159,20 @@ def _fits_unit(character: str) -> bool:
 
 
 @cache
-def _scales(locale: str) -> _Scales:
+def _scale_words(locale: str) -> _ScaleWords:
     from babel import Locale
 
     data = Locale.parse(locale)
     powers = {
         word: power
         for language in ("", data.language, locale)
-        for power, listed in _USUAL.get(language, {}).items()
+        for power, listed in _EXTRA_SCALE_WORDS.get(language, {}).items()
         for word in listed.split()
     }
     spaced, dotted = set(), set()
     for width in ("short", "long"):
         for patterns in data.compact_decimal_formats.get(width, {}).values():
-            # Where the data gives one word two sizes, the smallest number to use it has the right one.
+            # If Babel's data gives one word two sizes, the smallest number that uses the word has the correct size.
             for magnitude, pattern in sorted(patterns.items(), key=lambda item: -len(item[0])):
                 if match := re.fullmatch(r"(0+)( ?)([^0;]+)", collapse(pattern.pattern).replace("'", "")):
                     word = match[3].removesuffix(".")
@@ -177,11 +181,11 @@ def _scales(locale: str) -> _Scales:
                         spaced.add(word)
                     if match[3] != word:
                         dotted.add(word)
-    # Case tells `M` from `m`, and French `Bn` from English `bn`. In longer words it means nothing.
+    # Case distinguishes `M` from `m`, and French `Bn` from English `bn`. In longer words, case is ignored.
     choices = (
         f"(?ai:{re.escape(word)})|{re.escape(word.upper())}|{re.escape(word.capitalize())}"
         if len(word) > 2 and word.upper().lower() == word
         else re.escape(word)
         for word in sorted(powers, key=len, reverse=True)
     )
-    return _Scales(powers, frozenset(spaced), frozenset(dotted), re.compile(rf"({'|'.join(choices)})\.?"))
+    return _ScaleWords(powers, frozenset(spaced), frozenset(dotted), re.compile(rf"({'|'.join(choices)})\.?"))

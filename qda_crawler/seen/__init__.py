@@ -1,1 +1,1 @@
-"""The parts of the dupefilter around HSDBF-ME: fingerprints, settings, and what it keeps on disk."""
+"""The parts of the dupefilter other than the Bloom filter: fingerprints, settings and files on disk."""

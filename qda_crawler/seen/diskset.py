@@ -1,4 +1,4 @@
-"""An exact set of keys in a temporary file, with under a tenth of a byte of memory for each."""
+"""An exact set of keys in a temporary file. It needs less than a tenth of a byte of memory for each key."""
 
 import logging
 from array import array
@@ -14,35 +14,35 @@ logger = logging.getLogger(__name__)
 
 _PAGE_SIZE = 4096
 _DIGEST_SIZE = 16
-_SLOTS = _PAGE_SIZE // _DIGEST_SIZE - 1  # so that a count fits a byte
-# Just short of the size at which a Python set quadruples its table. A batch takes under 2 MB.
+_DIGESTS_PER_PAGE = _PAGE_SIZE // _DIGEST_SIZE - 1  # One slot stays unused so that a page's count fits in a byte.
+# This is just below the size at which a Python set quadruples its table, so a batch takes less than 2 MB.
 _BATCH = 19_000
 
 
 class DiskSet:
-    """An extendible hash table of the keys' BLAKE2 digests, with the latest batch in memory.
+    """An extendible hash table of the keys' BLAKE2 digests. The latest batch of digests is kept in memory.
 
-    A look-up reads one page, and a full page splits in two, so the set is never rebuilt. An SQLite
-    table in its place takes half as long again. Pages are picked by `hash`, which differs from process
-    to process, so a site cannot aim its URLs at one page.
+    A lookup reads one page of the file, and a full page splits in two, so the table is never rebuilt. An SQLite table
+    would take 1.5 times as long. Pages are chosen with `hash`, which differs between processes, so a site cannot
+    craft URLs that all land on one page.
     """
 
     def __init__(self) -> None:
-        self.reads = self.needless_checks = 0
+        self.reads = self.false_positives = 0
         self._batch: set[bytes] = set()
         self._writable = True
         self._cleanup = ExitStack()
-        self._directory = array("I", [0])  # from the low bits of a hash to a page
-        self._depths = bytearray(1)  # how many of those bits the digests of each page share
-        self._sizes = bytearray(1)  # how many digests each page holds
+        self._directory = array("I", [0])  # This maps the low bits of a hash to a page.
+        self._depths = bytearray(1)  # For each page, this is the number of low bits that its hashes share.
+        self._sizes = bytearray(1)  # For each page, this is the number of digests in it.
 
     @cached_property
     def _file(self) -> FileIO:
-        # It has no name, so no way of ending the process leaves it behind. A small crawl never needs it.
+        # The file has no name, so it disappears however the process ends. A small crawl never creates it.
         return self._cleanup.enter_context(TemporaryFile(buffering=0))
 
     def add(self, key: bytes, surely_new: bool) -> bool:
-        """Add a key, and return whether it was new. For one that is `surely_new`, nothing is read."""
+        """Add a key, and return True if it was new. If `surely_new` is True, the lookup is skipped."""
         digest, batch = blake2b(key).digest()[:_DIGEST_SIZE], self._batch
         if not surely_new:
             if digest in batch:
@@ -50,7 +50,7 @@ class DiskSet:
             directory = self._directory
             if self._read(directory[hash(digest) % len(directory)]).find(digest) >= 0:
                 return False
-            self.needless_checks += 1
+            self.false_positives += 1
         batch.add(digest)
         if len(batch) >= _BATCH and self._writable:
             self._flush()
@@ -88,7 +88,7 @@ class DiskSet:
 
     def _write(self, page: int, digests: list[bytes]) -> None:
         size = self._sizes[page]
-        if size + len(digests) > _SLOTS:
+        if size + len(digests) > _DIGESTS_PER_PAGE:
             self._split(page, digests)
             return
         file, data = self._file, b"".join(digests)
@@ -112,5 +112,5 @@ class DiskSet:
             self._write(page, [digest for digest in digests if not hash(digest) & bit])
             self._write(sibling, [digest for digest in digests if hash(digest) & bit])
         except OSError:
-            self._batch.update(digests)  # those that the page held may now be nowhere else
+            self._batch.update(digests)  # The digests that were on the page may no longer be in the file.
             raise

@@ -1,4 +1,4 @@
-"""A job's `requests.seen`, in Scrapy's own format, so that either filter can resume the other's job."""
+"""Reads and writes a job's `requests.seen` in Scrapy's format, so that either filter can resume the other's job."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,15 +7,16 @@ _LENGTH_SIZE = 2
 
 
 class Journal:
-    """Each fingerprint as a two-byte big-endian length and its bytes."""
+    """Stores each fingerprint as a two-byte big-endian length followed by its bytes."""
 
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, "requests.seen").open("a+b")  # noqa: SIM115
 
     def replay(self) -> Iterator[bytes]:
-        """Yield the stored fingerprints, then drop a last one that a crash cut short.
+        """Yield the stored fingerprints, then remove an incomplete last record that a crash may have left.
 
-        Left in place, such a stump would swallow the start of the next record and garble all that follow.
+        If that record stayed, the start of the next one would be read as its end, and all later records would be
+        corrupt.
         """
         file, end = self._file, 0
         file.seek(0)

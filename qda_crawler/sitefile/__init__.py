@@ -1,1 +1,1 @@
-"""Site files: their schema, how they load, and what is said when one is wrong."""
+"""Site files: their schema, how they are loaded, and the error messages for invalid ones."""

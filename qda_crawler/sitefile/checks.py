@@ -1,4 +1,4 @@
-"""What must hold between the keys of a site file. Each check yields a key and what is wrong with it."""
+"""Checks that involve several keys of a site file. Each check yields pairs of a key and an error message."""
 
 import re
 from collections.abc import Iterator
@@ -9,28 +9,39 @@ from qda_crawler.sitefile.templates import placeholders
 from qda_crawler.sitefile.variables import check_count, parse_var
 from qda_crawler.wording import nearest
 
-Faults = Iterator[tuple[str, str]]
+SiteErrors = Iterator[tuple[str, str]]
 MAX_FIELDS = 900
 
 
-def faults(site: Site) -> list[tuple[str, str]]:
-    # The later checks need the vars' values.
-    return list(_vars(site)) or [
-        fault
-        for check in (_start, _placeholders, _paging, _follow, _fields, _names, _key, _request, _steps)
-        for fault in check(site)
+def find_errors(site: Site) -> list[tuple[str, str]]:
+    # The other checks need the values of the vars, so they run only if the vars are valid.
+    return list(_check_vars(site)) or [
+        error
+        for check in (
+            _check_start_urls,
+            _check_placeholders,
+            _check_paging,
+            _check_follow,
+            _check_fields,
+            _check_names,
+            _check_key,
+            _check_request,
+            _check_steps,
+        )
+        for error in check(site)
     ]
 
 
 def is_numbered(site: Site) -> bool:
-    return "page" in _used(site)
+    """Return True if the site pages by number, with a `{page}` placeholder."""
+    return "page" in _placeholder_names(site)
 
 
-def _used(site: Site) -> set[str]:
+def _placeholder_names(site: Site) -> set[str]:
     return {name for template in site.templates.values() for name, _ in placeholders(template)}
 
 
-def _vars(site: Site) -> Faults:
+def _check_vars(site: Site) -> SiteErrors:
     variables = {}
     for name, spec in site.vars.items():
         try:
@@ -53,23 +64,26 @@ def _vars(site: Site) -> Faults:
             yield key, str(error)
 
 
-def _start(site: Site) -> Faults:
+def _check_start_urls(site: Site) -> SiteErrors:
     if bool(site.url) == bool(site.sitemap):
         yield "url", "give url or sitemap, one of the two"
     addresses = [("url" if site.url else "sitemap", start) for start in site.starts]
-    addresses += [("pages.first", site.pages.first)] if site.pages.first and "://" in site.pages.first else []
-    addresses += [("login.url", site.login.url)] if site.login else []
+    if site.pages.first and "://" in site.pages.first:
+        addresses.append(("pages.first", site.pages.first))
+    if site.login:
+        addresses.append(("login.url", site.login.url))
     for key, address in addresses:
         if not re.match(r"(?i)https?://[^/?#\s]|\$\{", address):
             yield key, f'"{address}" must start with http:// or https:// and a host'
 
 
-def _placeholders(site: Site) -> Faults:
+def _check_placeholders(site: Site) -> SiteErrors:
     paging = {"page": (1,), "cursor": ("token",)}
     samples = {name: var.values for name, var in site.variables.items()} | paging
     for key, template in site.templates.items():
         allowed = [] if key.startswith("login") else [*site.vars]
-        allowed += paging if key.startswith(("url", "request")) else []
+        if key.startswith(("url", "request")):
+            allowed += paging
         for name, spec in placeholders(template):
             if name not in allowed:
                 yield key, f"{{{name}}} has no var that can fill it here; {nearest(name, allowed)}"
@@ -80,19 +94,20 @@ def _placeholders(site: Site) -> Faults:
             except ValueError as error:
                 yield key, f"{{{name}:{spec}}} has a format that does not suit its values ({error})"
     for name in [name for name, var in site.variables.items() if len(var.values) > 1]:
-        if name not in _used(site):
+        if name not in _placeholder_names(site):
             yield (
                 f"vars.{name}",
                 f"no {{{name}}} stands in url, request or a step, so its listings are all alike",
             )
 
 
-def _paging(site: Site) -> Faults:
+def _check_paging(site: Site) -> SiteErrors:
     pages, numbered = site.pages, is_numbered(site)
-    ways = [f"pages.{way}" for way in ("next", "cursor", "click", "scroll") if getattr(pages, way)]
-    if len(ways) + numbered > 1:
-        yield "pages", f"choose one way of paging, not {' and '.join(['{page}'] * numbered + ways)}"
-    if bool(pages.cursor) != ("cursor" in _used(site)):
+    methods = [f"pages.{method}" for method in ("next", "cursor", "click", "scroll") if getattr(pages, method)]
+    chosen = ["{page}", *methods] if numbered else methods
+    if len(chosen) > 1:
+        yield "pages", f"choose one way of paging, not {' and '.join(chosen)}"
+    if bool(pages.cursor) != ("cursor" in _placeholder_names(site)):
         yield "pages.cursor", "pages.cursor and a {cursor} in url or request go together"
     for name in sorted(pages.model_fields_set & {"start", "step", "to", "first"}):
         if not numbered:
@@ -101,11 +116,11 @@ def _paging(site: Site) -> Faults:
         yield "pages.step", "must not be 0"
     if pages.to is not None and (pages.to - pages.start) * pages.step < 0:
         yield "pages.to", f"is never reached from {pages.start} in steps of {pages.step}"
-    if site.sitemap and (ways or pages.total or pages.stop):
+    if site.sitemap and (methods or pages.total or pages.stop):
         yield "pages", "a sitemap has no paging; remove pages"
 
 
-def _follow(site: Site) -> Faults:
+def _check_follow(site: Site) -> SiteErrors:
     if not site.follows and site.follow.model_fields_set - {"hosts"}:
         yield "follow.links", 'is missing; name the links to follow, such as "a"'
     elif site.follow.recursive and not site.follow.links:
@@ -122,7 +137,7 @@ def _follow(site: Site) -> Faults:
             yield "follow.hosts", f'"{host}" is no host name; write one like "www.example.org"'
 
 
-def _fields(site: Site) -> Faults:
+def _check_fields(site: Site) -> SiteErrors:
     if site.table and site.rows:
         yield "rows", "give table or rows, not both"
     if not site.fields and not site.search:
@@ -131,15 +146,15 @@ def _fields(site: Site) -> Faults:
             'is missing; name at least one, such as price = { select = ".price", type = "number" }',
         )
     if len(site.shape.types) > MAX_FIELDS:
-        yield "fields", f"more than the limit of {MAX_FIELDS}; turn columns into rows with columns and each"
+        yield "fields", f"more than the limit of {MAX_FIELDS}; turn columns into rows with `columns` and `each`"
     if len({field.each for field in site.fields.values() if field.each}) > 1:
-        yield "fields", "all fields with columns must name the same each"
+        yield "fields", "all fields with `columns` must have the same value for `each`"
     for name, field in site.fields.items():
-        for key, fault in (*_source(site, name, field), *_type(field)):
-            yield f"fields.{name}{key}", fault
+        for key, error in (*_check_field_source(site, name, field), *_check_field_type(field)):
+            yield f"fields.{name}{key}", error
 
 
-def _source(site: Site, name: str, field: Field) -> Faults:
+def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
     by_column = field.column is not None or field.columns is not None
     if not field.has_source and name != site.column_label:
         yield "", "needs select, column or columns"
@@ -148,7 +163,7 @@ def _source(site: Site, name: str, field: Field) -> Faults:
     if isinstance(field.column, int) and field.column < 1:
         yield ".column", "positions start at 1"
     if (field.columns is None) != (field.each is None):
-        yield ".each", "columns and each go together: each names the field that gets the header"
+        yield ".each", "`columns` and `each` go together: `each` names the field that gets the header"
     if by_column and not site.table:
         yield ".column", "needs a table; set table, or use select"
     elif by_column and field.on == "page":
@@ -157,7 +172,7 @@ def _source(site: Site, name: str, field: Field) -> Faults:
         yield ".on", 'the table is on the listing, so its columns need on = "listing"'
 
 
-def _type(field: Field) -> Faults:
+def _check_field_type(field: Field) -> SiteErrors:
     for key, kind in (("format", "date"), ("unit", "number"), ("alert", "number")):
         if getattr(field, key) is not None and field.type != kind:
             yield f".{key}", f'needs type = "{kind}"'
@@ -165,7 +180,7 @@ def _type(field: Field) -> Faults:
         yield ".alert", "needs above, below or change"
 
 
-def _names(site: Site) -> Faults:
+def _check_names(site: Site) -> SiteErrors:
     names = [(f"vars.{name}", name) for name in site.vars]
     names += [("browser.steps", step.each) for step in site.steps if step.each]
     label = site.fields.get(site.column_label or "")
@@ -181,7 +196,7 @@ def _names(site: Site) -> Faults:
         taken.add(name.casefold())
 
 
-def _key(site: Site) -> Faults:
+def _check_key(site: Site) -> SiteErrors:
     if site.fields and (site.table or site.rows) and not site.key:
         yield "key", f'is missing; name the fields that identify a row, such as ["{next(iter(site.fields))}"]'
     for name in site.key:
@@ -191,7 +206,7 @@ def _key(site: Site) -> Faults:
         yield "key", f'must hold "{site.column_label}", which tells the rows of one table row apart'
 
 
-def _request(site: Site) -> Faults:
+def _check_request(site: Site) -> SiteErrors:
     request = site.request
     if request.form is not None and request.body is not None:
         yield "request.json", "give form or json, not both"
@@ -202,7 +217,7 @@ def _request(site: Site) -> Faults:
             yield f"request.headers.{name}", "is not a valid header: its name is one word, its value one line"
 
 
-def _steps(site: Site) -> Faults:
+def _check_steps(site: Site) -> SiteErrors:
     forms = [{"click"}, {"wait"}, {"fill", "value"}, {"select", "option"}, {"select", "each"}]
     for number, step in enumerate(site.steps, 1):
         if step.model_fields_set not in forms:

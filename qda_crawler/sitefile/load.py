@@ -1,4 +1,4 @@
-"""From a file to a checked `Site`, or to an error that names the file, the key and the way out."""
+"""Loads and checks a site file. An error names the file, the key and how to fix the problem."""
 
 import io
 import json
@@ -14,14 +14,14 @@ from pydantic_core import ErrorDetails
 from qda_crawler.errors import InputError
 from qda_crawler.project import shown_path
 from qda_crawler.sitefile import schema
-from qda_crawler.sitefile.checks import faults
+from qda_crawler.sitefile.checks import find_errors
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.sitefile.templates import secret_names
 from qda_crawler.wording import nearest, shorten
 
 MAX_BYTES = 2_000_000
-_TABLES: dict[str, type[schema.Model]] = {
+_SECTION_MODELS: dict[str, type[schema.Model]] = {
     "": Site,
     "request": schema.RequestSpec,
     "login": schema.Login,
@@ -33,7 +33,7 @@ _TABLES: dict[str, type[schema.Model]] = {
     "fields": schema.Field,
     "fields.alert": schema.Alert,
 }
-_EXPECTED = {
+_EXPECTED_TYPES = {
     "string_type": "a text in quotes",
     "int_type": "a whole number",
     "float_type": "a number",
@@ -59,7 +59,7 @@ def read_source(path: Path) -> str:
 
 
 def parse_site(source: str, label: str) -> Site:
-    """`label` is what messages call the file."""
+    """Parse and check the text of a site file. `label` is the name of the file in error messages."""
     try:
         data = tomllib.loads(source)
     except tomllib.TOMLDecodeError as error:
@@ -67,42 +67,44 @@ def parse_site(source: str, label: str) -> Site:
     except RecursionError:
         raise InputError(f"{label}: lists or tables are nested too deeply") from None
     site = validate(data, label)
-    if found := faults(site):
-        raise _refusal(label, found)
+    if errors := find_errors(site):
+        raise _input_error(label, errors)
     return site
 
 
 def validate(data: dict[str, Any], label: str) -> Site:
-    """Check each key on its own."""
+    """Check each key on its own, without the checks that involve several keys."""
     try:
         return Site.model_validate(data)
     except ValidationError as error:
         explained: dict[str, str] = {}
-        for key, fault in map(_explain, error.errors()):
-            explained.setdefault(key, fault)
-        raise _refusal(label, explained.items()) from None
+        for key, message in map(_explain, error.errors()):
+            explained.setdefault(key, message)
+        raise _input_error(label, explained.items()) from None
 
 
 def read_secrets(site: Site, label: str, only: Container[str] | None = None) -> Secrets:
     names = {name: key for key, template in site.templates.items() for name in secret_names(template)}
     names = {name: key for name, key in names.items() if only is None or name in only}
     if unset := [(key, name) for name, key in names.items() if not os.environ.get(name)]:
-        raise _refusal(
+        raise _input_error(
             label, [(key, f"${{{name}}} is not set in the environment; export {name}") for key, name in unset]
         )
-    if broken := [(key, name) for name, key in names.items() if not os.environ[name].isprintable()]:
-        raise _refusal(label, [(key, f"${{{name}}} holds a line break or control code") for key, name in broken])
+    if unprintable := [(key, name) for name, key in names.items() if not os.environ[name].isprintable()]:
+        raise _input_error(
+            label, [(key, f"${{{name}}} holds a line break or control code") for key, name in unprintable]
+        )
     return Secrets({name: os.environ[name] for name in names})
 
 
-def _refusal(label: str, found: Iterable[tuple[str, str]]) -> InputError:
-    return InputError("\n".join(f"{label}: {key}: {fault}" for key, fault in list(found)[:10]))
+def _input_error(label: str, errors: Iterable[tuple[str, str]]) -> InputError:
+    return InputError("\n".join(f"{label}: {key}: {message}" for key, message in list(errors)[:10]))
 
 
 def _syntax_hint(message: str, source: str) -> str:
     if "Unescaped" in message or "hex value" in message:
         return "; put a regular expression in 'single quotes'"
-    if any(mark in source for mark in "“”‘’"):
+    if any(quote in source for quote in "“”‘’"):
         return "; use straight quotes, not curly ones"
     if "\xa0" in source:
         return "; the file has no-break spaces, as copying from a web page leaves them: type plain ones"
@@ -114,12 +116,12 @@ def _syntax_hint(message: str, source: str) -> str:
 def _explain(error: ErrorDetails) -> tuple[str, str]:
     path = list(error["loc"])
     kind, given = error["type"], error["input"]
-    # pydantic names each branch of a union that it tried.
+    # pydantic adds the name of each union branch that it tried to the path, but those names are not site-file keys.
     while kind != "extra_forbidden" and len(path) > 3 and not isinstance(path[-1], int) and path[-1] not in _all_keys():
         path.pop()
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
     if kind == "extra_forbidden":
-        return key, _unknown_key(path)
+        return key, _unknown_key_message(path)
     if kind == "missing":
         return key, "is missing"
     if kind == "value_error":
@@ -127,9 +129,9 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
     if kind == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return key, f'"{given}" is not allowed; {nearest(str(given), choices)}'
-    wanted = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
-    fault = f"must be {wanted}, not {shorten(json.dumps(given, default=str, ensure_ascii=False))}"
-    return key, fault + _misplaced(path[1] if len(path) > 1 and path[0] == "fields" else None)
+    wanted = _EXPECTED_TYPES.get(kind) or error["msg"].removeprefix("Input should be ")
+    message = f"must be {wanted}, not {shorten(json.dumps(given, default=str, ensure_ascii=False))}"
+    return key, message + _misplaced_key_hint(path[1] if len(path) > 1 and path[0] == "fields" else None)
 
 
 def _keys(model: type[schema.Model]) -> list[str]:
@@ -137,20 +139,20 @@ def _keys(model: type[schema.Model]) -> list[str]:
 
 
 def _all_keys() -> set[str]:
-    return {key for model in _TABLES.values() for key in _keys(model)}
+    return {key for model in _SECTION_MODELS.values() for key in _keys(model)}
 
 
-def _unknown_key(path: list[Any]) -> str:
+def _unknown_key_message(path: list[Any]) -> str:
     parents = [part for part in path[:-1] if not isinstance(part, int)]
     if parents[:1] == ["fields"]:
         del parents[1]
-        if hint := _misplaced(path[1]):
+        if hint := _misplaced_key_hint(path[1]):
             return "unknown key" + hint
-    hint = _misplaced(path[-1]) if parents else ""
-    return "unknown key" + (hint or f"; {nearest(path[-1], _keys(_TABLES['.'.join(parents)]))}")
+    hint = _misplaced_key_hint(path[-1]) if parents else ""
+    return "unknown key" + (hint or f"; {nearest(path[-1], _keys(_SECTION_MODELS['.'.join(parents)]))}")
 
 
-def _misplaced(name: object) -> str:
+def _misplaced_key_hint(name: object) -> str:
     if name not in _keys(Site):
         return ""
     return f'; if this is the site\'s own "{name}", move it above the first [section]'

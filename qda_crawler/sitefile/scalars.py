@@ -1,4 +1,4 @@
-"""The small value types of a site file. Each check raises ValueError with what a user needs to mend it."""
+"""The simple value types of a site file. Each check raises ValueError with a message that says how to fix it."""
 
 import codecs
 import re
@@ -13,12 +13,12 @@ from scrapy.settings import default_settings
 from qda_crawler.sitefile.selectors import check_selector
 from qda_crawler.wording import nearest
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @dataclass(frozen=True)
 class Amount:
-    """A plain number, or a percentage of something."""
+    """A plain number or a percentage."""
 
     number: float
     percent: bool
@@ -28,10 +28,10 @@ def parse_age(text: object) -> timedelta:
     match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([smhdw])", str(text).strip().lower())
     if not match:
         raise ValueError(f'"{text}" is no length of time; write one like "30s", "10m", "12h", "7d" or "2w"')
-    return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+    return timedelta(seconds=float(match[1]) * _SECONDS_PER_UNIT[match[2]])
 
 
-def _revisit(text: object) -> timedelta:
+def _parse_revisit(text: object) -> timedelta:
     words = {"always": timedelta(0), "never": timedelta.max}
     try:
         return words[word] if (word := str(text).lower()) in words else parse_age(text)
@@ -39,21 +39,21 @@ def _revisit(text: object) -> timedelta:
         raise ValueError(f'"{text}" is not "always", "never" or an age such as "12h" or "7d"') from None
 
 
-def _amount(value: object) -> Amount:
+def _parse_amount(value: object) -> Amount:
     match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e[+-]?\d+)?) *(%?)", str(value).strip())
     if not match:
         raise ValueError(f'"{value}" is no amount; write one like 5 or "10%"')
     return Amount(float(match[1]), bool(match[2]))
 
 
-def _share(value: object) -> float:
-    amount = _amount(value)
+def _parse_share(value: object) -> float:
+    amount = _parse_amount(value)
     if amount.number > 100 or not (amount.percent or amount.number == 0):
         raise ValueError(f'"{value}" is no share; write one from "0%" to "100%"')
     return amount.number / 100
 
 
-def _regex(pattern: str) -> str:
+def _check_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, OverflowError) as error:
@@ -78,7 +78,7 @@ def check_timezone(name: str) -> str:
     return zones[name.lower()]
 
 
-def _encoding(name: str) -> str:
+def _check_encoding(name: str) -> str:
     try:
         b"probe".decode(name, "replace")
     except LookupError:
@@ -86,8 +86,12 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Any name is allowed, for the user's own components. One a letter away from Scrapy's is a slip."""
+def _check_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Check the `settings` table, and return it with its names in upper case.
+
+    Unknown names are allowed, because the user's own components may read them. A name that differs from one of
+    Scrapy's by about one letter is reported as a typo.
+    """
     from difflib import get_close_matches
 
     known = {name: value for name, value in vars(default_settings).items() if name.isupper()}
@@ -107,23 +111,23 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _text(value: object) -> object:
+def _number_as_text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
 
 AnyCase = BeforeValidator(_lower)
-OneOrMore = BeforeValidator(_listed)
-Text = Annotated[str, BeforeValidator(_text)]
+OneOrMore = BeforeValidator(_as_list)
+Text = Annotated[str, BeforeValidator(_number_as_text)]
 Selector = Annotated[str, AfterValidator(check_selector)]
-Regex = Annotated[str, AfterValidator(_regex)]
-Revisit = Annotated[timedelta, PlainValidator(_revisit)]
-Change = Annotated[Amount, PlainValidator(_amount)]
-Share = Annotated[float, PlainValidator(_share)]
+Regex = Annotated[str, AfterValidator(_check_regex)]
+Revisit = Annotated[timedelta, PlainValidator(_parse_revisit)]
+Change = Annotated[Amount, PlainValidator(_parse_amount)]
+Share = Annotated[float, PlainValidator(_parse_share)]
 LocaleName = Annotated[str, AfterValidator(check_locale)]
 ZoneName = Annotated[str, AfterValidator(check_timezone)]
-Encoding = Annotated[str, AfterValidator(_encoding)]
-ScrapySettings = Annotated[dict[str, Any], AfterValidator(_settings)]
+Encoding = Annotated[str, AfterValidator(_check_encoding)]
+ScrapySettings = Annotated[dict[str, Any], AfterValidator(_check_settings)]

@@ -1,4 +1,4 @@
-"""The keys of a site file. What must hold between keys is in `checks`."""
+"""The keys of a site file. The checks that involve several keys are in the `checks` module."""
 
 import hashlib
 from datetime import timedelta
@@ -101,11 +101,11 @@ class Expect(Model):
     max_drop: scalars.Share = 0.5
 
 
-def _field(value: object) -> object:
+def _expand_field_shorthand(value: object) -> object:
     return {"select": value} if isinstance(value, str) else value
 
 
-def _browser(value: object) -> object:
+def _expand_browser_shorthand(value: object) -> object:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
@@ -119,13 +119,13 @@ class Site(Model):
     follow: Follow = pydantic.Field(default_factory=lambda: Follow.model_construct())
     table: Selector | None = None
     rows: Selector | None = None
-    fields: dict[str, Annotated[Field, BeforeValidator(_field)]] = {}
+    fields: dict[str, Annotated[Field, BeforeValidator(_expand_field_shorthand)]] = {}
     key: Annotated[list[str], OneOrMore] = []
     locale: scalars.LocaleName = "en_US"
     timezone: scalars.ZoneName = "UTC"
     encoding: scalars.Encoding | None = None
     ignore_params: Annotated[list[str], OneOrMore] = []
-    browser: Annotated[Browser | None, BeforeValidator(_browser)] = None
+    browser: Annotated[Browser | None, BeforeValidator(_expand_browser_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
     settings: scalars.ScrapySettings = {}
@@ -140,7 +140,7 @@ class Site(Model):
 
     @cached_property
     def rows_on_listing(self) -> bool:
-        """Whether `table` or `rows` applies to the listing although links are followed."""
+        """Return True if `table` or `rows` applies to the listing, even though links are followed."""
         return any(field.on == "listing" for field in self.fields.values())
 
     @property
@@ -153,11 +153,13 @@ class Site(Model):
 
     @property
     def min_rows(self) -> int:
-        return int(bool(self.fields)) if self.expect.min_rows is None else self.expect.min_rows
+        if self.expect.min_rows is not None:
+            return self.expect.min_rows
+        return 1 if self.fields else 0
 
     @cached_property
     def column_label(self) -> str | None:
-        """The field that gets the header of each column that `columns` matches."""
+        """Return the name of the field that receives the header of each column that `columns` matches."""
         return next((field.each for field in self.fields.values() if field.each), None)
 
     @cached_property
@@ -177,7 +179,7 @@ class Site(Model):
 
     @property
     def templates(self) -> dict[str, object]:
-        """Every value that takes placeholders, by its key."""
+        """Return every value that may contain placeholders, by its site-file key."""
         found: dict[str, object] = {
             "url" if self.url else "sitemap": self.starts,
             "pages.first": self.pages.first,
@@ -192,15 +194,15 @@ class Site(Model):
 
     @property
     def reading(self) -> str:
-        """A digest of how pages are read. When it changes, every page is due."""
-        unread: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars"), True)
-        unread |= {"follow": {"revisit"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
-        described = self.model_dump(exclude=unread, exclude_defaults=True, exclude_unset=True)
-        return hashlib.sha256(repr((_ordered(described), sorted(self.vars))).encode()).hexdigest()
+        """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
+        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars"), True)
+        excluded |= {"follow": {"revisit"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
+        dumped = self.model_dump(exclude=excluded, exclude_defaults=True, exclude_unset=True)
+        return hashlib.sha256(repr((_sorted_items(dumped), sorted(self.vars))).encode()).hexdigest()
 
 
-def _ordered(value: object) -> object:
-    """The same for any order of keys, and whether an empty table is written or not."""
+def _sorted_items(value: object) -> object:
+    """Convert dicts to sorted lists without empty tables, so that key order and empty tables do not matter."""
     if isinstance(value, dict):
-        return sorted((key, _ordered(item)) for key, item in value.items() if item != {})
+        return sorted((key, _sorted_items(item)) for key, item in value.items() if item != {})
     return value

@@ -1,4 +1,4 @@
-"""The values of `${NAME}`, and how they are kept out of all that is stored or shown."""
+"""Keeps the values of `${NAME}` secrets out of everything that is stored or shown."""
 
 import json
 import re
@@ -10,14 +10,15 @@ from w3lib.url import safe_url_string
 from qda_crawler.canonical import canonical_url
 from qda_crawler.items import ADDRESS, Reject, Row, Shape
 
-#: Shorter values occur by chance in any address, and shorter ones than the second in any cell.
+#: Shorter values are not masked, because they would occur by chance in URLs.
 MIN_MASKED = 4
+#: Cells have a higher minimum, because values below this length would occur by chance in their text.
 MIN_MASKED_IN_CELLS = 8
 
 
 def spellings(name: str, value: str) -> dict[str, str]:
-    """Each way that the value can be written, to a mark of its own, so that masking can be undone."""
-    marks: dict[str, str] = {}
+    """Map each encoded form of the value to its own placeholder, so that masking can be undone."""
+    placeholders: dict[str, str] = {}
     for suffix, text in (
         ("", value),
         (":url", quote(value, safe="")),
@@ -27,12 +28,12 @@ def spellings(name: str, value: str) -> dict[str, str]:
         (":key", canonical_url("http://x/" + quote(value, safe=""))[9:]),
         (":json", json.dumps(value)[1:-1]),
     ):
-        marks.setdefault(text, f"${{{name}{suffix}}}")
-    return marks
+        placeholders.setdefault(text, f"${{{name}{suffix}}}")
+    return placeholders
 
 
 class Swap:
-    """Replaces each text of a table by its counterpart, in one pass."""
+    """Replaces each key of a table by its value, in one pass over a text."""
 
     def __init__(self, table: Mapping[str, str]) -> None:
         self.table: dict[str, str] = {}
@@ -47,26 +48,31 @@ class Swap:
 
 
 class Secrets:
-    """`mask` hides the values in an address or message, `reveal` undoes it, `mask_cell` is for page text."""
+    """Holds the values of a site's secrets.
+
+    `mask` hides them in a URL or a message, and `reveal` undoes that. `mask_cell` hides them in the text of a page.
+    """
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self.values = dict(values)
-        marks = {
-            text: mark
+        placeholders = {
+            text: placeholder
             for name, value in values.items()
-            for text, mark in spellings(name, value).items()
+            for text, placeholder in spellings(name, value).items()
             if len(text) >= MIN_MASKED and len(value) >= MIN_MASKED
         }
-        self.mask = Swap(marks)
-        self.reveal = Swap({mark: text for text, mark in marks.items()})
-        self.mask_cell = Swap({text: mark for text, mark in marks.items() if len(text) >= MIN_MASKED_IN_CELLS})
+        self.mask = Swap(placeholders)
+        self.reveal = Swap({placeholder: text for text, placeholder in placeholders.items()})
+        self.mask_cell = Swap(
+            {text: placeholder for text, placeholder in placeholders.items() if len(text) >= MIN_MASKED_IN_CELLS}
+        )
 
     def __bool__(self) -> bool:
         return bool(self.values)
 
     def mask_reject(self, reject: Reject) -> Reject:
         raw = reject.raw and self.mask(reject.raw)
-        # A reason may quote a piece of the text, and a piece of a secret is not recognised.
+        # A reason may quote part of the text, and masking would not recognize part of a secret.
         return reject._replace(raw=raw, reason=self.mask(reject.reason) if raw == reject.raw else "it holds a secret")
 
     def mask_row(self, row: Row, shape: Shape) -> Row:

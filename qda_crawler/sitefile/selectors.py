@@ -1,4 +1,4 @@
-"""Selectors, compiled once. Whether one is CSS or JMESPath depends on the response that it meets."""
+"""Compiles and caches selectors. The type of the response decides whether a selector is CSS or JMESPath."""
 
 import re
 from functools import cache
@@ -20,20 +20,20 @@ def is_xpath(selector: str) -> bool:
 
 
 @cache
-def for_markup(selector: str, markup: Markup = "html") -> etree.XPath:
-    """Raises ValueError with the reason where this is no CSS or XPath."""
+def compile_css_or_xpath(selector: str, markup: Markup = "html") -> etree.XPath:
+    """Raise ValueError with the reason if the selector is not valid CSS or XPath."""
     translator = HTMLTranslator() if markup == "html" else GenericTranslator()
     try:
         path = selector if is_xpath(selector) else translator.css_to_xpath(selector)
         compiled = etree.XPath(path, namespaces=_EXSLT, smart_strings=False)
-        compiled(_probe(path))
+        compiled(_test_tree(path))
     except (SelectorError, etree.XPathError) as error:
         raise ValueError(f"not valid {'XPath' if is_xpath(selector) else 'CSS'} ({error})") from None
     return compiled
 
 
-def _probe(path: str) -> etree._Element:
-    """A tree that has what the path names, since an unknown function is only noticed when it is called."""
+def _test_tree(path: str) -> etree._Element:
+    """Build a tree with the elements that the path names, because lxml reports an unknown function only on a call."""
     root = element = etree.Element("probe")
     for name in re.findall(r"[A-Za-z]\w*", path, re.ASCII)[:20]:
         element = etree.SubElement(element, name)
@@ -41,8 +41,8 @@ def _probe(path: str) -> etree._Element:
 
 
 @cache
-def for_json(selector: str) -> ParsedResult:
-    """Raises ValueError with the reason where this is no JMESPath."""
+def compile_jmespath(selector: str) -> ParsedResult:
+    """Raise ValueError with the reason if the selector is not valid JMESPath."""
     try:
         return jmespath.compile(selector)
     except JMESPathError as error:
@@ -52,10 +52,10 @@ def for_json(selector: str) -> ParsedResult:
 def check_selector(selector: str) -> str:
     selector = selector.strip()
     try:
-        for_markup(selector)
+        compile_css_or_xpath(selector)
     except ValueError as markup_error:
         try:
-            for_json(selector)
+            compile_jmespath(selector)
         except ValueError:
             raise ValueError(f'the selector "{selector}" is {markup_error}, nor JMESPath') from None
     return selector

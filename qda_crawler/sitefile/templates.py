@@ -1,4 +1,4 @@
-"""Templates: `{page}`, `{cursor}` and `{var}` with format specs, and `${NAME}` from the environment."""
+"""Fills templates: `{page}`, `{cursor}` and `{var}` with format specs, and `${NAME}` from the environment."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,19 +13,19 @@ _CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=#]*=\{cursor(?::[^{}]*)?\}&?")
 _IN_HOST = re.compile(r"(\w+://[^/?#]*)?")
 
 
-def texts(template: object) -> Iterator[str]:
-    """Every text in a template, which may be a JSON structure."""
+def _template_strings(template: object) -> Iterator[str]:
+    """Yield every string in a template, which may be a nested JSON structure."""
     if isinstance(template, str):
         yield template
     elif isinstance(template, dict | list):
         for value in template.values() if isinstance(template, dict) else template:
-            yield from texts(value)
+            yield from _template_strings(value)
 
 
 def placeholders(template: object) -> list[tuple[str, str]]:
-    """Each placeholder's name and format spec. Raises ValueError for a brace that stands alone."""
+    """Return the name and format spec of each placeholder. Raise ValueError for an unmatched brace."""
     found = []
-    for text in texts(template):
+    for text in _template_strings(template):
         for token in _TOKEN.finditer(text):
             if token[0] in ("{", "}"):
                 raise ValueError(f'a lone "{token[0]}" in "{text}"; write it twice for a brace')
@@ -35,11 +35,13 @@ def placeholders(template: object) -> list[tuple[str, str]]:
 
 
 def secret_names(template: object) -> list[str]:
-    return [token["secret"] for text in texts(template) for token in _TOKEN.finditer(text) if token["secret"]]
+    return [
+        token["secret"] for text in _template_strings(template) for token in _TOKEN.finditer(text) if token["secret"]
+    ]
 
 
 def fill_text(template: str, values: Mapping[str, Any], secrets: Mapping[str, str]) -> str:
-    def piece(token: re.Match[str]) -> str:
+    def fill_token(token: re.Match[str]) -> str:
         if token["brace"]:
             return token[0][0]
         if token["secret"]:
@@ -47,23 +49,23 @@ def fill_text(template: str, values: Mapping[str, Any], secrets: Mapping[str, st
         value = values[token["name"]]
         return "" if value is None else format(value, token["spec"] or "")
 
-    return _TOKEN.sub(piece, template)
+    return _TOKEN.sub(fill_token, template)
 
 
 def fill_url(template: str, values: Mapping[str, Any], secrets: Mapping[str, str]) -> str:
-    """Values are percent-encoded. A parameter whose cursor is None is left out."""
+    """Fill a URL template with percent-encoded values. If the cursor is None, its parameter is left out."""
     if values.get("cursor", "") is None:
         template = _CURSOR_PARAMETER.sub("", template).rstrip("?&")
 
-    def piece(token: re.Match[str]) -> str:
+    def fill_token(token: re.Match[str]) -> str:
         text = fill_text(token[0], values, secrets)
         before, after = template[: token.start()], template[token.end() :]
         if token["secret"] and _IN_HOST.fullmatch(before) and not re.match(r"[^/?#]*@", after):
-            return text  # It names the host, perhaps with a scheme or port.
-        # In a date, the slashes and colons are the format's own.
+            return text  # The secret is the host, perhaps with a scheme or port, so it must not be encoded.
+        # The slashes and colons in a date come from the format spec, so they are not encoded.
         return quote(text, safe="/:" if isinstance(values.get(token["name"]), date) else "")
 
-    return _TOKEN.sub(piece, template)
+    return _TOKEN.sub(fill_token, template)
 
 
 def fill_data(template: Any, values: Mapping[str, Any], secrets: Mapping[str, str]) -> Any:

@@ -1,4 +1,4 @@
-"""Vars: lists and ranges of values, each combination of which is a listing."""
+"""Parses vars, which are lists or ranges of values. Each combination of their values is one listing."""
 
 import calendar
 import math
@@ -24,7 +24,7 @@ _RANGE_KEYS = ("from", "to", "step", "refresh")
 class Var:
     values: tuple[VarValue, ...]
     type: str
-    #: Dates before this one are fetched only until they have been read once.
+    #: The listing of a date before this one is not fetched again once it has been read.
     settles_before: date | None = None
 
     def settles(self, value: VarValue) -> bool:
@@ -39,7 +39,7 @@ class Var:
 def parse_var(spec: object, timezone: str) -> Var:
     today = datetime.now(ZoneInfo(timezone)).date()
     if isinstance(spec, dict):
-        return _range(spec, today)
+        return _parse_range(spec, today)
     values: list[Any] = spec if isinstance(spec, list) else [spec]
     if not values or any(type(value) not in (int, float, str, date) for value in values):
         raise ValueError("must be a list of numbers, texts or dates, or a range { from, to, step }")
@@ -48,7 +48,7 @@ def parse_var(spec: object, timezone: str) -> Var:
 
 
 def override(var: Var, text: str, timezone: str) -> Var:
-    """The var with the values of `-a NAME=a,b`, which keep its type."""
+    """Return the var with the values from `-a NAME=a,b`, converted to the var's type."""
     today = datetime.now(ZoneInfo(timezone)).date()
     known = {str(value): value for value in var.values}
     values: list[VarValue] = []
@@ -58,7 +58,7 @@ def override(var: Var, text: str, timezone: str) -> Var:
         if part in known or var.type == "text":
             values.append(known.get(part, part))
         elif var.type == "date":
-            values.append(_day(part, today))
+            values.append(_parse_date(part, today))
         elif re.fullmatch(r"-?\d{1,18}(\.\d+)?", part):
             values.append(float(part) if "." in part else int(part))
         else:
@@ -74,7 +74,7 @@ def check_count(variables: dict[str, Var], templates: int) -> None:
         )
 
 
-def _range(spec: dict[str, Any], today: date) -> Var:
+def _parse_range(spec: dict[str, Any], today: date) -> Var:
     if unknown := [key for key in spec if key not in _RANGE_KEYS]:
         raise ValueError(f'unknown key "{unknown[0]}"; {nearest(unknown[0], _RANGE_KEYS)}')
     if "from" not in spec or "to" not in spec:
@@ -88,20 +88,20 @@ def _range(spec: dict[str, Any], today: date) -> Var:
             raise ValueError("a range of whole numbers takes a whole to, a whole step other than 0, no refresh")
         values = iter(range(first, last + (1 if step > 0 else -1), step))
     else:
-        end = _day(last, today)
-        days = takewhile(lambda day: day <= end, _days(_day(first, today), spec.get("step", "1d")))
+        end = _parse_date(last, today)
+        days = takewhile(lambda day: day <= end, _dates_from(_parse_date(first, today), spec.get("step", "1d")))
         values = days
         if "refresh" in spec:
             settles_before = today - min(parse_age(spec["refresh"]), today - date.min)
-    listed: tuple[VarValue, ...] = tuple(islice(values, MAX_LISTINGS + 1))
-    if not listed:
+    all_values: tuple[VarValue, ...] = tuple(islice(values, MAX_LISTINGS + 1))
+    if not all_values:
         raise ValueError(f"the range from {first} to {last} is empty")
-    if len(listed) > MAX_LISTINGS:
+    if len(all_values) > MAX_LISTINGS:
         raise ValueError(f"the range has more values than the limit of {MAX_LISTINGS:,} combinations")
-    return Var(listed, "number" if type(first) is int else "date", settles_before)
+    return Var(all_values, "number" if type(first) is int else "date", settles_before)
 
 
-def _day(value: object, today: date) -> date:
+def _parse_date(value: object, today: date) -> date:
     if type(value) is date:
         return value
     text = str(value).replace(" ", "").lower()
@@ -113,7 +113,7 @@ def _day(value: object, today: date) -> date:
     raise ValueError(f'"{value}" is no date; write one like 2024-01-31, "today" or "today-1d"')
 
 
-def _days(first: date, step: object) -> Iterator[date]:
+def _dates_from(first: date, step: object) -> Iterator[date]:
     match = re.fullmatch(r"([1-9]\d{0,3}) *(d|w|mo|y)", str(step).strip().lower())
     if not match:
         raise ValueError(f'the step "{step}" does not suit dates; write one like "1d", "1w" or "1mo"')

@@ -1,4 +1,4 @@
-"""The parts of a date and a time, checked and written as ISO text."""
+"""Checks the parts of a date or a time and writes them as ISO text."""
 
 import re
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 
 from qda_crawler.errors import UnclearValueError
 
-# Abbreviations with one meaning, in hours. CST, IST and BST have several, and count only in their own zone.
-_ZONES = {
+# These are the UTC offsets, in hours, of the abbreviations that have only one meaning. CST, IST and BST have several,
+# so they are accepted only if the site's time zone uses them.
+_ZONE_OFFSETS = {
     "z": 0,
     "ut": 0,
     "utc": 0,
@@ -39,15 +40,15 @@ _ZONES = {
     "pdt": -7,
 }
 _OFFSET = r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?"
-ZONE = (
+ZONE_PATTERN = (
     r"(?:(?:utc|gmt)? ?[-+](?:\d{4}|\d\d?(?::\d\d)?)(?![\d:])"
-    rf"|(?:{'|'.join(_ZONES)}|[a-z]{{1,3}}[sd]t|[ecmp]t)\b)"
+    rf"|(?:{'|'.join(_ZONE_OFFSETS)}|[a-z]{{1,3}}[sd]t|[ecmp]t)\b)"
 )
 
 
 @dataclass(frozen=True)
-class Clock:
-    """A time of day. `half` is 0 before noon and 12 after on a 12-hour clock; `zone` is in lower case."""
+class TimeOfDay:
+    """On a 12-hour clock, `half` is 0 for AM and 12 for PM. `zone` is a name or an offset in lower case."""
 
     hour: int
     minute: int = 0
@@ -56,8 +57,8 @@ class Clock:
     zone: str | None = None
 
 
-def gregorian(year: int, locale: str) -> int:
-    """The year, minding the calendars whose years look like ours."""
+def gregorian_year(year: int, locale: str) -> int:
+    """Convert a Buddhist year to the Gregorian calendar. Raise UnclearValueError for a Persian or Islamic year."""
     language = locale.partition("_")[0]
     if language in ("th", "lo") and year > 2400:
         return year - 543
@@ -67,7 +68,7 @@ def gregorian(year: int, locale: str) -> int:
 
 
 def iso_period(year: int, month: int | None = None, quarter: int | None = None) -> str:
-    """A year, or a quarter or a month of it."""
+    """Return the ISO text of a year, a quarter or a month."""
     iso_day(year, 1 if month is None else month, 1)
     return f"{year:04d}" + (f"-Q{quarter}" if quarter else f"-{month:02d}" if month else "")
 
@@ -83,45 +84,49 @@ def iso_day(year: int, month: int, day: int, weekday: int | None = None) -> str:
     return found.isoformat()
 
 
-def iso_time(day: str, clock: Clock, timezone: str) -> str:
-    """The time in UTC. `timezone` counts where the clock names no zone."""
-    hour = clock.hour
-    if clock.half is not None:
-        if hour > 12 and not clock.half:
+def iso_time(day: str, time_of_day: TimeOfDay, timezone: str) -> str:
+    """Return the time in UTC as ISO text. `timezone` applies if the time of day names no zone."""
+    hour = time_of_day.hour
+    if time_of_day.half is not None:
+        if hour > 12 and not time_of_day.half:
             raise UnclearValueError(f"there is no hour {hour} before noon")
-        hour = hour % 12 + clock.half
-    if clock.hour > 23 and (clock.hour, clock.minute, clock.second) != (24, 0, 0):
-        raise UnclearValueError(f"there is no hour {clock.hour}")
-    if clock.minute > 59 or clock.second > 59:
+        hour = hour % 12 + time_of_day.half
+    if time_of_day.hour > 23 and (time_of_day.hour, time_of_day.minute, time_of_day.second) != (24, 0, 0):
+        raise UnclearValueError(f"there is no hour {time_of_day.hour}")
+    if time_of_day.minute > 59 or time_of_day.second > 59:
         raise UnclearValueError("minutes and seconds end at 59")
     try:
-        local = datetime.fromisoformat(day) + timedelta(hours=hour, minutes=clock.minute, seconds=clock.second)
-        return iso_instant(local.replace(tzinfo=_zone(local, clock.zone, timezone)))
+        local = datetime.fromisoformat(day) + timedelta(
+            hours=hour, minutes=time_of_day.minute, seconds=time_of_day.second
+        )
+        return iso_instant(local.replace(tzinfo=_resolve_zone(local, time_of_day.zone, timezone)))
     except OverflowError:
         raise UnclearValueError("the time is outside the years 1 to 9999") from None
 
 
-def iso_instant(moment: datetime) -> str:
-    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+def iso_instant(instant: datetime) -> str:
+    return instant.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
-def _zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
+def _resolve_zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
     if name and (offset := re.fullmatch(_OFFSET, name)):
         shift = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         if shift > timedelta(hours=14):
             raise UnclearValueError(f'"{name}" is no offset from UTC')
         return fixed_zone(-shift if offset[1] == "-" else shift)
     zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
-    readings = [local.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
+    candidates = [local.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
     if name:
-        for reading in readings:
-            # `ET` is EST or EDT, as the season has it.
-            own = (reading.tzname() or "").lower()
-            if name == own or (name == own[::2] and readings[0].utcoffset() == readings[1].utcoffset()):
-                return fixed_zone(reading.utcoffset() or timedelta())
-        if name not in _ZONES:
+        for candidate in candidates:
+            # `ET` means EST or EDT, depending on the season.
+            abbreviation = (candidate.tzname() or "").lower()
+            if name == abbreviation or (
+                name == abbreviation[::2] and candidates[0].utcoffset() == candidates[1].utcoffset()
+            ):
+                return fixed_zone(candidate.utcoffset() or timedelta())
+        if name not in _ZONE_OFFSETS:
             raise UnclearValueError(f'"{name.upper()}" is not one time zone; set `timezone` to the site\'s')
-        return fixed_zone(timedelta(hours=_ZONES[name]))
-    if readings[0].utcoffset() != readings[1].utcoffset():
+        return fixed_zone(timedelta(hours=_ZONE_OFFSETS[name]))
+    if candidates[0].utcoffset() != candidates[1].utcoffset():
         raise UnclearValueError(f"clocks in {timezone} skip or repeat this time, and it gives no offset")
     return zone
