@@ -1,1 +1,1 @@
-"""A made-up statistics portal on loopback, and the tour behind `make demo`."""
+"""A made-up statistics portal that runs on localhost, and the script that `make demo` runs."""

@@ -1,4 +1,4 @@
-"""The tour: serve the portal, crawl it with the site files in sites/, and show what came of it."""
+"""Runs the demo: serves the portal, crawls it with the site files in sites/, and shows the results."""
 
 import shutil
 import sqlite3
@@ -14,7 +14,7 @@ from qda_crawler.demo.portal import PORT, Portal, serving
 _DATABASE = Path("data/qda.sqlite")
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _QUERY = "SELECT month, region, price, volume FROM data_grain ORDER BY month DESC, region LIMIT 6"
-_NEXT = """
+_NEXT_STEPS = """
 The data is in data/qda.sqlite, and the report in data/report.html. To go on:
 
   source .venv/bin/activate
@@ -24,7 +24,7 @@ The data is in data/qda.sqlite, and the report in data/report.html. To go on:
   scrapy draft http://127.0.0.1:8765/grain/2025 # write a site file from an address"""
 
 
-def _scrapy(*arguments: str, options: list[str]) -> int:
+def _run_scrapy(*arguments: str, options: list[str]) -> int:
     print(f"\n$ scrapy {' '.join(arguments)}", flush=True)
     return subprocess.run([sys.executable, "-m", "scrapy", *arguments, *options], check=False).returncode
 
@@ -34,8 +34,8 @@ def _select(query: str) -> list[Any]:
         return db.execute(query).fetchall()
 
 
-def _open_portal(stack: ExitStack) -> tuple[Portal, list[str]]:
-    """The portal, and the options that make the site files point at it."""
+def _start_portal(stack: ExitStack) -> tuple[Portal, list[str]]:
+    """Start the portal. Return it with the command-line options that make the site files point at it."""
     try:
         return stack.enter_context(serving()), []
     except OSError:
@@ -49,26 +49,26 @@ def _open_portal(stack: ExitStack) -> tuple[Portal, list[str]]:
 
 def main() -> int:
     with ExitStack() as stack:
-        portal, options = _open_portal(stack)
+        portal, options = _start_portal(stack)
         print(f"A made-up statistics portal is served at {portal.url}. It revises its figures between rounds.")
         first = _select("SELECT count(*) FROM runs WHERE site = 'grain'")[0][0] if _DATABASE.exists() else 0
         for edition in range(first, first + 3):
             portal.edition = edition
             for site in ("grain", "funds"):
-                if code := _scrapy("crawl", site, options=options):
+                if code := _run_scrapy("crawl", site, options=options):
                     return code
         if not (any(map(shutil.which, _BROWSERS)) and shutil.which("chromedriver")):
             print("\nsites/air.toml is left out: it needs Chromium and chromedriver.")
-        elif _scrapy("crawl", "air", options=options):
+        elif _run_scrapy("crawl", "air", options=options):
             print("The browser did not work here. The other sites need none.")
         print(f"\nsqlite> {_QUERY};")
         for row in _select(_QUERY):
             print("  ".join(f"{'' if cell is None else cell:<10}" for cell in row).rstrip())
         for command in (("changes", "grain"), ("search", "harbour bond", "--limit", "2")):
-            if code := _scrapy(*command, options=options):
+            if code := _run_scrapy(*command, options=options):
                 return code
-        code = _scrapy("report", "-o", "data/report.html", options=options)
-    print(_NEXT)
+        code = _run_scrapy("report", "-o", "data/report.html", options=options)
+    print(_NEXT_STEPS)
     return code
 
 

@@ -1,4 +1,4 @@
-"""The portal's made-up figures. Each edition revises some of the one before, so that runs have a history."""
+"""The portal's made-up data. Each edition changes some values of the one before, so that runs have a history."""
 
 import math
 from datetime import date, timedelta
@@ -27,35 +27,40 @@ class Fund(NamedTuple):
     as_of: date
 
 
-def _revision(seed: str, edition: int, chance: float, spread: float) -> float:
-    dice = Random(f"revision {seed}")
-    return math.prod(1 + dice.gauss(0, spread) * (dice.random() < chance) for _ in range(edition))
+def _revision_factor(seed: str, edition: int, chance: float, spread: float) -> float:
+    rng = Random(f"revision {seed}")
+    factor = 1.0
+    for _ in range(edition):
+        change = rng.gauss(0, spread)
+        if rng.random() < chance:
+            factor *= 1 + change
+    return factor
 
 
 def grain_prices(year: int, edition: int) -> list[Price]:
     prices = []
     for month in range(1, 13):
-        for place, region in enumerate(REGIONS):
-            dice = Random(f"{year} {month} {region}")
-            mean = 205 + 6 * place + 14 * (year - 2024) + 18 * math.sin(month / 2) + dice.gauss(0, 5)
-            mean *= _revision(f"{year} {month} {region}", edition, 0.08, 0.03)
-            reported = dice.random() > 0.03
-            tonnes = round(dice.lognormvariate(8.5, 0.5))
+        for region_index, region in enumerate(REGIONS):
+            rng = Random(f"{year} {month} {region}")
+            mean = 205 + 6 * region_index + 14 * (year - 2024) + 18 * math.sin(month / 2) + rng.gauss(0, 5)
+            mean *= _revision_factor(f"{year} {month} {region}", edition, 0.08, 0.03)
+            reported = rng.random() > 0.03
+            tonnes = round(rng.lognormvariate(8.5, 0.5))
             prices.append(Price(date(year, month, 1), region, mean * 0.93, mean if reported else None, tonnes))
     return prices
 
 
 def funds(edition: int) -> list[Fund]:
-    listed = []
+    result = []
     for number in range(min(20 + edition, len(_THEMES) * len(_KINDS))):
-        dice, isin = Random(number), f"XS{number * 7919 + 2400100300}"
+        rng, isin = Random(number), f"XS{number * 7919 + 2400100300}"
         name = f"{_THEMES[number % len(_THEMES)]} {_KINDS[number // len(_THEMES)]} Fund"
-        assets = dice.lognormvariate(6, 0.9) * _revision(isin, edition, 0.7, 0.05)
-        listed.append(Fund(isin, name, assets, dice.uniform(0.1, 1.8), date(2025, 9, 1) + timedelta(weeks=edition)))
-    return listed
+        assets = rng.lognormvariate(6, 0.9) * _revision_factor(isin, edition, 0.7, 0.05)
+        result.append(Fund(isin, name, assets, rng.uniform(0.1, 1.8), date(2025, 9, 1) + timedelta(weeks=edition)))
+    return result
 
 
 def air_quality(city: str) -> list[tuple[date, float]]:
-    dice = Random(city)
-    level = dice.uniform(12, 35)
-    return [(date(2025, 9, 1) + timedelta(days=day), level * dice.lognormvariate(0, 0.35)) for day in range(30)]
+    rng = Random(city)
+    level = rng.uniform(12, 35)
+    return [(date(2025, 9, 1) + timedelta(days=day), level * rng.lognormvariate(0, 0.35)) for day in range(30)]

@@ -20,30 +20,30 @@ _TEMPLATES.filters["german"] = lambda number, pattern: format_decimal(number, pa
 _TEMPLATES.filters["monat"] = lambda day: format_date(day, "MMMM y", locale="de_DE")
 
 
-def _page(name: str, **values: object) -> tuple[str, str]:
+def _render(name: str, **values: object) -> tuple[str, str]:
     return "text/html; charset=utf-8", _TEMPLATES.get_template(name).render(values)
 
 
-def _answer(target: str, edition: int) -> tuple[str, str] | None:
-    """The media type and the text, or None for a 404."""
+def _content_for(target: str, edition: int) -> tuple[str, str] | None:
+    """Return the media type and the body for a request target, or None for a 404."""
     address = urlsplit(target)
     query = dict(parse_qsl(address.query))
     number = int(query["page"]) if query.get("page", "").isdecimal() else 1
     match address.path.strip("/").split("/"):
         case [""]:
-            return _page("home.html")
+            return _render("home.html")
         case ["robots.txt"]:
             return "text/plain", "User-agent: *\nDisallow: /internal/\n"
         case ["grain", "2024" | "2025" as year]:
             prices = figures.grain_prices(int(year), edition)[(number - 1) * 24 :][:24]
-            return _page("grain.html", year=year, prices=prices) if prices else None
+            return _render("grain.html", year=year, prices=prices) if prices else None
         case ["funds"]:
             rest = figures.funds(edition)[(number - 1) * 10 :]
-            return _page("funds.html", funds=rest[:10], onward=number + 1 if rest[10:] else None)
+            return _render("funds.html", funds=rest[:10], next_page=number + 1 if rest[10:] else None)
         case ["funds", isin]:
-            return next((_page("fund.html", fund=fund) for fund in figures.funds(edition) if fund.isin == isin), None)
+            return next((_render("fund.html", fund=fund) for fund in figures.funds(edition) if fund.isin == isin), None)
         case ["air"]:
-            return _page("air.html", cities=figures.CITIES)
+            return _render("air.html", cities=figures.CITIES)
         case ["air", "readings"]:
             days = figures.air_quality(query.get("city", ""))[(number - 1) * 10 :]
             rows = [[f"{day:%d/%m/%Y}", f"{level:.1f}"] for day, level in days[:10]]
@@ -59,28 +59,28 @@ class Portal(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _PortalHandler(BaseHTTPRequestHandler):
     server: Portal
 
     def do_GET(self) -> None:
-        answer = _answer(self.path, self.server.edition)
-        kind, text = answer or ("text/plain", "Not found")
+        content = _content_for(self.path, self.server.edition)
+        media_type, text = content or ("text/plain", "Not found")
         body = text.encode()
         etag = f'"{sha256(body).hexdigest()[:16]}"'
         unchanged = self.headers["If-None-Match"] == etag
-        self.send_response(404 if answer is None else 304 if unchanged else 200)
-        for name, value in (("Content-Type", kind), ("Content-Length", len(body)), ("ETag", etag)):
+        self.send_response(404 if content is None else 304 if unchanged else 200)
+        for name, value in (("Content-Type", media_type), ("Content-Length", len(body)), ("ETag", etag)):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(b"" if unchanged else body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """The crawl's own output is the point."""
+        """Log nothing, so that the demo shows only the output of the crawl."""
 
 
 @contextmanager
 def serving(port: int = PORT) -> Iterator[Portal]:
-    with Portal(("127.0.0.1", port), _Handler) as portal:
+    with Portal(("127.0.0.1", port), _PortalHandler) as portal:
         threading.Thread(target=portal.serve_forever, daemon=True).start()
         try:
             yield portal
