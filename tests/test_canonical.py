@@ -6,7 +6,7 @@ from w3lib.url import canonicalize_url
 from qda_crawler import canonical
 from qda_crawler.canonical import canonical_url
 
-# In each list the usual parts come first, and are picked more often.
+# In each list the common parts come first and are picked more often.
 SCHEMES = ["http://", "https://", "HTTP://", "ftp://", "http:///", " https://", "file://"]
 HOSTS = [
     *["example.org", "a.b-c.de", "127.0.0.1", "localhost", "x_y.mx", "Example.ORG", "a..org", "example.org."],
@@ -25,7 +25,7 @@ HOSTS = [
     *["%61.org", "", ".", "-"],
 ]
 PORTS = ["", ":8080", ":80", ":443", ":", ":0", ":080", ":64999", ":65535", ":65536"]
-PATH_BITS = [
+PATH_PARTS = [
     *[
         "/",
         "a",
@@ -47,7 +47,7 @@ PATH_BITS = [
     *["%41", "%c3", "%3B", "%3F", "%23", "%", "%2", ";", ";x=1", "é", " ", "\\", "\n", "\t", "\x7f"],
     *"!\"$&'()*+,:<=>@[]^_`{|}~",
 ]
-QUERY_BITS = [
+QUERY_PARTS = [
     *[
         "a=1",
         "&",
@@ -77,11 +77,12 @@ def odd_url(rng):
     def pick(parts):
         return parts[int(len(parts) * rng.random() ** 4)] if rng.random() < 0.9 else rng.choice(parts)
 
-    def run(parts):
+    def random_text(parts):
         return "".join(pick(parts) for _ in range(rng.randrange(7)))
 
-    path = "/" * (rng.random() < 0.9) + run(PATH_BITS)
-    query = f"?{run(QUERY_BITS)}" if rng.random() < 0.6 else ""
+    slash = "/" if rng.random() < 0.9 else ""
+    path = slash + random_text(PATH_PARTS)
+    query = f"?{random_text(QUERY_PARTS)}" if rng.random() < 0.6 else ""
     return f"{pick(SCHEMES)}{pick(HOSTS)}{pick(PORTS)}{path}{query}{pick(FRAGMENTS)}"
 
 
@@ -118,6 +119,6 @@ def test_every_character_and_escape_gets_w3libs_result(template):
         ("https://example.org/?", "https://example.org/"),
     ],
 )
-def test_usual_urls_do_without_w3lib(url, expected, monkeypatch):
+def test_common_urls_do_not_call_w3lib(url, expected, monkeypatch):
     monkeypatch.delattr(canonical, "canonicalize_url")
     assert canonical_url(url) == expected

@@ -20,7 +20,7 @@ from qda_crawler.bloom import (
 from tests.bloom.test_filters import filled, urls
 
 
-def sealed(header, vectors, version=1):
+def file_bytes(header, vectors, version=1):
     text = json.dumps(header).encode()
     body = b"HSDBF-ME" + struct.pack("<HI", version, len(text)) + text + vectors
     return body + hashlib.sha256(body).digest()
@@ -45,7 +45,7 @@ def path(tmp_path):
         lambda: GrowingFilter(20, 0.01),
     ],
 )
-def test_a_loaded_filter_goes_on_as_the_saved_one_does(make, path):
+def test_a_loaded_filter_behaves_like_the_saved_one(make, path):
     original = filled(make(), urls(0, 300))
     save(original, path)
     loaded = load(str(path))
@@ -57,10 +57,10 @@ def test_a_loaded_filter_goes_on_as_the_saved_one_does(make, path):
 
 def test_format_1_and_its_hashes_never_change(path):
     save(filled(HSDBF(16, 4), ["https://example.org/a?page=1", "b"]), path)
-    assert path.read_bytes() == sealed({"kind": "hsdbf", "parts": [part()]}, bytes.fromhex("8600c08006422820"))
+    assert path.read_bytes() == file_bytes({"kind": "hsdbf", "parts": [part()]}, bytes.fromhex("8600c08006422820"))
 
 
-def test_every_changed_byte_and_every_cut_is_refused(path):
+def test_every_changed_byte_and_every_truncation_is_refused(path):
     save(filled(HSDBF(16, 4), "ab"), path)
     good = path.read_bytes()
     flipped = [good[:i] + bytes([good[i] ^ 1]) + good[i + 1 :] for i in range(len(good))]
@@ -74,12 +74,12 @@ def test_every_changed_byte_and_every_cut_is_refused(path):
     ("content", "cause"),
     [
         (b"https://example.org/\n", "not a saved filter"),
-        (sealed({}, b"", version=2), "format 2"),
-        (sealed([], b""), "header is wrong"),
-        (sealed({"kind": "cuckoo", "parts": [part()]}, bytes(8)), "header is wrong"),
-        (sealed({"kind": "hsdbf", "parts": [part(m=2**50)]}, bytes(8)), "the file has 8"),
-        (sealed({"kind": "hsdbf", "parts": [part(count=-1)]}, bytes(8)), "count must be"),
-        (sealed({"kind": "growing", "capacity": 1, "error_rate": 0.1, "parts": []}, b""), "one stage"),
+        (file_bytes({}, b"", version=2), "format 2"),
+        (file_bytes([], b""), "header is wrong"),
+        (file_bytes({"kind": "cuckoo", "parts": [part()]}, bytes(8)), "header is wrong"),
+        (file_bytes({"kind": "hsdbf", "parts": [part(m=2**50)]}, bytes(8)), "the file has 8"),
+        (file_bytes({"kind": "hsdbf", "parts": [part(count=-1)]}, bytes(8)), "count must be"),
+        (file_bytes({"kind": "growing", "capacity": 1, "error_rate": 0.1, "parts": []}, b""), "one stage"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

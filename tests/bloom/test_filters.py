@@ -10,7 +10,7 @@ FIXED = [BloomFilter, MultiDimensionalFilter, HSDBF, CountingFilter]
 
 
 def urls(start, stop):
-    """Pages whose difference fields repeat from site to site, which unseeded features cannot take."""
+    """Return URLs whose last segments repeat from site to site, which would raise the error of unseeded features."""
     return [f"https://site{i // 20}.example/list?page={i % 20}" for i in range(start, stop)]
 
 
@@ -106,7 +106,7 @@ def test_union_holds_both_and_changes_neither(kind):
         left.union(kind.for_capacity(1000, 1e-6, seed=1))
 
 
-def test_counting_filter_forgets_only_what_is_removed():
+def test_counting_filter_loses_only_the_removed_keys():
     bloom = filled(CountingFilter(m=2000, k=4), urls(0, 1000))
     for url in urls(0, 500):
         bloom.remove(url)
@@ -143,7 +143,7 @@ def test_a_bad_parameter_is_named(make, name):
         make()
 
 
-def test_the_library_stands_alone():
+def test_the_library_imports_neither_scrapy_nor_the_rest_of_the_project():
     code = "import sys, qda_crawler.bloom; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {name.split(".")[1] for name in modules if name.startswith("qda_crawler.")} == {"bloom"}

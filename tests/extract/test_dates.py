@@ -6,7 +6,7 @@ from babel import dates as babel
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import check_format, parse_date
-from tests.extract.test_numbers import LOCALES, documented
+from tests.extract.test_numbers import LOCALES, documented_examples
 
 DATES = {
     "en_US": {
@@ -121,20 +121,20 @@ def test_what_babel_formats_reads_back(locale):
     rng = random.Random(locale)
     for month in range(1, 13):
         day = date(rng.randint(1950, 2050), month, 1) + timedelta(days=rng.randrange(28))
-        moment = datetime(day.year, month, day.day, rng.randrange(24), rng.randrange(60), tzinfo=UTC)
+        instant = datetime(day.year, month, day.day, rng.randrange(24), rng.randrange(60), tzinfo=UTC)
         forms = {babel.format_date(day, width, locale): str(day) for width in ("medium", "long", "full")}
         for skeleton, iso in {
             "yMd": str(day),
             **dict.fromkeys(("yMMM", "yMMMM"), str(day)[:7]),
             **dict.fromkeys(("yQQQ", "yQQQQ"), f"{day.year}-Q{(month + 2) // 3}"),
         }.items():
-            forms[babel.format_skeleton(skeleton, moment, locale=locale)] = iso
-        forms[babel.format_datetime(moment, "medium", locale=locale)] = f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+            forms[babel.format_skeleton(skeleton, instant, locale=locale)] = iso
+        forms[babel.format_datetime(instant, "medium", locale=locale)] = f"{instant:%Y-%m-%dT%H:%M:%SZ}"
         for text, iso in forms.items():
             assert parse_date(text, locale, "UTC") == iso, text
 
 
-def test_timezone_counts_for_times_without_an_offset():
+def test_timezone_applies_to_times_without_an_offset():
     for text, zone, expected in [
         ("2024-07-01 12:00", "Europe/Berlin", "2024-07-01T10:00:00Z"),
         ("2024-01-01 00:30", "Europe/Berlin", "2023-12-31T23:30:00Z"),
@@ -237,5 +237,5 @@ def test_any_text_gives_a_date_or_a_reject():
 
 
 def test_the_manuals_examples():
-    for locale, text, expected in documented(3):
+    for locale, text, expected in documented_examples(3):
         assert parse_date(text, locale, "UTC") == expected

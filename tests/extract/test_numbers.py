@@ -287,7 +287,9 @@ def test_any_text_gives_a_number_or_a_reject():
     parts = [*"0123456789" * 3, *".,  '-+−()%$€eE^×/kKMmß万億千²⁹⁻½①٣٫*[]\0\ud800İſ", "million", "10", "per "]
     for _ in range(12_000):
         text = "".join(rng.choices(parts, k=rng.randint(1, 8)))
-        text += chr(rng.randrange(0x3400)) * (rng.random() < 0.2)
+        extra = chr(rng.randrange(0x3400))
+        if rng.random() < 0.2:
+            text += extra
         try:
             found = parse_number(text, rng.choice(["en_US", "de_DE", "fr_FR", "ja_JP", "tr_TR"]))
         except UnclearValueError as error:
@@ -316,8 +318,8 @@ def test_plain_values_load_no_locale_data():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-def documented(columns):
-    """The examples in the manual's tables that have this many columns."""
+def documented_examples(columns):
+    """Return the example rows from the tables in docs/values.md that have this many columns."""
     page = (Path(__file__).parents[2] / "docs" / "values.md").read_text(encoding="utf-8")
     rows = [line.split("|")[1:-1] for line in page.splitlines() if re.match(r"\| `\w\w_\w\w` ", line)]
     examples = [[cell.strip(" `") for cell in row] for row in rows if len(row) == columns]
@@ -326,7 +328,7 @@ def documented(columns):
 
 
 def test_the_manuals_examples():
-    for locale, text, value, unit in documented(4):
+    for locale, text, value, unit in documented_examples(4):
         if value == "reject":
             with pytest.raises(UnclearValueError):
                 parse_number(text, locale)

@@ -1,4 +1,4 @@
-"""The pure middle: a response and a site file in, a page out."""
+"""Tests of `PageReader`, which turns a response and a site file into a page."""
 
 import gzip
 import json
@@ -86,7 +86,7 @@ def test_xml():
 
 
 @pytest.mark.parametrize("declared", ["text/html", "text/html; charset=iso-8859-1"])
-def test_the_site_files_encoding_wins(declared):
+def test_the_site_files_encoding_overrides_the_header(declared):
     body = table([("北京", "3.2万")]).encode("gbk")
     page = read(f'encoding = "gbk"\nlocale = "zh_CN"\n{TABLE}', body, headers={"Content-Type": declared})
     assert values(page) == [("北京", 32000)]
@@ -115,7 +115,7 @@ def test_links_are_resolved_cleaned_and_kept_on_the_site():
     ]
 
 
-def test_a_short_sid_is_no_session():
+def test_a_short_sid_is_not_a_session_id():
     assert without_noise("http://h/?sid=12&PHPSESSID=x") == "http://h/?sid=12"
     assert without_noise("http://h/?sid=0a1b2c3d4e5f60718293a4b5c6d7e8f9") == "http://h/"
     assert without_noise(station := "http://h/?sid=0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9") == station

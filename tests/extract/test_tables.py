@@ -11,9 +11,9 @@ from qda_crawler.extract.text import visible_text
 HEAD = "<tr><th>Region<th>Price"
 BODY = "<tr><td>North<td>5<tr><td>South<td>6"
 ROWS = [["North", "5"], ["South", "6"]]
-STACK = "<tr><th rowspan=2>Region<th colspan=2>Export<th colspan=2>Import<tr><th>2023<th>2024<th>2023<th>2024"
-STACKED = ["Region", "Export / 2023", "Export / 2024", "Import / 2023", "Import / 2024"]
-FLOWS = "<tr><td>North<td>1<td>2<td>3<td>4"
+STACKED_HEAD = "<tr><th rowspan=2>Region<th colspan=2>Export<th colspan=2>Import<tr><th>2023<th>2024<th>2023<th>2024"
+STACKED_NAMES = ["Region", "Export / 2023", "Export / 2024", "Import / 2023", "Import / 2024"]
+STACKED_ROW = "<tr><td>North<td>1<td>2<td>3<td>4"
 
 
 def read(html, *wanted):
@@ -24,7 +24,7 @@ def rows(table):
     return [[None if cell is None else visible_text(cell) for cell in row.cells] for row in table.rows]
 
 
-CLUTTER = {
+TABLE_VARIANTS = {
     "none": HEAD + BODY,
     "caption": f"<caption>Grain</caption><colgroup><col><col></colgroup>{HEAD}{BODY}",
     "groups": f"<thead>{HEAD}</thead><tbody><tr><td>North<td>5</tbody><tbody><tr><td>South<td>6</tbody>",
@@ -61,10 +61,10 @@ CLUTTER = {
 }
 
 
-@pytest.mark.parametrize("kind", CLUTTER)
-def test_only_data_rows_come_out(kind):
+@pytest.mark.parametrize("kind", TABLE_VARIANTS)
+def test_only_data_rows_are_returned(kind):
     for wanted in ((), ("region", "price"), ("Region", "Gone")):
-        table = read(CLUTTER[kind], *wanted)
+        table = read(TABLE_VARIANTS[kind], *wanted)
         assert (table.headers, rows(table)) == (["Region", "Price"], ROWS)
 
 
@@ -98,9 +98,9 @@ def test_a_column_hidden_only_in_its_header_shifts_nothing():
 @pytest.mark.parametrize(
     "header",
     [
-        STACK,
-        f"<thead>{STACK}</thead>",
-        STACK.replace("th", "td"),
+        STACKED_HEAD,
+        f"<thead>{STACKED_HEAD}</thead>",
+        STACKED_HEAD.replace("th", "td"),
         "<tr><td><th colspan=2>Export<th colspan=2>Import<tr><th>Region<th>2023<th>2024<th>2023<th>2024",
         "<tr><td><td colspan=2>Export<td colspan=2>Import<tr><td>Region<td>2023<td>2024<td>2023<td>2024",
         "<tr><th>Region<th colspan=2>Export<th colspan=2>Import<tr><td><td>2023<td>2024<td>2023<td>2024",
@@ -108,12 +108,12 @@ def test_a_column_hidden_only_in_its_header_shifts_nothing():
 )
 def test_stacked_headers(header):
     for wanted in ("Region", "Import / 2023"):
-        table = read(header + FLOWS + header.replace("thead", "tbody") + FLOWS, wanted)
-        assert (table.headers, rows(table)) == (STACKED, [["North", "1", "2", "3", "4"]] * 2)
+        table = read(header + STACKED_ROW + header.replace("thead", "tbody") + STACKED_ROW, wanted)
+        assert (table.headers, rows(table)) == (STACKED_NAMES, [["North", "1", "2", "3", "4"]] * 2)
 
 
 def test_find():
-    table = read(STACK + FLOWS)
+    table = read(STACKED_HEAD + STACKED_ROW)
     assert table.find("Import / 2023") == table.find(" import/2023") == [3]
     assert table.find("2024") == [2, 4]
     assert table.find("Export") == [1, 2]
@@ -143,7 +143,7 @@ def test_a_header_in_plain_cells_is_found_by_its_names():
         assert (table.headers, rows(table)) == (["Region", "Price"], ROWS)
 
 
-def test_a_missing_name_leaves_the_headers_to_show():
+def test_headers_are_still_read_when_a_wanted_name_is_missing():
     assert read(f"<tr><td>Region<td>Price{BODY}", "Gone").headers == ["Region", "Price"]
     assert read(f"{HEAD}<tr><td>Total<td>n.a.{BODY}", "Price", "Total").find("Total") == []
 
@@ -190,7 +190,7 @@ def test_one_column():
     assert rows(read("<tr><th>Price<tr><td>5<tr><td>6")) == [["5"], ["6"]]
 
 
-def test_an_element_around_one_table_stands_for_it():
+def test_an_element_that_wraps_one_table_is_read_as_that_table():
     page = Selector(text=f"<main><div><table>{HEAD}{BODY}</table></div><table></table><p>x</p></main>")
     assert rows(read_table(page.css("div")[0].root)) == ROWS
     for tag, reason in (("main", "several tables"), ("p", "no table")):

@@ -119,10 +119,10 @@ def test_a_hidden_element_is_read_when_it_is_the_one_selected():
     assert visible_text(cell("<span hidden>4<b>2</b></span>")[0]) == "42"
 
 
-def test_nesting_deeper_than_python_recurses():
+def test_nesting_deeper_than_the_recursion_limit():
     assert visible_text(cell("<i>" * 1500 + "deep")) == "deep"
 
 
-def test_null_texts_leave_names_alone():
+def test_names_are_not_null_texts():
     assert all(map(is_null, ["", " ", "-", "—", "...", "N/A", "n. a.", "k.A."]))
     assert not any(map(is_null, ["0", "NA", "None", "-1", "x", "Na"]))

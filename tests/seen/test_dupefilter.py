@@ -16,8 +16,8 @@ from qda_crawler.seen.fingerprints import default_fingerprint, default_key, key_
 from qda_crawler.seen.options import Options
 from tests.test_canonical import odd_url
 
-# So small and loose that the filter grows, and is wrong about many new requests.
-STRAINED = Options(capacity=10, error_rate=0.9)
+# These options make the filter grow and give many false positives.
+TINY_FILTER = Options(capacity=10, error_rate=0.9)
 
 
 @pytest.fixture(autouse=True)
@@ -53,16 +53,16 @@ def answers(dupefilter, requests):
         return [dupefilter.request_seen(request) for request in requests]
 
 
-def recorder():
+def fake_stats():
     values = {}
     return values, SimpleNamespace(set_value=values.__setitem__)
 
 
 @pytest.mark.parametrize("job", [False, True])
 def test_answers_equal_scrapys(odd_requests, job, tmp_path):
-    values, stats = recorder()
+    values, stats = fake_stats()
     expected = answers(RFPDupeFilter(), odd_requests)
-    ours = HSDBFDupeFilter(str(tmp_path) if job else None, options=STRAINED, stats=stats)
+    ours = HSDBFDupeFilter(str(tmp_path) if job else None, options=TINY_FILTER, stats=stats)
     assert answers(ours, odd_requests) == expected
     assert values["hsdbf/requests"] == expected.count(False) < 4500
     assert values["hsdbf/false_positives"] > 100
@@ -76,7 +76,7 @@ def test_the_quick_fingerprint_is_scrapys_and_is_used(odd_requests):
     assert key_function(RequestFingerprinter(), stored=False) is default_key
 
 
-def test_a_scrapy_with_another_recipe_is_followed(monkeypatch):
+def test_a_changed_scrapy_fingerprint_algorithm_is_used(monkeypatch):
     monkeypatch.setattr(RequestFingerprinter, "fingerprint", lambda self, request: b"all alike")
     assert answers(HSDBFDupeFilter(), pages(0, 2)) == [False, True]
 
@@ -84,15 +84,15 @@ def test_a_scrapy_with_another_recipe_is_followed(monkeypatch):
 def test_custom_fingerprints_of_any_length_are_honoured(tmp_path):
     def make():
         zeros = SimpleNamespace(fingerprint=lambda request: bytes(int(request.url.rpartition("/")[2]) // 2))
-        return HSDBFDupeFilter(str(tmp_path), fingerprinter=zeros, options=STRAINED)
+        return HSDBFDupeFilter(str(tmp_path), fingerprinter=zeros, options=TINY_FILTER)
 
     assert answers(make(), pages(0, 800)) == [False, True] * 400
     assert answers(make(), pages(0, 802)) == [True] * 800 + [False, True]
 
 
-def test_inexact_mode_errs_only_towards_seen_and_within_its_bound():
+def test_inexact_mode_has_only_false_positives_and_stays_within_its_bound():
     requests = pages(0, 5000)
-    values, stats = recorder()
+    values, stats = fake_stats()
     dupefilter = HSDBFDupeFilter(options=Options(False, 50, 0.02), stats=stats)
     seen = answers(dupefilter, requests * 2)
     assert 0 < sum(seen[:5000]) <= 100
@@ -100,8 +100,8 @@ def test_inexact_mode_errs_only_towards_seen_and_within_its_bound():
     assert "hsdbf/false_positives" not in values
 
 
-def test_defaults_meet_the_papers_mark_for_memory():
-    values, stats = recorder()
+def test_defaults_meet_the_papers_memory_figure():
+    values, stats = fake_stats()
     HSDBFDupeFilter(options=Options.from_settings(Settings({"HSDBF_EXACT": False})), stats=stats).close("")
     assert Options().capacity >= 35_000
     assert values["hsdbf/bytes"] <= 280_000
@@ -116,7 +116,7 @@ def test_either_filter_resumes_the_others_job(first, second, tmp_path):
 
 
 @pytest.mark.parametrize("lost", [1, 20, 21])
-def test_a_record_cut_short_by_a_crash_spoils_no_other(lost, tmp_path):
+def test_a_record_truncated_by_a_crash_does_not_corrupt_others(lost, tmp_path):
     answers(RFPDupeFilter(str(tmp_path)), pages(0, 3))
     journal = tmp_path / "requests.seen"
     journal.write_bytes(journal.read_bytes()[:-lost])
@@ -133,7 +133,7 @@ def test_disk_set_is_exact_through_many_splits():
 
 
 @pytest.mark.parametrize("room", [0, 100, 5000, 30_000])
-def test_a_full_disk_costs_memory_and_no_answer(room, caplog):
+def test_a_full_disk_falls_back_to_memory_and_answers_stay_exact(room, caplog):
     resource = pytest.importorskip("resource")
     keys, stored = [b"%d" % number for number in range(4000)], diskset.DiskSet()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

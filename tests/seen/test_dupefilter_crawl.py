@@ -1,4 +1,4 @@
-"""The dupefilter in a Scrapy project that uses nothing else of ours."""
+"""Tests of the dupefilter in a Scrapy project that uses no other part of qda_crawler."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-OURS = "DUPEFILTER_CLASS=qda_crawler.dupefilter.HSDBFDupeFilter"
+USE_HSDBF = "DUPEFILTER_CLASS=qda_crawler.dupefilter.HSDBFDupeFilter"
 SPIDER = """
 import json, pathlib, scrapy
 
@@ -66,7 +66,7 @@ def test_a_job_that_scrapy_began_is_resumed(site, tmp_path):
     crawl(site, tmp_path, "JOBDIR=job")
     assert sorted(site.fetched) == ["/", "/Q", "/p?a=1&b=2", "/q"]
     site.links.append("/new")
-    stats, log = crawl(site, tmp_path, "JOBDIR=job", OURS)
+    stats, log = crawl(site, tmp_path, "JOBDIR=job", USE_HSDBF)
     assert site.fetched == ["/", "/new"]
     assert (stats["hsdbf/resumed"], stats["hsdbf/requests"], stats["dupefilter/filtered"]) == (3, 4, 9)
     assert log.count("Filtered duplicate request") == 1
@@ -74,7 +74,7 @@ def test_a_job_that_scrapy_began_is_resumed(site, tmp_path):
 
 def test_a_custom_fingerprinter_and_the_debug_setting_are_honoured(site, tmp_path):
     site.links = ["/q", "/Q"]
-    stats, log = crawl(site, tmp_path, OURS, "REQUEST_FINGERPRINTER_CLASS=links.Caseless", "DUPEFILTER_DEBUG=1")
+    stats, log = crawl(site, tmp_path, USE_HSDBF, "REQUEST_FINGERPRINTER_CLASS=links.Caseless", "DUPEFILTER_DEBUG=1")
     assert site.fetched == ["/", "/q"]
     assert log.count("Filtered duplicate request") == stats["dupefilter/filtered"] == 3
     assert stats["hsdbf/false_positives"] == 0

@@ -65,15 +65,15 @@ GOOD = f'url = "http://site.test/{{year}}?page={{page}}"\nvars = {{ year = [2024
         ('key = ["name"]\n[fields]', '[fields]\nkey = ["name"]', "move it above the first [section]"),
     ],
 )
-def test_a_wrong_file_is_refused_with_the_key_and_the_way_out(old, new, message):
+def test_the_error_for_an_invalid_file_names_the_key_and_the_fix(old, new, message):
     assert old in GOOD
-    with pytest.raises(InputError) as refusal:
+    with pytest.raises(InputError) as raised:
         parse_site(GOOD.replace(old, new), "sites/s.toml")
-    assert str(refusal.value).startswith("sites/s.toml: ")
-    assert message in str(refusal.value)
+    assert str(raised.value).startswith("sites/s.toml: ")
+    assert message in str(raised.value)
 
 
-def test_a_wrong_file_exits_2_before_any_request_and_stops_no_other(project, server):
+def test_an_invalid_file_exits_2_before_any_request_and_other_sites_still_work(project, server):
     project.site(numbered(server, 1), "good")
     project.site(numbered(server, 1).replace("table =", "tabel ="), "bad")
     assert project.run("list", code=0).out.split() == ["bad", "good"]
@@ -115,7 +115,7 @@ def test_other_spellings_mean_the_same():
         ('"#t"', '"table"', False),
     ],
 )
-def test_only_edits_to_how_pages_are_read_make_them_due(old, new, same):
+def test_only_edits_to_how_pages_are_read_change_the_digest(old, new, same):
     assert (parse_site(GOOD, "").reading == parse_site(GOOD.replace(old, new), "").reading) == same
 
 
@@ -155,7 +155,7 @@ def test_ranges_include_their_end(spec, values):
     assert " ".join(map(str, parse_var(tomllib.loads(f"v = {spec}")["v"], "UTC").values)) == values
 
 
-def test_today_is_the_sites_own():
+def test_today_is_in_the_sites_time_zone():
     east, west = (parse_var({"from": "today-1d", "to": "today"}, zone).values for zone in ("Etc/GMT-12", "Etc/GMT+12"))
     assert east == (west[1], west[1] + timedelta(days=1))
 
