@@ -22,7 +22,7 @@ from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.rows import RowWriter, Source
 
 TYPES = {"item": "text", "day": "date", "price": "number", "stock": "number", "rating": "number"}
-#: The same columns, keyed so that the report follows its metrics by run, and by date.
+#: Both sites have the same columns. Their keys make the report chart one site by run and the other by date.
 KEYS = {"by_run": ("item",), "by_date": ("item", "day")}
 PANDAS = """import pandas, sqlite3, sys
 db = sqlite3.connect("data/qda.sqlite")
@@ -34,7 +34,7 @@ COMMANDS = (
     "changes SITE --json",
     "changes SITE --json --since 5000d",
 )
-MORE = (
+EXTRA_COMMANDS = (
     "export SITE -o out.jsonl",
     "export SITE -o out.parquet",
     "export SITE -o out.xlsx",
@@ -45,7 +45,7 @@ MORE = (
 
 
 def make_rows(site: str, count: int, run: int, every: int) -> Iterator[Row]:
-    """Every row in run 0. Each later run gives those whose price it changes: one in `every`."""
+    """Yield every row for run 0. For a later run, yield only the rows whose price changes: one in `every`."""
     rng = random.Random(run)
     for number in range(run % every, count, every) if run else range(count):
         price, stock, rating = round(rng.lognormvariate(3, 0.6), 2), number * 7919 % 500, number * 31 % 41 / 10 + 1
@@ -59,12 +59,12 @@ def make_rows(site: str, count: int, run: int, every: int) -> Iterator[Row]:
 
 
 def build(path: Path, name: str, count: int, every: int) -> None:
-    for turn in range(3):
+    for run_index in range(3):
         with closing(connect(path)) as db, transaction(db):
             site = sites.all_sites(db).get(name) or sites.create_site(db, name)
             site = sites.reshape(db, site, Shape(KEYS[name], TYPES))
             run, figures = runs.begin_run(db, name), runs.Figures()
-            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, turn, every)
+            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, run_index, every)
             while page := list(islice(rows, 1000)):
                 figures.pages_fetched += 1
                 writer.write(
@@ -75,7 +75,7 @@ def build(path: Path, name: str, count: int, every: int) -> None:
 
 
 def measure(folder: Path, site: str, command: str) -> tuple[float, float]:
-    """CPU seconds and megabytes."""
+    """Run the command, and return its CPU seconds and its peak memory in megabytes."""
     arguments = (
         ["-c", PANDAS, site] if command == "pandas" else ["-m", "scrapy", *command.replace("SITE", site).split()]
     )
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=10, help="a later run changes one row in this many")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "qda-analysis-benchmark")
     parser.add_argument("--sites", nargs="+", choices=list(KEYS), default=list(KEYS))
-    parser.add_argument("--turns", type=int, default=1, help="the least time of this many counts")
+    parser.add_argument("--turns", type=int, default=1, help="run each command this many times and keep the fastest")
     parser.add_argument("--all", action="store_true", help="also the other formats, and pandas")
     args = parser.parse_args()
     print("| Key | Command | CPU s | Peak MB |\n|---|---|--:|--:|")
@@ -102,7 +102,7 @@ def main() -> None:
             (database := folder / "data" / "qda.sqlite").unlink(missing_ok=True)
             build(database, site, args.rows, args.every)
             config.write_text("[settings]\ndefault = qda_crawler.settings\n")
-        for command in COMMANDS + MORE * args.all:
+        for command in COMMANDS + EXTRA_COMMANDS if args.all else COMMANDS:
             seconds, megabytes = min(measure(folder, site, command) for _ in range(args.turns))
             print(f"| {', '.join(KEYS[site])} | `{command}` | {seconds:.1f} | {megabytes:.0f} |", flush=True)
 

@@ -1,4 +1,4 @@
-"""Rows added, changed and removed, from the log that each run keeps."""
+"""Reads the added, changed and removed rows from the change log of each run."""
 
 import json
 import re
@@ -9,30 +9,30 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
-from qda_crawler.analysis.values import Move, shown
+from qda_crawler.analysis.values import Delta, format_value
 from qda_crawler.items import Value
 from qda_crawler.wording import shorten
 
-#: In the order of listing, so that a flood of new rows hides no change.
+#: Changes are listed in this order, so that many new rows cannot hide a changed row.
 KINDS = ("changed", "removed", "added")
 
-_FROM = """FROM changes CROSS JOIN keys ON keys.id = changes.key CROSS JOIN urls ON urls.id = changes.url
+_FROM_SQL = """FROM changes CROSS JOIN keys ON keys.id = changes.key CROSS JOIN urls ON urls.id = changes.url
     WHERE run = :run AND kind = :kind AND time >= :since"""
-_DETAILS = [f"coalesce({name}, '{{}}')" for name in ("old", "new", "old_units", "new_units")]
-_CHANGES = f"SELECT run, time, kind, keys.key, urls.url, {', '.join(_DETAILS)} {_FROM}"
-# The stored JSON is pasted in, which is several times as quick as decoding and encoding it.
-_LINES = f"""SELECT
+_JSON_COLUMNS = [f"coalesce({name}, '{{}}')" for name in ("old", "new", "old_units", "new_units")]
+_CHANGES_SQL = f"SELECT run, time, kind, keys.key, urls.url, {', '.join(_JSON_COLUMNS)} {_FROM_SQL}"
+# The stored JSON is copied into the line as text, which is several times as fast as decoding and encoding it.
+_JSON_LINES_SQL = f"""SELECT
     printf('{{"run":%d,"time":"%s","kind":"%s","key":%s,"url":%s,"old":%s,"new":%s,"old_units":%s,"new_units":%s,',
-        run, time, kind, json_quote(keys.key), json_quote(urls.url), {", ".join(_DETAILS)}),
+        run, time, kind, json_quote(keys.key), json_quote(urls.url), {", ".join(_JSON_COLUMNS)}),
     iif(kind = 'changed', printf('[%s,%s%s]', old, new,
-        iif(old_units IS new_units, '', printf(',%s,%s', {", ".join(_DETAILS[2:])}))), NULL) {_FROM}"""
+        iif(old_units IS new_units, '', printf(',%s,%s', {", ".join(_JSON_COLUMNS[2:])}))), NULL) {_FROM_SQL}"""
 _decode_exactly = json.JSONDecoder(parse_float=Decimal).raw_decode
 _json_name = cache(json.dumps)
 _NOT_ASCII = re.compile("[^ -~]+")
 
-#: Each version of `:metric` that `:run` started, beside the last number before it. A row that comes back
-#: after its removal has none, but one that `--rebuild` closed and read again goes on where it was.
-STEPS = """
+#: Selects each version of `:metric` that `:run` created, with the last number before that version. A row that returns
+#: after it was removed has no earlier number. A row that `--rebuild` closed and read again keeps its earlier number.
+VALUE_CHANGES_SQL = """
     SELECT new.key AS key, old.value AS old, new.value AS new, old.unit AS old_unit, new.unit AS unit
     FROM changes AS change
     CROSS JOIN versions AS new ON new.key = change.key AND new.metric = :metric AND new.run = :run
@@ -46,7 +46,7 @@ STEPS = """
 
 
 class Change(NamedTuple):
-    """One row in one run. Of a changed row, `old` and `new` hold only the fields that changed."""
+    """The change to one row in one run. For a changed row, `old` and `new` hold only the fields that changed."""
 
     run: int
     time: str
@@ -58,10 +58,10 @@ class Change(NamedTuple):
     old_units: dict[str, str]
     new_units: dict[str, str]
 
-    def moves(self) -> dict[str, Move]:
-        """For the fields that were a number and still are, in the same unit."""
+    def deltas(self) -> dict[str, Delta]:
+        """Return the delta of each field whose old and new values are numbers in the same unit."""
         return {
-            name: Move.between(old, new)
+            name: Delta.between(old, new)
             for name, new in self.new.items()
             if isinstance(new, int | float)
             and isinstance(old := self.old.get(name), int | float)
@@ -70,20 +70,22 @@ class Change(NamedTuple):
 
     def line(self, key_fields: Sequence[str]) -> str:
         if self.kind == "changed":
-            moves = self.moves()
+            deltas = self.deltas()
             cells = [
-                f"{name}: {shown(self.old[name], self.old_units.get(name))} -> {shown(new, self.new_units.get(name))}"
-                + (f" ({moves[name]})" if name in moves else "")
+                f"{name}: {format_value(self.old[name], self.old_units.get(name))} -> "
+                f"{format_value(new, self.new_units.get(name))}" + (f" ({deltas[name]})" if name in deltas else "")
                 for name, new in self.new.items()
             ]
         else:
             values, units = self.new or self.old, self.new_units or self.old_units
-            cells = [f"{name}: {shown(values[name], units.get(name))}" for name in values if name not in key_fields]
+            cells = [
+                f"{name}: {format_value(values[name], units.get(name))}" for name in values if name not in key_fields
+            ]
         return f"{self.kind} {shorten(self.key, 200)}  {', '.join(cells)}".rstrip()
 
 
 def runs_since(db: sqlite3.Connection, site: str, since: str) -> list[sqlite3.Row]:
-    """Oldest first: the runs that may have changed a row at that time or later."""
+    """Return the runs that may have changed a row at the time `since` or later, oldest first."""
     query = """SELECT * FROM runs WHERE site = ? AND (finished IS NULL OR finished >= ?)
         AND rows_added + rows_changed + rows_removed ORDER BY id"""
     return db.execute(query, (site, since)).fetchall()
@@ -101,21 +103,27 @@ def run_changes(
 ) -> Iterator[Change]:
     for kind in kinds:
         if run[f"rows_{kind}"]:
-            for found in db.execute(_CHANGES, {"run": run["id"], "kind": kind, "since": since}):
-                yield Change._make((*found[:5], *json.loads(f"[{','.join(found[5:])}]")))
+            for row in db.execute(_CHANGES_SQL, {"run": run["id"], "kind": kind, "since": since}):
+                yield Change._make((*row[:5], *json.loads(f"[{','.join(row[5:])}]")))
 
 
 def json_lines(db: sqlite3.Connection, run: sqlite3.Row, since: str = "") -> Iterator[str]:
-    """Each `Change` with its `difference` and `percent`, escaped to ASCII like all JSON that goes to a terminal."""
+    """Yield each `Change` as a line of JSON, with its `difference` and `percent`.
+
+    The line is escaped to ASCII, like all JSON that goes to a terminal.
+    """
     for kind in KINDS:
         if run[f"rows_{kind}"]:
-            for head, pair in db.execute(_LINES, {"run": run["id"], "kind": kind, "since": since}):
-                line = head + (_json_moves(*_decode_exactly(pair)[0]) if pair else '"difference":{},"percent":{}}')
-                yield line if line.isascii() and "\x7f" not in line else _NOT_ASCII.sub(_escaped, line)
+            for head, pair in db.execute(_JSON_LINES_SQL, {"run": run["id"], "kind": kind, "since": since}):
+                line = head + (_json_deltas(*_decode_exactly(pair)[0]) if pair else '"difference":{},"percent":{}}')
+                yield line if line.isascii() and "\x7f" not in line else _NOT_ASCII.sub(_escape_match, line)
 
 
-def _json_moves(old: dict[str, Any], new: dict[str, Any], *units: dict[str, str]) -> str:
-    """What `Change.moves` gives, as the end of a JSON object. Units come only where they differ."""
+def _json_deltas(old: dict[str, Any], new: dict[str, Any], *units: dict[str, str]) -> str:
+    """Return the same deltas as `Change.deltas`, as the closing members of a JSON object.
+
+    The old and new `units` are passed only if they differ.
+    """
     amounts, percents = [], []
     for name, end in new.items():
         start = old[name]
@@ -129,5 +137,5 @@ def _json_moves(old: dict[str, Any], new: dict[str, Any], *units: dict[str, str]
     return f'"difference":{{{",".join(amounts)}}},"percent":{{{",".join(percents)}}}}}'
 
 
-def _escaped(match: re.Match[str]) -> str:
+def _escape_match(match: re.Match[str]) -> str:
     return json.dumps(match[0])[1:-1]

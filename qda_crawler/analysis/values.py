@@ -1,4 +1,4 @@
-"""Arithmetic on stored values, and how they are shown."""
+"""Computes the differences between stored values, and formats values for the terminal."""
 
 import json
 from dataclasses import dataclass
@@ -12,11 +12,14 @@ Number = int | float
 
 
 @dataclass(frozen=True)
-class Move:
-    """From one number to another, in decimal: 0.1 to 0.3 is 0.2, and 1.1 to 1.21 is 10% exactly."""
+class Delta:
+    """The difference between two numbers.
+
+    Decimal arithmetic keeps the result exact: 0.1 to 0.3 is 0.2, and 1.1 to 1.21 is 10%.
+    """
 
     amount: Decimal
-    #: None from zero.
+    #: None if the old number is zero.
     percent: Decimal | None
 
     @classmethod
@@ -44,13 +47,13 @@ def with_unit(text: str, unit: str | None) -> str:
     return text if not unit else f"{text}%" if unit == "%" else f"{text} {shorten(unit, 20)}"
 
 
-def shown(value: Value, unit: str | None = None) -> str:
-    """A value on one line. Text is quoted, so that it can be told from a number and from NULL."""
+def format_value(value: Value, unit: str | None = None) -> str:
+    """Format a value on one line. Text is quoted, so that it cannot be mistaken for a number or for NULL."""
     if isinstance(value, str):
         return json.dumps(shorten(value), ensure_ascii=False)
     return "NULL" if value is None else with_unit(str(value), unit)
 
 
 def key_label(key: str) -> str:
-    """A stored key as people would write it."""
+    """Format a stored key, which is a JSON list, as comma-separated text."""
     return shorten(" ".join(", ".join(map(str, json.loads(key))).split()), 120)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from qda_crawler.store.sites import StoredSite
 
-_SHOWN = 200
+_DEFAULT_LIMIT = 200
 
 
 class Command(QdaCommand):
@@ -31,15 +31,17 @@ class Command(QdaCommand):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--since", metavar="WHEN", help="an age such as 7d, or a date or time such as 2024-02-05")
-        parser.add_argument("--limit", type=int, metavar="N", help=f"rows to list, 0 for all ({_SHOWN}; all as JSON)")
+        parser.add_argument(
+            "--limit", type=int, metavar="N", help=f"rows to list, 0 for all ({_DEFAULT_LIMIT}; all as JSON)"
+        )
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         if opts.limit is not None and not 0 <= opts.limit <= sys.maxsize:
             raise InputError("--limit: must be a number of rows, or 0 for all")
-        limit = (_SHOWN if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
-        since = "" if opts.since is None else _moment(opts.since)
-        # Printed out here, or a closed pipe would pass for a fault of the database.
+        limit = (_DEFAULT_LIMIT if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
+        since = "" if opts.since is None else _parse_since(opts.since)
+        # Printing happens outside the database block. Inside it, a closed pipe would be reported as a database error.
         lines = self._lines(args[0], since, limit, as_json=opts.json)
         while batch := list(islice(lines, 500)):
             print("\n".join(batch))
@@ -56,10 +58,10 @@ class Command(QdaCommand):
             if as_json:
                 yield from islice(chain.from_iterable(json_lines(db, run, since) for run in runs), limit)
             else:
-                yield from map(printable, _text(db, site, runs, since, limit))
+                yield from map(printable, _text_lines(db, site, runs, since, limit))
 
 
-def _moment(text: str) -> str:
+def _parse_since(text: str) -> str:
     from qda_crawler.sitefile.scalars import parse_age
     from qda_crawler.store.database import timestamp
 
@@ -74,7 +76,9 @@ def _moment(text: str) -> str:
         raise InputError(f'--since: {error}, or a date like "2024-02-05"') from None
 
 
-def _text(db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row], since: str, limit: int) -> Iterator[str]:
+def _text_lines(
+    db: sqlite3.Connection, site: StoredSite, runs: list[sqlite3.Row], since: str, limit: int
+) -> Iterator[str]:
     from qda_crawler.analysis.changes import count_changes, run_changes
 
     total = 0

@@ -5,7 +5,7 @@ from qda_crawler.console.command import QdaCommand, complain
 from qda_crawler.errors import InputError
 from qda_crawler.wording import plural, printable, quoted
 
-_ENDINGS = ".csv, .jsonl, .xlsx or .parquet"
+_EXTENSIONS = ".csv, .jsonl, .xlsx or .parquet"
 
 
 class Command(QdaCommand):
@@ -19,7 +19,7 @@ class Command(QdaCommand):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.add_argument("-o", "--output", metavar="FILE", help=f"the file to write or replace: {_ENDINGS}")
+        parser.add_argument("-o", "--output", metavar="FILE", help=f"the file to write or replace: {_EXTENSIONS}")
         parser.add_argument("--history", action="store_true", help="every version of every number, one a row")
         parser.add_argument("--units", action="store_true", help="add a column with the unit beside each metric")
 
@@ -27,22 +27,24 @@ class Command(QdaCommand):
         from qda_crawler.analysis.export.tables import current_rows, history, mixed_units
         from qda_crawler.analysis.export.writers import FORMATS
         from qda_crawler.analysis.extras import require
-        from qda_crawler.analysis.files import replacing
+        from qda_crawler.analysis.files import atomic_write
         from qda_crawler.store.database import reading
         from qda_crawler.store.sites import find_site
 
         path, database = Path(opts.output or "").expanduser(), self.database(args[0])
-        if (ending := path.suffix.lower()) not in FORMATS:
-            raise InputError(f"-o: name a file that ends in {_ENDINGS}")
-        write, extra = FORMATS[ending]
+        if (extension := path.suffix.lower()) not in FORMATS:
+            raise InputError(f"-o: name a file that ends in {_EXTENSIONS}")
+        write, extra = FORMATS[extension]
         if extra:
-            require(extra, f"a {ending} file")
+            require(extra, f"a {extension} file")
         with reading(database) as db:
             site = find_site(db, args[0])
-            with replacing(path, database) as draft:
-                written = write(history(db, site) if opts.history else current_rows(db, site, units=opts.units), draft)
+            with atomic_write(path, database) as temporary:
+                result = write(
+                    history(db, site) if opts.history else current_rows(db, site, units=opts.units), temporary
+                )
             if not opts.history and not opts.units and (mixed := mixed_units(db, site)):
-                written.notes.append(f"the values of {quoted(mixed)} come in several units; --units adds them")
-        print(printable(f"{site.name}: {plural(written.rows, 'row')} written to {path}"))
-        for note in written.notes:
+                result.notes.append(f"the values of {quoted(mixed)} come in several units; --units adds them")
+        print(printable(f"{site.name}: {plural(result.rows, 'row')} written to {path}"))
+        for note in result.notes:
             complain(f"{path}: {note}")

@@ -28,7 +28,7 @@ class Command(QdaCommand):
         )
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.analysis.files import replacing
+        from qda_crawler.analysis.files import atomic_write
         from qda_crawler.analysis.report.page import write_page
         from qda_crawler.analysis.report.site import read_site
 
@@ -36,8 +36,8 @@ class Command(QdaCommand):
         if path.suffix.lower() not in (".html", ".htm"):
             raise InputError("-o: name a file that ends in .html")
         databases = self._one_site(args[0]) if args else self._all_sites()
-        with replacing(path, self.database(args[0] if args else None)) as draft:
-            write_page([read_site(database, name) for name, database in databases.items()], draft)
+        with atomic_write(path, self.database(args[0] if args else None)) as temporary:
+            write_page([read_site(database, name) for name, database in databases.items()], temporary)
         print(printable(f"a report on {args[0] if args else plural(len(databases), 'site')} written to {path}"))
 
     def _one_site(self, name: str) -> dict[str, Path]:
@@ -48,13 +48,17 @@ class Command(QdaCommand):
             return {find_site(db, name).name: database}
 
     def _all_sites(self) -> dict[str, Path]:
-        """Those with a site file, which may name a database of its own, and those that only the database knows."""
+        """Return the database of each site that has a site file or is in the shared database.
+
+        A site file may name a database of its own.
+        """
         from qda_crawler.store.database import reading
         from qda_crawler.store.sites import all_sites
 
         databases = {name: self.database(name) for name in get_spider_loader(self.settings).list()}
         shared = self.database(None)
         if shared.exists() or not any(database.exists() for database in databases.values()):
-            with reading(shared) as db:  # It says what to do where there is no database at all.
+            # If there is no database at all, `reading` raises an error that says what to do.
+            with reading(shared) as db:
                 databases = dict.fromkeys(all_sites(db), shared) | databases
         return dict(sorted(databases.items()))

@@ -11,12 +11,12 @@ from qda_crawler.console.output import print_json
 from qda_crawler.errors import InputError, StorageError
 from qda_crawler.wording import plural, printable
 
-_SHOWN = 20
+_MAX_LISTED = 20
 
 
-class _News(NamedTuple):
+class _RoundSummary(NamedTuple):
     record: dict[str, Any]
-    #: The first changes, in words.
+    #: The first changes of the run, as lines of text.
     lines: list[str]
 
 
@@ -54,12 +54,13 @@ class Command(QdaCommand):
         for number in count(1):
             began, since = time.monotonic(), timestamp()
             code = crawls.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
-            # Later, a bad site file is likely an edit in progress, and a failed round an outage.
-            if code not in (2, 4) and (news := self._news(site, since)):
+            if code not in (2, 4) and (summary := self._round_summary(site, since)):
                 if opts.json:
-                    print_json({"round": number, **news.record})
+                    print_json({"round": number, **summary.record})
                 else:
-                    _print_news({"round": number, **news.record}, news.lines)
+                    _print_round({"round": number, **summary.record}, summary.lines)
+            # Only a bad site file in the first round ends the command early. In a later round, a bad site file is
+            # probably being edited, and a failed crawl is probably an outage.
             if (code == 2 and number == 1) or number == opts.rounds:
                 self.exitcode = code
                 return
@@ -68,8 +69,8 @@ class Command(QdaCommand):
             if crawls.stopped:
                 return
 
-    def _news(self, site: str, since: str) -> _News | None:
-        """None where the round's crawl ended before it could begin a run."""
+    def _round_summary(self, site: str, since: str) -> _RoundSummary | None:
+        """Summarise the run of this round. Return None if the crawl ended before it could begin a run."""
         from qda_crawler.analysis.changes import json_lines, run_changes
         from qda_crawler.store.database import reading
         from qda_crawler.store.pages import new_urls
@@ -84,22 +85,26 @@ class Command(QdaCommand):
                     return None
                 record = {
                     **dict(run),
-                    "urls_known_before": next((one["urls_known"] for one in earlier if one["finished"]), 0),
+                    "urls_known_before": next(
+                        (previous["urls_known"] for previous in earlier if previous["finished"]), 0
+                    ),
                     "new_urls": new_urls(db, stored.id, run["id"]),
-                    "changes": [json.loads(line) for line in islice(json_lines(db, run), _SHOWN)],
+                    "changes": [json.loads(line) for line in islice(json_lines(db, run), _MAX_LISTED)],
                 }
-                return _News(record, [change.line(stored.shape.key) for change in islice(run_changes(db, run), _SHOWN)])
-        except (StorageError, InputError):  # The crawl has said why.
+                return _RoundSummary(
+                    record, [change.line(stored.shape.key) for change in islice(run_changes(db, run), _MAX_LISTED)]
+                )
+        except (StorageError, InputError):  # The crawl has already printed the error.
             return None
 
 
-def _print_news(news: dict[str, Any], changes: list[str]) -> None:
-    known, before, urls = news["urls_known"], news["urls_known_before"], news["new_urls"]
+def _print_round(record: dict[str, Any], changes: list[str]) -> None:
+    known, before, urls = record["urls_known"], record["urls_known_before"], record["new_urls"]
     count = f"{plural(known, 'URL')} known, {before:,} before ({known - before:+,})"
-    lines = [f"round {news['round']} at {news['started']}: {count}"]
-    lines += [f"  new URL {url}" for url in urls[:_SHOWN]]
+    lines = [f"round {record['round']} at {record['started']}: {count}"]
+    lines += [f"  new URL {url}" for url in urls[:_MAX_LISTED]]
     lines += [f"  {change}" for change in changes]
-    changed = news["rows_added"] + news["rows_changed"] + news["rows_removed"]
-    if hidden := max(0, len(urls) - _SHOWN) + max(0, changed - _SHOWN):
-        lines.append(f"  and {hidden:,} more; `scrapy changes {news['site']}` lists the rows")
+    changed = record["rows_added"] + record["rows_changed"] + record["rows_removed"]
+    if hidden := max(0, len(urls) - _MAX_LISTED) + max(0, changed - _MAX_LISTED):
+        lines.append(f"  and {hidden:,} more; `scrapy changes {record['site']}` lists the rows")
     print(printable("\n".join(lines)))

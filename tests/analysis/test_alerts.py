@@ -46,7 +46,7 @@ def alerts(result):
     return [line for line in result.out.splitlines() if ": alert: " in line]
 
 
-def told(project, run, alert):
+def alerts_of_run(project, run, alert):
     with reading(project.database) as db:
         return alert_lines(db, "s", [run], {"value": Alert.model_validate(alert)})
 
@@ -73,18 +73,18 @@ GONE = object()
 def test_what_counts_as_crossing(project, alert, values, firing):
     for value in values:
         store_run(project, [] if value is GONE else [("a", value)])
-    assert [value for run, value in enumerate(values, 1) if told(project, run, alert)] == firing
+    assert [value for run, value in enumerate(values, 1) if alerts_of_run(project, run, alert)] == firing
 
 
 def test_a_rebuild_repeats_no_alert(project):
     store_run(project, [("a", 11), ("b", 1)])
     store_run(project, [("a", 11), ("b", 12)], rebuild=True)
-    assert told(project, 2, {"above": 10}) == ["s: alert: b  value: 1 -> 12 (+11, +1100.0%), above 10"]
+    assert alerts_of_run(project, 2, {"above": 10}) == ["s: alert: b  value: 1 -> 12 (+11, +1100.0%), above 10"]
 
 
-def test_a_flood_is_counted_and_a_sites_text_is_spelled_out(project):
+def test_excess_alerts_are_counted_and_control_characters_are_escaped(project):
     store_run(project, [(f"{HOSTILE}\n{number}", 11) for number in range(50)])
-    lines = told(project, 1, {"above": 10})
+    lines = alerts_of_run(project, 1, {"above": 10})
     assert len(lines) == 21 and "and 30 more alerts on value" in lines[-1]
     assert all(line.isprintable() for line in lines)
 
@@ -99,7 +99,7 @@ def test_an_alert_is_printed_and_sent_once_and_leaves_the_exit_code_alone(projec
         assert sent == [("s: alert", "warning", [line])] * len(expected)
 
 
-def test_a_crossing_stored_by_a_killed_run_is_told_by_the_next(project, server, site, inbox):
+def test_a_crossing_stored_by_a_killed_run_is_reported_by_the_next(project, server, site, inbox):
     store_run(project, [("a", 1), ("b", 1)])
     release = threading.Event()
     server.pages["/"] = table([("a", 12)]) + '<a href="/2">next</a>'
@@ -133,9 +133,10 @@ def test_a_send_that_fails_loses_nothing_and_is_repeated(project, server, site, 
     release = threading.Event()
     inbox.server.pages["*"] = 500 if fault == "refuses" else lambda hit: release.wait(60) and 500
     server.pages["/"] = table([("a", 12)])
-    # With Apprise's own time limit out of reach, only ours can end the wait.
+    # Apprise's own timeout is set very high, so that only QDA_NOTIFY_TIMEOUT can end the wait.
     options = ["-s", f"QDA_NOTIFY={inbox.address}?rto=600", "-L", "DEBUG"]
-    options += ["-s", "QDA_NOTIFY_TIMEOUT=0.3"] * (fault == "hangs")
+    if fault == "hangs":
+        options += ["-s", "QDA_NOTIFY_TIMEOUT=0.3"]
     result = project.run("crawl", "s", *FAST, *options, code=0, timeout=45)
     release.set()
     assert len(alerts(result)) == 1 and "the notification was not sent" in result.err and TOKEN not in result.text

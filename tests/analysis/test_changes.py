@@ -1,4 +1,4 @@
-"""`scrapy changes`, and the same news from `scrapy watch`."""
+"""`scrapy changes`, and the same changes as `scrapy watch` prints them."""
 
 import json
 import random
@@ -67,7 +67,7 @@ def test_since_takes_an_age_or_a_date_and_limit_counts_the_rest(project):
     assert "no change since" in project.run("changes", "s", "--since", "1h", code=0).out
 
 
-def test_a_sites_text_cannot_steer_the_terminal(project):
+def test_control_characters_in_a_sites_text_are_escaped(project):
     name = f"{HOSTILE}\n\x7f\x9b 东京 🌾"
     store_run(project, [(name, name, (1, "\x1b[0m"))], types={"name": "text", "note": "text", "value": "number"})
     out = project.run("changes", "s", code=0).out
@@ -78,25 +78,27 @@ def test_a_sites_text_cannot_steer_the_terminal(project):
 
 
 def test_json_and_text_agree_on_any_values(project):
-    dice = random.Random(7)
+    rng = random.Random(7)
     numbers = [None, 0, 1, -1, 2**63 - 1, -(2**63), 1e-7, 1.5e22, -0.25]
 
     def row(number):
-        value = dice.choice([*numbers, round(dice.uniform(-1000, 1000), dice.randrange(6))])
-        return f'ké"y {number}', dice.choice([None, "1", "\\ü"]), (value, dice.choice([None, "%", "%", "€"]))
+        value = rng.choice([*numbers, round(rng.uniform(-1000, 1000), rng.randrange(6))])
+        return f'ké"y {number}', rng.choice([None, "1", "\\ü"]), (value, rng.choice([None, "%", "%", "€"]))
 
     for _ in range(2):
-        rows = [row(number) for number in dice.sample(range(500), 450)]
+        rows = [row(number) for number in rng.sample(range(500), 450)]
         store_run(project, rows, types={"name": "text", "note": "text", 'a "b".c': "number"})
     with reading(project.database) as db:
         (run,) = last_runs(db, "s", 1)
         pairs = list(zip(run_changes(db, run), map(json.loads, json_lines(db, run)), strict=True))
     assert len(pairs) > 400
     for change, record in pairs:
-        moves = change.moves()
-        percents = {name: float(move.percent) for name, move in moves.items() if move.percent is not None}
+        deltas = change.deltas()
+        percents = {name: float(delta.percent) for name, delta in deltas.items() if delta.percent is not None}
         assert record.pop("percent") == pytest.approx(percents, rel=1e-5)
-        assert record.pop("difference") == pytest.approx({n: move.difference for n, move in moves.items()}, rel=1e-15)
+        assert record.pop("difference") == pytest.approx(
+            {n: delta.difference for n, delta in deltas.items()}, rel=1e-15
+        )
         assert record == change._asdict()
 
 
@@ -108,14 +110,14 @@ def test_a_reader_that_stops_early_is_no_error(project):
     assert (changes.stderr.read(), changes.wait()) == ("", 0)
 
 
-def test_bad_input_names_the_way_out(project):
+def test_bad_input_says_how_to_fix_it(project):
     assert "scrapy crawl" in project.run("changes", "s", code=1).err
     store_run(project, [("a", 1)], site="grain")
     assert 'did you mean "grain"' in project.run("changes", "grian", code=2).err
     assert '"7d"' in project.run("changes", "grain", "--since", "lately", code=2).err
 
 
-def test_watch_does_not_pass_an_earlier_run_off_as_news(project, server):
+def test_watch_does_not_report_an_earlier_run_as_new(project, server):
     project.site(f'url = "{server.url}/"\n{TABLE}')
     server.pages["/"] = table([("a", 2)])
     store_run(project, [("a", 1)])

@@ -1,4 +1,4 @@
-"""`scrapy export`. Files are read back by other libraries than wrote them."""
+"""`scrapy export`. Each file is read back with a different library from the one that wrote it."""
 
 import csv
 import json
@@ -16,7 +16,7 @@ import pytest
 from qda_crawler.analysis.export import tables, writers
 from qda_crawler.analysis.export.tables import current_rows, history
 from qda_crawler.analysis.extras import require
-from qda_crawler.analysis.files import replacing
+from qda_crawler.analysis.files import atomic_write
 from qda_crawler.errors import QdaError
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import find_site
@@ -107,16 +107,16 @@ def test_a_key_that_was_text_before_a_rebuild_starts_no_formula(project):
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_no_number_loses_a_digit(project, ending):
-    dice = random.Random(3)
-    values = [2**63 - 1, -(2**53) - 1, 10**15, 0.1, *(round(dice.uniform(-1e6, 1e6), n % 9) for n in range(200))]
+    rng = random.Random(3)
+    values = [2**63 - 1, -(2**53) - 1, 10**15, 0.1, *(round(rng.uniform(-1e6, 1e6), n % 9) for n in range(200))]
     store_run(project, [(str(place), value) for place, value in enumerate(values)])
     assert [Decimal(str(one["value"])) for one in read(write(project, ending)[0])] == [Decimal(str(v)) for v in values]
 
 
 @pytest.mark.parametrize("ending", [".jsonl", ".parquet", ".csv"])
 def test_any_text_comes_back(project, ending):
-    dice = random.Random(5)
-    names = [f"x{n}" + "".join(dice.choices("a\"',;\\\r\n\t\x01\x85\u2028é🌾", k=8)) for n in range(300)]
+    rng = random.Random(5)
+    names = [f"x{n}" + "".join(rng.choices("a\"',;\\\r\n\t\x01\x85\u2028é🌾", k=8)) for n in range(300)]
     store_run(project, [(name, 1) for name in names])
     assert [one["name"] for one in read(write(project, ending)[0])] == names
 
@@ -150,9 +150,9 @@ def test_memory_does_not_grow_with_the_rows(project, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_a_full_disk_leaves_the_old_file_and_no_litter(project, ending):
-    dice = random.Random(1)
-    store_run(project, [(dice.randbytes(200).hex(), 1) for _ in range(1000)])
+def test_a_full_disk_leaves_the_old_file_and_no_temporary_file(project, ending):
+    rng = random.Random(1)
+    store_run(project, [(rng.randbytes(200).hex(), 1) for _ in range(1000)])
     (folder := project.path / "out").mkdir()
     (path := folder / f"rows{ending}").write_text("before")
     export = project.start("export", "s", "-o", str(path))
@@ -166,8 +166,8 @@ def test_a_replaced_file_keeps_its_permissions_and_links(project):
     (real := project.path / "real.csv").write_text("before")
     real.chmod(0o640)
     (link := project.path / "link.csv").symlink_to(real)
-    with replacing(link, project.database) as draft:
-        draft.write_text("after")
+    with atomic_write(link, project.database) as temporary:
+        temporary.write_text("after")
         assert real.read_text() == "before"
     assert link.is_symlink() and (real.read_text(), real.stat().st_mode & 0o777) == ("after", 0o640)
 

@@ -1,4 +1,4 @@
-"""`scrapy report`: its figures, its odd cases, and the page in Chromium."""
+"""`scrapy report`: its statistics, its edge cases, and the page in Chromium."""
 
 import json
 import random
@@ -32,18 +32,18 @@ def texts(html, css):
     return [" ".join(one.xpath("string()").get().split()) for one in html.css(css)]
 
 
-def figures(project):
-    return read_site(project.database, "s").metrics[0].figures
+def metric_statistics(project):
+    return read_site(project.database, "s").metrics[0].statistics
 
 
-def lines(course):
-    return {label: [point.value for point in points] for label, points in course.lines}
+def lines(series):
+    return {label: [point.value for point in points] for label, points in series.lines}
 
 
 def test_statistics_distribution_and_outliers(project):
     values = [*range(1, 20), 1000]
     store_run(project, [(f"r{value}", (value, "kg")) for value in values] + [("empty", None)])
-    found = figures(project)
+    found = metric_statistics(project)
     assert found.quartiles == statistics.quantiles(values, method="inclusive")
     assert (found.mean, found.deviation) == pytest.approx((statistics.mean(values), statistics.stdev(values)))
     assert (sum(found.histogram.counts), found.histogram.left_out) == (19, 1)
@@ -55,12 +55,12 @@ def test_statistics_distribution_and_outliers(project):
     assert texts(html, ".changes p") == ["Changes show from the second run on."]
 
 
-def test_course_and_movers_by_run(project):
+def test_time_series_and_movers_by_run(project):
     store_run(project, [("a", 10), ("b", 100), ("gone", 1)], days_ago=3)
     store_run(project, [("a", 11), ("b", 100), ("gone", 1)], days_ago=2)
     store_run(project, [], days_ago=1, status="failed", reason="the site is down")
     store_run(project, [("a", 22), ("b", 70)])
-    assert lines(figures(project).course) == {"a": [10, 11, 22], "b": [100, 100, 70], "gone": [1, 1]}
+    assert lines(metric_statistics(project).time_series) == {"a": [10, 11, 22], "b": [100, 100, 70], "gone": [1, 1]}
     html = page(project)
     assert texts(html, ".movers tr") == ["a 11 → 22 +11 (+100.0%)", "b 100 → 70 −30 (−30.0%)"]
     assert texts(html, ".change .badge") == ["changed", "changed", "removed", "changed"]
@@ -71,38 +71,38 @@ def test_course_and_movers_by_run(project):
     "days",
     [("2023", "2024", "2025"), ("2024-Q3", "2024-Q4", "2025-Q1"), ("2024-11", "2024-12", "2025-01-01T06:00:00Z")],
 )
-def test_course_and_movers_by_a_date_in_the_key(project, days):
+def test_time_series_and_movers_by_a_date_in_the_key(project, days):
     rows = [("b", days[2], 5), ("a", days[2], 3), ("a", days[0], 1), ("a", days[1], 2), ("b", days[1], 50)]
     store_run(project, rows, **DATED)
-    found = figures(project)
-    assert (found.course.by, lines(found.course)) == ("day", {"a": [1, 2, 3], "b": [50, 5]})
+    found = metric_statistics(project)
+    assert (found.time_series.by, lines(found.time_series)) == ("day", {"a": [1, 2, 3], "b": [50, 5]})
     assert found.movers.rows == [(f"b, {days[2]}", 50, 5), (f"a, {days[2]}", 2, 3)]
     assert len(page(project).css(".course svg")) == 1
 
 
-def test_units_are_never_mixed_and_a_row_goes_by_its_name(project):
+def test_units_are_never_mixed_and_a_row_is_labelled_by_its_name(project):
     rows = [("x1", "Rye", (1, "kg")), ("x2", "Oats", (3, "kg")), ("x3", "Spelt", (500, "g"))]
     shape = {"types": {"code": "text", "name": "text", "value": "number"}, "key": ("code",)}
     store_run(project, rows, **shape, days_ago=1)
     store_run(project, [("x1", "Rye", (2, "kg")), *rows[1:]], **shape)
     kilos, grams = read_site(project.database, "s").metrics
-    assert (kilos.unit, kilos.figures.mean, grams.unit, grams.figures.mean) == ("kg", 2.5, "g", 500)
-    assert kilos.figures.movers.rows == [("Rye (x1)", 1, 2)]
+    assert (kilos.unit, kilos.statistics.mean, grams.unit, grams.statistics.mean) == ("kg", 2.5, "g", 500)
+    assert kilos.statistics.movers.rows == [("Rye (x1)", 1, 2)]
 
 
-def test_pages_that_are_rows_go_by_their_path(project, server):
+def test_pages_that_are_rows_are_labelled_by_their_path(project, server):
     project.site(details(server, {"a": 1, "b": 2}).replace('key = ["name"]', "").replace('name = ".name"', ""))
     project.crawl()
     server.pages["/d/a"] = detail("a", 3)
     project.crawl()
-    assert lines(figures(project).course) == {"/d/a": [1, 3], "/d/b": [2, 2]}
+    assert lines(metric_statistics(project).time_series) == {"/d/a": [1, 3], "/d/b": [2, 2]}
 
 
 def test_health_rejects_by_reason_and_savings(project):
     rejects = [Reject("value", f"{n}|x", f'several different matches: "{n}", "x"; narrow it') for n in range(30)]
     rejects += [Reject("value", "2 ab", '"ab" is no unit')] * 2
-    figures = {"pages_fetched": 10, "pages_skipped": 5, "pages_unchanged": 5, "duplicates": 20}
-    store_run(project, [("a", 1)], rejects=rejects, status="partial", reason="too many rejects", **figures)
+    counters = {"pages_fetched": 10, "pages_skipped": 5, "pages_unchanged": 5, "duplicates": 20}
+    store_run(project, [("a", 1)], rejects=rejects, status="partial", reason="too many rejects", **counters)
     html = page(project)
     assert texts(html, ".rejects td.n") == ["30", "2"]
     assert "several different matches: …; narrow it" in texts(html, ".rejects tr")[1]
@@ -131,14 +131,14 @@ def test_bad_input_writes_nothing(project):
 
 
 def test_any_numbers_can_be_drawn(project):
-    dice = random.Random(11)
+    rng = random.Random(11)
     odd = [0, 1, -1, 0.1, 0.1 + 1e-16, 1e-300, 5e-324, 1.7e308, -1.7e308, 2**63 - 1, 2**63 - 2, 1e15, None]
-    pools = [dice.sample(odd, dice.randrange(1, 4)) for _ in range(25)]
-    pools += [[base + dice.gauss(0, 10**power) for _ in range(9)] for base in (0, 1e9) for power in (-6, 0, 12)]
+    pools = [rng.sample(odd, rng.randrange(1, 4)) for _ in range(25)]
+    pools += [[base + rng.gauss(0, 10**power) for _ in range(9)] for base in (0, 1e9) for power in (-6, 0, 12)]
     types = {"name": "text", "day": "date"} | {f"m{number}": "number" for number in range(len(pools))}
     for site, key in (("s", ("name",)), ("dated", ("day",))):
         for days_ago in (1, 0):
-            rows = [(f"r{n}", f"202{n}", *map(dice.choice, pools)) for n in range(8)]
+            rows = [(f"r{n}", f"202{n}", *map(rng.choice, pools)) for n in range(8)]
             store_run(project, rows, site=site, types=types, key=key, days_ago=days_ago)
         html = page(project, site)
         assert len(html.css(".metric")) == len(pools)
@@ -148,10 +148,12 @@ def test_any_numbers_can_be_drawn(project):
 def test_the_page_stays_small_for_many_rows_and_dates(project):
     days = [str(date(2020, 1, 1) + timedelta(number)) for number in range(1000)]
     store_run(
-        project, [(str(name), day, name + place) for name in range(21) for place, day in enumerate(days)], **DATED
+        project,
+        [(str(name), day, name + row_index) for name in range(21) for row_index, day in enumerate(days)],
+        **DATED,
     )
-    course = figures(project).course
-    assert course.quartiles and len(median := lines(course)["median"]) == 120 and median == sorted(median)
+    series = metric_statistics(project).time_series
+    assert series.quartiles and len(median := lines(series)["median"]) == 120 and median == sorted(median)
     assert len(page(project).get()) < 100_000
 
 
@@ -159,7 +161,7 @@ def test_the_page_stays_small_for_many_rows_and_dates(project):
     ("value", "text"),
     [(0.000123456, "0.0001235"), (-12345.6, "−12,346"), (999_990, "1M"), (-2.8147e9, "−2.815B"), (1e20, "1e+20")],
 )
-def test_figures_are_rounded_for_reading(value, text):
+def test_numbers_are_rounded_for_reading(value, text):
     assert formats.rounded(value) == text
 
 
@@ -177,10 +179,13 @@ def chromium(monkeypatch):
 
 def test_in_chromium_it_is_offline_free_of_errors_and_fits_a_phone(project, chromium):
     types = {"name": "text", "note": "text", HOSTILE: "number", "w" * 90: "number"}
-    for turn in (3, 2, 1):
-        rows = [(f"{HOSTILE}{n}", HOSTILE * turn, (n**9 * turn, HOSTILE), -(10.0**n) / 7 / turn) for n in range(5)]
+    for days_ago in (3, 2, 1):
+        rows = [
+            (f"{HOSTILE}{n}", HOSTILE * days_ago, (n**9 * days_ago, HOSTILE), -(10.0**n) / 7 / days_ago)
+            for n in range(5)
+        ]
         problems = {"rejects": [Reject(HOSTILE, HOSTILE, HOSTILE)], "status": "partial", "reason": HOSTILE}
-        store_run(project, rows, site=HOSTILE, types=types, days_ago=turn, **problems)
+        store_run(project, rows, site=HOSTILE, types=types, days_ago=days_ago, **problems)
     store_run(project, [(HOSTILE, f"202{n}", n) for n in range(5)], **DATED)
     project.run("report", code=0)
     chromium.get_log("performance")

@@ -1,1 +1,4 @@
-"""A site's current rows, or the history of its numbers, as a file. `tables` says what, `writers` how."""
+"""Exports a site's current rows, or the history of its metrics, to a file.
+
+`tables` selects the data, and `writers` writes each file format.
+"""

@@ -1,4 +1,4 @@
-"""One function a format. Each streams a table into a file, and says how it went."""
+"""Writers for the export formats. Each streams a table into a file and returns an `ExportResult`."""
 
 import csv
 import re
@@ -10,61 +10,63 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from qda_crawler.analysis.export.tables import Table
+from qda_crawler.analysis.export.tables import ExportTable
 from qda_crawler.items import compact_json
 from qda_crawler.wording import plural
 
 SHEET_ROWS = 1_048_576
 CELL_CHARACTERS = 32_767
-#: Spreadsheets keep 15 digits.
-_SHEET_INTEGERS = 10**15
-#: Before this day, spreadsheets have no dates or disagree on them.
-_FIRST_DAY = "1900-03-01"
-_GROUP_BYTES = 16_000_000
+#: Spreadsheets keep only 15 digits of a number.
+_SHEET_INTEGER_LIMIT = 10**15
+#: Spreadsheet programs cannot store a date before this day, or disagree about its value.
+_FIRST_SHEET_DATE = "1900-03-01"
+_ROW_GROUP_BYTES = 16_000_000
 _FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)(?:[\t\r\n]|\s*[-=+@＝＋－＠])")
 
 
 @dataclass
-class Written:
+class ExportResult:
     rows: int = 0
-    #: What the format forced on the data.
+    #: Messages about changes to the data that the file format made necessary.
     notes: list[str] = field(default_factory=list)
 
 
-def write_csv(table: Table, path: Path) -> Written:
-    written = Written()
+def write_csv(table: ExportTable, path: Path) -> ExportResult:
+    result = ExportResult()
     safe = ("number", "time", "label")
-    texts = [index for index, one in enumerate(table.columns) if one.loose or one.kind not in safe]
+    text_indexes = [
+        index for index, column in enumerate(table.columns) if column.may_hold_text or column.kind not in safe
+    ]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_defused, table.names))
+        writer.writerow(map(_escape_formula, table.names))
         for batch in table.batches():
-            suspects = {row[index] for index in texts for row in batch}
-            if any(isinstance(text, str) and _FORMULA.match(text) for text in suspects):
-                writer.writerows(map(_defused, row) for row in batch)
+            text_values = {row[index] for index in text_indexes for row in batch}
+            if any(isinstance(text, str) and _FORMULA.match(text) for text in text_values):
+                writer.writerows(map(_escape_formula, row) for row in batch)
             else:
                 writer.writerows(batch)
-            written.rows += len(batch)
-    return written
+            result.rows += len(batch)
+    return result
 
 
-def _defused(value: object) -> object:
+def _escape_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def write_json_lines(table: Table, path: Path) -> Written:
-    written, names = Written(), table.names
+def write_json_lines(table: ExportTable, path: Path) -> ExportResult:
+    result, names = ExportResult(), table.names
     with path.open("w", encoding="utf-8", newline="") as file:
         for batch in table.batches():
             text = "".join([compact_json(dict(zip(names, row, strict=True))) + "\n" for row in batch])
-            for line_break in "\x85\u2028\u2029":  # Some readers end a line at these.
+            for line_break in "\x85\u2028\u2029":  # Some JSON Lines readers end a line at these characters.
                 text = text.replace(line_break, f"\\u{ord(line_break):04x}")
             file.write(text)
-            written.rows += len(batch)
-    return written
+            result.rows += len(batch)
+    return result
 
 
-def write_parquet(table: Table, path: Path) -> Written:
+def write_parquet(table: ExportTable, path: Path) -> ExportResult:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -86,93 +88,99 @@ def write_parquet(table: Table, path: Path) -> Written:
 
     types = table.types()
     schema = pa.schema([(name, arrow[kind]) for name, kind in zip(table.names, types, strict=True)])
-    written, size = Written(), 0
+    result, size = ExportResult(), 0
     group: list[Any] = []
     with path.open("wb") as file, ParquetWriter(file, schema, compression="zstd") as writer:
         for batch in table.batches():
             group.append(pa.record_batch(list(map(array, zip(*batch, strict=True), types)), schema=schema))
-            written.rows += len(batch)
+            result.rows += len(batch)
             size += group[-1].nbytes
-            if size > _GROUP_BYTES:
+            if size > _ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
-    for one, kind in zip(table.columns, types, strict=True):
-        if (one.kind, kind) == ("number", "text"):
-            written.notes.append(f"{one.name} is written as text, since no numeric type holds all its values exactly")
-    return written
+    for column, kind in zip(table.columns, types, strict=True):
+        if (column.kind, kind) == ("number", "text"):
+            result.notes.append(f"{column.name} is written as text, since no numeric type holds all its values exactly")
+    return result
 
 
-def write_xlsx(table: Table, path: Path) -> Written:
+def write_xlsx(table: ExportTable, path: Path) -> ExportResult:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
-    written = Written()
+    result = ExportResult()
     with tempfile.TemporaryDirectory(prefix=".qda-", dir=path.parent) as folder:
         book = Workbook(path, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
-        sheets = _Sheets(book, table)
+        sheets = _SheetWriter(book, table)
         for batch in table.batches():
             for row in batch:
                 sheets.add(row)
-            written.rows += len(batch)
+            result.rows += len(batch)
         try:
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
     if (count := len(book.worksheets())) > 1:
-        written.notes.append(f"the rows are on {count} sheets, since one holds {SHEET_ROWS - 1:,}")
-    if sheets.cut:
-        written.notes.append(
-            f"{plural(sheets.cut, 'cell')} cut to the {CELL_CHARACTERS:,} characters that xlsx allows; "
+        result.notes.append(f"the rows are on {count} sheets, since one holds {SHEET_ROWS - 1:,}")
+    if sheets.truncated_cells:
+        result.notes.append(
+            f"{plural(sheets.truncated_cells, 'cell')} cut to the {CELL_CHARACTERS:,} characters that xlsx allows; "
             "the other formats keep all"
         )
-    return written
+    return result
 
 
-class _Sheets:
-    """Fills one sheet after the other. A cell is typed by its value, never by what its text looks like."""
+class _SheetWriter:
+    """Writes rows to a workbook, and starts a new sheet when the current one is full.
 
-    def __init__(self, book: Any, table: Table) -> None:
-        self.cut = 0
+    The type of a cell follows the type of its value, never what its text looks like.
+    """
+
+    def __init__(self, book: Any, table: ExportTable) -> None:
+        self.truncated_cells = 0
         self._book, self._table = book, table
-        self._bold, self._whole = book.add_format({"bold": True}), book.add_format({"num_format": "0"})
+        self._bold, self._integer_format = book.add_format({"bold": True}), book.add_format({"num_format": "0"})
         dates = {"day": "yyyy-mm-dd", "time": "yyyy-mm-dd hh:mm:ss"}
         self._dates = [
             book.add_format({"num_format": dates[kind]}) if kind in dates else None for kind in table.types()
         ]
-        self._begin()
+        self._start_sheet()
 
-    def _begin(self) -> None:
+    def _start_sheet(self) -> None:
         number = len(self._book.worksheets()) + 1
-        self._sheet = self._book.add_worksheet(self._table.name + f" {number}" * (number > 1))
+        name = f"{self._table.name} {number}" if number > 1 else self._table.name
+        self._sheet = self._book.add_worksheet(name)
         self._sheet.freeze_panes(1, 0)
         self._row = 0
-        for index, one in enumerate(self._table.columns):
-            self._sheet.set_column(index, index, min(40, max(14 if one.kind == "number" else 20, len(one.name) + 2)))
-            self._text(index, one.name, self._bold)
+        for index, column in enumerate(self._table.columns):
+            self._sheet.set_column(
+                index, index, min(40, max(14 if column.kind == "number" else 20, len(column.name) + 2))
+            )
+            self._write_text(index, column.name, self._bold)
 
     def add(self, row: tuple[Any, ...]) -> None:
         if self._row == SHEET_ROWS - 1:
-            self._begin()
+            self._start_sheet()
         self._row += 1
         for index, (value, date) in enumerate(zip(row, self._dates, strict=True)):
             if value is None:
                 continue
-            if date and value >= _FIRST_DAY:
+            if date and value >= _FIRST_SHEET_DATE:
                 self._sheet.write_datetime(self._row, index, datetime.fromisoformat(value.removesuffix("Z")), date)
             elif isinstance(value, float):
                 self._sheet.write_number(self._row, index, value)
-            elif isinstance(value, int) and abs(value) < _SHEET_INTEGERS:
-                self._sheet.write_number(self._row, index, value, self._whole)
+            elif isinstance(value, int) and abs(value) < _SHEET_INTEGER_LIMIT:
+                self._sheet.write_number(self._row, index, value, self._integer_format)
             else:
-                self._text(index, str(value))
+                self._write_text(index, str(value))
 
-    def _text(self, index: int, text: str, style: object = None) -> None:
-        # A spreadsheet counts UTF-16 units, of which an emoji has two.
+    def _write_text(self, index: int, text: str, style: object = None) -> None:
+        # A spreadsheet counts UTF-16 code units, and an emoji takes two of them.
         if 2 * len(text) > CELL_CHARACTERS and len(units := text.encode("utf-16-le")) > 2 * CELL_CHARACTERS:
             text = units[: 2 * CELL_CHARACTERS - 2].decode("utf-16-le", "ignore") + "…"
-            self.cut += 1
+            self.truncated_cells += 1
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would paste such a string into the sheet as XML.
             self._sheet.write_rich_string(self._row, index, text[:1], text[1:2], text[2:])
@@ -180,8 +188,8 @@ class _Sheets:
             self._sheet.write_string(self._row, index, text, style)
 
 
-#: By the file's ending: the writer, and the extra that it needs.
-FORMATS: dict[str, tuple[Callable[[Table, Path], Written], str | None]] = {
+#: Maps a file extension to its writer and to the package extra that the writer needs.
+FORMATS: dict[str, tuple[Callable[[ExportTable, Path], ExportResult], str | None]] = {
     ".csv": (write_csv, None),
     ".jsonl": (write_json_lines, None),
     ".jl": (write_json_lines, None),

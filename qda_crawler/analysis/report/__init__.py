@@ -1,1 +1,1 @@
-"""One HTML page about one or more sites. `site` gathers the figures, and `page` lays them out."""
+"""Builds one HTML page about one or more sites. `site` collects the data, and `page` renders the HTML."""

@@ -1,4 +1,7 @@
-"""A site's current rows as arrays, a few columns at a time, so that many metrics take no more memory than one."""
+"""Reads a site's current rows into NumPy arrays.
+
+Only a few columns are read at a time, so that memory use does not grow with the number of metrics.
+"""
 
 import json
 import sqlite3
@@ -18,24 +21,24 @@ Integers = NDArray[np.int64]
 
 _CELLS_AT_ONCE = 5_000_000
 _YEAR_NAMES = {"year", "jahr", "année", "annee", "año", "ano", "anno", "jaar", "år", "rok", "год", "年", "年份"}
-#: SQLite reads this as infinity, which no stored value is.
-_NONE = "9e999"
+#: Stands in for NULL. SQLite reads this literal as infinity, and no stored value is infinite.
+_NULL_AS_INFINITY = "9e999"
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Where the key holds a date, the rows that share the rest of the key are a series."""
+    """The dates of a site whose key includes a date field. Rows that share the rest of the key form a series."""
 
     field: str
-    #: For each row: its date as a Julian day, and a number that stands for its series.
+    #: For each row, `days` has its date as a Julian day, and `series` has a number that identifies its series.
     days: Floats
     series: Integers
-    #: The rows' places, by series and within each by date.
+    #: The row indexes, sorted by series and then by date.
     order: Integers
 
 
-class Columns:
-    """All arrays are in the order of `keys`, the rows' numbers in the store."""
+class ColumnArrays:
+    """A site's current rows as arrays. Every array has the order of `keys`, which holds the rows' key ids."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
         self.db, self.site, self.size = db, site, count_rows(db, site)
@@ -44,36 +47,38 @@ class Columns:
         self.timeline = self._read_timeline()
 
     def metrics(self) -> Iterator[tuple[str, Floats]]:
-        """Each metric's values, in which NULL is infinite."""
+        """Yield the name and the values of each metric. NULL is represented as infinity."""
         names = self.site.shape.metrics
         step = max(1, _CELLS_AT_ONCE // max(1, self.size))
         for group in (names[start : start + step] for start in range(0, len(names), step)):
             yield from zip(group, self._floats(*map(column, group)), strict=True)
 
     def by_unit(self, metric: str, values: Floats) -> list[tuple[str | None, Integers]]:
-        """The places of the values in each unit, the commonest unit first."""
-        places = np.flatnonzero(np.isfinite(values))
+        """Return each unit with the indexes of the values in that unit, the most common unit first."""
+        row_indexes = np.flatnonzero(np.isfinite(values))
         units = [found.get(metric) for found in self._unit_sets]
         numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
-        if len(numbers) == 1 or not places.size:
-            return [(units[0], places)] if places.size else []
-        codes = np.array([numbers[unit] for unit in units], np.int32)[self._unit_codes[places]]
-        groups = np.split(places[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+        if len(numbers) == 1 or not row_indexes.size:
+            return [(units[0], row_indexes)] if row_indexes.size else []
+        codes = np.array([numbers[unit] for unit in units], np.int32)[self._unit_codes[row_indexes]]
+        groups = np.split(row_indexes[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
         found = [(unit, group) for unit, group in zip(numbers, groups, strict=False) if group.size]
         return sorted(found, key=lambda pair: -pair[1].size)
 
-    def stored(self, place: int | np.integer[Any], field: str) -> Any:
-        """One value as it is stored, where the arrays round long integers."""
+    def stored_value(self, row_index: int | np.integer[Any], field: str) -> Any:
+        """Read one exact value from the database, because the float arrays round long integers."""
         query = f"SELECT {column(field)} FROM {self.site.table} WHERE key = ?"
-        return self.db.execute(query, (int(self.keys[place]),)).fetchone()[0]
+        return self.db.execute(query, (int(self.keys[row_index]),)).fetchone()[0]
 
-    def _scan(self, what: str) -> sqlite3.Cursor:
+    def _scan(self, select_list: str) -> sqlite3.Cursor:
         cursor = self.db.cursor()
         cursor.row_factory = None
-        return cursor.execute(f"SELECT {what} FROM {self.site.table} ORDER BY key")
+        return cursor.execute(f"SELECT {select_list} FROM {self.site.table} ORDER BY key")
 
     def _floats(self, *expressions: str) -> Floats:
-        cells = chain.from_iterable(self._scan(", ".join(f"coalesce({one}, {_NONE})" for one in expressions)))
+        cells = chain.from_iterable(
+            self._scan(", ".join(f"coalesce({expression}, {_NULL_AS_INFINITY})" for expression in expressions))
+        )
         return np.fromiter(cells, np.float64, self.size * len(expressions)).reshape(-1, len(expressions)).T
 
     def _read_units(self) -> tuple[list[dict[str, str]], NDArray[np.int32]]:
@@ -86,14 +91,17 @@ class Columns:
         return [json.loads(text or "{}") for text in texts], codes
 
     def _read_timeline(self) -> Timeline | None:
-        """By the first date in the key that takes more than one value. A number named `year` is a date too."""
+        """Build the timeline from the first date field in the key that has more than one value.
+
+        A number field with a name such as `year` also counts as a date.
+        """
         shape = self.site.shape
         fields = [name for name in shape.key if name in shape.types]
         dated = [name for name in fields if shape.types[name] == "date"]
         for name in dated + [name for name in fields if name.casefold() in _YEAR_NAMES]:
             (days,) = self._floats(_julian_day(column(name)))
             if self.size and np.isfinite(days).all() and days.min() < days.max():
-                # As text, because -1 and -2 have one hash.
+                # The values are cast to text, because the integers -1 and -2 have the same hash in Python.
                 others = [
                     f"CAST({column(other)} AS TEXT)" if other in fields else "url"
                     for other in shape.key
@@ -105,7 +113,7 @@ class Columns:
 
 
 def _julian_day(date: str) -> str:
-    """Of the first day of a year, quarter or month."""
+    """Return SQL that converts a date to a Julian day. A year, quarter or month is converted to its first day."""
     return f"""julianday(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
         iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
         ELSE {date} END)"""

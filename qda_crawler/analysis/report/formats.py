@@ -1,4 +1,4 @@
-"""Numbers and times as the report prints them."""
+"""Formats numbers and times for the report."""
 
 import math
 import unicodedata
@@ -10,28 +10,33 @@ from qda_crawler.analysis.values import Number, with_unit
 _SCALES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
+def _with_minus_sign(text: str, value: Number | Decimal) -> str:
+    """Replace the hyphen before a negative number with a minus sign. A hyphen in the exponent stays."""
+    return text.replace("-", "−", 1) if value < 0 else text
+
+
 def exact(value: object) -> str:
-    """A stored value, with all its digits."""
+    """Format a stored value with all its digits."""
     if isinstance(value, int | float):
-        return f"{value:,}".replace("-", "−", value < 0) if math.isfinite(value) else "–"
+        return _with_minus_sign(f"{value:,}", value) if math.isfinite(value) else "–"
     return "–" if value is None else str(value)
 
 
 def rounded(value: Number | None) -> str:
-    """To four digits or to the whole number, and from a million on with a letter for the scale."""
+    """Round to four significant digits or to a whole number. Millions and above get a suffix such as M."""
     if value is None or not math.isfinite(value):
         return "–"
-    near = float(f"{value:.4g}")
-    if 1e6 <= abs(near) < 1e15:
-        scale, suffix = next(pair for pair in _SCALES if pair[0] <= abs(near))
-        text = f"{near / scale:.4g}{suffix}"
+    four_digits = float(f"{value:.4g}")
+    if 1e6 <= abs(four_digits) < 1e15:
+        scale, suffix = next(pair for pair in _SCALES if pair[0] <= abs(four_digits))
+        text = f"{four_digits / scale:.4g}{suffix}"
     else:
-        text = f"{value:,.0f}" if 1000 <= abs(near) < 1e6 else f"{value:.4g}"
-    return text.replace("-", "−", value < 0)
+        text = f"{value:,.0f}" if 1000 <= abs(four_digits) < 1e6 else f"{value:.4g}"
+    return _with_minus_sign(text, value)
 
 
-def brief(value: object) -> str:
-    """A stored value: whole where it is short."""
+def compact(value: object) -> str:
+    """Format a stored value exactly if it is short, and rounded otherwise."""
     text = exact(value)
     return rounded(value) if isinstance(value, int | float) and (abs(value) >= 1e6 or len(text) > 10) else text
 
@@ -43,17 +48,17 @@ def in_unit(text: str, unit: str | None) -> str:
 
 
 def percent(value: Decimal) -> str:
-    return format(value, "+,.1f" if 0.05 < abs(value) < 1e6 else "+.1g").replace("-", "−", value < 0) + "%"
+    return _with_minus_sign(format(value, "+,.1f" if 0.05 < abs(value) < 1e6 else "+.1g"), value) + "%"
 
 
 def tick(value: float, step: float, top: float) -> str:
-    """A label of the axis that reaches `top`, as short as it can be while it differs from the next."""
+    """Format a tick label for an axis that goes up to `top`, as short as possible while it differs from the next."""
     fitting = (pair for pair in _SCALES if pair[0] <= min(top, 100 * step) and 10_000 <= top < 1e15)
     scale, suffix = next(fitting, (1, ""))
-    return f"{value / scale:,.13g}{suffix}".replace("-", "−", value < 0) if value else "0"
+    return _with_minus_sign(f"{value / scale:,.13g}{suffix}", value) if value else "0"
 
 
-def moment(time: str | None) -> str:
+def date_time(time: str | None) -> str:
     return time[:16].replace("T", " ") if time else "never"
 
 

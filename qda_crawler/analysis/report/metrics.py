@@ -1,4 +1,4 @@
-"""What the report says of each metric. Values in different units are never mixed."""
+"""Computes the statistics that the report shows for each metric. Values in different units are never mixed."""
 
 import math
 from collections.abc import Iterator
@@ -7,18 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from qda_crawler.analysis.report import courses, movers
-from qda_crawler.analysis.report.columns import Columns, Floats, Integers
+from qda_crawler.analysis.report import movers, series
+from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.values import Number
 
-#: Units of one metric that get a section each.
+#: At most this many units of one metric get a section of their own.
 MAX_UNITS = 4
-_BINS = 24
+_MAX_BINS = 24
 #: Tukey's fence: a value further than this many interquartile ranges from the middle half is an outlier.
-_FENCE = 1.5
-#: A histogram leaves out what is further away than this, lest one value squeeze the rest into one bar.
-_REACH = 4
+_OUTLIER_FENCE = 1.5
+#: A histogram leaves out values further than this many interquartile ranges from the middle half. Otherwise one extreme
+#: value could squeeze all the others into one bar.
+_HISTOGRAM_FENCE = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Figures:
+class MetricStatistics:
     minimum: Number
     quartiles: list[float]
     maximum: Number
@@ -38,7 +39,7 @@ class Figures:
     histogram: Histogram | None
     outlier_count: int
     outliers: list[tuple[str, Number]]
-    course: courses.Course
+    time_series: series.TimeSeries
     movers: movers.Movers
 
 
@@ -47,80 +48,85 @@ class Metric:
     name: str
     unit: str | None
     count: int
-    #: Rows where the metric is NULL, and values in units that have no section.
+    #: The number of rows in which the metric is NULL.
     empty: int
+    #: The number of values in units that get no section.
     in_rare_units: int
-    figures: Figures | None
+    statistics: MetricStatistics | None
 
 
 class MetricReader:
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: ColumnArrays) -> None:
         self._columns = columns
 
     @cached_property
-    def _history(self) -> courses.RunHistory:
-        return courses.RunHistory(self._columns.db, self._columns.site)
+    def _history(self) -> series.RunHistory:
+        return series.RunHistory(self._columns.db, self._columns.site)
 
     def __iter__(self) -> Iterator[Metric]:
         for name, values in self._columns.metrics():
             groups = self._columns.by_unit(name, values)
-            empty = values.size - sum(places.size for _, places in groups)
-            rare = sum(places.size for _, places in groups[MAX_UNITS:])
+            empty = values.size - sum(row_indexes.size for _, row_indexes in groups)
+            rare = sum(row_indexes.size for _, row_indexes in groups[MAX_UNITS:])
             if not groups:
                 yield Metric(name, None, 0, empty, 0, None)
-            for unit, places in groups[:MAX_UNITS]:
-                with np.errstate(all="ignore"):  # The square of 1e200 is infinite, and is shown as a dash.
-                    figures = self._figures(name, unit, values, places)
-                yield Metric(name, unit, places.size, empty, rare, figures)
+            for unit, row_indexes in groups[:MAX_UNITS]:
+                # The square of 1e200 overflows to infinity, which the report shows as a dash.
+                with np.errstate(all="ignore"):
+                    statistics = self._statistics(name, unit, values, row_indexes)
+                yield Metric(name, unit, row_indexes.size, empty, rare, statistics)
 
-    def _figures(self, name: str, unit: str | None, values: Floats, places: Integers) -> Figures:
-        columns, numbers = self._columns, values[places]
-        low, _, high = quartiles = [float(one) for one in np.percentile(numbers, (25, 50, 75))]
+    def _statistics(self, name: str, unit: str | None, values: Floats, row_indexes: Integers) -> MetricStatistics:
+        columns, numbers = self._columns, values[row_indexes]
+        low, _, high = quartiles = [float(quartile) for quartile in np.percentile(numbers, (25, 50, 75))]
         relative = bool(numbers.min() > 0)
         if timeline := columns.timeline:
-            course = courses.by_date(columns, timeline, values, places)
-            moved = movers.between_dates(columns, timeline, name, values, places, relative=relative)
+            time_series = series.by_date(columns, timeline, values, row_indexes)
+            top_movers = movers.between_dates(columns, timeline, name, values, row_indexes, relative=relative)
         else:
-            course = self._history.course(name, unit)
-            moved = movers.in_last_run(columns.db, columns.site, name, unit, relative=relative)
-        beyond = np.maximum(low - numbers, numbers - high) - _FENCE * (high - low)
-        return Figures(
-            minimum=columns.stored(places[numbers.argmin()], name),
+            time_series = self._history.time_series(name, unit)
+            top_movers = movers.in_last_run(columns.db, columns.site, name, unit, relative=relative)
+        beyond_fence = np.maximum(low - numbers, numbers - high) - _OUTLIER_FENCE * (high - low)
+        return MetricStatistics(
+            minimum=columns.stored_value(row_indexes[numbers.argmin()], name),
             quartiles=quartiles,
-            maximum=columns.stored(places[numbers.argmax()], name),
+            maximum=columns.stored_value(row_indexes[numbers.argmax()], name),
             mean=float(numbers.mean()),
             deviation=float(numbers.std(ddof=1)) if numbers.size > 1 else None,
             histogram=_histogram(numbers, low, high),
-            outlier_count=int((beyond > 0).sum()),
+            outlier_count=int((beyond_fence > 0).sum()),
             outliers=[
-                (row_label(columns.db, columns.site, int(columns.keys[place])), columns.stored(place, name))
-                for place in places[movers.largest(beyond)]
+                (
+                    row_label(columns.db, columns.site, int(columns.keys[row_index])),
+                    columns.stored_value(row_index, name),
+                )
+                for row_index in row_indexes[movers.largest_indexes(beyond_fence)]
             ],
-            course=course,
-            movers=moved,
+            time_series=time_series,
+            movers=top_movers,
         )
 
 
-def round_step(least: float) -> float:
-    """The first of 1, 2, 5, 10, 20 and so on, up or down, that is at least this."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= least)
+def round_step(minimum: float) -> float:
+    """Return the smallest number in the sequence ..., 0.2, 0.5, 1, 2, 5, 10, 20, ... that is at least `minimum`."""
+    power = 10.0 ** math.floor(math.log10(minimum))
+    return next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= minimum)
 
 
-def spans(low: float, high: float) -> bool:
-    """Whether floating point can divide this range into steps."""
+def is_drawable_range(low: float, high: float) -> bool:
+    """Return True if the range is neither too narrow nor too wide to divide into steps in floating point."""
     return max(1e-200, abs(high) * 1e-12) < high - low < 1e200
 
 
 def _histogram(numbers: Floats, low: float, high: float) -> Histogram | None:
-    reach = _REACH * (high - low) or math.inf
-    near = numbers[(numbers >= low - reach) & (numbers <= high + reach)]
-    if not near.size or not spans(first := float(near.min()), last := float(near.max())):
+    max_distance = _HISTOGRAM_FENCE * (high - low) or math.inf
+    near = numbers[(numbers >= low - max_distance) & (numbers <= high + max_distance)]
+    if not near.size or not is_drawable_range(first := float(near.min()), last := float(near.max())):
         return None
-    step = round_step((last - first) / min(_BINS, 2 * math.sqrt(near.size) + 2))
+    step = round_step((last - first) / min(_MAX_BINS, 2 * math.sqrt(near.size) + 2))
     if step < 1 and (near == near.round()).all():
         step = 1
-    # Rounded, so that 0.3 falls in the bar that starts at 0.3.
+    # The edges are rounded, so that 0.3 falls in the bar that starts at 0.3.
     digits = 1 - math.floor(math.log10(step))
     start, end = (math.floor(round(edge / step, 9)) for edge in (first, last))
     edges = [round(index * step, digits) for index in range(start, end + 2)]

@@ -1,4 +1,7 @@
-"""The rows whose value moved most. Sizes are compared in per cent where all values are positive, else by amount."""
+"""Finds the rows whose value changed most.
+
+Changes are compared in per cent if all values of the metric are positive, and by amount otherwise.
+"""
 
 import sqlite3
 from dataclasses import dataclass
@@ -6,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qda_crawler.analysis.changes import STEPS
-from qda_crawler.analysis.report.columns import Columns, Floats, Integers, Timeline
-from qda_crawler.analysis.report.courses import series_label
+from qda_crawler.analysis.changes import VALUE_CHANGES_SQL
+from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
 from qda_crawler.analysis.report.labels import row_label
-from qda_crawler.analysis.values import Move, Number
+from qda_crawler.analysis.report.series import series_label
+from qda_crawler.analysis.values import Delta, Number
 from qda_crawler.store.sites import StoredSite
 
-SHOWN = 5
-#: The search for a run that moved a metric goes back over this many runs or changed rows.
-_RUNS = 50
-_CHANGES = 50_000
+MAX_LISTED = 5
+#: The search for a run that changed a metric stops after this many runs, or after this many changed rows.
+_MAX_SEARCHED_RUNS = 50
+_MAX_SEARCHED_CHANGES = 50_000
 
 
 class Mover(NamedTuple):
@@ -25,8 +28,8 @@ class Mover(NamedTuple):
     new: Number
 
     @property
-    def move(self) -> Move:
-        return Move.between(self.old, self.new)
+    def delta(self) -> Delta:
+        return Delta.between(self.old, self.new)
 
 
 @dataclass(frozen=True)
@@ -36,43 +39,54 @@ class Movers:
 
 
 def in_last_run(db: sqlite3.Connection, site: StoredSite, metric: str, unit: str | None, *, relative: bool) -> Movers:
-    """In the last run that moved this metric."""
-    size = "abs(1.0 * new - old)" + " / nullif(abs(1.0 * old), 0)" * relative
-    query = f"""SELECT key, old, new FROM ({STEPS} AND change.kind = 'changed')
-        WHERE old != new AND unit IS :unit AND old_unit IS :unit ORDER BY coalesce({size}, 9e999) DESC LIMIT {SHOWN}"""
+    """Return the biggest movers of the last run that changed this metric."""
+    size = "abs(1.0 * new - old)"
+    if relative:
+        size += " / nullif(abs(1.0 * old), 0)"
+    query = f"""SELECT key, old, new FROM ({VALUE_CHANGES_SQL} AND change.kind = 'changed')
+        WHERE old != new AND unit IS :unit AND old_unit IS :unit
+        ORDER BY coalesce({size}, 9e999) DESC LIMIT {MAX_LISTED}"""
     runs = "SELECT id, started, rows_changed FROM runs WHERE site = ? AND rows_changed ORDER BY id DESC LIMIT ?"
     searched = 0
-    for run, started, changed in db.execute(runs, (site.name, _RUNS)).fetchall():
+    for run, started, changed in db.execute(runs, (site.name, _MAX_SEARCHED_RUNS)).fetchall():
         if found := db.execute(query, {"run": run, "metric": metric, "unit": unit}).fetchall():
             movers = [Mover(row_label(db, site, key), old, new) for key, old, new in found]
             return Movers(f"in run {run}, {started[:10]}", movers)
-        if (searched := searched + changed) > _CHANGES:
+        if (searched := searched + changed) > _MAX_SEARCHED_CHANGES:
             break
     return Movers("", [])
 
 
 def between_dates(
-    columns: Columns, timeline: Timeline, metric: str, values: Floats, places: Integers, *, relative: bool
+    columns: ColumnArrays, timeline: Timeline, metric: str, values: Floats, row_indexes: Integers, *, relative: bool
 ) -> Movers:
-    """Each series' step to its latest date. Of a lone series, every step counts."""
+    """Return the biggest movers, comparing the last two dates of each series.
+
+    If there is only one series, all its pairs of consecutive dates are compared.
+    """
     chosen = np.zeros(columns.size, bool)
-    chosen[places] = True
-    places = timeline.order[chosen[timeline.order]]
-    series = timeline.series[places]
+    chosen[row_indexes] = True
+    row_indexes = timeline.order[chosen[timeline.order]]
+    series = timeline.series[row_indexes]
     steps = series[:-1] == series[1:]
-    if not (lone := steps.all()):
+    if not (single_series := steps.all()):
         steps &= ~np.append(steps[1:], False)
-    before, after = places[:-1][steps], places[1:][steps]
+    before, after = row_indexes[:-1][steps], row_indexes[1:][steps]
     sizes = np.abs(values[after] - values[before]) / (values[before] if relative else 1)
     movers = []
-    for index in largest(sizes):
-        label = f"{series_label(columns, timeline, after[index])}, {columns.stored(after[index], timeline.field)}"
-        old, new = columns.stored(before[index], metric), columns.stored(after[index], metric)
+    for index in largest_indexes(sizes):
+        label = f"{series_label(columns, timeline, after[index])}, {columns.stored_value(after[index], timeline.field)}"
+        old, new = columns.stored_value(before[index], metric), columns.stored_value(after[index], metric)
         movers.append(Mover(label.removeprefix(", "), old, new))
-    return Movers(f"from one {timeline.field} to the next" if lone else f"at the latest {timeline.field}", movers)
+    return Movers(
+        f"from one {timeline.field} to the next" if single_series else f"at the latest {timeline.field}", movers
+    )
 
 
-def largest(sizes: Floats) -> list[int]:
-    """The places of the greatest few that are above zero, greatest first."""
-    top = np.argpartition(sizes, -SHOWN)[-SHOWN:] if sizes.size > SHOWN else np.arange(sizes.size)
-    return sorted((int(place) for place in top if sizes[place] > 0), key=lambda place: (-sizes[place], place))
+def largest_indexes(sizes: Floats) -> list[int]:
+    """Return the indexes of the `MAX_LISTED` largest sizes that are above zero, largest first."""
+    top = np.argpartition(sizes, -MAX_LISTED)[-MAX_LISTED:] if sizes.size > MAX_LISTED else np.arange(sizes.size)
+    return sorted(
+        (int(row_index) for row_index in top if sizes[row_index] > 0),
+        key=lambda row_index: (-sizes[row_index], row_index),
+    )

@@ -1,4 +1,4 @@
-"""Laying the report out. The page has no script, and its policy forbids any request."""
+"""Renders the report as HTML. The page has no script, and its content security policy forbids any request."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,8 +19,10 @@ def write_page(sites: Sequence[SiteReport], path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    numbers = (formats.exact, formats.brief, formats.rounded, formats.percent, formats.in_unit, formats.size)
-    environment.filters |= {one.__name__: one for one in (*numbers, formats.moment, formats.duration, plural, shorten)}
+    numbers = (formats.exact, formats.compact, formats.rounded, formats.percent, formats.in_unit, formats.size)
+    environment.filters |= {
+        function.__name__: function for function in (*numbers, formats.date_time, formats.duration, plural, shorten)
+    }
     pieces = environment.get_template("report.html").generate(sites=sites, charts=charts, now=timestamp())
     with path.open("w", encoding="utf-8") as file:
         file.writelines(map(printable, pieces))

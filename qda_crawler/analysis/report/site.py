@@ -1,4 +1,4 @@
-"""All that the report says of one site."""
+"""Collects everything that the report shows about one site."""
 
 import re
 import sqlite3
@@ -9,29 +9,29 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from qda_crawler.analysis.changes import KINDS, Change, run_changes
-from qda_crawler.analysis.report.columns import Columns
+from qda_crawler.analysis.report.columns import ColumnArrays
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.report.metrics import Metric, MetricReader
 from qda_crawler.store.database import is_locked, reading
 from qda_crawler.store.runs import last_ok, last_runs
 from qda_crawler.store.sites import StoredSite, all_sites
 
-_RUNS = 60
-_CHANGES = 10
-_REASONS = 10
-_TOTALS = ("pages_fetched", "pages_unchanged", "pages_skipped", "duplicates", "false_positives", "bytes")
-#: The site's own text in a reason, which would make each reject a reason of its own.
+_MAX_RUNS = 60
+_MAX_CHANGES = 10
+_MAX_REASONS = 10
+_SUMMED_COLUMNS = ("pages_fetched", "pages_unchanged", "pages_skipped", "duplicates", "false_positives", "bytes")
+#: Matches the page text that a reject's reason quotes, which would otherwise make every reason different.
 _QUOTED = re.compile(r'"[^"]*"(?:, "[^"]*")*(?: and \d+ more)?')
 
 
 class RunChanges(NamedTuple):
     run: sqlite3.Row
-    #: Some of its changes, each after its row's label.
+    #: Some of the run's changes, each paired with the label of its row.
     shown: list[tuple[str, Change]]
 
 
 @dataclass
-class Reason:
+class RejectReason:
     field: str | None
     text: str
     example: str | None
@@ -41,9 +41,9 @@ class Reason:
 @dataclass(frozen=True)
 class SiteReport:
     name: str
-    #: The latest, newest first.
+    #: The most recent runs, newest first.
     runs: list[dict[str, Any]] = field(default_factory=list)
-    #: Over all runs: their number, the first one's start, and the sums of their counts.
+    #: Totals over all runs: the number of runs, the start of the first run, and the sums of the runs' counters.
     totals: dict[str, Any] = field(default_factory=dict)
     host: str | None = None
     key: tuple[str, ...] = ()
@@ -51,9 +51,9 @@ class SiteReport:
     last_ok: str | None = None
     metrics: list[Metric] = field(default_factory=list)
     changes: list[RunChanges] = field(default_factory=list)
-    #: The last run that read something, and its commonest rejects.
+    #: The last run that was ok or partial or had rejects. `rejects` has that run's most common reasons.
     rejects_run: dict[str, Any] | None = None
-    rejects: list[Reason] = field(default_factory=list)
+    rejects: list[RejectReason] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -66,14 +66,14 @@ def read_site(path: Path, name: str) -> SiteReport:
     with reading(path) as db:
         if not (site := all_sites(db).get(name)):
             return SiteReport(name)
-        stored = last_runs(db, name, _RUNS)
-        runs = [dict(run) for run in stored]
+        stored_runs = last_runs(db, name, _MAX_RUNS)
+        runs = [dict(run) for run in stored_runs]
         if runs[0]["status"] == "running" and not is_locked(path, name):
             runs[0] |= {"status": "killed", "reason": "the process died; the next run goes on from there"}
-        sums = ", ".join(f"sum({one}) AS {one}" for one in _TOTALS)
+        sums = ", ".join(f"sum({counter}) AS {counter}" for counter in _SUMMED_COLUMNS)
         totals = db.execute(f"SELECT count(*) AS runs, min(started) AS since, {sums} FROM runs WHERE site = ?", (name,))
-        judged = next((run for run in runs if run["rejects"] or run["status"] in ("ok", "partial")), None)
-        columns = Columns(db, site)
+        rejects_run = next((run for run in runs if run["rejects"] or run["status"] in ("ok", "partial")), None)
+        columns = ColumnArrays(db, site)
         return SiteReport(
             name,
             runs=runs,
@@ -84,8 +84,8 @@ def read_site(path: Path, name: str) -> SiteReport:
             last_ok=last_ok(db, name),
             metrics=list(MetricReader(columns)),
             changes=_recent_changes(db, site),
-            rejects_run=judged,
-            rejects=_rejects(db, judged["id"]) if judged else [],
+            rejects_run=rejects_run,
+            rejects=_rejects(db, rejects_run["id"]) if rejects_run else [],
         )
 
 
@@ -95,16 +95,19 @@ def _host(db: sqlite3.Connection, site: StoredSite) -> str | None:
 
 
 def _recent_changes(db: sqlite3.Connection, site: StoredSite) -> list[RunChanges]:
-    """Newest run first, and some of each kind. The rows of the first run that stored any are no news."""
+    """Return some changes of each kind from the latest runs, newest run first.
+
+    The first run that stored rows is left out, because all its rows count as added.
+    """
     query = "SELECT * FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC LIMIT ?"
-    recent, room = [], _CHANGES
-    for run in db.execute(query, (site.name, _CHANGES + 1)).fetchall()[:-1]:
-        kinds = [list(islice(run_changes(db, run, kinds=[kind]), room)) for kind in KINDS]
-        while sum(map(len, kinds)) > room:
+    recent, remaining = [], _MAX_CHANGES
+    for run in db.execute(query, (site.name, _MAX_CHANGES + 1)).fetchall()[:-1]:
+        kinds = [list(islice(run_changes(db, run, kinds=[kind]), remaining)) for kind in KINDS]
+        while sum(map(len, kinds)) > remaining:
             max(kinds, key=len).pop()
         shown = [(_label(db, site, change), change) for changes in kinds for change in changes]
         recent.append(RunChanges(run, shown))
-        if (room := room - len(shown)) < len(KINDS):
+        if (remaining := remaining - len(shown)) < len(KINDS):
             break
     return recent
 
@@ -114,15 +117,15 @@ def _label(db: sqlite3.Connection, site: StoredSite, change: Change) -> str:
     return row_label(db, site, key)
 
 
-def _rejects(db: sqlite3.Connection, run: int) -> list[Reason]:
-    """The commonest reasons. Those that differ only in what they quote are one."""
+def _rejects(db: sqlite3.Connection, run: int) -> list[RejectReason]:
+    """Return the most common reasons for a run's rejects. Reasons that differ only in quoted text count as one."""
     query = """SELECT field, iif(reason LIKE 'duplicate key %', 'duplicate key with other values', reason),
         count(*), min(raw) FROM rejects WHERE run = ? GROUP BY 1, 2"""
-    reasons: dict[tuple[str | None, str], Reason] = {}
+    reasons: dict[tuple[str | None, str], RejectReason] = {}
     for name, text, count, example in db.execute(query, (run,)):
-        general = _QUOTED.sub("…", text)
-        reason = reasons.setdefault((name, general), Reason(name, text, example))
+        without_quotes = _QUOTED.sub("…", text)
+        reason = reasons.setdefault((name, without_quotes), RejectReason(name, text, example))
         if reason.count:
-            reason.text = general
+            reason.text = without_quotes
         reason.count += count
-    return sorted(reasons.values(), key=lambda reason: -reason.count)[:_REASONS]
+    return sorted(reasons.values(), key=lambda reason: -reason.count)[:_MAX_REASONS]

@@ -1,0 +1,135 @@
+"""Builds the time series of a metric, either over the date field in the key or over the runs."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
+from qda_crawler.analysis.report.labels import key_text, row_label
+from qda_crawler.store.sites import StoredSite
+
+#: If there are more series than this, their quartiles are drawn instead.
+MAX_LINES = 6
+MAX_POINTS = 120
+#: A time series by run samples about `_TARGET_VERSIONS` versions of a metric, from at least `_MIN_SAMPLED_ROWS` rows.
+_TARGET_VERSIONS = 40_000
+_MIN_SAMPLED_ROWS = 200
+_QUARTILES = ("median", "upper quartile", "lower quartile")
+
+
+class SeriesPoint(NamedTuple):
+    day: float
+    label: str
+    value: float
+
+
+@dataclass
+class TimeSeries:
+    #: The name of the date field on the time axis, or None if the axis shows runs.
+    by: str | None
+    lines: list[tuple[str, list[SeriesPoint]]] = field(default_factory=list)
+    quartiles: bool = False
+    note: str = ""
+
+    def add_quartiles(self, day: float, label: str, values: Floats) -> None:
+        self.quartiles = True
+        self.lines = self.lines or [(name, []) for name in _QUARTILES]
+        for (_, points), value in zip(self.lines, np.percentile(values, (50, 75, 25)), strict=True):
+            points.append(SeriesPoint(day, label, float(value)))
+
+
+def by_date(columns: ColumnArrays, timeline: Timeline, values: Floats, row_indexes: Integers) -> TimeSeries:
+    """Build the time series over the date field in the key.
+
+    If there are too many dates, they are merged into periods with equal numbers of dates. Each period is drawn at its
+    middle date.
+    """
+    time_series = TimeSeries(timeline.field)
+    row_indexes = row_indexes[np.argsort(timeline.days[row_indexes], kind="stable")]
+    series = _drawable_series(timeline.series[row_indexes])
+    for group in [row_indexes[timeline.series[row_indexes] == series_id] for series_id in series] or [row_indexes]:
+        starts = np.flatnonzero(np.diff(timeline.days[group], prepend=-np.inf))
+        if starts.size > MAX_POINTS:
+            time_series.note = f"{starts.size:,} dates are merged into {MAX_POINTS} periods, each shown by its median."
+            starts = starts[np.linspace(0, starts.size, MAX_POINTS, endpoint=False).astype(int)]
+        points = []
+        for period in np.split(group, starts[1:]):
+            middle = period[period.size // 2]
+            when = float(timeline.days[middle]), str(columns.stored_value(middle, timeline.field))
+            if series:
+                points.append(SeriesPoint(*when, float(np.median(values[period]))))
+            else:
+                time_series.add_quartiles(*when, values[period])
+        if series:
+            time_series.lines.append((series_label(columns, timeline, group[0]), points))
+    if series:
+        time_series.lines.sort()
+    return time_series
+
+
+def _drawable_series(series: Integers) -> list[int]:
+    """Return the distinct ids in order of appearance, or an empty list if there are too many to draw."""
+    found: list[int] = []
+    while series.size and len(found) < MAX_LINES:
+        found.append(int(series[0]))
+        series = series[series != series[0]]
+    return [] if series.size else found
+
+
+def series_label(columns: ColumnArrays, timeline: Timeline, row_index: int) -> str:
+    return key_text(columns.db, int(columns.keys[row_index]), columns.site.shape.key.index(timeline.field))
+
+
+class RunHistory:
+    """Reads the values that a metric had at the end of each run.
+
+    If the history is long, only an evenly spread sample of the runs and rows is read.
+    """
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
+        self._db, self._site = db, site
+        runs = db.execute(
+            "SELECT julianday(finished), finished FROM runs WHERE site = ? AND status IN ('ok', 'partial') ORDER BY id",
+            (site.name,),
+        ).fetchall()
+        self._runs = [runs[index] for index in np.linspace(0, len(runs) - 1, min(len(runs), MAX_POINTS)).astype(int)]
+        (versions,) = db.execute(
+            "SELECT total(rows_added + rows_changed) FROM runs WHERE site = ?", (site.name,)
+        ).fetchone()
+        (self._rows,) = db.execute("SELECT count(*) FROM keys WHERE site = ?", (site.id,)).fetchone()
+        share = max(_TARGET_VERSIONS / max(1, versions), _MIN_SAMPLED_ROWS / max(1, self._rows))
+        # Rows are sampled by Fibonacci hashing, because taking every nth row could coincide with a pattern in the
+        # site's own order.
+        query = "SELECT id FROM keys WHERE site = ? AND id * 2654435769 % 4294967296 < ? ORDER BY id"
+        self._keys = [key for (key,) in db.execute(query, (site.id, share * 2**32))] if len(runs) > 1 else []
+
+    def time_series(self, metric: str, unit: str | None) -> TimeSeries:
+        time_series = TimeSeries(None)
+        keys, values, starts, ends = self._versions(metric, unit)
+        lines: dict[int, list[SeriesPoint]] = {key: [] for key in _drawable_series(keys.astype(np.int64))}
+        if len(self._keys) < self._rows:
+            time_series.note, lines = f"Estimated from a sample of {len(self._keys):,} of {self._rows:,} rows.", {}
+        for day, finished in self._runs:
+            valid = (starts <= day) & (day < ends)
+            if lines:
+                for key, value in zip(keys[valid], values[valid], strict=True):
+                    lines[int(key)].append(SeriesPoint(day, finished, float(value)))
+            elif valid.any():
+                time_series.add_quartiles(day, finished, values[valid])
+        time_series.lines += sorted((row_label(self._db, self._site, key), line) for key, line in lines.items() if line)
+        return time_series
+
+    def _versions(self, metric: str, unit: str | None) -> Sequence[Floats]:
+        cursor = self._db.cursor()
+        cursor.row_factory = None
+        cursor.execute(
+            """SELECT v.key, v.value, julianday(valid_from), coalesce(julianday(valid_to), 9e999)
+            FROM json_each(?) AS wanted CROSS JOIN versions AS v ON v.key = wanted.value AND metric = ?
+            WHERE unit IS ? AND v.value IS NOT NULL""",
+            (json.dumps(self._keys), metric, unit),
+        )
+        return list(np.fromiter(cursor, np.dtype((np.float64, 4))).T)
