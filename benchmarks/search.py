@@ -1,7 +1,7 @@
-"""Search beside plain FTS5 BM25: how well it ranks Python's manual, and how long a query takes on many pages.
+"""Compares search with plain FTS5 BM25: ranking quality on Python's manual, and query time on a large site.
 
-The manual's general index, which the crawl never sees, says which pages answer which term. `--tune` chooses
-the weights on one half of the terms, and the figures come from the other.
+The manual's general index, which the crawl never sees, says which pages answer which term. `--tune` chooses the weights
+on one half of the terms, and the reported results come from the other half.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from lxml import html
 from benchmarks import search_speed
 from benchmarks.loopback import make_project, measure, serve
 from qda_crawler.search.query import parse
-from qda_crawler.search.ranking import WEIGHTS, Weights, distinct, ranked
+from qda_crawler.search.ranking import WEIGHTS, Weights, distinct_hits, ranked_pages
 from qda_crawler.store.search import unpack_lines
 
 MANUAL = Path("/usr/share/doc/python3.11/html")
@@ -44,7 +44,7 @@ def crawl(manual: Path, folder: Path) -> None:
 
 
 def judgments(manual: Path) -> Judgments:
-    """Each main entry, without its note in brackets, with the pages of the entry and of its subentries."""
+    """Map each main index entry, without its note in brackets, to the pages of the entry and of its subentries."""
     found: Judgments = defaultdict(set)
     for entry in html.parse(manual / "genindex-all.html").xpath("//table[contains(@class, 'indextable')]//td/ul/li"):
         label = (entry.text or "").strip() or entry[0].text_content()
@@ -55,13 +55,13 @@ def judgments(manual: Path) -> Judgments:
 
 
 def quality(find: Callable[[str], Iterable[str]], judged: Judgments) -> tuple[float, float, float]:
-    """Precision, recall and mean reciprocal rank, each at 10."""
+    """Return precision, recall and mean reciprocal rank (MRR), each at 10 results."""
     precision = recall = reciprocal = 0.0
-    for term, right in judged.items():
-        places = [place for place, page in enumerate(islice(find(term), DEPTH), 1) if page in right]
-        precision += len(places) / DEPTH
-        recall += len(places) / len(right)
-        reciprocal += 1 / places[0] if places else 0
+    for term, relevant in judged.items():
+        positions = [position for position, page in enumerate(islice(find(term), DEPTH), 1) if page in relevant]
+        precision += len(positions) / DEPTH
+        recall += len(positions) / len(relevant)
+        reciprocal += 1 / positions[0] if positions else 0
     return precision / len(judged), recall / len(judged), reciprocal / len(judged)
 
 
@@ -70,7 +70,7 @@ def path_of(url: str) -> str:
 
 
 def plain_finder(db: sqlite3.Connection, tokenizer: str) -> Callable[[str], list[str]]:
-    """One FTS5 column with each page's title and text, and a query that wants all its words."""
+    """Return the baseline search, which has each page's title and text in one FTS5 column and requires all words."""
     plain = sqlite3.connect(":memory:")
     plain.execute(f"CREATE VIRTUAL TABLE plain USING fts5(path UNINDEXED, text, tokenize = '{tokenizer}')")
     for url, title, lines in db.execute("SELECT url, title, lines FROM search_entries JOIN search_links USING (page)"):
@@ -84,12 +84,14 @@ def plain_finder(db: sqlite3.Connection, tokenizer: str) -> Callable[[str], list
 
 
 def tune(db: sqlite3.Connection, judged: Judgments) -> Weights:
-    """Double or halve one weight at a time, while that raises the MRR by a thousandth."""
+    """Double or halve one weight at a time, for as long as a step raises the MRR by more than 0.001."""
     paths = {page: path_of(url) for page, url in db.execute("SELECT page, url FROM search_links")}
     queries = {term: parse(term) for term in judged}
 
     def mrr(weights: Weights) -> float:
-        return quality(lambda t: (paths[page] for page, _ in ranked(db, queries[t], None, DEPTH, weights)), judged)[2]
+        return quality(
+            lambda t: (paths[page] for page, _ in ranked_pages(db, queries[t], None, DEPTH, weights)), judged
+        )[2]
 
     best = Weights(title=4, headings=2, labels=1, body=0.5, anchors=1, pagerank=0.2)
     scores, start = {best: mrr(best)}, None
@@ -112,7 +114,7 @@ def report_ranking(db: sqlite3.Connection, manual: Path, tuning: bool) -> None:
     weights = tune(db, halves[0]) if tuning else WEIGHTS
 
     def finder(weights: Weights) -> Callable[[str], list[str]]:
-        return lambda term: [path_of(hit.url) for hit in distinct(db, parse(term), None, DEPTH, weights)]
+        return lambda term: [path_of(hit.url) for hit in distinct_hits(db, parse(term), None, DEPTH, weights)]
 
     finders = {
         "plain FTS5": plain_finder(db, "unicode61"),
@@ -133,7 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--manual", type=Path, default=MANUAL, help="the HTML folder of python3.11-doc")
     parser.add_argument("--only", choices=["ranking", "speed"])
-    parser.add_argument("--tune", action="store_true", help="choose the weights anew")
+    parser.add_argument("--tune", action="store_true", help="choose the weights again")
     parser.add_argument("--pages", type=int, default=20_000, help="pages to time queries on; the target is for 100000")
     parser.add_argument("--keep", type=Path, help="a folder for the databases, which later runs use again")
     options = parser.parse_args()

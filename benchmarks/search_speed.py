@@ -20,18 +20,18 @@ from qda_crawler.store.sites import create_site
 
 QUERIES = 30
 PLAIN = "SELECT url, title, snippet(plain, 2, '[', ']', '…', 30), rank FROM plain(?) ORDER BY rank LIMIT 10"
-BARE = "SELECT rowid FROM plain(?) ORDER BY rank LIMIT 10"
+IDS_ONLY = "SELECT rowid FROM plain(?) ORDER BY rank LIMIT 10"
 
 
 def made_up_pages(sentences: list[str], count: int) -> Iterator[tuple[str, PageText]]:
-    """Pages of about 300 words, from random lines of the manual and 20 figures, with a menu and ten links."""
+    """Yield pages of about 300 words, made of random lines of the manual, 20 numbers, a menu and ten links."""
     rng = random.Random(1)
     titles = [" ".join(rng.choice(sentences).split()[:5]) for _ in range(count)]
     menu = ["Home", "Topics", "Releases", "Methods", "Contact"]
     for number, title in enumerate(titles):
         linked = [int(count * rng.random() ** 3) for _ in range(10)]
-        figures = [f"{rng.randrange(10**6) / 10:,}" for _ in range(20)]
-        lines = [*menu, title, *rng.choices(sentences, k=10), *figures, *(titles[other] for other in linked)]
+        numbers = [f"{rng.randrange(10**6) / 10:,}" for _ in range(20)]
+        lines = [*menu, title, *rng.choices(sentences, k=10), *numbers, *(titles[other] for other in linked)]
         links = [[f"https://example.org/{other}", label] for other, label in enumerate(menu)]
         links += [[f"https://example.org/{other}", titles[other]] for other in linked]
         kinds = "a" * 5 + "h" + "p" * 10 + "c" * 20 + "a" * 10
@@ -67,9 +67,9 @@ def build_plain(path: Path, sentences: list[str], count: int) -> None:
 def made_up_queries(sentences: list[str]) -> dict[str, list[str]]:
     rng = random.Random(2)
     split = [re.findall(r"\b[a-z]{4,}\b", sentence) for sentence in sentences]
-    words = [word for word, _ in Counter(word for some in split for word in some).most_common()]
+    words = [word for word, _ in Counter(word for group in split for word in group).most_common()]
     runs = [re.findall(r"\b[a-z]{4,} [a-z]{4,} [a-z]{4,}\b", sentence) for sentence in sentences]
-    triples = [run.split() for run in rng.sample([run for some in runs for run in some], QUERIES)]
+    triples = [run.split() for run in rng.sample([run for group in runs for run in group], QUERIES)]
     return {
         "common word": rng.sample(words[:100], QUERIES),
         "middling word": rng.sample(words[100:2000], QUERIES),
@@ -83,31 +83,35 @@ def made_up_queries(sentences: list[str]) -> dict[str, list[str]]:
 
 
 def milliseconds(run: Callable[[str], object], queries: list[str]) -> float:
-    """The mean over the queries, in the quickest of three turns."""
-    turns = []
+    """Return the mean CPU time of a query in milliseconds, from the fastest of three repeats."""
+    times = []
     for _ in range(3):
         started = time.process_time()
         for query in queries:
             run(query)
-        turns.append(time.process_time() - started)
-    return 1000 * min(turns) / len(queries)
+        times.append(time.process_time() - started)
+    return 1000 * min(times) / len(queries)
 
 
 def report(folder: Path, texts: list[list[str]], count: int) -> None:
     sentences = sorted({line for lines in texts for line in lines if 60 <= len(line) <= 300})
-    ours, theirs = folder / f"large-{count}.sqlite", folder / f"plain-{count}.sqlite"
-    if not theirs.exists():
-        build(ours, sentences, count)
-        build_plain(theirs, sentences, count)
-    print(f"{count:,} pages: {ours.stat().st_size / 1e6:.0f} MB, plain FTS5 {theirs.stat().st_size / 1e6:.0f} MB")
+    search_path, plain_path = folder / f"large-{count}.sqlite", folder / f"plain-{count}.sqlite"
+    if not plain_path.exists():
+        build(search_path, sentences, count)
+        build_plain(plain_path, sentences, count)
+    search_mb, plain_mb = search_path.stat().st_size / 1e6, plain_path.stat().st_size / 1e6
+    print(f"{count:,} pages: {search_mb:.0f} MB, plain FTS5 {plain_mb:.0f} MB")
     print(f"{'ms a query':16}{'search':>9}{'plain':>9}{'ratio':>7}{'ids only':>10}{'ratio':>7}")
-    with reading(ours) as db, closing(sqlite3.connect(theirs)) as plain:
+    with reading(search_path) as db, closing(sqlite3.connect(plain_path)) as plain:
         runs: list[Callable[[str], object]] = [
             lambda query: search(db, parse(query)),
             lambda query: plain.execute(PLAIN, (query.replace(" -", " NOT "),)).fetchall(),
-            lambda query: plain.execute(BARE, (query.replace(" -", " NOT "),)).fetchall(),
+            lambda query: plain.execute(IDS_ONLY, (query.replace(" -", " NOT "),)).fetchall(),
         ]
-        times = {kind: [milliseconds(run, some) for run in runs] for kind, some in made_up_queries(sentences).items()}
+        times = {kind: [milliseconds(run, group) for run in runs] for kind, group in made_up_queries(sentences).items()}
     times["all"] = [sum(column) / len(column) for column in zip(*times.values(), strict=True)]
-    for kind, (own, peer, bare) in times.items():
-        print(f"{kind:16}{own:9.2f}{peer:9.2f}{own / peer:7.1f}{bare:10.2f}{own / bare:7.1f}")
+    for kind, (search_ms, plain_ms, ids_only_ms) in times.items():
+        print(
+            f"{kind:16}{search_ms:9.2f}{plain_ms:9.2f}{search_ms / plain_ms:7.1f}"
+            f"{ids_only_ms:10.2f}{search_ms / ids_only_ms:7.1f}"
+        )

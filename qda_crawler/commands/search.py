@@ -12,10 +12,10 @@ from qda_crawler.errors import InputError
 from qda_crawler.wording import printable, quoted, shorten
 
 if TYPE_CHECKING:
-    from qda_crawler.search.ranking import Result
+    from qda_crawler.search.ranking import SearchResult
 
 _MAX_LIMIT = 10_000
-#: An argument and the next, with a NUL between them, which no argument holds.
+#: Matches a real option in two consecutive arguments that are joined by NUL, which no argument can contain.
 _OPTION = re.compile(r"--[a-z][\w-]*[=\0]|-h\0|-s\0?[A-Z]\w*=|-L\0?(DEBUG|INFO|WARNING|ERROR|CRITICAL)")
 
 
@@ -29,7 +29,7 @@ class Command(QdaCommand):
         return "Find pages of the sites that have search = true"
 
     def long_desc(self) -> str:
-        return 'Find pages. A query has words, "phrases", -exclusions and prefix*; all after -- is query.'
+        return 'Find pages. A query has words, "phrases", -exclusions and prefix*; everything after -- is query text.'
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -37,7 +37,7 @@ class Command(QdaCommand):
         parser.add_argument("--limit", type=int, default=10, metavar="N", help="show N results (default: 10)")
         self.add_json_option(parser)
         # Scrapy calls the parser itself, which would read the exclusion `-spelt` as `-s pelt`.
-        parser.parse_known_args = partial(_parse, parser.parse_known_args)  # type: ignore[method-assign]
+        parser.parse_known_args = partial(_parse_arguments, parser.parse_known_args)  # type: ignore[method-assign]
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.search.query import parse
@@ -62,8 +62,8 @@ class Command(QdaCommand):
             complain(f"no page matches: {shorten(text)}" if query.terms else "the query has no word to look for")
 
 
-def _parse(parse: Any, args: Sequence[str]) -> Any:
-    """argparse takes an argument that starts with a space for no option."""
+def _parse_arguments(parse: Any, args: Sequence[str]) -> Any:
+    """Parse the arguments, with a space put before each query word so that argparse does not take it for an option."""
     end = args.index("--") if "--" in args else len(args)
     options = [
         " " + arg if arg.startswith("-") and not _OPTION.match(f"{arg}\0{following}") else arg
@@ -73,14 +73,14 @@ def _parse(parse: Any, args: Sequence[str]) -> Any:
 
 
 def _check_indexed(site: str | None, indexed: Collection[str]) -> None:
-    way_out = "put search = true in its site file and crawl it"
+    advice = "put search = true in its site file and crawl it"
     if site is None and not indexed:
-        raise InputError(f"no site of the database can be searched; for each that should, {way_out}")
+        raise InputError(f"no site of the database can be searched; for each that should, {advice}")
     if site is not None and site not in indexed:
-        raise InputError(f'"{site}" cannot be searched; {way_out} (searchable now: {quoted(indexed)})')
+        raise InputError(f'"{site}" cannot be searched; {advice} (searchable now: {quoted(indexed)})')
 
 
-def _print_result(number: int, result: "Result") -> None:
+def _print_result(number: int, result: "SearchResult") -> None:
     on, off = ("\x1b[1m", "\x1b[0m") if sys.stdout.isatty() else ("**", "**")
     snippet, done = "", 0
     for start, end in result.highlights:
@@ -88,7 +88,11 @@ def _print_result(number: int, result: "Result") -> None:
         done = end
     snippet += printable(result.snippet[done:])
     lines = [printable(f"{number}. {result.title or result.url}  ({result.site}, {result.score:.2f})")]
-    lines += [printable(result.url)] + [snippet] * bool(snippet)
+    lines.append(printable(result.url))
+    if snippet:
+        lines.append(snippet)
     if result.similar:
         lines.append(printable(f"similar: {quoted(result.similar, 3)}"))
-    print("\n" * (number > 1) + "\n   ".join(lines))
+    if number > 1:
+        print()
+    print("\n   ".join(lines))

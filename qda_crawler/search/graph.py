@@ -1,4 +1,4 @@
-"""A site's link graph, and what it says of each page: its PageRank and the texts of the links to it."""
+"""Builds a site's link graph, and computes each page's PageRank and anchor text (the texts of the links to it)."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -9,42 +9,50 @@ from functools import lru_cache
 from qda_crawler.canonical import canonical_url
 from qda_crawler.search.pagerank import pagerank
 
-#: Of the different texts of the links to a page, the commonest count.
+#: Only this many different link texts are kept for a page, the most common first.
 MAX_ANCHORS = 1000
 
 
 @dataclass(frozen=True)
-class Standing:
-    #: A multiple of the site's average, so that pages of large and small sites compare.
+class PageLinkStats:
+    #: The PageRank as a multiple of the site's average, so that pages of large and small sites can be compared.
     rank: float
     anchors: str
 
 
 @lru_cache(maxsize=16384)
-def address_of(url: str) -> str:
-    page, mark, route = url.partition("#")
+def node_url(url: str) -> str:
+    page, hash_sign, fragment = url.partition("#")
     try:
-        return canonical_url(page) + mark + route
-    except ValueError:  # A secret's mark stands where the host or port was.
+        return canonical_url(page) + hash_sign + fragment
+    except ValueError:  # A secret's placeholder has replaced the host or the port.
         return url
 
 
 def anchor_text(labels: Mapping[str, int]) -> str:
-    """A line for each text, repeated once more each time that the pages which use it have grown fourfold."""
-    commonest = sorted(labels, key=lambda label: (-labels[label], label))[:MAX_ANCHORS]
-    return "\n".join(label for label in commonest if label for _ in range((labels[label].bit_length() + 1) // 2))
+    """Return a line for each link text.
+
+    `labels` maps a text to the number of pages that use it. The line is repeated once more for each fourfold increase
+    in that number.
+    """
+    most_common = sorted(labels, key=lambda label: (-labels[label], label))[:MAX_ANCHORS]
+    return "\n".join(label for label in most_common if label for _ in range((labels[label].bit_length() + 1) // 2))
 
 
-def standings(
+def link_stats(
     pages: Sequence[tuple[int, str, str]], links: Iterable[tuple[int, Sequence[Sequence[str]]]]
-) -> dict[int, Standing]:
-    """`pages` are (id, address, address asked for): a link to a redirect counts for the page that it leads to."""
+) -> dict[int, PageLinkStats]:
+    """Return the PageRank and the anchor text of each page, by page id.
+
+    Each item of `pages` is (id, final URL, requested URL), so that a link to a redirect counts for the page that the
+    redirect leads to.
+    """
     nodes: dict[str, int] = {}
-    node_of = {page: nodes.setdefault(address_of(url), len(nodes)) for page, url, _ in pages}
+    node_of = {page: nodes.setdefault(node_url(url), len(nodes)) for page, url, _ in pages}
     count = len(nodes)
     for page, _, requested in pages:
-        nodes.setdefault(address_of(requested), node_of[page])
-    # An address that was read in several ways, as by a form or by clicks, is one node.
+        nodes.setdefault(node_url(requested), node_of[page])
+    # Pages that share a URL, such as the results of a form or of clicks, are one node.
     shared = {node: set[tuple[int, str]]() for node, times in Counter(node_of.values()).items() if times > 1}
     labels: defaultdict[int, Counter[str]] = defaultdict(Counter)
     sources, targets = array("i"), array("i")
@@ -66,5 +74,5 @@ def standings(
     for source, found in shared.items():
         add(source, found)
     ranks = (pagerank(count, sources, targets) * count).round(6).tolist()
-    by_node = [Standing(rank, anchor_text(labels.pop(node, {}))) for node, rank in enumerate(ranks)]
+    by_node = [PageLinkStats(rank, anchor_text(labels.pop(node, {}))) for node, rank in enumerate(ranks)]
     return {page: by_node[node] for page, node in node_of.items()}

@@ -1,4 +1,4 @@
-"""Keeping the values of `${NAME}` out of the index, where a page shows them."""
+"""Masks the values of `${NAME}` secrets in a page's text, so that they do not reach the index."""
 
 import re
 from collections.abc import Callable
@@ -10,14 +10,17 @@ from qda_crawler.sitefile.secrets import MIN_MASKED_IN_CELLS, Secrets
 
 
 def hider(secrets: Secrets) -> Callable[[PageText], PageText]:
-    """Letter case is no disguise, as the index folds it. A short value counts only as a whole word."""
+    """Return a function that replaces each secret in a page's text with its placeholder.
+
+    Matching ignores letter case, because the index does too. A short value is replaced only as a whole word.
+    """
     table = secrets.mask.table | secrets.mask_cell.table
-    marks = {shown: mark for text, mark in table.items() if (shown := one_line(text))}
-    if not marks:
+    placeholders = {single_line: placeholder for text, placeholder in table.items() if (single_line := one_line(text))}
+    if not placeholders:
         return lambda text: text
-    values = sorted(marks, key=len, reverse=True)
-    pattern = re.compile("|".join(map(_group, values)), re.IGNORECASE)
-    hide = partial(pattern.sub, lambda match: marks[values[(match.lastindex or 1) - 1]])
+    values = sorted(placeholders, key=len, reverse=True)
+    pattern = re.compile("|".join(map(_value_pattern, values)), re.IGNORECASE)
+    hide = partial(pattern.sub, lambda match: placeholders[values[(match.lastindex or 1) - 1]])
     return lambda text: text._replace(
         title=hide(text.title),
         lines=[hide(line) for line in text.lines],
@@ -25,6 +28,6 @@ def hider(secrets: Secrets) -> Callable[[PageText], PageText]:
     )
 
 
-def _group(value: str) -> str:
+def _value_pattern(value: str) -> str:
     group = f"({re.escape(value)})"
     return group if len(value) >= MIN_MASKED_IN_CELLS else rf"(?<![^\W_]){group}(?![^\W_])"

@@ -1,4 +1,4 @@
-"""A query's results: ranked, with like pages shown as one."""
+"""Ranks the pages that match a query, and groups near-duplicate pages into one result."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,19 +9,20 @@ from qda_crawler.search.query import Query
 from qda_crawler.search.snippets import Highlighter, Span
 from qda_crawler.store.search import unpack_lines
 
-#: Sketches this close are of texts that share about 85% of their pairs of words: see `similar`.
-_ALIKE_BITS = 38
-#: Matches looked at for each result wanted, before all are.
-_SURPLUS = 4
-#: The best of a tier scores at most this share of the last before it.
-_STEP_DOWN = 0.9
+#: Two signatures that differ in at most this many bits belong to texts that share about 85% of their word pairs. See
+#: the `minhash` module.
+_MAX_DIFFERING_BITS = 38
+#: This many matches are fetched for each wanted result. The rest are fetched only if those are not enough.
+_MATCHES_PER_RESULT = 4
+#: The best page of a tier scores at most this share of the last score in the tier before.
+_TIER_SCORE_FACTOR = 0.9
 _CONTENT_KINDS = "hlcpa"
 
 
 class Weights(NamedTuple):
-    """What a word counts in each column, and the share by which PageRank can raise a score.
+    """The weight of a word in each index column, and the largest share by which PageRank can raise a score.
 
-    `python -m benchmarks.search --tune` chooses them.
+    `python -m benchmarks.search --tune` chooses the values.
     """
 
     title: float = 4.0
@@ -35,110 +36,118 @@ class Weights(NamedTuple):
 WEIGHTS = Weights()
 
 
-class Hit(NamedTuple):
-    """The best of some pages with the same or nearly the same text."""
+class SearchHit(NamedTuple):
+    """The best-ranked page in a group of pages with the same or nearly the same text."""
 
     page: int
     url: str
     score: float
-    sketch: int | None
+    signature: int | None
     similar: list[str]
 
 
 @dataclass(frozen=True)
-class Result:
+class SearchResult:
     site: str
     url: str
     title: str
     snippet: str
-    #: Start and end, in characters, of each place in the snippet that matches.
+    #: The start and end of each match in the snippet, in characters.
     highlights: list[Span]
-    #: The first result has 1.
+    #: The score relative to the first result, whose score is 1.
     score: float
-    #: Other addresses with the same or nearly the same text.
+    #: The URLs of other pages with the same or nearly the same text.
     similar: list[str]
 
 
-_MATCHES = """
+_MATCHES_SQL = """
     SELECT page, -bm25(search_index, ?1, ?2, ?3, ?4, ?5, 0) * (1 + ?6 * pagerank / (1 + pagerank)) AS score
     FROM search_index CROSS JOIN search_pages ON page = search_index.rowid
     WHERE search_index MATCH ?7 AND (?8 IS NULL OR site = ?8)
     ORDER BY score DESC, pagerank DESC, page LIMIT ?9"""
-_SKETCH = "SELECT url, sketch FROM search_entries JOIN search_links USING (page) WHERE page = ?"
-_TEXT = """
+_SIGNATURE_SQL = "SELECT url, sketch FROM search_entries JOIN search_links USING (page) WHERE page = ?"
+_TEXT_SQL = """
     SELECT name, title, kinds, lines
     FROM search_entries JOIN search_pages USING (page) JOIN sites ON sites.id = site WHERE page = ?"""
 
 
-def search(db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10) -> list[Result]:
-    """`db` must be in a transaction where a crawl may write meanwhile."""
+def search(db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10) -> list[SearchResult]:
+    """Return the best results for a query. If a crawl may be writing, `db` must be in a transaction."""
     highlighter = Highlighter(query.terms)
-    hits, results = distinct(db, query, site, limit, WEIGHTS), []
+    hits, results = distinct_hits(db, query, site, limit, WEIGHTS), []
     for hit in hits:
-        name, title, kinds, lines = db.execute(_TEXT, (hit.page,)).fetchone()
+        name, title, kinds, lines = db.execute(_TEXT_SQL, (hit.page,)).fetchone()
         snippet = _snippet(highlighter, unpack_lines(lines), kinds, in_content=hit.score > 0)
         score = float(f"{hit.score / hits[0].score:.4g}") if hit.score else 1.0
-        results.append(Result(name, hit.url, title, *snippet, score, hit.similar))
+        results.append(SearchResult(name, hit.url, title, *snippet, score, hit.similar))
     return results
 
 
-def distinct(db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights) -> list[Hit]:
-    """Only pages that match are folded together, so one that alone has a figure is found by it."""
-    hits: list[Hit] = []
+def distinct_hits(
+    db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights
+) -> list[SearchHit]:
+    """Return the best matches, with near-duplicate pages grouped into one hit.
+
+    Only matching pages are grouped, so a search for a number still finds the one page of a group that has it.
+    """
+    hits: list[SearchHit] = []
     urls = set()
-    for page, score in ranked(db, query, site, limit, weights) if query.terms else ():
-        url, packed = db.execute(_SKETCH, (page,)).fetchone()
+    for page, score in ranked_pages(db, query, site, limit, weights) if query.terms else ():
+        url, packed = db.execute(_SIGNATURE_SQL, (page,)).fetchone()
         if url in urls:
             continue
         urls.add(url)
-        sketch = int.from_bytes(packed) if packed else None
-        if twin := _twin(sketch, hits):
-            twin.similar.append(url)
+        signature = int.from_bytes(packed) if packed else None
+        if duplicate_of := _find_near_duplicate(signature, hits):
+            duplicate_of.similar.append(url)
         elif len(hits) < limit:
-            hits.append(Hit(page, url, score, sketch, []))
+            hits.append(SearchHit(page, url, score, signature, []))
         else:
             break
     return hits
 
 
-def _twin(sketch: int | None, hits: list[Hit]) -> Hit | None:
-    if sketch is None:
+def _find_near_duplicate(signature: int | None, hits: list[SearchHit]) -> SearchHit | None:
+    if signature is None:
         return None
-    return next((h for h in hits if h.sketch is not None and (sketch ^ h.sketch).bit_count() <= _ALIKE_BITS), None)
+    return next(
+        (h for h in hits if h.signature is not None and (signature ^ h.signature).bit_count() <= _MAX_DIFFERING_BITS),
+        None,
+    )
 
 
-def ranked(
+def ranked_pages(
     db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights
 ) -> Iterator[tuple[int, float]]:
-    """Pages and their scores, best first.
+    """Yield the matching pages with their scores, best first.
 
-    First come pages with the very words in their content, then those with relatives of them, and then those that
-    have some only in their navigation. Pages that have them all only there score 0, and are for when nothing else
-    was found. A later tier is not looked at until it is needed.
+    There are three tiers: pages with the exact words in their content, pages with variants of the words, and pages that
+    have some of the words only in their navigation. A page that has all the words only in its navigation scores 0, and
+    is yielded only if nothing else was found. A later tier is not queried until it is needed.
     """
-    seen, least = set[int](), 0.0
+    seen, last_score = set[int](), 0.0
     anywhere = query.anywhere()
-    for expression in dict.fromkeys([query.in_content(relatives=False), query.in_content(relatives=True), anywhere]):
+    for expression in dict.fromkeys([query.in_content(variants=False), query.in_content(variants=True), anywhere]):
         if expression == anywhere and seen and len(query.terms) == 1:
             return
         scale = None
-        for page, score in _matches(db, (*weights, expression, site), _SURPLUS * limit):
+        for page, score in _matches(db, (*weights, expression, site), _MATCHES_PER_RESULT * limit):
             if page in seen:
                 continue
-            if least and not score:
+            if last_score and not score:
                 return
             if scale is None:
-                scale = min(1.0, _STEP_DOWN * least / score) if least else 1.0
+                scale = min(1.0, _TIER_SCORE_FACTOR * last_score / score) if last_score else 1.0
             seen.add(page)
-            least = score * scale
-            yield page, least
+            last_score = score * scale
+            yield page, last_score
 
 
-def _matches(db: sqlite3.Connection, values: tuple[object, ...], enough: int) -> Iterator[tuple[int, float]]:
-    first = db.execute(_MATCHES, (*values, enough)).fetchall()
+def _matches(db: sqlite3.Connection, values: tuple[object, ...], first_batch_size: int) -> Iterator[tuple[int, float]]:
+    first = db.execute(_MATCHES_SQL, (*values, first_batch_size)).fetchall()
     yield from first
-    if len(first) == enough:
-        yield from db.execute(_MATCHES, (*values, -1)).fetchall()[enough:]
+    if len(first) == first_batch_size:
+        yield from db.execute(_MATCHES_SQL, (*values, -1)).fetchall()[first_batch_size:]
 
 
 def _snippet(highlighter: Highlighter, lines: list[str], kinds: str, in_content: bool) -> tuple[str, list[Span]]:

@@ -1,4 +1,4 @@
-"""From text to the words that the index knows. Pages and queries go the same way."""
+"""Splits text into the words of the index. Pages and queries go through the same steps."""
 
 import re
 import string
@@ -7,9 +7,10 @@ from functools import lru_cache
 
 from Stemmer import Stemmer  # type: ignore[import-not-found]
 
-#: Before a stem, and before a word of the navigation. Each then counts apart from the word in the content.
-STEM, ASIDE = "_", "~"
-#: A term that no query has, so that no phrase runs across it.
+#: The prefixes for a stem and for a word in the navigation. They make each a different term from the same word in the
+#: content.
+STEM_PREFIX, NAVIGATION_PREFIX = "_", "~"
+#: No query contains this term, so no phrase can match across it.
 GAP = "_"
 
 #: Scripts without spaces between words: Thai, Lao, Burmese, Khmer, kana, Han and Hangul.
@@ -18,9 +19,10 @@ _UNSPACED = (
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 )
 has_unspaced = re.compile(f"[{_UNSPACED}]").search
-# A space does not end a run: it is a line break in the source, or pads a name in a table.
+# A space does not end a run of unspaced characters, because it is only a line break in the source or padding in a table
+# cell.
 _RUNS = re.compile(rf"([{_UNSPACED}]+(?: [{_UNSPACED}]+)*)|[^\s{_UNSPACED}]+")
-# A half-width kana takes its voicing mark along.
+# A half-width kana is matched together with its voicing mark.
 _NOT_ASCII = re.compile("[^\0-\x7f](?:(?<=[\uff66-\uff9d])[\uff9e\uff9f])?")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad\u200c\u200d]")
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -32,7 +34,7 @@ _stem = Stemmer("english", 0).stemWord
 
 @lru_cache(maxsize=65536)
 def _fold_character(character: str) -> str:
-    # A raised digit is a footnote's mark, and ™ or ½ is no part of the word or number before it.
+    # A superscript digit marks a footnote, and ™ or ½ is not part of the word or number before it.
     if unicodedata.category(character[0])[0] not in "LMN" or unicodedata.decomposition(character[0]).startswith(
         ("<super>", "<fraction>")
     ):
@@ -44,14 +46,17 @@ def _fold_character(character: str) -> str:
 
 
 def fold(text: str) -> str:
-    """In lower case, without accents, and with a tab for each character that is no letter, digit or space."""
+    """Return the text in lower case, without accents, and with a tab for anything but a letter, digit or space."""
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda match: _fold_character(match[0]), text)
     return text.encode().translate(_ASCII).decode()
 
 
-def shifts(text: str) -> list[tuple[int, int]]:
-    """Where folding changes the text's length: a place in the folded text, and how far back it is in `text`."""
+def fold_shifts(text: str) -> list[tuple[int, int]]:
+    """Return (index in the folded text, total shift so far) for each place where folding changes the length.
+
+    Subtracting the shift from an index in the folded text gives the index in `text`.
+    """
     found, shift = [], 0
     for match in _NOT_ASCII.finditer(text):
         if change := len(_fold_character(match[0])) - len(match[0]):
@@ -61,9 +66,11 @@ def shifts(text: str) -> list[tuple[int, int]]:
 
 
 def words_of(folded: str) -> list[str]:
-    """A script without spaces gives each character with the next, so that a word of any length is a phrase.
+    """Split folded text into words.
 
-    A word ends with its digits, so that a figure is found before a unit or a flag: 3.2bn, 88.1p, 2024Q1.
+    A script without spaces is split into overlapping pairs of characters, so that a word of any length can be found as
+    a phrase. A word ends after its digits, so that a number is found even if a unit or a flag follows: 3.2bn, 88.1p,
+    2024Q1.
     """
     folded = _BEFORE_UNIT.sub(r"\g<0> ", folded)
     if folded.isascii() or not has_unspaced(folded):
@@ -71,11 +78,11 @@ def words_of(folded: str) -> list[str]:
     found: list[str] = []
     for match in _RUNS.finditer(folded):
         run = (match[1] or "").replace(" ", "")
-        found += [run[place : place + 2] for place in range(len(run))] or [match[0]]
+        found += [run[index : index + 2] for index in range(len(run))] or [match[0]]
     return found
 
 
 @lru_cache(maxsize=65536)
 def stem_of(word: str) -> str | None:
-    """The term that a word shares with its English relatives. Numbers and other scripts have none."""
-    return STEM + _stem(word) if word.isascii() and word.isalpha() else None
+    """Return the term that all English forms of a word share, or None for a number or a word in another script."""
+    return STEM_PREFIX + _stem(word) if word.isascii() and word.isalpha() else None

@@ -1,4 +1,4 @@
-"""The search tables: each page's text and links, and the inverted index over them. Writes need a transaction."""
+"""Stores each page's text and links, and the inverted index over them. Every write must be in a transaction."""
 
 import json
 import sqlite3
@@ -10,8 +10,8 @@ from typing import NamedTuple
 from qda_crawler.items import compact_json
 
 
-class Terms(NamedTuple):
-    """What the inverted index gets for a page, column by column."""
+class IndexTerms(NamedTuple):
+    """The terms of one page for each column of the inverted index."""
 
     title: str
     headings: str
@@ -22,28 +22,28 @@ class Terms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A page that may be found."""
+class IndexEntry:
+    """A page that a search can find."""
 
     title: str
     lines: Sequence[str]
-    #: A letter for each line, as in `extract.lines`; a capital where the site repeats the line.
+    #: A letter for each line, as defined in `extract.lines`. The letter is a capital if the site repeats the line.
     kinds: str
     anchors: str
-    terms: Terms
-    sketch: bytes
+    terms: IndexTerms
+    signature: bytes
 
 
-class State(NamedTuple):
-    #: Pages have changed since the site's repeated lines were last looked for.
+class IndexState(NamedTuple):
+    #: True if pages have changed since the site's template was last detected.
     text_changed: bool
-    #: Pages or links have changed since PageRank and anchor texts were last worked out.
+    #: True if pages or links have changed since PageRank and the anchor texts were last computed.
     graph_changed: bool
     template: frozenset[str]
 
 
-_COLUMNS = ", ".join(Terms._fields)
-_MARKS = ", ".join("?" * len(Terms._fields))
+_COLUMNS = ", ".join(IndexTerms._fields)
+_PLACEHOLDERS = ", ".join("?" * len(IndexTerms._fields))
 
 
 def _pack(lines: Iterable[str]) -> bytes:
@@ -65,7 +65,7 @@ class SearchStore:
         self._db.execute("INSERT INTO search_sites VALUES (?, 0, 0, '[]')", (self._site,))
 
     def drop(self) -> None:
-        """Forget the site and all its pages."""
+        """Delete the site and all its pages from the search tables."""
         if self._db.execute("SELECT 1 FROM search_sites WHERE site != ?", (self._site,)).fetchone():
             self.remove(self._ids("SELECT page FROM search_pages WHERE site = ?"))
         else:
@@ -74,16 +74,16 @@ class SearchStore:
                 self._db.execute(f"DELETE FROM {table}")
         self._db.execute("DELETE FROM search_sites WHERE site = ?", (self._site,))
 
-    def state(self) -> State:
+    def state(self) -> IndexState:
         query = "SELECT text_changed, graph_changed, template FROM search_sites WHERE site = ?"
         text, graph, template = self._db.execute(query, (self._site,)).fetchone()
-        return State(bool(text), bool(graph), frozenset(json.loads(template)))
+        return IndexState(bool(text), bool(graph), frozenset(json.loads(template)))
 
     def set_template(self, template: frozenset[str]) -> None:
         query = "UPDATE search_sites SET template = ? WHERE site = ?"
         self._db.execute(query, (compact_json(sorted(template)), self._site))
 
-    def set_fresh(self, template: frozenset[str]) -> None:
+    def mark_up_to_date(self, template: frozenset[str]) -> None:
         self.set_template(template)
         self._db.execute("UPDATE search_sites SET text_changed = 0, graph_changed = 0 WHERE site = ?", (self._site,))
 
@@ -91,35 +91,40 @@ class SearchStore:
         return self._blob("SELECT digest FROM search_links WHERE page = ?", page)
 
     def anchors(self, page: int) -> str | None:
-        """None for a page that is not in the index."""
+        """Return the page's anchor text, or None if the page is not in the index."""
         packed = self._blob("SELECT anchors FROM search_entries WHERE page = ?", page)
         return None if packed is None else zlib.decompress(packed).decode()
 
     def save_page(
         self, page: int, url: str, requested: str, digest: bytes, links: Sequence[Sequence[str]], *, newly_found: bool
     ) -> None:
-        """Make the page part of the graph, as one that says `noindex` is too. One `newly_found` needs its anchors."""
-        place = (url, requested, _pack([compact_json(links)]))
+        """Add the page to the link graph, which includes `noindex` pages too.
+
+        A `newly_found` page marks the graph as changed, because its anchor text has yet to be computed.
+        """
+        graph_data = (url, requested, _pack([compact_json(links)]))
         before = self._db.execute("SELECT url, requested, links FROM search_links WHERE page = ?", (page,)).fetchone()
         self._db.execute("INSERT OR IGNORE INTO search_pages (page, site) VALUES (?, ?)", (page, self._site))
-        self._db.execute("INSERT OR REPLACE INTO search_links VALUES (?, ?, ?, ?, ?)", (page, digest, *place))
-        self._changed(graph=newly_found or before != place)
+        self._db.execute("INSERT OR REPLACE INTO search_links VALUES (?, ?, ?, ?, ?)", (page, digest, *graph_data))
+        self._mark_changed(graph=newly_found or before != graph_data)
 
-    def save_entry(self, page: int, entry: Entry | None) -> None:
-        """Replace what the index holds for the page."""
-        # The index keeps no copy of its own, and must be told the very terms that it is to forget.
+    def save_entry(self, page: int, entry: IndexEntry | None) -> None:
+        """Replace the page's entry in the index. If `entry` is None, only delete the old entry."""
+        # The FTS5 table keeps no copy of the text, so a delete must pass exactly the terms that were inserted.
         if old := self._blob("SELECT terms FROM search_entries WHERE page = ?", page):
             self._db.execute(
-                f"INSERT INTO search_index (search_index, rowid, {_COLUMNS}) VALUES ('delete', ?, {_MARKS})",
+                f"INSERT INTO search_index (search_index, rowid, {_COLUMNS}) VALUES ('delete', ?, {_PLACEHOLDERS})",
                 (page, *unpack_lines(old)),
             )
             self._db.execute("DELETE FROM search_entries WHERE page = ?", (page,))
         if entry:
-            self._db.execute(f"INSERT INTO search_index (rowid, {_COLUMNS}) VALUES (?, {_MARKS})", (page, *entry.terms))
+            self._db.execute(
+                f"INSERT INTO search_index (rowid, {_COLUMNS}) VALUES (?, {_PLACEHOLDERS})", (page, *entry.terms)
+            )
             packed = (_pack(entry.lines), _pack([entry.anchors]), _pack(entry.terms))
             self._db.execute(
                 "INSERT INTO search_entries VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (page, entry.title, entry.sketch, entry.kinds, *packed),
+                (page, entry.title, entry.signature, entry.kinds, *packed),
             )
 
     def remove(self, pages: Iterable[int]) -> None:
@@ -127,14 +132,17 @@ class SearchStore:
             self.save_entry(page, None)
             self._db.execute("DELETE FROM search_links WHERE page = ?", (page,))
             self._db.execute("DELETE FROM search_pages WHERE page = ?", (page,))
-            self._changed(graph=True)
+            self._mark_changed(graph=True)
 
     def remove_missing(self, identity: bytes) -> None:
         query = "SELECT page FROM pages JOIN search_pages ON page = id WHERE pages.site = ? AND identity = ?"
         self.remove(self._ids(query, identity))
 
     def remove_swept(self) -> None:
-        """Call this in the transaction that deletes pages, whose ids may be given out again after it."""
+        """Remove the pages that are no longer in the `pages` table.
+
+        Call this method in the transaction that deletes the pages, because their ids may be reused afterwards.
+        """
         self.remove(self._ids("SELECT page FROM search_pages WHERE site = ? AND page NOT IN (SELECT id FROM pages)"))
 
     def entries(self) -> list[int]:
@@ -144,13 +152,13 @@ class SearchStore:
         return int(self._db.execute("SELECT count(*) FROM search_pages").fetchone()[0])
 
     def text(self, page: int) -> tuple[str, list[str], str]:
-        """An entry's title, lines and kinds."""
+        """Return the title, lines and kinds of a page's entry."""
         query = "SELECT title, lines, kinds FROM search_entries WHERE page = ?"
         title, lines, kinds = self._db.execute(query, (page,)).fetchone()
         return title, unpack_lines(lines), kinds
 
-    def addresses(self) -> list[tuple[int, str, str]]:
-        """Each page with its address, and the one that it was asked for by."""
+    def page_urls(self) -> list[tuple[int, str, str]]:
+        """Return (id, final URL, requested URL) for each page."""
         query = "SELECT page, url, requested FROM search_pages JOIN search_links USING (page) WHERE site = ? ORDER BY 1"
         return self._db.execute(query, (self._site,)).fetchall()
 
@@ -163,12 +171,12 @@ class SearchStore:
         self._db.executemany("UPDATE search_pages SET pagerank = ?2 WHERE page = ?1 AND pagerank != ?2", ranks)
 
     def merge(self) -> bool:
-        """Join a little more of the index's segments, which drops deleted terms. False once they are one."""
+        """Do one step of merging the index's segments, which drops deleted terms. Return False once one is left."""
         before = self._db.total_changes
         self._db.execute("INSERT INTO search_index (search_index, rank) VALUES ('merge', -2000)")
         return self._db.total_changes - before > 1
 
-    def _changed(self, graph: bool) -> None:
+    def _mark_changed(self, graph: bool) -> None:
         query = "UPDATE search_sites SET text_changed = 1, graph_changed = graph_changed OR ? WHERE site = ?"
         self._db.execute(query, (graph, self._site))
 

@@ -21,7 +21,7 @@ SITE = Site.model_validate({"url": BASE, "search": True})
 
 
 def filler(seed, count=30):
-    """Made-up words that no test looks for."""
+    """Return made-up words that no test searches for."""
     rng = random.Random(seed)
     return " ".join("zq" + "".join(rng.choices(string.ascii_lowercase, k=5)) for _ in range(count))
 
@@ -70,5 +70,5 @@ class Indexed:
 
 
 def prose(**texts):
-    """An index with a page for each text, padded so that no two are alike."""
+    """Return an index with a page for each text, padded so that no two pages are near-duplicates."""
     return Indexed({name: f"<p>{filler(name, 10)} {text} {filler(name * 2, 10)}</p>" for name, text in texts.items()})

@@ -24,7 +24,7 @@ def portal(server, pages, follow="", start="/"):
 
 
 def found(project, query):
-    """What `scrapy search` would show, without the time that it takes to start."""
+    """Return the paths that `scrapy search` would show, without the time that the command takes to start."""
     with reading(project.database) as db:
         return sorted(result.url.split("/", 3)[3] for result in search(db, parse(query)))
 
@@ -140,7 +140,7 @@ def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, 
     assert project.rows() == [("oats", 2), ("rye", 1)]
 
 
-def test_like_pages_keep_their_numbers(project, server):
+def test_near_duplicate_pages_keep_their_numbers(project, server):
     project.site("search = true\n" + details(server, {"a": 101, "b": 102}))
     for path in ("/d/a", "/d/b"):
         server.pages[path] += f"<p>harvest {filler(1, 300)}"

@@ -11,13 +11,13 @@ from tests.search.indexed import BASE, Indexed, filler, text_of
 def test_pagerank_agrees_with_networkx(seed):
     count = random.Random(seed).randint(1, 80)
     graph = networkx.gnp_random_graph(count, (0, 0.01, 0.04, 0.3)[seed % 4], seed, directed=True)
-    # `networkx.pagerank` needs SciPy; this is its implementation without.
+    # `networkx.pagerank` needs SciPy, so the test calls the pure Python implementation.
     expected = networkx.algorithms.link_analysis.pagerank_alg._pagerank_python(graph, tol=1e-12, max_iter=1000)
     ranks = pagerank(count, [source for source, _ in graph.edges], [target for _, target in graph.edges])
     assert list(ranks) == pytest.approx([expected[node] for node in range(count)], abs=1e-8)
 
 
-def test_the_graph_has_the_links_that_pages_vouch_for_and_follows_changes():
+def test_the_graph_has_the_followed_links_and_follows_changes():
     def check(nodes, *edges):
         graph = networkx.DiGraph(map(tuple, edges))
         graph.add_nodes_from(nodes)
@@ -78,7 +78,7 @@ def test_the_text_of_a_page(body, kind, lines):
     assert text_of(body, Content_Type=kind).lines == lines
 
 
-def test_where_a_word_stands_decides_its_rank():
+def test_the_position_of_a_word_decides_its_rank():
     places = {
         "body": "<title>a</title><p>oats",
         "heading": "<title>b</title><h2>oats</h2>",
@@ -99,7 +99,7 @@ def test_pagerank_decides_between_equal_texts():
 
 @pytest.mark.parametrize("tag", ["nav", "div"])
 @pytest.mark.parametrize("count", [10, 40])
-def test_repeated_navigation_does_not_drown_the_content(tag, count):
+def test_repeated_navigation_does_not_outrank_the_content(tag, count):
     frame = f'<{tag}><a href="none">Unemployment</a> <a href="no">Imprint</a><p>Ask about wages</p></{tag}>'
     pages = {f"p{n}": f"<title>Page {n}</title>{frame}<p>topic{n} {filler(n)}" for n in range(count)}
     index = Indexed(pages | {"it": f"<title>Jobs</title>{frame}<p>{filler('it', 300)} unemployment and wages"})
@@ -122,7 +122,7 @@ def test_many_copies_of_a_page_do_not_make_its_text_navigation():
     assert sorted(len(result.similar) for result in index.results("barley")) == [0, 49]
 
 
-def test_like_pages_are_one_result_but_each_is_found_by_its_own_figure():
+def test_near_duplicate_pages_are_one_result_but_each_is_found_by_its_own_number():
     figures = {"a": "4,512.5", "b": "4,513.5", "c": "4,512.7"}
     pages = {name: f"<h1>Yield</h1><p>{filler(1, 200)}<p>It was {figure} t" for name, figure in figures.items()}
     index = Indexed(pages | {"copy": pages["a"], "other": f"<p>yield {filler(1, 100)} {filler(2, 100)}"})
@@ -145,7 +145,7 @@ def test_an_edited_index_equals_one_built_afresh():
 
     def page():
         links = "".join(f'<p><a href="p{rng.randrange(12)}">{rng.choice(words)}</a>' for _ in range(3))
-        robots = '<meta name="robots" content="noindex">' * (rng.random() < 0.2)
+        robots = '<meta name="robots" content="noindex">' if rng.random() < 0.2 else ""
         return f"{robots}<h1>{rng.choice(words)}</h1><p>{' '.join(rng.choices(words, k=9))}{links}"
 
     def contents(index):
@@ -165,7 +165,7 @@ def test_an_edited_index_equals_one_built_afresh():
     assert contents(index) == contents(Indexed(pages))
 
 
-def test_secrets_are_hidden_however_a_page_shows_them():
+def test_secrets_are_masked_however_a_page_shows_them():
     secrets = {"USER": "anna", "KEY": "open  sesame99"}
     body = f"<title>{'x ' * 147}open  sesame99</title><p>Hello ANNA in Savannah<p>open <b>sesame</b>99"
     index = Indexed({"a": body}, secrets)

@@ -119,7 +119,7 @@ def test_any_word_of_a_page_finds_it_and_is_highlighted():
             assert any(fold(word) in fold(result.snippet[start:end]) for start, end in result.highlights), word
 
 
-def test_the_very_word_ranks_above_its_relatives():
+def test_the_exact_word_ranks_above_its_other_forms():
     index = prose(a="harvest", b="harvested", c="harvesting", d="other")
     for query, first in (("harvest", "a"), ("harvested", "b"), ("harvesting", "c")):
         assert index.names(query)[0] == first
@@ -130,7 +130,7 @@ def test_the_very_word_ranks_above_its_relatives():
     assert scores == sorted(scores, reverse=True) and scores[0] > scores[1]
 
 
-def test_a_figure_as_typed_ranks_above_its_other_spellings():
+def test_a_number_as_typed_ranks_above_its_other_spellings():
     assert prose(a="table 3.10, 3.10", b="table 3.1").names("3.1") == ["b", "a"]
 
 
@@ -139,7 +139,7 @@ def test_words_in_their_order_rank_above_scattered_ones():
     assert index.names("consumer prices") == ["b", "a"]
 
 
-def test_neighbouring_cells_are_not_one_figure():
+def test_neighbouring_cells_are_not_one_number():
     index = Indexed({"a": "<table><tr><td>Oats<td>12<td>5%<td>7</table>", "b": "<p>Rye 12.5 and 5.7"})
     assert index.names("12.5") == index.names("5.7") == ["b"]
     assert index.names('"oats 12"') == ["a"]
@@ -147,7 +147,7 @@ def test_neighbouring_cells_are_not_one_figure():
     assert index.results("12.5 -rye")[0].highlights == [(5, 9)]
 
 
-def test_a_snippet_is_the_stretch_with_most_terms():
+def test_a_snippet_is_the_part_with_the_most_terms():
     index = Indexed({"a": f"<p>Größe exports {filler(1, 200)} Exported Müsli: 17 t. {filler(2, 200)}"})
     (result,) = index.results("musli exports")
     assert [result.snippet[start:end] for start, end in result.highlights] == ["Exported", "Müsli"]
