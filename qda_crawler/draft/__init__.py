@@ -1,1 +1,1 @@
-"""From an address to a site file. `drafting` has the steps in order; see docs/draft.md."""
+"""Drafts a site file from a URL. `drafting` has the steps in order; see docs/draft.md."""

@@ -1,4 +1,8 @@
-"""The steps of a draft: find the rows, go to page one, find the paging, type the fields, pick the key, check it."""
+"""Runs the steps of a draft.
+
+The steps are: find the rows, go to page one, find the paging, infer the field types, choose the key, and check the
+result.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,18 +12,18 @@ from dataclasses import dataclass, replace
 from scrapy.http import Response
 
 from qda_crawler.crawl.failures import describe_status
-from qda_crawler.draft.addresses import earlier_addresses, parameters
 from qda_crawler.draft.cards import find_cards
 from qda_crawler.draft.fields import DraftField, draft_fields
-from qda_crawler.draft.keys import Key, choose_key
+from qda_crawler.draft.first_page import find_first_page
+from qda_crawler.draft.keys import KeyChoice, choose_key
 from qda_crawler.draft.layout import Candidate
 from qda_crawler.draft.locales import choose_locale, declared_locale
 from qda_crawler.draft.paging import Paging, find_paging
 from qda_crawler.draft.records import find_records
-from qda_crawler.draft.rewinding import first_page
-from qda_crawler.draft.sampling import Fetch, Sample, Sampler
+from qda_crawler.draft.sampling import Fetch, SampledPage, Sampler
 from qda_crawler.draft.tables import find_tables
-from qda_crawler.draft.writing import comment, pair, value
+from qda_crawler.draft.toml_text import toml_comment, toml_pair, toml_value
+from qda_crawler.draft.urls import first_page_guesses, parameters
 from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
@@ -29,7 +33,7 @@ from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.wording import plural, quoted, shorten
 
-#: So many pages are read in a row, where the key or a type is in doubt after the first three.
+#: At most this many consecutive pages are read, if the key or a type is still uncertain after the first three.
 MAX_SAMPLED_PAGES = 10
 _SECRET = re.compile(r"(?:api|access|auth|app)[_-]?(?:key|token)|key|secret|password", re.IGNORECASE)
 
@@ -37,57 +41,63 @@ _SECRET = re.compile(r"(?:api|access|auth|app)[_-]?(?:key|token)|key|secret|pass
 @dataclass(frozen=True)
 class Draft:
     source: str
-    #: What its user must look at. Each is a comment in the source too.
+    #: What the user must check. Each warning is also a comment in `source`.
     warnings: list[str]
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How the sampled pages are best read."""
+class DraftSchema:
+    """The locale, fields and key that fit the sampled pages best."""
 
     locale: str
     fields: list[DraftField]
-    key: Key
+    key: KeyChoice
 
     @property
-    def settled(self) -> bool:
-        return self.key.certain and not any(field.typed.in_doubt for field in self.fields)
+    def is_certain(self) -> bool:
+        return self.key.certain and not any(field.inferred.is_ambiguous for field in self.fields)
 
 
 async def write_draft(fetch: Fetch, url: str, browser: bool) -> Draft:
-    """Raises QdaError where the page cannot be had, or has no listing."""
+    """Draft a site file for the listing at `url`. Raise QdaError if the page cannot be fetched or has no listing."""
     try:
-        sampler, first, pasted, ranked = await _find_listing(fetch, url, browser)
-        paging = await find_paging(sampler, first, pasted)
-        doubtful = ranked[0].aside or (ranked[0].thin and _may_need_browser(pasted.document, browser))
+        sampler, first, given_page, ranked = await _find_listing(fetch, url, browser)
+        paging = await find_paging(sampler, first, given_page)
+        doubtful = ranked[0].is_peripheral or (
+            ranked[0].is_single_column and _may_need_browser(given_page.document, browser)
+        )
         if doubtful and not paging.pages:
-            raise PageError(_no_data(pasted.document, browser))
-        reading, samples = await _read(sampler, paging, pasted)
+            raise PageError(_no_data_message(given_page.document, browser))
+        schema, samples = await _sample_and_infer(sampler, paging, given_page)
     except PageError as error:
         raise QdaError(f"{url}: {error}") from None
-    if sampler.starts_late:
+    if sampler.first_page_missed:
         paging.warnings.append("The listing's first page was not reached. Draft again from its address.")
-    if letters := first.pager.letters:
+    if letter_urls := first.pager.letter_urls:
         paging.warnings.append(
-            f"An index from A to Z, such as {letters[-1]}, is not read. If it has more rows, add a var for the letter."
+            f"An index from A to Z, such as {letter_urls[-1]}, is not read. "
+            "If it has more rows, add a var for the letter."
         )
     _add_total(paging)
-    warnings = [*paging.warnings, *_advice(pasted, reading)]
-    rows, faults = _check("\n".join(_body(paging, reading, ranked)), samples)
-    warnings += faults
+    warnings = [*paging.warnings, *_advice(given_page, schema)]
+    rows, problems = _check_draft("\n".join(_site_file_lines(paging, schema, ranked)), samples)
+    warnings += problems
     extent = "" if paging.warnings else ", the whole listing" if paging.ended else " of a longer listing"
-    lines = comment(shorten(samples[0].title, 100))
-    lines += comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')}{extent}.")
-    lines += comment(
+    lines = toml_comment(shorten(samples[0].title, 100))
+    lines += toml_comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')}{extent}.")
+    lines += toml_comment(
         "Save it as sites/NAME.toml. `scrapy try NAME` shows its rows, and `scrapy crawl NAME` stores them."
     )
-    lines += [line for warning in warnings for line in comment(f"Check: {warning}")]
-    warnings += [f"key: {reading.key.warning}"] * bool(reading.key.warning)
-    warnings += [f"fields.{field.name}: {field.typed.note}" for field in reading.fields if field.typed.in_doubt]
-    return Draft("\n".join([*lines, "", *_body(paging, reading, ranked), ""]), warnings)
+    lines += [line for warning in warnings for line in toml_comment(f"Check: {warning}")]
+    if schema.key.warning:
+        warnings.append(f"key: {schema.key.warning}")
+    warnings += [
+        f"fields.{field.name}: {field.inferred.note}" for field in schema.fields if field.inferred.is_ambiguous
+    ]
+    return Draft("\n".join([*lines, "", *_site_file_lines(paging, schema, ranked), ""]), warnings)
 
 
-async def _open(fetch: Fetch, url: str, browser: bool) -> tuple[Response, Document, list[Candidate]]:
+async def _fetch_candidates(fetch: Fetch, url: str, browser: bool) -> tuple[Response, Document, list[Candidate]]:
     response = await fetch(url, {"content": None} if browser else None)
     if response.status >= 300:
         raise PageError(describe_status(response))
@@ -97,19 +107,21 @@ async def _open(fetch: Fetch, url: str, browser: bool) -> tuple[Response, Docume
     return response, document, _candidates(document)
 
 
-async def _find_listing(fetch: Fetch, url: str, browser: bool) -> tuple[Sampler, Sample, Sample, list[Candidate]]:
-    """With the listing's first page, the one that was pasted, and the candidates for the main data, best first."""
-    response, document, ranked = await _open(fetch, url, browser)
-    # A last page may have a single card, which shows no pattern.
-    for earlier in earlier_addresses(url):
-        if not ranked or ranked[0].thin or ranked[0].aside:
+async def _find_listing(
+    fetch: Fetch, url: str, browser: bool
+) -> tuple[Sampler, SampledPage, SampledPage, list[Candidate]]:
+    """Return a sampler, the listing's first page, the page at `url`, and the candidates for the data, best first."""
+    response, document, ranked = await _fetch_candidates(fetch, url, browser)
+    # The last page of a listing may have a single card, which shows no repetition, so the first page is tried too.
+    for earlier in first_page_guesses(url):
+        if not ranked or ranked[0].is_single_column or ranked[0].is_peripheral:
             with suppress(PageError):
-                ranked = (await _open(fetch, earlier, browser))[2] or ranked
+                ranked = (await _fetch_candidates(fetch, earlier, browser))[2] or ranked
     if not ranked:
-        raise PageError(_no_data(document, browser))
+        raise PageError(_no_data_message(document, browser))
     sampler = Sampler(fetch, ranked[0], browser)
-    pasted = sampler.adopt(url, response, document)
-    return sampler, await first_page(sampler, pasted), pasted, ranked
+    given_page = sampler.add_given_page(url, response, document)
+    return sampler, await find_first_page(sampler, given_page), given_page, ranked
 
 
 def _candidates(document: Document) -> list[Candidate]:
@@ -126,7 +138,7 @@ def _may_need_browser(document: Document, browser: bool) -> bool:
     return not browser and document.kind == "html" and document.root.find(".//script") is not None
 
 
-def _no_data(document: Document, browser: bool) -> str:
+def _no_data_message(document: Document, browser: bool) -> str:
     if document.kind == "json":
         return f"no list of rows was found; {document.describe(document.root, 'rows')}"
     for table in document.root.findall(".//table")[:5]:
@@ -142,98 +154,107 @@ def _no_data(document: Document, browser: bool) -> str:
     return f"{cause}; if a script fills the page, draft it again with --browser"
 
 
-async def _read(sampler: Sampler, paging: Paging, pasted: Sample) -> tuple[Reading, list[Sample]]:
-    going = not (paging.ended or paging.warnings)
+async def _sample_and_infer(
+    sampler: Sampler, paging: Paging, given_page: SampledPage
+) -> tuple[DraftSchema, list[SampledPage]]:
+    has_more_pages = not (paging.ended or paging.warnings)
     extra = []
-    if going:
-        # The last page shows most of what the first ones hide in a sorted listing.
-        last = paging.samples[0].pager.named.get("last")
-        extra = [sample for sample in (pasted, last and await sampler.get(last)) if sample]
-        going = paging.onward(paging.samples) is not None
-        paging.ended = not going
+    if has_more_pages:
+        # In a sorted listing, the last page is the most likely to have values that the first pages lack.
+        last = paging.samples[0].pager.named_urls.get("last")
+        extra = [sample for sample in (given_page, last and await sampler.get(last)) if sample]
+        has_more_pages = paging.next_page_url(paging.samples) is not None
+        paging.ended = not has_more_pages
     while True:
         samples = list(paging.samples)
         for sample in extra:
-            samples += [sample] * sample.adds_to(*samples)
-        reading = _reading(samples, paging.ended and not paging.warnings)
-        if reading.settled or not going:
-            return reading, samples
-        while going and len(paging.samples) < MAX_SAMPLED_PAGES:
-            going = await paging.read_on(sampler)
-        going = False
+            if sample.has_new_rows(*samples):
+                samples.append(sample)
+        schema = _infer_schema(samples, paging.ended and not paging.warnings)
+        if schema.is_certain or not has_more_pages:
+            return schema, samples
+        while has_more_pages and len(paging.samples) < MAX_SAMPLED_PAGES:
+            has_more_pages = await paging.read_next_page(sampler)
+        has_more_pages = False
 
 
-def _reading(samples: list[Sample], whole: bool) -> Reading:
+def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
     first = samples[0]
     columns = first.layout.columns([sample.document for sample in samples])
     if not columns:
-        raise PageError(_no_data(first.document, first.rendered))
-    pages = [number for number, sample in enumerate(samples) for _ in sample.marks]
-    # A row that is shown again, as in a list that grows, says nothing against a key.
+        raise PageError(_no_data_message(first.document, first.rendered))
+    pages = [number for number, sample in enumerate(samples) for _ in sample.row_texts]
+    # A row may be shown again, as in a list that grows. Such copies are dropped, or they would rule out every key.
     rows = sorted(
         {row: at for at, row in enumerate(zip(*(c.texts for c in columns), strict=True)) if any(row)}.values()
     )
-    columns = [column.only(rows) for column in columns]
+    columns = [column.select_rows(rows) for column in columns]
     language = first.document.root.get("lang") if first.document.kind == "html" else None
     language = language or (first.response.headers.get("Content-Language") or b"").decode("latin-1")
-    notation = choose_locale(columns, declared_locale(language))
-    fields = draft_fields(columns, notation)[:MAX_FIELDS]
-    key = choose_key(fields, first.layout.declared_key(first.document), [pages[row] for row in rows], whole=whole)
-    # A row is lost where its key is no clear number or date, while any text will do.
-    fields = [replace(f, typed=f.typed.as_text()) if f.name in key.names and not f.typed.whole else f for f in fields]
-    return Reading(notation.locale, fields, key)
+    locale_choice = choose_locale(columns, declared_locale(language))
+    fields = draft_fields(columns, locale_choice)[:MAX_FIELDS]
+    key = choose_key(fields, first.layout.declared_key(first.document), [pages[row] for row in rows], all_rows=all_rows)
+    # A row is lost if a key field holds no clear number or date. Such a field becomes text, which accepts any value.
+    fields = [
+        replace(f, inferred=f.inferred.as_text()) if f.name in key.names and not f.inferred.parses_all else f
+        for f in fields
+    ]
+    return DraftSchema(locale_choice.locale, fields, key)
 
 
 def _add_total(paging: Paging) -> None:
-    """Have the crawl check the site's own count of rows, if the sample bears it out."""
-    seen = len({mark for sample in paging.samples for mark in sample.marks})
+    """Set `pages.total`, so that a crawl checks the site's own row count, if the sample agrees with that count."""
+    seen = len({text for sample in paging.samples for text in sample.row_texts})
     for selector in paging.samples[0].pager.totals:
-        total, *others = {sample.pager.facts.get(selector) for sample in paging.samples}
+        total, *others = {sample.pager.metadata.get(selector) for sample in paging.samples}
         if not others and isinstance(total, int) and (total == seen if paging.ended else total >= seen):
             paging.pages["total"] = selector
             return
 
 
-def _advice(pasted: Sample, reading: Reading) -> Iterator[str]:
-    if not any(field.typed.type == "number" for field in reading.fields):
+def _advice(given_page: SampledPage, schema: DraftSchema) -> Iterator[str]:
+    if not any(field.inferred.type == "number" for field in schema.fields):
         advice = "No column holds numbers."
-        if any(field.column.is_link for field in reading.fields):
+        if any(field.column.is_link for field in schema.fields):
             advice += ' If they are on the linked pages, add follow = { links = "..." } and fields for those.'
-        if _may_need_browser(pasted.document, pasted.rendered):
+        if _may_need_browser(given_page.document, given_page.rendered):
             advice += " If a script loads them, draft again with --browser."
         yield advice
-    if len(reading.fields) == MAX_FIELDS:
-        yield f"Only the first {len(reading.fields)} columns are read, which is the limit."
-    if any("\ufffd" in text for field in reading.fields for text in field.column.texts if text):
+    if len(schema.fields) == MAX_FIELDS:
+        yield f"Only the first {len(schema.fields)} columns are read, which is the limit."
+    if any("\ufffd" in text for field in schema.fields for text in field.column.texts if text):
         yield 'Some characters are unreadable. Name the page\'s charset, such as encoding = "gbk".'
-    if any(map(_SECRET.fullmatch, parameters(pasted.url))) or "@" in pasted.url.split("/")[2]:
+    if any(map(_SECRET.fullmatch, parameters(given_page.url))) or "@" in given_page.url.split("/")[2]:
         yield "The address seems to hold a secret. Write ${NAME} in its place, and export NAME."
 
 
-def _body(paging: Paging, reading: Reading, ranked: list[Candidate]) -> list[str]:
+def _site_file_lines(paging: Paging, schema: DraftSchema, ranked: list[Candidate]) -> list[str]:
     first = paging.samples[0]
-    lines = [pair("url", paging.url)]
-    lines += [pair("pages", paging.pages)] * bool(paging.pages)
-    lines += [pair("browser", True)] * first.rendered
-    lines += [pair("locale", reading.locale)] * (reading.locale != "en_US")
+    lines = [toml_pair("url", paging.url)]
+    if paging.pages:
+        lines.append(toml_pair("pages", paging.pages))
+    if first.rendered:
+        lines.append(toml_pair("browser", True))
+    if schema.locale != "en_US":
+        lines.append(toml_pair("locale", schema.locale))
     for other in ranked[1:]:
-        if other.layout.keyword == first.layout.keyword == "table" and other.score > ranked[0].score / 10:
-            lines += comment(f"The page has another table: {value(other.layout.selector)}")
-    lines.append(pair(first.layout.keyword, first.layout.selector))
-    untested = " If rows on other pages share them, a crawl lists those as rejects." * (not reading.key.certain)
-    lines += comment(reading.key.warning or f"These fields identify a row from run to run.{untested}")
-    lines += [pair("key", reading.key.names), "", "[fields]"]
-    for field in reading.fields:
-        keys = field.keys
+        if other.layout.option_name == first.layout.option_name == "table" and other.score > ranked[0].score / 10:
+            lines += toml_comment(f"The page has another table: {toml_value(other.layout.selector)}")
+    lines.append(toml_pair(first.layout.option_name, first.layout.selector))
+    caveat = "" if schema.key.certain else " If rows on other pages share them, a crawl lists those as rejects."
+    lines += toml_comment(schema.key.warning or f"These fields identify a row from run to run.{caveat}")
+    lines += [toml_pair("key", schema.key.names), "", "[fields]"]
+    for field in schema.fields:
+        options = field.options
         example = next(filter(None, field.column.texts), None)
-        line = pair(field.name, keys["select"] if list(keys) == ["select"] else keys)
-        lines += comment(field.typed.note or "")
-        lines.append("  ".join([line, *comment(shorten(example or "", 40))]))
+        line = toml_pair(field.name, options["select"] if list(options) == ["select"] else options)
+        lines += toml_comment(field.inferred.note or "")
+        lines.append("  ".join([line, *toml_comment(shorten(example or "", 40))]))
     return lines
 
 
-def _check(source: str, samples: list[Sample]) -> tuple[int, list[str]]:
-    """Read the sampled pages as a crawl would. Gives the number of rows, and what went wrong."""
+def _check_draft(source: str, samples: list[SampledPage]) -> tuple[int, list[str]]:
+    """Read the sampled pages with the draft, as a crawl would. Return the number of rows and a list of problems."""
     try:
         site = parse_site(source, "the draft")
         reader = PageReader(site, frozenset([host_of(samples[0].url)]))
@@ -247,12 +268,12 @@ def _check(source: str, samples: list[Sample]) -> tuple[int, list[str]]:
             clashes.append(key)
     if not rows:
         raise QdaError(f"{samples[0].url}: no row could be read; write the site file by hand")
-    faults = [
+    problems = [
         f"The key {shorten(key)} stands for several rows, of which only the first is kept." for key in clashes[:1]
     ]
     if rejects := [reject for page in pages for reject in page.rejects]:
         field, raw, reason, _ = rejects[0]
-        faults.append(
+        problems.append(
             f'{plural(len(rejects), "reject")} in the sample, such as {field} "{shorten(raw or "")}": {reason}.'
         )
-    return len(rows), faults
+    return len(rows), problems

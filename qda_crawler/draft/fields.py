@@ -1,17 +1,17 @@
-"""From columns to named and typed fields. Columns that are periods, such as years, become rows."""
+"""Turns columns into named and typed fields. Columns whose headers are periods, such as years, become rows."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from qda_crawler.draft.layout import Column
-from qda_crawler.draft.locales import Notation, date
+from qda_crawler.draft.layout import SampledColumn
+from qda_crawler.draft.locales import LocaleChoice, try_parse_date
 from qda_crawler.draft.names import field_name, is_numbering, split_unit
-from qda_crawler.draft.values import Typed, infer
+from qda_crawler.draft.values import InferredType, infer_type
 
 _YEAR = r"(?:1[89]|2[01])\d\d"
-#: A pattern for a period in a header, the name of its field, and whether that is a date.
+#: Each entry has a pattern for a period in a header, the name of the period's field, and whether the field is a date.
 _PERIODS = (
     (r"\d{4}-\d\d-\d\d", "day", True),
     (r"\d\d?\.\d\d?\.\d{4}", "day", True),
@@ -23,37 +23,42 @@ _PERIODS = (
     (r"\d{4} ?[/–-] ?\d{2,4}", "period", False),
     (r"\d{4}", "year", True),
 )
-_PROVISIONAL = r"(?: ?\(?[epfr]\)?)?"
+_PROVISIONAL_FLAG = r"(?: ?\(?[epfr]\)?)?"
 
 
 @dataclass(frozen=True)
 class DraftField:
     name: str
-    column: Column
-    typed: Typed
+    column: SampledColumn
+    inferred: InferredType
 
     @property
-    def keys(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
         source = dict(self.column.source)
         optional = {"optional": True} if source.pop("optional", False) else {}
-        return source | self.typed.keys | optional
+        return source | self.inferred.options | optional
 
     @property
-    def is_spread(self) -> bool:
-        """Whether it comes from several columns, or from their headers, and so has no one value for a table row."""
+    def is_unpivoted(self) -> bool:
+        """Return True if the field comes from several columns or from their headers.
+
+        Such a field has no single value for a table row.
+        """
         return "columns" in self.column.source or not self.column.source
 
 
-def draft_fields(columns: Sequence[Column], notation: Notation) -> list[DraftField]:
-    typed = [(column, infer(column, notation, leading=not index)) for index, column in enumerate(columns)]
-    typed = _spread(typed, notation)
-    bare = [split_unit(column.label)[0] if kind.type == "number" else column.label for column, kind in typed]
+def draft_fields(columns: Sequence[SampledColumn], locale_choice: LocaleChoice) -> list[DraftField]:
+    inferred = [(column, infer_type(column, locale_choice, leading=not index)) for index, column in enumerate(columns)]
+    inferred = _unpivot(inferred, locale_choice)
+    unitless_labels = [
+        split_unit(column.label)[0] if kind.type == "number" else column.label for column, kind in inferred
+    ]
     fields: dict[str, DraftField] = {}
-    for label, (column, kind) in zip(bare, typed, strict=True):
-        plain = {"number": "value", "text": "text" if fields else "name"}.get(kind.type, kind.type)
-        plain = "no" if is_numbering(label) else plain
-        labels = [label if bare.count(label) == 1 else column.label]
-        name = field_name(labels if re.search(r"[^\W_]|%", labels[0]) else [plain], fields)
+    for label, (column, kind) in zip(unitless_labels, inferred, strict=True):
+        default_name = {"number": "value", "text": "text" if fields else "name"}.get(kind.type, kind.type)
+        default_name = "no" if is_numbering(label) else default_name
+        labels = [label if unitless_labels.count(label) == 1 else column.label]
+        name = field_name(labels if re.search(r"[^\W_]|%", labels[0]) else [default_name], fields)
         fields[name] = DraftField(name, column, kind)
     each = next((field.name for field in fields.values() if not field.column.source), None)
     for name, field in fields.items():
@@ -62,47 +67,56 @@ def draft_fields(columns: Sequence[Column], notation: Notation) -> list[DraftFie
     return list(fields.values())
 
 
-def _spread(typed: list[tuple[Column, Typed]], notation: Notation) -> list[tuple[Column, Typed]]:
-    """Replace the columns whose headers differ only in a period by one field for each series."""
+def _unpivot(
+    inferred: list[tuple[SampledColumn, InferredType]], locale_choice: LocaleChoice
+) -> list[tuple[SampledColumn, InferredType]]:
+    """Replace the columns whose headers differ only in a period with one field for each series."""
     measures = [
         column
-        for column, kind in typed
+        for column, kind in inferred
         if column.source.get("column") == column.label and (kind.type == "number" or not any(column.texts))
     ]
     for pattern, name, is_date in _PERIODS:
-        series = _series(measures, pattern, notation.locale if is_date else None)
+        series = _group_by_series(measures, pattern, locale_choice.locale if is_date else None)
         periods = list(dict.fromkeys(period for members in series.values() for period in members))
-        spread = [_merged(around, pattern, members, len(periods)) for around, members in series.items()]
-        kinds = [infer(column, notation) for column in spread]
-        if spread and all(kind.type == "number" for kind in kinds):
+        unpivoted = [
+            _merge_period_columns(around, pattern, members, len(periods)) for around, members in series.items()
+        ]
+        kinds = [infer_type(column, locale_choice) for column in unpivoted]
+        if unpivoted and all(kind.type == "number" for kind in kinds):
             used = {column.label for members in series.values() for column in members.values()}
-            label = Column(name, {}, list(periods), list(periods))
+            label = SampledColumn(name, {}, list(periods), list(periods))
             return [
-                *((column, kind) for column, kind in typed if column.label not in used),
-                (label, infer(label, notation) if is_date else Typed()),
-                *zip(spread, kinds, strict=True),
+                *((column, kind) for column, kind in inferred if column.label not in used),
+                (label, infer_type(label, locale_choice) if is_date else InferredType()),
+                *zip(unpivoted, kinds, strict=True),
             ]
-    return typed
+    return inferred
 
 
-def _series(columns: Sequence[Column], pattern: str, locale: str | None) -> dict[tuple[str, str], dict[str, Column]]:
-    """By what stands before and after the period: each period's column."""
-    series: dict[tuple[str, str], dict[str, Column]] = {}
+def _group_by_series(
+    columns: Sequence[SampledColumn], pattern: str, locale: str | None
+) -> dict[tuple[str, str], dict[str, SampledColumn]]:
+    """Group the columns by the header text before and after the period. Each group maps a period to its column."""
+    series: dict[tuple[str, str], dict[str, SampledColumn]] = {}
     for column in columns:
-        match = re.fullmatch(rf"(\D*?)({pattern}){_PROVISIONAL}((?:\W.*)?)", column.label)
-        match = match or re.fullmatch(rf"(.* )({pattern}){_PROVISIONAL}((?:\W.*)?)", column.label)
-        if match and re.search(_YEAR, match[2]) and (locale is None or date(match[2], locale)):
+        match = re.fullmatch(rf"(\D*?)({pattern}){_PROVISIONAL_FLAG}((?:\W.*)?)", column.label)
+        match = match or re.fullmatch(rf"(.* )({pattern}){_PROVISIONAL_FLAG}((?:\W.*)?)", column.label)
+        if match and re.search(_YEAR, match[2]) and (locale is None or try_parse_date(match[2], locale)):
             series.setdefault((match[1], match[3]), {})[match[2]] = column
     return {around: members for around, members in series.items() if len(members) > 1}
 
 
-def _merged(around: tuple[str, str], pattern: str, members: dict[str, Column], periods: int) -> Column:
+def _merge_period_columns(
+    around: tuple[str, str], pattern: str, members: dict[str, SampledColumn], periods: int
+) -> SampledColumn:
     before, after = (re.escape(text).replace("\\ ", " ") for text in around)
-    marked = any(column.label != period.join(around) for period, column in members.items())
-    source: dict[str, Any] = {"columns": f"^{before}({pattern}){_PROVISIONAL * marked}{after}$", "each": None}
-    return Column(
+    has_flags = any(column.label != period.join(around) for period, column in members.items())
+    flag = _PROVISIONAL_FLAG if has_flags else ""
+    source: dict[str, Any] = {"columns": f"^{before}({pattern}){flag}{after}$", "each": None}
+    return SampledColumn(
         " ".join(" ".join(around).replace("( )", "").split()).strip(" /"),
         source | ({"optional": True} if len(members) < periods else {}),
         [text for column in members.values() for text in column.texts],
-        [figure for column in members.values() for figure in column.figures],
+        [value for column in members.values() for value in column.raw_values],
     )

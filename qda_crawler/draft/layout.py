@@ -1,4 +1,4 @@
-"""What tables, cards and JSON lists have in common: rows to count, and columns of sampled values."""
+"""Defines what tables, cards and JSON lists have in common: rows, and columns of sampled values."""
 
 import re
 from abc import ABC, abstractmethod
@@ -14,22 +14,22 @@ from qda_crawler.sitefile.schema import Field
 
 #: Candidates for the main data are compared on this many rows.
 SCORED_ROWS = 40
-#: The factor for a candidate outside the page's content.
-ASIDE = 0.05
-_FIGURE = re.compile(r"(?:[A-Z]{1,3} ?)?\W{0,3}\d[\d\W]*(?:\S{1,12}(?: \S{1,12})?)?")
+#: The score of a candidate outside the page's main content is multiplied by this factor.
+PERIPHERAL_FACTOR = 0.05
+_NUMBER_LIKE = re.compile(r"(?:[A-Z]{1,3} ?)?\W{0,3}\d[\d\W]*(?:\S{1,12}(?: \S{1,12})?)?")
 
 
 @dataclass(frozen=True)
-class Column:
-    """A field to be. The lists have an entry for each sampled row, None where it has no value."""
+class SampledColumn:
+    """A column that may become a field. Its lists have an item for each sampled row, None if it has no value."""
 
     label: str
-    #: The keys of the site file that find it.
+    #: The site file options that select the column.
     source: dict[str, Any]
     texts: list[str | None]
-    #: What a number or date field is given: texts without raised marks, and JSON numbers as they are.
-    figures: list[Any]
-    #: How much its values count when candidates are compared.
+    #: The values as a number or date field receives them: texts without superscripts, and JSON numbers unchanged.
+    raw_values: list[Any]
+    #: How much the column's values count when candidates are compared.
     weight: float = 1
 
     @classmethod
@@ -51,12 +51,12 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        """By its looks, before the locale is known."""
-        shown = [text for text in self.texts[:SCORED_ROWS] if text]
-        return not self.is_link and sum(bool(_FIGURE.fullmatch(text[:60])) for text in shown) > len(shown) * 0.6
+        """Return True if most values look like numbers. This is a guess that does not need the locale."""
+        filled = [text for text in self.texts[:SCORED_ROWS] if text]
+        return not self.is_link and sum(bool(_NUMBER_LIKE.fullmatch(text[:60])) for text in filled) > len(filled) * 0.6
 
-    def only(self, rows: Sequence[int]) -> Self:
-        return replace(self, texts=[self.texts[row] for row in rows], figures=[self.figures[row] for row in rows])
+    def select_rows(self, rows: Sequence[int]) -> Self:
+        return replace(self, texts=[self.texts[row] for row in rows], raw_values=[self.raw_values[row] for row in rows])
 
 
 def _value(raw: Any, pattern: re.Pattern[str] | None) -> Any:
@@ -69,22 +69,22 @@ def _value(raw: Any, pattern: re.Pattern[str] | None) -> Any:
 
 @dataclass(frozen=True)
 class Layout(ABC):
-    """Where a page keeps its rows."""
+    """Describes where the rows are on a page."""
 
-    #: The key of the site file that takes `selector`.
-    keyword: ClassVar[str] = "rows"
+    #: The name of the site file option that takes `selector`.
+    option_name: ClassVar[str] = "rows"
     selector: str
 
     @abstractmethod
     def nodes(self, document: Document) -> list[Any]:
-        """An element or JSON value for each row. None on a page that is built in another way."""
+        """Return an element or JSON value for each row, or an empty list if the page has another layout."""
 
     @abstractmethod
-    def columns(self, documents: Sequence[Document]) -> list[Column]:
-        """The values of all the pages' rows."""
+    def columns(self, documents: Sequence[Document]) -> list[SampledColumn]:
+        """Return the columns, with the values of the rows of all the documents."""
 
-    def marks(self, document: Document) -> list[str]:
-        """A text for each row, to tell one page from another."""
+    def row_texts(self, document: Document) -> list[str]:
+        """Return a text for each row, which is used to compare the rows of two pages."""
         return [
             visible_text(node) + "".join(node.xpath("(.//a/@href)[1]")).partition("?")[0]
             if is_element(node)
@@ -93,7 +93,7 @@ class Layout(ABC):
         ]
 
     def declared_key(self, document: Document) -> list[str]:
-        """The labels of the columns that the page itself calls its key."""
+        """Return the labels of the columns that the page itself declares as its key."""
         return []
 
 
@@ -101,23 +101,29 @@ class Layout(ABC):
 class Candidate:
     layout: Layout
     score: float
-    #: It has one column, as a menu has.
-    thin: bool
-    #: It is a small thing beside the page's content, or running text.
-    aside: bool
+    #: True if the candidate has fewer than two columns, like a menu.
+    is_single_column: bool
+    #: True if the candidate is a small element beside the page's main content, or is running text.
+    is_peripheral: bool
     has_numbers: bool
 
     @classmethod
-    def rated(cls, layout: Layout, columns: Sequence[Column], rows: int, factor: float) -> Self:
-        """`columns` are those of the first rows. Different values count, and numbers most."""
-        score, named = 0.0, False
-        shown = [column for column in columns if not column.is_link and any(column.texts)]
-        for column in shown:
+    def scored(cls, layout: Layout, columns: Sequence[SampledColumn], rows: int, factor: float) -> Self:
+        """Score a layout by the `columns` of its first rows. Distinct values add to the score, and numbers add most."""
+        score, has_unique_column = 0.0, False
+        filled = [column for column in columns if not column.is_link and any(column.texts)]
+        for column in filled:
             values = [text for text in column.texts if text]
             prose = sum(map(len, values)) > 120 * len(values)
-            worth = 3 if column.is_numeric else 0.3 if prose else 1
-            score += worth * column.weight * len(set(values)) * rows / len(column.texts)
-            named |= len(set(values)) == len(column.texts)
-        thin = len(shown) < 2
-        score *= factor * rows**0.1 * (1 if named else 0.7) * (0.2 if thin else 1)
-        return cls(layout, score, thin, factor <= ASIDE and rows < 10, any(column.is_numeric for column in shown))
+            value_score = 3 if column.is_numeric else 0.3 if prose else 1
+            score += value_score * column.weight * len(set(values)) * rows / len(column.texts)
+            has_unique_column |= len(set(values)) == len(column.texts)
+        is_single_column = len(filled) < 2
+        score *= factor * rows**0.1 * (1 if has_unique_column else 0.7) * (0.2 if is_single_column else 1)
+        return cls(
+            layout,
+            score,
+            is_single_column,
+            factor <= PERIPHERAL_FACTOR and rows < 10,
+            any(column.is_numeric for column in filled),
+        )

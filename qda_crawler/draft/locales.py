@@ -1,4 +1,4 @@
-"""Which locale reads a listing's numbers and dates, and whether another would read them differently."""
+"""Chooses the locale for a listing's numbers and dates, and finds out if another locale would fit as well."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,34 +8,34 @@ from typing import Any
 
 from babel.core import get_global
 
-from qda_crawler.draft.layout import Column
+from qda_crawler.draft.layout import SampledColumn
 from qda_crawler.draft.names import is_identifier, is_shared_code
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.sitefile.scalars import check_locale
 
-#: One for each way of writing numbers, then those whose month names are most often met.
-_USUAL = ("en_US", "de_DE", "fr_FR", "en_IN", "es_ES", "it_IT", "nl_NL", "pt_BR", "pl_PL", "sv_SE", "ru_RU")
+#: The list has one locale for each way of writing numbers, followed by the locales with the most common month names.
+_COMMON_LOCALES = ("en_US", "de_DE", "fr_FR", "en_IN", "es_ES", "it_IT", "nl_NL", "pt_BR", "pl_PL", "sv_SE", "ru_RU")
 _SAMPLED_VALUES = 300
 _DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}")
 
 
 @dataclass(frozen=True)
-class Notation:
+class LocaleChoice:
     locale: str
-    #: A locale with the other decimal mark that fits the numbers just as well.
-    rival: str | None
+    #: A locale with the other decimal mark that fits the numbers just as well, if there is one.
+    alternative: str | None
 
 
-def number(text: str, locale: str) -> tuple[int | float, str | None] | None:
+def try_parse_number(text: str, locale: str) -> tuple[int | float, str | None] | None:
     try:
         return parse_number(text, locale)
     except UnclearValueError:
         return None
 
 
-def date(text: str, locale: str, format: str | None = None) -> str | None:
+def try_parse_date(text: str, locale: str, format: str | None = None) -> str | None:
     try:
         return parse_date(text, locale, "UTC", format)
     except UnclearValueError:
@@ -43,7 +43,7 @@ def date(text: str, locale: str, format: str | None = None) -> str | None:
 
 
 def declared_locale(language: str) -> str | None:
-    """The locale for a language tag such as `de` or `en-GB`."""
+    """Return the locale for a language tag such as `de` or `en-GB`."""
     tag = language.split(",")[0].strip().replace("-", "_")
     with suppress(ValueError):
         if likely := get_global("likely_subtags").get(tag.lower()):
@@ -52,37 +52,46 @@ def declared_locale(language: str) -> str | None:
     return None
 
 
-def choose_locale(columns: Sequence[Column], declared: str | None) -> Notation:
-    """The locale that reads most cells. The page's own language only settles a tie."""
-    samples = [_telling(column) for column in columns]
-    locales = list(dict.fromkeys(filter(None, (declared, *_USUAL))))
-    numbers = {locale: _fit(samples, number, locale) for locale in locales[:5]}
-    worded = [[text for text in texts if re.search(r"[^\W\dTZ]{3}", text) and len(text) < 50] for texts in samples]
-    worded = [texts for texts in worded if texts and sum(bool(re.search(r"\d{4}", t)) for t in texts) > len(texts) / 2]
-    if worded:
-        numbers |= {locale: _fit(samples, number, locale) for locale in locales[5:]}
-    dotted = any(_DOTTED_DATE.match(text) for texts in samples for text in texts)
+def choose_locale(columns: Sequence[SampledColumn], declared: str | None) -> LocaleChoice:
+    """Choose the locale that can parse the most cells. The page's own language only breaks a tie."""
+    samples = [_sample_texts(column) for column in columns]
+    locales = list(dict.fromkeys(filter(None, (declared, *_COMMON_LOCALES))))
+    numbers = {locale: _count_parsed(samples, try_parse_number, locale) for locale in locales[:5]}
+    dates_with_words = [
+        [text for text in texts if re.search(r"[^\W\dTZ]{3}", text) and len(text) < 50] for texts in samples
+    ]
+    dates_with_words = [
+        texts
+        for texts in dates_with_words
+        if texts and sum(bool(re.search(r"\d{4}", t)) for t in texts) > len(texts) / 2
+    ]
+    if dates_with_words:
+        numbers |= {locale: _count_parsed(samples, try_parse_number, locale) for locale in locales[5:]}
+    has_dotted_dates = any(_DOTTED_DATE.match(text) for texts in samples for text in texts)
     best = max(
         numbers,
         key=lambda locale: (
-            numbers[locale] + _fit(worded, date, locale),
+            numbers[locale] + _count_parsed(dates_with_words, try_parse_date, locale),
             locale == declared,
-            dotted and locale == "de_DE",
+            has_dotted_dates and locale == "de_DE",
         ),
     )
-    rival = "de_DE" if number("1.5", best) else "en_US"
-    return Notation(best, rival if numbers[rival] >= numbers[best] else None)
+    alternative = "de_DE" if try_parse_number("1.5", best) else "en_US"
+    return LocaleChoice(best, alternative if numbers[alternative] >= numbers[best] else None)
 
 
-def _telling(column: Column) -> list[str]:
-    """Some of a column's texts with digits. Those that are more than a whole number with groups come first."""
+def _sample_texts(column: SampledColumn) -> list[str]:
+    """Return a sample of the column's texts that contain digits.
+
+    Texts that cannot be a whole number with one group separator come first, because they show the decimal mark.
+    """
     if column.is_link or is_identifier(column.label) or is_shared_code(column.label):
         return []
-    texts = {text: None for text in column.figures if isinstance(text, str) and re.search(r"\d", text)}
+    texts = {text: None for text in column.raw_values if isinstance(text, str) and re.search(r"\d", text)}
     return sorted(texts, key=lambda text: not re.search(r"[.,](?!\d{3}(?!\d))|[.,].*[.,]", text))[:_SAMPLED_VALUES]
 
 
-def _fit(samples: Sequence[Sequence[str]], read: Callable[[str, str], Any], locale: str) -> int:
-    """How many cells are read, in the columns of which most are."""
+def _count_parsed(samples: Sequence[Sequence[str]], read: Callable[[str, str], Any], locale: str) -> int:
+    """Count the cells that can be parsed, in the columns where most cells can be parsed."""
     counts = ((sum(read(text, locale) is not None for text in texts), len(texts)) for texts in samples)
     return sum(count for count, size in counts if count > size / 2)

@@ -1,4 +1,4 @@
-"""Selectors for elements, made of the names that are likeliest to last."""
+"""Builds selectors for elements, from the names that are least likely to change."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,89 +17,93 @@ _STYLING = re.compile(
     r"(?:col|row|[mp][trblxyse]?|[whd]|text|font|fw|fs|bg|border|flex|grid|gap|items|justify|align|rounded|shadow"
     r"|float|pull|small|bold|muted|left|right|center|clearfix|container|wrapper|inner)(?:-.*)?"
 )
-_FRAME_TAGS = words("nav header footer aside menu")
-_FRAME_NAME = re.compile(
+_BOILERPLATE_TAGS = words("nav header footer aside menu")
+_BOILERPLATE_NAME = re.compile(
     r"(?:^| )(?:(?:site|main|top|page|sphinx)[-_]?)?"
     r"(?:nav(?:bar|box|igation|header|footer)?|menu|sidebar|footer|breadcrumbs?|pagination|pager|toc|related"
     r"|facets?(?:-results)?|filters?|banner|contentinfo|complementary)(?: |$)",
     re.IGNORECASE,
 )
-# Not `head`: on a page without a body tag, the parser leaves `main` and `article` in it.
-UNSEEN = words("script style template noscript select datalist svg")
+# `head` is not listed, because on a page without a body tag the parser leaves `main` and `article` inside it.
+INVISIBLE_TAGS = words("script style template noscript select datalist svg")
 
 
-def is_plain(name: object) -> bool:
-    """Whether a tag, class or id can stand in a selector as it is."""
+def is_plain_name(name: object) -> bool:
+    """Return True if a tag, class or id can be used in a selector without escaping."""
     return isinstance(name, str) and _PLAIN_NAME.fullmatch(name) is not None
 
 
-def classes(element: Any) -> tuple[str, ...]:
-    """An element's classes that can be relied on, those that say what it is first."""
+def stable_classes(element: Any) -> tuple[str, ...]:
+    """Return the element's classes that do not describe a state such as `active`, with styling classes last."""
     return _classes(element.get("class") or "")
 
 
 @lru_cache(maxsize=4096)
 def _classes(attribute: str) -> tuple[str, ...]:
-    names = [name for name in attribute.split()[:12] if is_plain(name) and not _STATE.fullmatch(name)]
-    return tuple(sorted(dict.fromkeys(names), key=is_styling))
+    names = [name for name in attribute.split()[:12] if is_plain_name(name) and not _STATE.fullmatch(name)]
+    return tuple(sorted(dict.fromkeys(names), key=is_styling_class))
 
 
-def is_styling(name: str) -> bool:
+def is_styling_class(name: str) -> bool:
     return bool(_STYLING.fullmatch(name) or _GENERATED.search(name))
 
 
-def names(element: Any) -> list[str]:
-    """The simple selectors that match an element, best first."""
-    if not is_plain(element.tag):
+def simple_selectors(element: Any) -> list[str]:
+    """Return the simple selectors that match an element, best first."""
+    if not is_plain_name(element.tag):
         return []
-    own = element.get("id")
-    lasting = is_plain(own) and not _GENERATED.search(own)
-    return [f"#{own}"] * lasting + [f"{element.tag}.{name}" for name in classes(element)] + [element.tag]
+    element_id = element.get("id")
+    by_id = [f"#{element_id}"] if is_plain_name(element_id) and not _GENERATED.search(element_id) else []
+    return by_id + [f"{element.tag}.{name}" for name in stable_classes(element)] + [element.tag]
 
 
-def scoped(element: Any, own: Sequence[str]) -> Iterator[str]:
-    """These selectors of an element, then the same within each of its nearest named ancestors."""
-    yield from own
+def scoped_selectors(element: Any, own_selectors: Sequence[str]) -> Iterator[str]:
+    """Yield the element's own selectors, and then the same selectors within each of its nearest named ancestors."""
+    yield from own_selectors
     for ancestor in islice(element.iterancestors(), 8):
-        for name in names(ancestor)[:3]:
+        for name in simple_selectors(ancestor)[:3]:
             if name not in ("div", "span", "html"):
-                yield from (f"{name} {inner}" for inner in own[:3])
+                yield from (f"{name} {inner}" for inner in own_selectors[:3])
 
 
 def matches(document: Document, node: Any, selector: str) -> list[Any]:
-    """Nothing where a page's text has made the selector invalid, or the page is of another kind."""
+    """Return what the selector finds.
+
+    Return an empty list if text from the page has made the selector invalid, or if the selector is for another kind of
+    document.
+    """
     try:
         return document.select(node, selector)
     except PageError:
         return []
 
 
-def exact(document: Document, selectors: Iterable[str], elements: Sequence[Any]) -> str | None:
-    """The first selector that matches these elements and no others."""
+def first_exact_selector(document: Document, selectors: Iterable[str], elements: Sequence[Any]) -> str | None:
+    """Return the first selector that matches these elements and no others."""
     return next((found for found in selectors if matches(document, document.root, found) == elements), None)
 
 
-def literal(text: str) -> str:
-    """A text as XPath writes it, which has no escapes."""
+def xpath_literal(text: str) -> str:
+    """Quote a text as an XPath string. XPath has no escapes, so a text with both kinds of quote needs `concat`."""
     if '"' not in text:
         return f'"{text}"'
-    return f"'{text}'" if "'" not in text else "concat(" + ", '\"', ".join(map(literal, text.split('"'))) + ")"
+    return f"'{text}'" if "'" not in text else "concat(" + ", '\"', ".join(map(xpath_literal, text.split('"'))) + ")"
 
 
-def spaced(element: Any) -> str:
-    """An element's text as XPath's `normalize-space()` gives it."""
+def normalized_text(element: Any) -> str:
+    """Return the element's text as XPath's `normalize-space()` gives it."""
     return str(element.xpath("normalize-space()"))
 
 
-def is_frame(element: Any) -> bool:
-    """Whether an element is part of what surrounds a page's content, or is not shown."""
+def is_boilerplate(element: Any) -> bool:
+    """Return True if the element is hidden, or surrounds the page's content, as a menu, sidebar or footer does."""
     if element.tag in ("html", "body"):
         return False
     named = " ".join(element.get(name) or "" for name in ("class", "id", "role"))
-    if element.tag in _FRAME_TAGS or is_hidden(element) or _FRAME_NAME.search(named):
+    if element.tag in _BOILERPLATE_TAGS or is_hidden(element) or _BOILERPLATE_NAME.search(named):
         return not element.xpath(".//main | .//*[@role='main']")
     return False
 
 
-def in_frame(element: Any) -> bool:
-    return is_frame(element) or any(map(is_frame, element.iterancestors()))
+def in_boilerplate(element: Any) -> bool:
+    return is_boilerplate(element) or any(map(is_boilerplate, element.iterancestors()))

@@ -1,4 +1,4 @@
-"""What a column's header says: a field's name, its unit, and whether it holds codes, dates or passing states."""
+"""Interprets a column's header: the field's name and unit, and whether it holds codes, dates or changing states."""
 
 import re
 import unicodedata
@@ -8,25 +8,25 @@ from qda_crawler.extract.text import words
 from qda_crawler.extract.units import is_currency
 
 MAX_NAME = 48
-#: These identify a row all by themselves.
+#: A column with one of these names identifies a row by itself.
 ROW_IDS = words("id rowid uuid guid pk objectid link")
 _IDS = ROW_IDS | words(
     "code key isin cusip wkn sku ean gtin upc isbn issn doi iata icao iso iso2 iso3 ticker symbol slug ref reference "
     "identifier kennung kennzeichen schlussel codigo codice identifiant fips geoid ags nuts insee siren siret lei cik"
 )
-_NUMBERINGS = words("no nr num number nummer numero")
+_NUMBERING_WORDS = words("no nr num number nummer numero")
 _OTHER_CODES = words(
     "zip zipcode postcode postal plz cp phone telephone tel telefon fax ip version naics nace postleitzahl"
 )
 _CODE_ENDINGS = ("nummer", "code", "schlussel", "leitzahl", "代码", "编号", "コード", "番号")
-_COUNTING = words("of de des di per anzahl count total")
-_TIMES = words(
+_COUNT_WORDS = words("of de des di per anzahl count total")
+_PERIOD_WORDS = words(
     "date day month quarter year yr period time timestamp datetime week season datum tag monat quartal jahr zeit "
     "zeitraum stichtag jour mois annee an periode fecha dia mes ano anno data jaar 年 年份 日期 年度 год дата"
 )
 _YEARS = words("year yr jahr annee ano anno jaar 年 年份 год founded built")
-_EVENTS = words("founded built opened established born created published since launched gegrundet baujahr at")
-_PASSING = words(
+_EVENT_WORDS = words("founded built opened established born created published since launched gegrundet baujahr at")
+_VOLATILE_WORDS = words(
     "status updated modified changed last latest current as stand aktualisiert trend change rating availability "
     "available stock note notes comment comments remark remarks summary bemerkung etat statut estado "
     "active open condition weather outlook badge"
@@ -38,21 +38,21 @@ _UNITS = words(
     "w kw mw gw wh kwh mwh gwh twh v hp hpa bar ppm ppb db °c °f ° s ms min h hours days years mph mpg kb mb gb tb "
     "bytes thousand thousands million millions billion billions mn bn mio mrd tsd"
 )
-_UNIT_PLACES = re.compile(
+_UNIT_IN_LABEL = re.compile(
     r"\s*[(\[](?:in |en )?([^()\[\]]{1,30})[)\]]$|(?:,| in| en| /) ([^,]{1,20})$|\s*([%€$£]|(?<= )[A-Z]{3})$"
 )
 
 
 def _words(label: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z]|ID\b)", " ", label).replace("%", " pct ").casefold()
-    # Accents go from Latin letters only: in other scripts the marks are part of the word.
+    # Accents are removed from Latin letters only, because in other scripts the marks are part of the word.
     plain = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", spaced))
     kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in unicodedata.normalize("NFC", plain))
     return "".join(kept).split()
 
 
 def field_name(labels: list[str], taken: Container[str]) -> str:
-    """A name in lower case with underscores, from the first label that gives a free one."""
+    """Return a name in lower case with underscores, made from the first label whose name is not taken."""
     names = ["_".join(_words(label))[:MAX_NAME].rstrip("_") for label in labels]
     names = [f"n_{name}" if name[0].isdigit() else name for name in names if name]
     number = 1
@@ -63,8 +63,8 @@ def field_name(labels: list[str], taken: Container[str]) -> str:
 
 
 def split_unit(label: str) -> tuple[str, str | None]:
-    """`Price (EUR/t)` as `Price` and `EUR/t`."""
-    if match := _UNIT_PLACES.search(label):
+    """Split a label such as `Price (EUR/t)` into `Price` and `EUR/t`."""
+    if match := _UNIT_IN_LABEL.search(label):
         unit = next(filter(None, match.groups())).strip()
         parts = [part.rstrip(".") for part in re.split(r"[ /]+", unit)]
         if any(part.casefold() in _UNITS or is_currency(part, "en_US") for part in parts if part):
@@ -77,45 +77,45 @@ def is_row_id(label: str) -> bool:
 
 
 def is_identifier(label: str) -> bool:
-    said = _words(label)
-    if not said or not _COUNTING.isdisjoint(said):
+    label_words = _words(label)
+    if not label_words or not _COUNT_WORDS.isdisjoint(label_words):
         return False
-    if said[0] in ("id", "code", "iso") or said[-1] in _IDS or said[-1].endswith(_CODE_ENDINGS):
+    if label_words[0] in ("id", "code", "iso") or label_words[-1] in _IDS or label_words[-1].endswith(_CODE_ENDINGS):
         return True
-    # In `Farms (number)` it is the unit.
-    numbered = label.endswith("#") or (len(said) > 1 and said[-1] in _NUMBERINGS)
+    # In a label such as `Farms (number)`, the word "number" is the unit.
+    numbered = label.endswith("#") or (len(label_words) > 1 and label_words[-1] in _NUMBERING_WORDS)
     return numbered and not re.search(r"[(,/]", label)
 
 
 def is_numbering(label: str) -> bool:
-    """`No.` may head an identifier, a running number or the votes against."""
-    return label.strip() in ("#", "№") or "".join(_words(label)) in _NUMBERINGS
+    """Return True for a label such as `No.`, which may mean an identifier, a running number or the votes against."""
+    return label.strip() in ("#", "№") or "".join(_words(label)) in _NUMBERING_WORDS
 
 
 def is_shared_code(label: str) -> bool:
-    """A code that many rows may have, such as a postcode."""
-    said = _words(label)
-    if _OTHER_CODES.isdisjoint(said) or not _COUNTING.isdisjoint(said):
+    """Return True if the label names a code that many rows may share, such as a postcode."""
+    label_words = _words(label)
+    if _OTHER_CODES.isdisjoint(label_words) or not _COUNT_WORDS.isdisjoint(label_words):
         return False
-    return said[-1] in _OTHER_CODES | _IDS | _NUMBERINGS
+    return label_words[-1] in _OTHER_CODES | _IDS | _NUMBERING_WORDS
 
 
 def is_period(label: str) -> bool:
-    said = _words(label)
-    return not _TIMES.isdisjoint(said) and "per" not in said
+    label_words = _words(label)
+    return not _PERIOD_WORDS.isdisjoint(label_words) and "per" not in label_words
 
 
 def is_year(label: str) -> bool:
     return "".join(_words(label)) in _YEARS
 
 
-def is_dated(label: str) -> bool:
-    return is_period(label) or not _EVENTS.isdisjoint(_words(label)) or "updated" in _words(label)
+def suggests_date(label: str) -> bool:
+    return is_period(label) or not _EVENT_WORDS.isdisjoint(_words(label)) or "updated" in _words(label)
 
 
-def is_passing(label: str) -> bool:
-    """Whether a row is likely to have another value here next time."""
-    return not _PASSING.isdisjoint(_words(label)) or is_rank(label)
+def is_volatile(label: str) -> bool:
+    """Return True if a row is likely to have another value in this column next time."""
+    return not _VOLATILE_WORDS.isdisjoint(_words(label)) or is_rank(label)
 
 
 def is_rank(label: str) -> bool:

@@ -1,62 +1,63 @@
-"""Finding a listing's paging. Each way that the first page suggests is tried, until one brings new rows."""
+"""Finds a listing's paging. Each method that the first page suggests is tried, until one gives new rows."""
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from qda_crawler.crawl.soft_errors import OUT_OF_RANGE_STATUSES as OUT_OF_RANGE
-from qda_crawler.draft.addresses import Counter, cursor_names, opening, parameters, template
+from qda_crawler.crawl.soft_errors import OUT_OF_RANGE_STATUSES
+from qda_crawler.draft.first_page import counter_in_own_url
 from qda_crawler.draft.markup import matches
-from qda_crawler.draft.pagers import Link, address, next_address
-from qda_crawler.draft.records import expression, leaves
-from qda_crawler.draft.rewinding import own_counter
-from qda_crawler.draft.sampling import Sample, Sampler
+from qda_crawler.draft.pagers import NextLink, link_url, next_link_url
+from qda_crawler.draft.records import jmespath_expression, leaves
+from qda_crawler.draft.sampling import SampledPage, Sampler
+from qda_crawler.draft.urls import UrlCounter, cursor_names, parameters, template, url_ending_in_parameter
 from qda_crawler.sitefile.templates import fill_url
 
-#: Of each kind of guess, so many are tried.
-MAX_GUESSES = 4
+#: At most this many next links are tried.
+MAX_NEXT_LINKS = 4
+#: At most this many page numbers and offsets are tried.
 MAX_COUNTERS = 14
 _HEADER_LINK = re.compile(r'<([^>]*)>[^,<]*rel="?next\b', re.IGNORECASE)
 _USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
 _USUAL_COUNTERS = ("page", "offset", "skip", "start", "$offset")
-#: Tried only where the answer says that there is more.
+#: These names are tried only if the response says that there are more rows.
 _RARE_COUNTERS = ("resultOffset", "from", "page[number]", "pageNo", "pageNum", "pageNumber")
-_PAST_THE_END = tuple(f"HTTP {status}" for status in OUT_OF_RANGE)
+_PAST_THE_END = tuple(f"HTTP {status}" for status in OUT_OF_RANGE_STATUSES)
 _MORE = re.compile("more|next|exceeded|truncated", re.IGNORECASE)
 
 
 @dataclass
 class Paging:
-    """One way of paging, and the pages read by it so far."""
+    """One paging method, and the pages that have been read with it so far."""
 
     url: str
     pages: dict[str, Any]
-    samples: list[Sample]
-    #: The address of the page after those read; None at the end.
-    onward: Callable[[list[Sample]], str | None] = lambda samples: None
-    #: The page itself shows this way, so a second page that fails does not disprove it.
-    shown: bool = False
+    samples: list[SampledPage]
+    #: Returns the URL of the page after the given pages, or None at the end of the listing.
+    next_page_url: Callable[[list[SampledPage]], str | None] = lambda samples: None
+    #: True if the page itself shows this method, so that a failure of the second page does not rule the method out.
+    shown_on_page: bool = False
     ended: bool = False
-    #: It led out of the listing.
-    strayed: bool = False
+    #: True if the method led to a page outside the listing.
+    left_listing: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def turn(self) -> dict[str, Any]:
+    def browser_action(self) -> dict[str, Any]:
         keys: dict[str, Any] = {name: self.pages[name] for name in ("click", "scroll") if name in self.pages}
         return keys and keys | {"lease": f"draft {keys}", "page": len(self.samples) + 1}
 
-    async def read_on(self, sampler: Sampler) -> bool:
-        """Read one more page. False at the end of the listing, or where the page failed."""
-        url = None if self.ended else self.onward(self.samples)
-        sample = url and await (sampler.read(url, self.turn) if self.turn else sampler.get(url))
-        if sample and sample.adds_to(*self.samples):
+    async def read_next_page(self, sampler: Sampler) -> bool:
+        """Read one more page. Return False at the end of the listing, or if the page failed."""
+        url = None if self.ended else self.next_page_url(self.samples)
+        sample = url and await (sampler.read(url, self.browser_action) if self.browser_action else sampler.get(url))
+        if sample and sample.has_new_rows(*self.samples):
             self.samples.append(sample)
             return True
         failure = sampler.failures.get(url or "")
         self.ended = not failure
-        self.strayed = url in sampler.foreign
+        self.left_listing = url in sampler.outside_urls
         if failure and "{page" in self.url and failure.startswith(_PAST_THE_END) and len(self.samples) > 1:
             self.ended = True
         elif failure:
@@ -64,146 +65,176 @@ class Paging:
         return False
 
 
-async def find_paging(sampler: Sampler, first: Sample, pasted: Sample) -> Paging:
-    """The way that works, with two or three pages read."""
+async def find_paging(sampler: Sampler, first: SampledPage, given_page: SampledPage) -> Paging:
+    """Return the paging method that works, with two or three pages already read."""
     unconfirmed = None
-    async for paging in _ways(sampler, first, pasted):
-        # An offset of 2 gives nearly the same rows, where page 2 was meant.
-        if await paging.read_on(sampler) and (paging.turn or not paging.samples[1].repeats(first)):
-            await paging.read_on(sampler)
-            if not paging.strayed:
+    async for paging in _paging_methods(sampler, first, given_page):
+        # If a guessed page number is really an offset, the value 2 gives nearly the same rows as the first page.
+        if await paging.read_next_page(sampler) and (
+            paging.browser_action or not paging.samples[1].has_mostly_same_rows(first)
+        ):
+            await paging.read_next_page(sampler)
+            if not paging.left_listing:
                 return paging
-            first = pasted
+            first = given_page
             break
-        if "next" in paging.pages and not (paging.warnings or paging.strayed):
+        if "next" in paging.pages and not (paging.warnings or paging.left_listing):
             paging.warnings.append("The next link brings no new rows. See that a crawl finds them all.")
             paging.samples[1:] = []
-        if paging.shown and paging.warnings:
+        if paging.shown_on_page and paging.warnings:
             unconfirmed = unconfirmed or paging
-    return unconfirmed or Paging(template(first.url), {}, [first], ended=True, warnings=list(_missed(first, pasted)))
+    return unconfirmed or Paging(
+        template(first.url), {}, [first], ended=True, warnings=list(_missed_pages_warnings(first, given_page))
+    )
 
 
-def _missed(first: Sample, pasted: Sample) -> Iterator[str]:
-    if (first.pager.scripted or any(link.url is None for link in first.pager.next)) and not first.rendered:
+def _missed_pages_warnings(first: SampledPage, given_page: SampledPage) -> Iterator[str]:
+    """Yield a warning if the listing seems to have more pages although no paging method was found."""
+    if (first.pager.has_script_buttons or any(link.url is None for link in first.pager.next)) and not first.rendered:
         yield "The page has a next button that needs a browser, so only this page is read. Draft again with --browser."
-    elif first.pager.scripted or first.pager.counter or _says_more(first) or pasted.adds_to(first):
+    elif (
+        first.pager.has_script_buttons
+        or first.pager.counter
+        or _reports_more_rows(first)
+        or given_page.has_new_rows(first)
+    ):
         yield "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
-    elif _looks_cut(first) and len(first.marks) >= 100:
-        yield f"Exactly {len(first.marks)} rows may be the site's limit for one answer, but no next page was found."
+    elif _looks_truncated(first) and len(first.row_texts) >= 100:
+        yield f"Exactly {len(first.row_texts)} rows may be the site's limit for one answer, but no next page was found."
 
 
-async def _ways(sampler: Sampler, first: Sample, pasted: Sample) -> AsyncIterator[Paging]:
+async def _paging_methods(sampler: Sampler, first: SampledPage, given_page: SampledPage) -> AsyncIterator[Paging]:
     pager, counter = first.pager, first.pager.counter
     links = list({link.url: link for link in reversed(pager.next) if link.url}.values())
-    links = sorted(links, key=pager.next.index)[:MAX_GUESSES]
-    if counter and (counter.counts_pages or counter.counts_rows or not links):
-        # Beside page numbers, "»" may skip to the last page and "Next" to another listing.
+    links = sorted(links, key=pager.next.index)[:MAX_NEXT_LINKS]
+    if counter and (counter.is_page_number or counter.is_offset or not links):
+        # Next to page numbers, "»" may lead to the last page and "Next" to another listing. A link is therefore used
+        # only if it agrees with the page numbers.
         agreed = [link for link in links if counter.value_in(link.url or "") == counter.start + counter.step]
-        yield _by_link(first, agreed[0]) if agreed else await _by_number(sampler, first, counter, shown=True)
+        yield _by_link(first, agreed[0]) if agreed else await _by_number(sampler, first, counter, shown_on_page=True)
     for link in links:
         yield _by_link(first, link)
-    for paging in _by_cursor(first, pasted):
+    for paging in _by_cursor(first, given_page):
         yield paging
-    for guess in _counters(first, pasted):
-        yield await _by_number(sampler, first, await _counted(sampler, first, guess))
+    for guess in _guess_counters(first, given_page):
+        yield await _by_number(sampler, first, await _infer_start_and_step(sampler, first, guess))
     if sampler.browser:
         buttons = [link.selector for link in pager.next if link.url is None][:2]
         for selector in buttons:
-            yield Paging(template(first.url), {"click": selector}, [first], _while_more, shown=True)
-        yield Paging(template(first.url), {"scroll": True}, [first], _while_more)
+            yield Paging(template(first.url), {"click": selector}, [first], _url_while_more, shown_on_page=True)
+        yield Paging(template(first.url), {"scroll": True}, [first], _url_while_more)
 
 
-def _while_more(samples: list[Sample]) -> str | None:
+def _url_while_more(samples: list[SampledPage]) -> str | None:
     return samples[0].url if len(samples) == 1 or samples[-1].response.meta["browser_result"]["more"] else None
 
 
-def _by_link(first: Sample, link: Link) -> Paging:
-    def onward(samples: list[Sample]) -> str | None:
-        return next_address(samples[-1].document, link.selector, first.rendered)
+def _by_link(first: SampledPage, link: NextLink) -> Paging:
+    def next_page_url(samples: list[SampledPage]) -> str | None:
+        return next_link_url(samples[-1].document, link.selector, first.rendered)
 
-    return Paging(template(first.url), {"next": link.selector}, [first], onward, shown=True)
+    return Paging(template(first.url), {"next": link.selector}, [first], next_page_url, shown_on_page=True)
 
 
-async def _by_number(sampler: Sampler, first: Sample, counter: Counter, *, shown: bool = False) -> Paging:
+async def _by_number(
+    sampler: Sampler, first: SampledPage, counter: UrlCounter, *, shown_on_page: bool = False
+) -> Paging:
     pages: dict[str, Any] = {"from": counter.start} if counter.start != 1 else {}
     pages |= {"step": counter.step} if counter.step != 1 else {}
     numbered = await sampler.get(counter.page(1))
-    if not (numbered and numbered.repeats(first)):
+    if not (numbered and numbered.has_mostly_same_rows(first)):
         pages["first"] = template(first.url)
-    return Paging(counter.template, pages, [first], lambda read: counter.page(len(read) + 1), shown)
+    return Paging(counter.template, pages, [first], lambda read: counter.page(len(read) + 1), shown_on_page)
 
 
-def _by_cursor(first: Sample, pasted: Sample) -> Iterator[Paging]:
-    options = [(token, name) for token in first.pager.tokens[:2] for name in _parameter_names(token, pasted)]
+def _by_cursor(first: SampledPage, given_page: SampledPage) -> Iterator[Paging]:
+    options = [(cursor, name) for cursor in first.pager.cursors[:2] for name in _parameter_names(cursor, given_page)]
     if (url := _header_link(first)) and first.document.kind == "json":
-        # A site file cannot read headers, but such a cursor is often a value of the last row.
+        # A site file cannot read headers, but the cursor in a Link header is often a value of the last row.
         last = list(leaves(first.layout.nodes(first.document)[-1]))
         rows = f"{first.layout.selector} | [-1]".removeprefix("@ | ")
         options += [
-            (expression(path, rows), name)
+            (jmespath_expression(path, rows), name)
             for name, value in parameters(url).items()
             for path, cell in last
-            if str(cell) == value != parameters(first.address).get(name)
-            and not any(c.name == name and (c.counts_pages or c.counts_rows) for c in Counter.all_in(url))
+            if str(cell) == value != parameters(first.final_url).get(name)
+            and not any(c.name == name and (c.is_page_number or c.is_offset) for c in UrlCounter.all_in(url))
         ][:1]
-    for token, name in options:
-        url = template(opening(first.url, name)) + "{cursor}"
+    for cursor, name in options:
+        url = template(url_ending_in_parameter(first.url, name)) + "{cursor}"
 
-        def onward(samples: list[Sample], token: str = token, url: str = url) -> str | None:
-            found = matches(samples[-1].document, samples[-1].document.root, token)
+        def next_page_url(samples: list[SampledPage], cursor: str = cursor, url: str = url) -> str | None:
+            found = matches(samples[-1].document, samples[-1].document.root, cursor)
             usable = found and type(found[0]) in (str, int) and found[0] != ""
             return fill_url(url, {"cursor": found[0]}, {}) if usable else None
 
-        yield Paging(url, {"cursor": token}, [first], onward)
+        yield Paging(url, {"cursor": cursor}, [first], next_page_url)
 
 
-def _parameter_names(token: str, pasted: Sample) -> list[str]:
-    """What an API may call the parameter for a token: `nextPageToken` goes into `pageToken`."""
-    own = token.rpartition(".")[2].strip('"')
+def _parameter_names(cursor: str, given_page: SampledPage) -> list[str]:
+    """Guess the names that an API may use for a cursor parameter, such as `pageToken` for `nextPageToken`."""
+    own = cursor.rpartition(".")[2].strip('"')
     stem = re.sub(r"^(?:next|end)[_-]?", "", own, flags=re.IGNORECASE)
-    guesses = [*cursor_names(pasted.address), stem[:1].lower() + stem[1:], "cursor", "after", own, "page", "offset"]
+    guesses = [
+        *cursor_names(given_page.final_url),
+        stem[:1].lower() + stem[1:],
+        "cursor",
+        "after",
+        own,
+        "page",
+        "offset",
+    ]
     return list(dict.fromkeys(filter(None, [*guesses, "page_token", "token"])))
 
 
-def _header_link(sample: Sample) -> str | None:
+def _header_link(sample: SampledPage) -> str | None:
     match = _HEADER_LINK.search(b",".join(sample.response.headers.getlist("Link")).decode("latin-1"))
-    return address(sample.document, match[1], False) if match else None
+    return link_url(sample.document, match[1], False) if match else None
 
 
-def _says_more(sample: Sample) -> bool:
+def _reports_more_rows(sample: SampledPage) -> bool:
     pager = sample.pager
-    if pager.is_part or _header_link(sample):
+    if pager.shows_partial_count or _header_link(sample):
         return True
-    flagged = any(value is True and _MORE.search(name) for name, value in pager.facts.items())
+    flagged = any(value is True and _MORE.search(name) for name, value in pager.metadata.items())
     paged = any(
-        type(value) is int and value > 1 and name.lower().endswith("pages") for name, value in pager.facts.items()
+        type(value) is int and value > 1 and name.lower().endswith("pages") for name, value in pager.metadata.items()
     )
-    return flagged or paged or bool(pager.tokens) or any(pager.facts[name] > len(sample.marks) for name in pager.totals)
+    return (
+        flagged
+        or paged
+        or bool(pager.cursors)
+        or any(pager.metadata[name] > len(sample.row_texts) for name in pager.totals)
+    )
 
 
-def _looks_cut(sample: Sample) -> bool:
-    return sample.document.kind == "json" and len(sample.marks) in _USUAL_SIZES and not sample.pager.totals
+def _looks_truncated(sample: SampledPage) -> bool:
+    return sample.document.kind == "json" and len(sample.row_texts) in _USUAL_SIZES and not sample.pager.totals
 
 
-def _counters(first: Sample, pasted: Sample) -> list[Counter]:
-    """The numbers that may turn the page: in the address, in a Link header, or named by the JSON around the rows."""
-    found = [own_counter(first), own_counter(pasted), *Counter.all_in(_header_link(first) or "")]
+def _guess_counters(first: SampledPage, given_page: SampledPage) -> list[UrlCounter]:
+    """Return the counters that may select the page: from the URL, a Link header, or the JSON around the rows."""
+    found = [counter_in_own_url(first), counter_in_own_url(given_page), *UrlCounter.all_in(_header_link(first) or "")]
     if first.document.kind == "json":
-        said = [name.rpartition(".")[2] for name, value in first.pager.facts.items() if str(value) in ("0", "1")]
-        usual = _USUAL_COUNTERS + _RARE_COUNTERS if _says_more(first) else _USUAL_COUNTERS * _looks_cut(first)
-        found += [Counter.added_to(first.url, name) for name in (*said, *usual)]
-    named = [c for c in found if c and (c.counts_pages or c.counts_rows or c in found[:2])]
+        reported = [name.rpartition(".")[2] for name, value in first.pager.metadata.items() if str(value) in ("0", "1")]
+        usual: tuple[str, ...] = ()
+        if _reports_more_rows(first):
+            usual = _USUAL_COUNTERS + _RARE_COUNTERS
+        elif _looks_truncated(first):
+            usual = _USUAL_COUNTERS
+        found += [UrlCounter.added_to(first.url, name) for name in (*reported, *usual)]
+    named = [c for c in found if c and (c.is_page_number or c.is_offset or c in found[:2])]
     return list({counter.name: counter for counter in reversed(named)}.values())[::-1][:MAX_COUNTERS]
 
 
-async def _counted(sampler: Sampler, first: Sample, counter: Counter) -> Counter:
-    """The counter with its start and step, where no pager shows them."""
-    start = counter.value_in(first.address)
-    if counter.counts_rows:
-        given = parameters(first.address).items()
+async def _infer_start_and_step(sampler: Sampler, first: SampledPage, counter: UrlCounter) -> UrlCounter:
+    """Return the counter with its start and step, for a listing that has no pager to show them."""
+    start = counter.value_in(first.final_url)
+    if counter.is_offset:
+        given = parameters(first.final_url).items()
         sizes = [int(value) for name, value in given if re.search("limit|size", name) and value.isdecimal()]
-        return counter.counting(start or 0, min([len(first.marks), *filter(None, sizes)]))
+        return counter.with_start_and_step(start or 0, min([len(first.row_texts), *filter(None, sizes)]))
     if start is None:
-        one = await sampler.get(counter.at(1))
-        start = 0 if one and not one.repeats(first) else 1
-    return counter.counting(start, 1)
+        page_one = await sampler.get(counter.at(1))
+        start = 0 if page_one and not page_one.has_mostly_same_rows(first) else 1
+    return counter.with_start_and_step(start, 1)

@@ -1,4 +1,4 @@
-"""Lists in JSON as candidates for a page's main data."""
+"""Finds lists in JSON as candidates for a page's main data."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from qda_crawler.draft.layout import SCORED_ROWS, Candidate, Column, Layout
+from qda_crawler.draft.layout import SCORED_ROWS, Candidate, Layout, SampledColumn
 from qda_crawler.draft.markup import matches
 from qda_crawler.extract.select import Document
 
@@ -20,30 +20,30 @@ _HEADER_KEYS = ("columns", "fields", "headers", "header", "column_names", "cols"
 
 @dataclass(frozen=True)
 class RecordLayout(Layout):
-    #: The names of the positions, where each row is a list.
+    #: The column names, if each row is a list.
     headers: tuple[str, ...] = ()
 
     def nodes(self, document: Document) -> list[Any]:
         found = matches(document, document.root, self.selector) if document.kind == "json" else []
         return [node for node in found if node and isinstance(node, dict | list)]
 
-    def columns(self, documents: Sequence[Document]) -> list[Column]:
+    def columns(self, documents: Sequence[Document]) -> list[SampledColumn]:
         return self.columns_of([node for document in documents for node in self.nodes(document)])
 
-    def columns_of(self, nodes: Sequence[Any]) -> list[Column]:
+    def columns_of(self, nodes: Sequence[Any]) -> list[SampledColumn]:
         rows = [dict(leaves(node, short_lists=True)) for node in nodes]
         paths = list(islice(dict.fromkeys(path for row in rows for path in row), MAX_MEMBERS))
         # A member that is null in some rows and an object in others is read through the object's members.
         parents = {path[:length] for path in paths for length in range(len(path))}
         paths = [path for path in paths if path not in parents]
-        shared = [path[0] in ("attributes", "properties", "fields", "node", "_source") for path in paths]
+        is_wrapped = [path[0] in ("attributes", "properties", "fields", "node", "_source") for path in paths]
         return [
-            Column.read(
+            SampledColumn.read(
                 self._label(path[1:] if wrapped and len(path) > 1 else path),
-                {"select": expression(path)},
+                {"select": jmespath_expression(path)},
                 [[row[path]] if path in row else [] for row in rows],
             )
-            for path, wrapped in zip(paths, shared, strict=True)
+            for path, wrapped in zip(paths, is_wrapped, strict=True)
         ]
 
     def declared_key(self, document: Document) -> list[str]:
@@ -57,7 +57,10 @@ class RecordLayout(Layout):
 
 
 def leaves(node: Any, path: Path = (), *, short_lists: bool = False) -> Iterator[tuple[Path, Any]]:
-    """The single values in and below a node. `short_lists` takes in those such as a pair of coordinates."""
+    """Yield the path and value of each scalar in a node.
+
+    Nested lists are skipped, except that `short_lists` includes short lists of numbers, such as coordinates.
+    """
     if len(path) > MAX_DEPTH:
         return
     if isinstance(node, dict):
@@ -70,13 +73,14 @@ def leaves(node: Any, path: Path = (), *, short_lists: bool = False) -> Iterator
             yield from leaves(value, (*path, index), short_lists=short_lists)
 
 
-def expression(path: Path, start: str = "") -> str:
-    """A path in JMESPath."""
+def jmespath_expression(path: Path, start: str = "") -> str:
+    """Return the JMESPath expression for a path, appended to the expression `start`."""
     for part in path:
         if isinstance(part, int):
             start += f"[{part}]"
         else:
-            start += "." * bool(start) + (part if part.isascii() and part.isidentifier() else json.dumps(part))
+            separator = "." if start else ""
+            start += separator + (part if part.isascii() and part.isidentifier() else json.dumps(part))
     return start
 
 
@@ -84,7 +88,7 @@ def find_records(document: Document) -> list[Candidate]:
     found = []
     for layout, factor in islice(_collections(document.root, "", {}, 1, 0), MAX_CANDIDATES):
         if nodes := layout.nodes(document):
-            found.append(Candidate.rated(layout, layout.columns_of(nodes[:SCORED_ROWS]), len(nodes), factor))
+            found.append(Candidate.scored(layout, layout.columns_of(nodes[:SCORED_ROWS]), len(nodes), factor))
     return found
 
 
@@ -94,17 +98,17 @@ def _collections(
     if depth > MAX_DEPTH or not node:
         return
     if isinstance(node, dict):
-        if len(node) > 1 and _alike(list(node.values())):
+        if len(node) > 1 and _are_rows(list(node.values())):
             yield RecordLayout(f"{path}.*".removeprefix(".")), factor * 0.5
             return
         for name, value in islice(node.items(), MAX_MEMBERS):
-            yield from _collections(value, expression((name,), path), node, factor, depth + 1)
+            yield from _collections(value, jmespath_expression((name,), path), node, factor, depth + 1)
     elif isinstance(node, list):
         if all(isinstance(item, list) and not any(isinstance(cell, dict) for cell in item[:1]) for item in node):
-            yield _grid(node, path, parent), factor
+            yield _list_rows_layout(node, path, parent), factor
         elif all(isinstance(item, dict) or item is None for item in node):
-            yield RecordLayout(path + "[]" * ("[]" in path) or "@"), factor
-            # Rows from the lists of several parents lose what tells those apart.
+            yield RecordLayout(f"{path}[]" if "[]" in path else path or "@"), factor
+            # Lists inside several parents score low, because their rows lack the values that tell the parents apart.
             inner, share = (f"{path}[0]", 1) if len(node) == 1 else (f"{path}[]", 0.02)
             yield from _collections(node[0], inner, {}, factor * share, depth + 1)
         else:
@@ -112,24 +116,24 @@ def _collections(
                 yield from _collections(item, f"{path}[{index}]", {}, factor, depth + 1)
 
 
-def _alike(values: list[Any]) -> bool:
-    """Whether an object's members are rows, filed under their keys."""
+def _are_rows(values: list[Any]) -> bool:
+    """Return True if an object's values are rows: objects with the same members, of which one is a scalar."""
     return all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values) and any(
         not isinstance(cell, dict | list) for cell in values[0].values()
     )
 
 
-def _grid(rows: list[list[Any]], path: str, parent: dict[str, Any]) -> RecordLayout:
-    """Rows that are lists get their names from a list beside them, or from the first row."""
+def _list_rows_layout(rows: list[list[Any]], path: str, parent: dict[str, Any]) -> RecordLayout:
+    """Return the layout for rows that are lists. The column names come from a sibling list or from the first row."""
     for key in (*_HEADER_KEYS, *parent):
-        beside = parent.get(key)
-        if isinstance(beside, list) and len(beside) == len(rows[0]):
-            named = [_name_of(item) for item in beside]
+        sibling = parent.get(key)
+        if isinstance(sibling, list) and len(sibling) == len(rows[0]):
+            named = [_name_of(item) for item in sibling]
             if all(named):
                 return RecordLayout(path, tuple(named))
     first, rest = rows[0], rows[1:SCORED_ROWS]
-    worded = all(isinstance(cell, str) and cell[:1].isalpha() for cell in first)
-    if worded and any(not str(cell)[:1].isalpha() for row in rest for cell in row):
+    all_words = all(isinstance(cell, str) and cell[:1].isalpha() for cell in first)
+    if all_words and any(not str(cell)[:1].isalpha() for row in rest for cell in row):
         return RecordLayout(f"{path}[1:]", tuple(first))
     return RecordLayout(path or "@")
 

@@ -1,4 +1,4 @@
-"""Reading further pages of a listing, each at most once."""
+"""Fetches more pages of a listing, each at most once."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -9,21 +9,21 @@ from typing import Any
 from scrapy.http import Response
 
 from qda_crawler.crawl.failures import describe_status
-from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES as NOT_FOUND
+from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.draft.layout import Candidate, Layout
-from qda_crawler.draft.pagers import Pager, read_pager
+from qda_crawler.draft.pagers import PagerHints, read_pager
 from qda_crawler.errors import PageError
 from qda_crawler.extract.links import host_of, without_anchor, without_noise
 from qda_crawler.extract.select import Document, open_document
 
-#: Takes an address and `meta["browser"]`, if any. Raises PageError.
+#: A function that fetches a URL, given `meta["browser"]` or None. It raises PageError if the request fails.
 Fetch = Callable[[str, dict[str, Any] | None], Awaitable[Response]]
 _PAGE_NUMBER = re.compile(r"\.\w{3,4}$|(?:page|seite|p[aá]gina|offset|of|von|sur|de|p)?[\W_]?\d+|index|[\W_]", re.I)
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A page that was fetched. `url` is the address to ask for it."""
+class SampledPage:
+    """A page that was fetched. `url` is the URL to request it by."""
 
     url: str
     response: Response
@@ -32,16 +32,16 @@ class Sample:
     rendered: bool
 
     @cached_property
-    def marks(self) -> list[str]:
-        return self.layout.marks(self.document)
+    def row_texts(self) -> list[str]:
+        return self.layout.row_texts(self.document)
 
     @cached_property
-    def pager(self) -> Pager:
+    def pager(self) -> PagerHints:
         return read_pager(self.document, self.layout, self.rendered)
 
     @property
-    def address(self) -> str:
-        """Where its redirects ended."""
+    def final_url(self) -> str:
+        """Return the page's URL after redirects."""
         return without_noise(without_anchor(self.response.url, self.rendered))
 
     @property
@@ -49,63 +49,67 @@ class Sample:
         title = self.document.root.findtext(".//title") if self.document.kind == "html" else None
         return " ".join((title or "").split())
 
-    def repeats(self, other: "Sample") -> bool:
-        return len(set(self.marks) & set(other.marks)) > len(set(self.marks) | set(other.marks)) / 2
+    def has_mostly_same_rows(self, other: "SampledPage") -> bool:
+        return len(set(self.row_texts) & set(other.row_texts)) > len(set(self.row_texts) | set(other.row_texts)) / 2
 
-    def adds_to(self, *others: "Sample") -> bool:
-        return bool(set(self.marks).difference(*(other.marks for other in others)))
+    def has_new_rows(self, *others: "SampledPage") -> bool:
+        return bool(set(self.row_texts).difference(*(other.row_texts for other in others)))
 
 
 class Sampler:
     def __init__(self, fetch: Fetch, candidate: Candidate, browser: bool) -> None:
         self._fetch, self.layout, self.browser = fetch, candidate.layout, browser
-        self._has_numbers = candidate.has_numbers and not candidate.aside
-        self._known: dict[str, Sample | None] = {}
-        #: By address: why it could not be read. A 404 is an answer, and not listed.
+        self._has_numbers = candidate.has_numbers and not candidate.is_peripheral
+        self._cache: dict[str, SampledPage | None] = {}
+        #: Maps a URL to the reason why it could not be read. A 404 is left out, because it only ends the listing.
         self.failures: dict[str, str] = {}
-        #: The addresses that lead out of the listing, as the link to a manual's next chapter does.
-        self.foreign: set[str] = set()
-        #: Whether the way back to the first page was cut short.
-        self.starts_late = False
+        #: The URLs that lead out of the listing, such as the link to a manual's next chapter.
+        self.outside_urls: set[str] = set()
+        #: True if the search for the first page stopped before reaching it.
+        self.first_page_missed = False
 
-    def adopt(self, url: str, response: Response, document: Document) -> Sample:
-        # A crawl keeps to the host of its address, so a redirect to another one must not be needed.
+    def add_given_page(self, url: str, response: Response, document: Document) -> SampledPage:
+        # A crawl stays on the host of its URL, so the draft's URL must not depend on a redirect to another host.
         if host_of(url) != host_of(response.url):
             url = without_noise(response.url)
-        sample = self._known[url] = Sample(url, response, document, self.layout, self.browser)
-        self._known.setdefault(sample.address, sample)
+        sample = self._cache[url] = SampledPage(url, response, document, self.layout, self.browser)
+        self._cache.setdefault(sample.final_url, sample)
         return sample
 
-    async def get(self, url: str) -> Sample | None:
-        """The page, if it has rows in the listing's layout."""
-        if url not in self._known:
-            self._known[url] = await self.read(url, {})
-        return self._known[url]
+    async def get(self, url: str) -> SampledPage | None:
+        """Return the page, or None unless it has rows in the listing's layout. The result is cached."""
+        if url not in self._cache:
+            self._cache[url] = await self.read(url, {})
+        return self._cache[url]
 
-    async def read(self, url: str, turn: dict[str, Any]) -> Sample | None:
-        """`turn` has the keys of `meta["browser"]` that click or scroll to a page."""
+    async def read(self, url: str, browser_action: dict[str, Any]) -> SampledPage | None:
+        """Fetch a page. `browser_action` has the keys of `meta["browser"]` that click or scroll to the page."""
         try:
-            response = await self._fetch(url, {"content": self.layout.selector} | turn if self.browser else None)
-            if response.status >= 300 and response.status not in NOT_FOUND:
+            response = await self._fetch(
+                url, {"content": self.layout.selector} | browser_action if self.browser else None
+            )
+            if response.status >= 300 and response.status not in NOT_FOUND_STATUSES:
                 raise PageError(describe_status(response))
             document = open_document(response) if response.status < 300 else None
         except PageError as error:
             self.failures[url] = str(error)
             return None
-        sample = document and Sample(url, response, document, self.layout, self.browser)
-        if sample and self._is_foreign(sample):
-            self.foreign.add(url)
+        sample = document and SampledPage(url, response, document, self.layout, self.browser)
+        if sample and self._is_outside_listing(sample):
+            self.outside_urls.add(url)
             return None
-        return sample if sample and sample.marks else None
+        return sample if sample and sample.row_texts else None
 
-    def _is_foreign(self, sample: Sample) -> bool:
-        pasted = next(iter(self._known.values()))
-        assert pasted
-        if _alike(sample.url.partition("?")[0], pasted.url.partition("?")[0]):
+    def _is_outside_listing(self, sample: SampledPage) -> bool:
+        given_page = next(iter(self._cache.values()))
+        assert given_page
+        if _same_except_page_number(sample.url.partition("?")[0], given_page.url.partition("?")[0]):
             return False
-        return not sample.marks or not (self._has_numbers or _alike(sample.title, pasted.title))
+        return not sample.row_texts or not (
+            self._has_numbers or _same_except_page_number(sample.title, given_page.title)
+        )
 
 
-def _alike(one: str, other: str) -> bool:
-    """Whether two addresses or titles differ by no more than a page number and the words around it."""
+def _same_except_page_number(one: str, other: str) -> bool:
+    """Return True if two URLs or titles differ only in a page number and the words around it."""
     return _PAGE_NUMBER.sub("", one) == _PAGE_NUMBER.sub("", other)

@@ -7,7 +7,9 @@ def test_counts_that_change_places_are_known_by_their_words(server):
     homes = [{"bed": n % 3 or None, "bath": 1 + n % 2, "sq_ft": 500 + n} for n in range(9)]
     page = "".join(
         f"<article><h3>Home {n}</h3><ul>"
-        + "".join(f"<li>{count} {word.replace('_', ' ')}{'s' * (count == 2)}" for word, count in home.items() if count)
+        + "".join(
+            f"<li>{count} {word.replace('_', ' ')}{'s' if count == 2 else ''}" for word, count in home.items() if count
+        )
         + "</ul></article>"
         for n, home in enumerate(homes)
     )

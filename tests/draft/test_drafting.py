@@ -1,4 +1,4 @@
-"""What a draft makes of each kind of page. It fetches from the loopback server with no Scrapy process around it."""
+"""Drafts for each kind of page. Pages are fetched from the loopback server, without a Scrapy process."""
 
 import asyncio
 import random
@@ -33,7 +33,7 @@ def get(url):
 
 
 class Drafted:
-    """`rows` are those that the real reader finds on the page with the draft."""
+    """Drafts a site file for a page. `rows` has the rows that the real page reader finds with that draft."""
 
     def __init__(self, server, target="/", page=None):
         async def fetch(url, browser):
@@ -107,12 +107,12 @@ def test_types_and_locales(server, header, cells, lang, values):
         ("03/04/2024", "en-GB", "2024-04-03", 'format = "%m/%d/%Y"'),
     ],
 )
-def test_what_cannot_be_told_gets_a_comment(server, cell, lang, value, other):
+def test_an_ambiguous_value_gets_a_comment(server, cell, lang, value, other):
     draft, found = column(server, "Value", [cell, cell], lang)
     assert found[0] == value and f'# Ambiguous: "{cell}"' in draft.source and other in draft.warnings
 
 
-def test_a_later_page_settles_a_doubt(server):
+def test_a_later_page_resolves_an_ambiguity(server):
     for number in range(1, 7):
         rows = [(f"r{number}", "1.234" if number < 6 else "7,5", "03/04/2024" if number < 5 else "13/04/2024")]
         server.pages[f"/{number}"] = table(rows, ("ID", "Value", "Day")) + f'<a href="/{number + 1}">Next</a>'
@@ -169,7 +169,7 @@ def test_names_on_a_few_pages_of_many_are_not_trusted_alone(server):
     assert len(set(server.requested())) == 10
 
 
-TALE = "We have worked in this town for many years, and are proud of it. "
+SENTENCE = "We have worked in this town for many years, and are proud of it. "
 PAGES = {
     "a header in plain cells under a title": (
         "<table><tr><td>Crops<td><td><tr><td>Name<td>Value<td>Note<tr><td>a<td>1<td>x<tr><td>b<td>2<td>y</table>"
@@ -228,8 +228,8 @@ def test_ways_to_show_two_rows(server, page):
     assert draft.key == ["name"] and not draft.rejects
 
 
-def test_a_group_that_is_named_once_goes_for_the_rows_below(server):
-    rows = [(side * (crop == "rye") or "&nbsp;", crop, 1.5) for side in "NS" for crop in ("rye", "oats", "hay")]
+def test_a_group_that_is_named_once_is_filled_down(server):
+    rows = [(side if crop == "rye" else "&nbsp;", crop, 1.5) for side in "NS" for crop in ("rye", "oats", "hay")]
     draft = Drafted(server, page=table(rows, ("Side", "Crop", "Price")))
     assert draft.key == ["side", "crop"] and [row["side"] for row in draft.rows] == list("NNNSSS")
 
@@ -264,8 +264,8 @@ def test_periods_as_columns(server, headers, second):
         (Reply(b"%PDF\0\1", headers={"Content-Type": "application/pdf"}), "no HTML"),
         ("<h1>About</h1>" + "".join(f"<p>The tale of <i>{name}</i> is told here.</p>" for name in "abc"), "no table"),
         ("<table><tr><th>N<th>A<tr><td>a<td>1<tr><th>N<th>B<tr><td>b<td>2</table>", "header changes"),
-        ("".join(f"<section><h2>{name}</h2><p>{TALE}</p></section>" for name in "abc"), "no table"),
-        (f"<p>{TALE * 20}</p><ul><li><a href=/a>Ash</a><li><a href=/b>Elm</a></ul>", "no table"),
+        ("".join(f"<section><h2>{name}</h2><p>{SENTENCE}</p></section>" for name in "abc"), "no table"),
+        (f"<p>{SENTENCE * 20}</p><ul><li><a href=/a>Ash</a><li><a href=/b>Elm</a></ul>", "no table"),
         (403, "HTTP 403"),
         ("", "no table"),
     ],

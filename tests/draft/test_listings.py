@@ -56,7 +56,7 @@ def test_cards_with_classes_and_an_arrow(project, server):
             + "<button>Buy</button></article></div>"
             for n, (sku, name, price, stock) in enumerate(goods[(number - 1) * 9 :][:9])
         )
-        arrows = f'<a href="/shop/page/{number + 1}/">›</a> <a href="/shop/page/6/">»</a>' * (number < 6)
+        arrows = f'<a href="/shop/page/{number + 1}/">›</a> <a href="/shop/page/6/">»</a>' if number < 6 else ""
         return framed(f'<div class="row">{cards}</div><div>{arrows}</div>') if cards else None
 
     server.pages["*"] = page
@@ -91,11 +91,13 @@ def test_years_as_columns_inside_a_layout_table(project, server):
         rows = "".join(
             f"<tr><td>Land {n}<td>{n}<td>{n}.5<td>–<td>1,00{n % 10}" for n in range(number * 4, number * 4 + 4)
         )
-        onward = f'<a href="list{number + 1}.html" aria-label="Next page"><img src="n.gif"></a>' * (number < 5)
+        next_link = (
+            f'<a href="list{number + 1}.html" aria-label="Next page"><img src="n.gif"></a>' if number < 5 else ""
+        )
         return (
             '<table><tr><td><table><tr><td><a href="/">Home</a><tr><td><a href="/a">About</a></table><td><table>'
             "<tr><th rowspan=2>Country<th colspan=2>Export (t)<th colspan=2>Import (t)"
-            f"<tr><th>2023<th>2024<th>2023<th>2024{rows}</table>{onward}</table>"
+            f"<tr><th>2023<th>2024<th>2023<th>2024{rows}</table>{next_link}</table>"
         )
 
     server.pages |= {f"/list{number}.html": page(number) for number in range(1, 6)}
@@ -112,8 +114,8 @@ def test_a_key_that_is_unique_on_the_first_pages_by_luck(project, server):
 
     def page(hit):
         rows = readings[(int(hit.query.get("page", 1)) - 1) * 4 :][:4]
-        onward = f'<a href="?page={int(hit.query.get("page", 1)) + 1}">Weiter</a>' * (readings[-1] not in rows)
-        return table(rows, ("Station ID", "Date", "Level")) + onward
+        next_link = "" if readings[-1] in rows else f'<a href="?page={int(hit.query.get("page", 1)) + 1}">Weiter</a>'
+        return table(rows, ("Station ID", "Date", "Level")) + next_link
 
     server.pages["/levels"] = page
     assert draft_and_crawl(project, f"{server.url}/levels")["key"] == ["station_id", "date"]

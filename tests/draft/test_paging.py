@@ -1,4 +1,4 @@
-"""How a draft finds the first page, and the way from there to the last."""
+"""How a draft finds the first page of a listing, and the paging from there to the last page."""
 
 from html import escape
 from itertools import pairwise
@@ -29,8 +29,8 @@ from tests.sites import rows_of
     ],
 )
 def test_next_links(server, link):
-    for number, (here, onward) in enumerate(pairwise(["/a", "/b", "/c", None])):
-        server.pages[here] = table(rows_of(number)) + (link.format(onward) if onward else "")
+    for number, (here, next_link) in enumerate(pairwise(["/a", "/b", "/c", None])):
+        server.pages[here] = table(rows_of(number)) + (link.format(next_link) if next_link else "")
     server.pages["/other"] = table(rows_of(9))
     draft = Drafted(server, "/a")
     assert list(draft.paging[1]) == ["next"] and server.requested() == ["/a", "/b", "/c", "/a"]
@@ -59,8 +59,8 @@ def test_page_numbers_from_any_page(server, targets, paging, pasted):
 
 
 def test_only_previous_links_lead_back(server):
-    for number, (before, here, onward) in enumerate(zip(" abc", "abcd", "bcd ", strict=True)):
-        server.pages[f"/{here}"] = table(rows_of(number)) + f'<a href="{before}">‹</a><a href="{onward}">›</a>'
+    for number, (before, here, next_link) in enumerate(zip(" abc", "abcd", "bcd ", strict=True)):
+        server.pages[f"/{here}"] = table(rows_of(number)) + f'<a href="{before}">‹</a><a href="{next_link}">›</a>'
     assert Drafted(server, "/c").paging[0] == "/a"
 
 
@@ -84,14 +84,14 @@ def test_a_last_page_with_one_card(server):
     assert Drafted(server, "/l?page=2").paging == ("/l?page={page}", {})
 
 
-def api(parameter, start, step, around):
-    """Serves 23 rows, five a page. `around` gives what stands beside them, from this position and the next."""
+def api(parameter, start, step, metadata):
+    """Serve 23 rows, five a page. `metadata` returns the other members, given this position and the next."""
 
     def page(hit):
         position = int(hit.query.get(parameter, start))
         first = (position - start) // step * 5
         rows = [{"id": n, "value": n / 2} for n in range(max(first, 0), min(first + 5, 23))]
-        return {"data": rows} | around(position, position + step if first + 5 < 23 else None)
+        return {"data": rows} | metadata(position, position + step if first + 5 < 23 else None)
 
     return page
 
@@ -106,7 +106,7 @@ def api(parameter, start, step, around):
         ),
         (
             "/a",
-            api("o", 0, 5, lambda _, n: {"links": [{"rel": "next", "href": f"?o={n}"}] * bool(n)}),
+            api("o", 0, 5, lambda _, n: {"links": [{"rel": "next", "href": f"?o={n}"}] if n else []}),
             ("/a", {"next": "links[?rel=='next'].href"}),
         ),
         ("/a?page=3", api("page", 1, 1, lambda *_: {}), ("/a?page={page}", {})),
@@ -181,13 +181,13 @@ def test_page_numbers_behind_a_word_for_screen_readers(server):
         ('<ul><li><a href="/a">Ash</a><li><a href="/b">Elm</a></ul>', "follow"),
     ],
 )
-def test_what_may_lose_rows_is_said(server, page, advice):
+def test_a_risk_of_missing_rows_gives_a_warning(server, page, advice):
     server.pages["/broken"] = 500
     draft = Drafted(server, page=page)
     assert advice in draft.warnings and "# Check: " in draft.source
 
 
-def test_a_first_page_that_is_out_of_reach_is_said(server):
+def test_a_first_page_that_is_out_of_reach_gives_a_warning(server):
     server.pages["*"] = lambda hit: table(rows_of(n := int(hit.path[1:]))) + f'<a href="{n - 1}">‹</a>'
     server.pages["/l"] = lambda hit: table(rows_of(3)) if hit.query == {"page": "3"} else 503
     for pasted in ("/5000", "/l?page=3"):

@@ -1,4 +1,4 @@
-"""The part of an address that says which page it is."""
+"""Finds and changes the part of a URL that selects a page: a page number, an offset or a cursor."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _PARAMETER = re.compile(r"(?<=[?&])([^=&?#]+)=([^&#]*)")
 
 
 def template(url: str) -> str:
-    """An address as a site file writes it, where braces mean placeholders."""
+    """Escape the braces in a URL, because braces mark placeholders in a site file."""
     return url.replace("{", "{{").replace("}", "}}")
 
 
@@ -32,21 +32,23 @@ def parameters(url: str) -> dict[str, str]:
     return {unquote_plus(name): unquote_plus(value) for name, value in _PARAMETER.findall(url)}
 
 
-def without(url: str, name: str) -> str:
-    address, mark, route = url.partition("#")
-    path, _, query = address.partition("?")
+def without_parameter(url: str, name: str) -> str:
+    base, hash_sign, fragment = url.partition("#")
+    path, _, query = base.partition("?")
     kept = [pair for pair in query.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name]
-    return path + "?" * bool(kept) + "&".join(kept) + mark + route
+    if kept:
+        path += "?" + "&".join(kept)
+    return path + hash_sign + fragment
 
 
-def opening(url: str, name: str) -> str:
-    """The address up to where the value of this parameter goes, which is at its end."""
-    rest = without(url, name).partition("#")[0]
-    return f"{rest}{'&' if '?' in rest else '?'}{quote(name, safe='$')}="
+def url_ending_in_parameter(url: str, name: str) -> str:
+    """Return the URL with the parameter moved to the end and left empty, so that a value can be appended."""
+    remainder = without_parameter(url, name).partition("#")[0]
+    return f"{remainder}{'&' if '?' in remainder else '?'}{quote(name, safe='$')}="
 
 
 def cursor_names(url: str) -> list[str]:
-    """The parameters that hold a cursor. `after=2024-01-01` is a filter."""
+    """Return the names of the URL's parameters that hold a cursor. `after=2024-01-01` is a filter, not a cursor."""
     return [
         name
         for name, value in parameters(url).items()
@@ -55,13 +57,16 @@ def cursor_names(url: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Counter:
-    """A number in an address. `start` and `step` are those of the listing's pages, once known."""
+class UrlCounter:
+    """A number in a URL that may select the page.
+
+    Once the paging is known, `start` is the number's value on the first page and `step` its increase per page.
+    """
 
     before: str
     after: str
     value: int
-    #: Its parameter, or the word in front of it in the path.
+    #: The name of the query parameter, or the word before the number in the path.
     name: str
     width: int = 0
     start: int = 1
@@ -81,38 +86,38 @@ class Counter:
 
     @classmethod
     def added_to(cls, url: str, name: str) -> Self:
-        return cls(opening(url, name), "", 0, name)
+        return cls(url_ending_in_parameter(url, name), "", 0, name)
 
     @property
     def is_parameter(self) -> bool:
         return self.before.endswith("=") and self.after[:1] in ("", "&", "#")
 
     @property
-    def counts_pages(self) -> bool:
+    def is_page_number(self) -> bool:
         if _SIZE.search(self.name) or (len(self.name) == 1 and self.value > 500):
             return False
         return bool(_PAGE.fullmatch(self.name)) and (self.is_parameter or self.after[:1] in ("", "/", ".", "?"))
 
     @property
-    def counts_rows(self) -> bool:
-        """`start=2020` is more likely a year."""
+    def is_offset(self) -> bool:
+        """Return True if the number looks like a row offset. `start=2020` is more likely a year."""
         is_year = 1900 <= self.value <= 2100 and self.name.lower() in ("start", "from")
         return bool(_OFFSET.fullmatch(self.name)) and not is_year and self.after[:1] in ("", "&", "#", "/")
 
     @property
-    def bare(self) -> str:
-        """The address without the number, as the first page often has it."""
+    def url_without_number(self) -> str:
+        """Return the URL without the number, which is often the URL of the first page."""
         if self.is_parameter:
-            return without(self.at(0), self.name)
-        if self.counts_pages:
+            return without_parameter(self.at(0), self.name)
+        if self.is_page_number:
             folder = re.sub(rf"(?:(?<=/)|[-_]){re.escape(self.name)}[-_/]?$", "", self.before)
-            rest = re.sub(r"^(?:/|\.\w+)", "", self.after) if folder.endswith("/") else self.after
-            return folder + rest
+            remainder = re.sub(r"^(?:/|\.\w+)", "", self.after) if folder.endswith("/") else self.after
+            return folder + remainder
         return self.before.rstrip("-_/") + self.after
 
     @property
     def template(self) -> str:
-        # `${page}` would name a variable of the environment.
+        # A `$` before the placeholder is escaped, because `${page}` would name an environment variable.
         before = re.sub(r"\$$", "%24", template(self.before))
         return before + (f"{{page:0{self.width}d}}" if self.width else "{page}") + template(self.after)
 
@@ -120,21 +125,21 @@ class Counter:
         return f"{self.before}{value:0{self.width}d}{self.after}"
 
     def page(self, number: int) -> str:
-        """The address of a page, counted from 1."""
+        """Return the URL of a page. Pages are counted from 1."""
         return self.at(self.start + (number - 1) * self.step)
 
-    def counting(self, start: int, step: int) -> Self:
+    def with_start_and_step(self, start: int, step: int) -> Self:
         return replace(self, start=start, step=step)
 
     def value_in(self, url: str) -> int | None:
-        """The same number in another address of the listing."""
-        alike = [other for other in self.all_in(url) if other.name == self.name]
-        return next((o.value for o in alike if self.is_parameter or o.before == self.before), None)
+        """Return the value that this counter has in another URL of the listing."""
+        same_name = [other for other in self.all_in(url) if other.name == self.name]
+        return next((o.value for o in same_name if self.is_parameter or o.before == self.before), None)
 
 
-def earlier_addresses(url: str) -> list[str]:
-    """Where the first page may be, going by an address alone. None where it shows no later page."""
-    for counter in Counter.all_in(url):
-        if counter.value > 1 and (counter.counts_pages or counter.counts_rows):
-            return [counter.at(int(counter.counts_pages)), counter.bare]
-    return [without(url, name) for name in cursor_names(url)]
+def first_page_guesses(url: str) -> list[str]:
+    """Guess the URLs of the first page from a URL alone. Return an empty list if `url` shows no later page."""
+    for counter in UrlCounter.all_in(url):
+        if counter.value > 1 and (counter.is_page_number or counter.is_offset):
+            return [counter.at(1 if counter.is_page_number else 0), counter.url_without_number]
+    return [without_parameter(url, name) for name in cursor_names(url)]

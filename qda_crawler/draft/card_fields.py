@@ -1,0 +1,382 @@
+"""Finds the fields of cards: values after a label, `label: value` texts, and elements known by class or position."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from qda_crawler.draft.layout import SampledColumn
+from qda_crawler.draft.markup import (
+    INVISIBLE_TAGS,
+    is_plain_name,
+    is_styling_class,
+    matches,
+    normalized_text,
+    stable_classes,
+    xpath_literal,
+)
+from qda_crawler.draft.number_phrases import escape, name_and_number_columns, without_leading_words
+from qda_crawler.extract.select import Document
+from qda_crawler.extract.text import collapse, is_hidden, visible_text, words
+
+#: Fields are searched for in at most this many cards, spread over the sample, and are then read from all cards.
+SEARCHED_CARDS = 120
+MAX_FIELDS = 80
+_MAX_DEPTH = 30
+_EMPHASIS = words("b i em strong u sub sup br small abbr mark code wbr img")
+_HEADINGS = words("h1 h2 h3 h4 h5 h6")
+_NAMING_ATTRIBUTES = ("itemprop", "data-label", "data-field", "data-column", "data-title", "data-testid", "col-id")
+_LABEL_CLASS = re.compile(r"label|key|term|caption|\blbl\b|^k$", re.IGNORECASE)
+_INLINE_LABEL = re.compile(r"(?:^|[|·•;,–] )\s*([^\W\d_][^:：|·•;,]{0,39}?) ?(?::(?!\S)|：)")
+_COUNT_AND_NOUN = re.compile(r"\d[\d.,]* ?([^\W\d][\w ]{1,19}?)s?")
+_ID_ATTRIBUTE = re.compile(r"data-(?:[\w-]+-)?(?:id|code|sku|key|isin|uuid)", re.ASCII)
+
+
+def card_columns(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:
+    searched = cards[:: len(cards) // SEARCHED_CARDS + 1]
+    finder = _CardFieldFinder(document, searched)
+    for card in searched:
+        finder.visit(card, card, 0)
+    columns: list[SampledColumn] = []
+    for (selector, label), weight in finder.found.items():
+        source = {"select": selector} | finder.regex(selector, label)
+        found = [matches(document, card, selector) for card in cards]
+        column = SampledColumn.read(label, source, found, weight)
+        if max(map(len, found)) == 1 and _is_field(column):
+            columns.append(without_leading_words(column, found) if columns else column)
+    if len(columns) <= 2 and any(column.source["select"] in (".", "./text()") for column in columns):
+        columns = name_and_number_columns(cards) or columns
+    return (
+        _attribute_columns(document, cards) + columns + _link_column(document, cards)
+        if columns or document.kind == "xml"
+        else []
+    )
+
+
+def _is_field(column: SampledColumn) -> bool:
+    """Return True if the column is worth a field.
+
+    A column is dropped if few cards have it and it has no name in the markup. A link, caption or filler word that is
+    the same in all cards is dropped too.
+    """
+    filled = [text for text in column.texts if text]
+    if len(filled) < max(1, len(column.texts) / 5 if column.weight < 1 else 0):
+        return False
+    is_filler = column.source["select"].endswith(("::text", "/text()")) and not column.is_numeric
+    is_caption = filled[0].endswith(":") or _LABEL_CLASS.fullmatch(column.label)
+    return len(set(filled)) > 1 or not (column.weight < 0.6 or is_filler or is_caption)
+
+
+class _CardFieldFinder:
+    """Walks through each card, and records a selector for every value that no earlier selector covers."""
+
+    def __init__(self, document: Document, cards: Sequence[Any]) -> None:
+        self._document, self._cards = document, cards
+        #: Maps (selector, label) to the weight of the column.
+        self.found: dict[tuple[str, str], float] = {}
+        self._inline_labels: dict[str, str] = {}
+        self._covered: set[Any] = set()
+        self._matched: dict[str, list[Any] | None] = {}
+        self._recurring: Counter[str] = Counter()
+        for card in cards:
+            pieces = {collapse(piece) for piece in card.itertext() if len(piece) < 300}
+            pieces |= {visible_text(label) for label in card.iter("dt", "th", "b", "strong", "label") if len(label)}
+            self._recurring.update(pieces | {label for piece in pieces for label in _INLINE_LABEL.findall(piece)})
+        self._has_sale_prices = any(card.find(".//ins") is not None for card in cards)
+
+    def visit(self, element: Any, card: Any, depth: int) -> None:
+        if len(self.found) >= MAX_FIELDS or depth > _MAX_DEPTH or element in self._covered:
+            return
+        if (
+            self._record_after_label(element, card)
+            or self._record_inline_labels(element)
+            or self._record_sale_price(element, card)
+        ):
+            return
+        children = _visible_children(element)
+        own_texts = [
+            text for text in (element.text, *(child.tail for child in element)) if text and re.search(r"\w", text)
+        ]
+        if not children or (element is not card and _is_one_value(element, children, own_texts)) or len(own_texts) > 1:
+            self._record_by_markup(element, card)
+            if element is not card:
+                return
+        elif own_texts:
+            self._record_by_markup(element, card, own_text=True)
+        for child in children:
+            if not self._is_label(child):
+                self.visit(child, card, depth + 1)
+
+    def regex(self, selector: str, label: str) -> dict[str, str]:
+        """Return the `regex` option that extracts the value from a `label: value` text.
+
+        Other labels may follow the value in the same text.
+        """
+        if selector not in self._inline_labels:
+            return {}
+        own = set(self._matches(selector) or ())
+        others = [
+            name
+            for other, name in self._inline_labels.items()
+            if name != label and own & set(self._matched[other] or ())
+        ]
+        end = rf"[\s|·•;,–]*(?:(?:{'|'.join(map(escape, others))}) ?[:：]|$)" if others else "$"
+        return {"regex": f"{escape(label)} ?[:：](.*?){end}"}
+
+    def _recurs(self, text: str) -> bool:
+        return self._recurring[text] >= max(2, len(self._cards) // 5)
+
+    def _is_label(self, element: Any) -> bool:
+        if element.getnext() is None or re.search(r"\w", element.tail or ""):
+            return False
+        text = visible_text(element)
+        if not (0 < len(text) <= 60 and text[0].isalpha()):
+            return False
+        if element.tag in ("dt", "th"):
+            return self._recurs(text) or element.getparent() not in self._cards or len(element.getparent()) > 2
+        if text.endswith((":", "：")) or element.tag == "label":
+            return self._recurs(text)
+        pair = len(element.getparent()) == 2 and element.getparent() not in self._cards
+        if _LABEL_CLASS.search(element.get("class") or ""):
+            return self._recurs(text) and (pair or not self._recurs(visible_text(element.getnext())))
+        has_no_class = not any(not is_styling_class(name) for name in stable_classes(element))
+        return pair and has_no_class and self._recurring[text] == len(self._cards) > 2 and not _is_mostly_digits(text)
+
+    def _record_after_label(self, element: Any, card: Any) -> bool:
+        label = element.getprevious()
+        if element is card or label is None or not is_plain_name(label.tag) or not self._is_label(label):
+            return False
+        selector = f".//{label.tag}[normalize-space()={xpath_literal(normalized_text(label))}]/following-sibling::*[1]"
+        return self._record(selector, visible_text(label).rstrip(":： "), 1.1)
+
+    def _record_inline_labels(self, element: Any) -> bool:
+        """Record each `label: value` pair in the element's own line of text.
+
+        Return True if a pair was recorded and the element has only inline children, which need no visit.
+        """
+        inline = [child for child in _visible_children(element) if child.tag in (*_EMPHASIS, "span", "label")]
+        leading = [child.text for child in inline if not self._is_label(child) and re.search(r"\w", child.tail or "")]
+        pieces = [element.text, *leading, *(child.tail for child in element)]
+        labels = [label for piece in pieces for label in _INLINE_LABEL.findall(collapse(piece or ""))]
+        recorded = False
+        for label in filter(self._recurs, labels):
+            test = f'[contains(translate(normalize-space(), "\xa0", " "), {xpath_literal(label)})]'
+            if "\xa0" not in normalized_text(element):
+                test = f"[contains(normalize-space(), {xpath_literal(label)})]"
+            for selector in self._inline_selectors(element, label, test):
+                if element in (self._matches(selector) or ()):
+                    self._inline_labels[selector] = label
+                    self.found.setdefault((selector, label), 1.1)
+                    recorded = True
+                    break
+        return recorded and len(inline) == len(_visible_children(element))
+
+    def _inline_selectors(self, element: Any, label: str, test: str) -> Iterator[str]:
+        yield from [selector for selector, known in self._inline_labels.items() if known == label]
+        if element in self._cards:
+            yield f"./self::*{test}"
+        yield f".//{element.tag}[starts-with(normalize-space(), {xpath_literal(label + ':')})]"
+        yield f".//{element.tag}{test}"
+        yield f".//{element.tag}{test}[not(.//{element.tag}{test})]"
+
+    def _record_sale_price(self, element: Any, card: Any) -> bool:
+        """Record the current price where some cards also show an old price that is struck out."""
+        for name in _name_selectors(element)[:1] if self._has_sale_prices and element is not card else ():
+            if self._matches(f"{name} > ins"):
+                return self._record(f"{name} > ins, {name}:not(:has(> ins))", _guess_label(element, card), 1)
+        return False
+
+    def _caption(self, element: Any, own_text: bool) -> str:
+        """Return the words that precede a value in every card, although no colon or `dt` marks them as a label."""
+        before = (element[0].text if own_text else element.getparent().text) or ""
+        first = not (element.text or "").strip() if own_text else element.getprevious() is None
+        caption = collapse(before)
+        return caption if first and 2 < len(caption) < 40 and self._recurring[caption] == len(self._cards) else ""
+
+    def _record_by_markup(self, element: Any, card: Any, *, own_text: bool = False) -> None:
+        if not visible_text(element) or element.tag == "button":
+            return
+        options = [option for option in _selector_options(element, card) if self._matches(option[0]) is not None]
+        if not options:
+            return
+        # Prefer the name that most cards have, because another name may depend on this card's value.
+        named = [option for option in options if option[1] == 1]
+        selector, weight = max(named, key=lambda option: len(self._matches(option[0]) or ())) if named else options[0]
+        elements = self._matches(selector) or []
+        if not self._covered.isdisjoint(elements):
+            selector, weight = options[-1]
+            elements = self._matches(selector) or []
+        if not own_text and selector.startswith("./") and self._record_by_noun(element, card, elements):
+            return
+        links = element.tag == "a" or element.find("a") is not None
+        if own_text:
+            selector += "/text()" if selector.startswith(".") and not selector[1:2].isalpha() else "::text"
+        else:
+            self._covered.update(elements)
+            if all(found.get("datetime") for found in elements):
+                selector += "/@datetime" if selector.startswith("./") else "::attr(datetime)"
+        if not any(known == selector for known, _ in self.found):
+            label = (self._caption(element, own_text) if own_text or element is not card else "") or _guess_label(
+                element, card
+            )
+            self.found[selector, label] = weight * (0.5 if links else 1)
+
+    def _record_by_noun(self, element: Any, card: Any, same_position: Sequence[Any]) -> bool:
+        """Record a count such as `3 beds` or `2 baths` by its noun.
+
+        A selector by position would not work, because the other counts move up in a card that leaves one out.
+        """
+        word = _counted_noun(element)
+        # Words that never appear together in one card are units of one value, as in `5 kg` and `200 g`.
+        lines = {frozenset(map(_counted_noun, other.getparent())) - {""} for other in same_position}
+        if not word or len(lines) < 2 or not any(word in line and len(line) > 1 for line in lines):
+            return False
+        own = f"{element.tag}[not(.//{element.tag})][contains(., {xpath_literal(word)})]"
+        for selector in (f".//{own}", f"{_selector_options(element.getparent(), card)[-1][0]}/{own}"):
+            found = self._matches(selector) or []
+            if element in found and all(_counted_noun(other) == word for other in found):
+                return self._record(selector, word, 1)
+        return False
+
+    def _record(self, selector: str, label: str, weight: float) -> bool:
+        if elements := self._matches(selector):
+            self._covered.update(elements)
+            self.found.setdefault((selector, label), weight)
+        return bool(elements)
+
+    def _matches(self, selector: str) -> list[Any] | None:
+        """Return the elements that the selector finds in the cards.
+
+        Return None if it finds no element at all, or more than one in any card.
+        """
+        if selector not in self._matched:
+            elements: list[Any] | None = []
+            for card in self._cards:
+                found = matches(self._document, card, selector)
+                if elements is None or len(found) > 1:
+                    elements = None
+                    break
+                elements += found
+            self._matched[selector] = elements or None
+        return self._matched[selector]
+
+
+def _counted_noun(element: Any) -> str:
+    """Return the noun of a count such as `3 beds`, without its plural ending."""
+    match = _COUNT_AND_NOUN.fullmatch(visible_text(element)) if is_plain_name(element.tag) else None
+    return match[1] if match else ""
+
+
+def _is_mostly_digits(text: str) -> bool:
+    return sum(map(str.isdigit, text)) > len(text) / 2
+
+
+def _visible_children(element: Any) -> list[Any]:
+    return [
+        child
+        for child in element
+        if is_plain_name(child.tag) and child.tag not in INVISIBLE_TAGS and not is_hidden(child)
+    ]
+
+
+def is_split_number(element: Any) -> bool:
+    """Return True if the element is a price split into parts, such as currency, whole amount and cents.
+
+    Such an element repeats like a card, but holds only one value.
+    """
+    children = _visible_children(element)
+    return element.tag == "span" and bool(children) and _is_one_value(element, children, [])
+
+
+def _is_one_value(element: Any, children: list[Any], own_texts: list[str]) -> bool:
+    """Return True if the element's children only style its text, or are the currency, cents or unit of its number."""
+    if element.tag in _HEADINGS and len(children) == 1 and not own_texts and not len(children[0]):
+        return not stable_classes(children[0])
+    if own_texts and all(
+        child.tag in _EMPHASIS and not (stable_classes(child) and visible_text(child)) for child in children
+    ):
+        return True
+    parts = own_texts + [visible_text(child) for child in children if child.tag != "sup"]
+    parts = [part.strip() for part in parts if part.strip()]
+    without_digits = [part for part in parts if not any(map(str.isdigit, part))]
+    inline = all(child.tag in (*_EMPHASIS, "span") for child in children)
+    affixes = all(len(part) <= 4 for part in without_digits) and (
+        bool(without_digits) or element.find("sup") is not None
+    )
+    return (
+        inline
+        and affixes
+        and len(parts) - len(without_digits) == 1
+        and all(_is_mostly_digits(p) or p in without_digits for p in parts)
+    )
+
+
+def _name_selectors(element: Any) -> list[str]:
+    named = [
+        f'[{name}="{element.get(name)}"]'
+        for name in _NAMING_ATTRIBUTES
+        if re.fullmatch(r"[\w ./()%-]+", element.get(name, ""))
+    ]
+    return named + [f".{name}" for name in stable_classes(element) if not is_styling_class(name)]
+
+
+def _selector_options(element: Any, card: Any) -> list[tuple[str, float]]:
+    """Return the possible selectors for an element within its card, each with the weight that its values get."""
+    if element is card:
+        return [(".", 0.9)]
+    parent, own = element.getparent(), _name_selectors(element)
+    options: list[tuple[str, float]] = [(name, 1) for name in own]
+    if element.tag not in ("div", "span", "p", "li", "td"):
+        options.append((element.tag, 0.95))
+    if parent is not card:
+        outer = _name_selectors(parent)
+        if parent.tag in _HEADINGS:
+            outer.append(parent.tag)
+        options += [(f"{name} > {inner}", 0.95) for name in outer for inner in [*own[:1], element.tag]]
+    options += [(f"{element.tag}.{name}", 0.9) for name in stable_classes(element) if is_styling_class(name)]
+    steps = []
+    while element is not card:
+        steps.append(f"{element.tag}[{1 + sum(1 for _ in element.itersiblings(element.tag, preceding=True))}]")
+        element = element.getparent()
+    return [*options, ("./" + "/".join(reversed(steps)), 0.75)]
+
+
+def _guess_label(element: Any, card: Any) -> str:
+    for node in (element, element.getparent()):
+        if node is card or element is card:
+            break
+        for name in _NAMING_ATTRIBUTES:
+            if node.get(name):
+                return str(node.get(name))
+        own = [name for name in stable_classes(node) if not is_styling_class(name)]
+        unshared = [name for name in own if sum(name in stable_classes(other) for other in card.iter(node.tag)) == 1]
+        if unshared:
+            prefixes = "|".join(map(re.escape, ("card", "item", "js", "field", *stable_classes(card))))
+            return re.sub(rf"^(?:.*__|(?:{prefixes})[-_])(?=.)", "", unshared[0])
+        if node.tag in _HEADINGS:
+            return "title"
+    if not hasattr(element, "text_content"):  # In XML the tag is the name.
+        return str(element.tag)
+    return {"a": "name", "time": "date", "address": "address"}.get(element.tag, "")
+
+
+def _attribute_columns(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:
+    named = [name for name in cards[0].attrib if is_plain_name(name)]
+    return [
+        SampledColumn.read(
+            name.removeprefix("data-"), {"select": f"./@{name}"}, [card.xpath(f"./@{name}") for card in cards]
+        )
+        for name in named
+        if document.kind == "xml" or _ID_ATTRIBUTE.fullmatch(name)
+    ]
+
+
+def _link_column(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:
+    """Return a column for the link that differs most from card to card, or an empty list if no link differs."""
+    columns = []
+    for selector in ("a::attr(href)", *(f"(.//a/@href)[{position}]" for position in (1, 2, 3))):
+        found = [matches(document, card, selector) for card in cards]
+        if all(len(set(links)) == 1 and not re.match(r"\s*(?:#(?![!/])|(?!http)\w+:)", links[0]) for links in found):
+            columns.append(SampledColumn.read("url", {"select": selector, "type": "url"}, found))
+    best = sorted(columns, key=lambda column: -len(set(column.texts)))[:1]
+    return [column for column in best if len(set(column.texts)) > 1]
