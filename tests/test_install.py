@@ -32,7 +32,8 @@ def test_the_demo_needs_no_browser(project):
     assert "<svg" in (project.path / "data" / "report.html").read_text(encoding="utf-8")
 
 
-def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path):
+def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     home = tmp_path / "venv"
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", home)

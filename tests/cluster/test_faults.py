@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -11,7 +12,7 @@ import pytest
 
 from qda_crawler.cluster.link import VERSION
 from tests.cluster.processes import QUICK, Cluster, free_port
-from tests.project import Project, wait_until
+from tests.project import ROOT, Project, wait_until
 from tests.server import Reply
 from tests.sites import DETAIL, all_rows, detail, details, links, numbered
 
@@ -170,7 +171,7 @@ def test_another_version_and_a_missing_secret_are_refused(project, server, clust
     older = tmp_path / "qda_crawler-0.0.1.dist-info"
     older.mkdir()
     (older / "METADATA").write_text("Name: qda-crawler\nVersion: 0.0.1\n")
-    cluster.home.env["PYTHONPATH"] = str(tmp_path)
+    cluster.home.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), str(ROOT)])
     old = cluster.home.start("worker", *cluster.setting)
     cluster.worker()
     assert "ready at" in old.stdout.readline()
