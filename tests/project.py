@@ -18,19 +18,7 @@ import pytest
 
 # Each command gets a process of its own, forked from one that has done the slow imports.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "tests.project",
-        "scrapy.cmdline",
-        "scrapy.core.downloader.handlers.http11",
-        "scrapy.downloadermiddlewares.cookies",
-        "scrapy.extensions.feedexport",
-        "qda_crawler.cluster.handler",
-        "qda_crawler.cluster.worker",
-        "qda_crawler.middlewares.page_commit",
-        "qda_crawler.sitefile.load",
-    ]
-)
+_FORKS.set_forkserver_preload(["tests.project", "tests.preload"])
 ROOT = Path(__file__).parent.parent
 FAST = ("-s", "DOWNLOAD_DELAY=0")
 
@@ -50,16 +38,28 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
-def _scrapy(arguments, folder, environment, out, err):
-    from scrapy.cmdline import execute
+def _run_forked(function, arguments, folder, environment, out, err):
     from scrapy.exceptions import ScrapyDeprecationWarning
 
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     for descriptor, path in ((1, out), (2, err)):
-        os.dup2(os.open(path, os.O_WRONLY), descriptor)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     warnings.simplefilter("error", ScrapyDeprecationWarning)
+    function(*arguments)
+
+
+def fork(function, arguments, folder, environment, out, err):
+    """Start a process that calls `function(*arguments)` in `folder` and prints to the files `out` and `err`."""
+    process = _FORKS.Process(target=_run_forked, args=(function, arguments, folder, environment, out, err))
+    process.start()
+    return process
+
+
+def run_scrapy(*arguments):
+    from scrapy.cmdline import execute
+
     execute(["scrapy", *arguments])
 
 
@@ -95,8 +95,7 @@ class Project:
     def run(self, *arguments, code=None, timeout=120):
         """Run `scrapy ARGUMENTS`. It must end with `code`, if given, and never with a traceback."""
         with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
-            process = _FORKS.Process(target=_scrapy, args=(arguments, self.path, self.env, out.name, err.name))
-            process.start()
+            process = fork(run_scrapy, arguments, self.path, self.env, out.name, err.name)
             process.join(timeout)
             process.kill()
             result = Result(process.exitcode, *(Path(file.name).read_text(encoding="utf-8") for file in (out, err)))

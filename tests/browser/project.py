@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qda_crawler.browser.launch import BROWSER_NAMES
-from tests.project import require
+from tests.project import fork, require
 
 SPIDERS = Path(__file__).with_name("plain_spiders.py")
 ENVIRONMENT = {"SE_OFFLINE": "true"}
+TIMEOUT = 200
 
 
 def require_browser():
@@ -40,8 +41,7 @@ class Crawl:
         return item
 
 
-def start(folder, spider, job, settings=None, environment=None):
-    """``job`` reaches the spider as its attribute of that name."""
+def _write_job(folder, job, settings):
     settings = {
         "DOWNLOADER_MIDDLEWARES": {"qda_crawler.middlewares.SeleniumMiddleware": 800},
         "TELNETCONSOLE_ENABLED": False,
@@ -49,6 +49,22 @@ def start(folder, spider, job, settings=None, environment=None):
         "RETRY_TIMES": 1,
     } | (settings or {})
     (folder / "job.json").write_text(json.dumps({"job": job, "settings": settings}))
+
+
+def _read_result(folder, code):
+    log = (folder / "log").read_text()
+    assert code == 0, log
+    assert "ScrapyDeprecationWarning" not in log
+    result = json.loads((folder / "result.json").read_text())
+    items = defaultdict(list)
+    for item in result["items"]:
+        items[item["case"]].append(item)
+    return Crawl(items, result["stats"], log)
+
+
+def start(folder, spider, job, settings=None, environment=None):
+    """Start a crawl in a fresh interpreter, for a test of what it imports or of how it exits."""
+    _write_job(folder, job, settings)
     with (folder / "log").open("w") as log:
         return subprocess.Popen(
             [sys.executable, SPIDERS, spider],
@@ -60,18 +76,27 @@ def start(folder, spider, job, settings=None, environment=None):
 
 def finish(folder, process):
     try:
-        code = process.wait(200)
+        code = process.wait(TIMEOUT)
     finally:
         process.kill()
-    log = (folder / "log").read_text()
-    assert code == 0, log
-    assert "ScrapyDeprecationWarning" not in log
-    result = json.loads((folder / "result.json").read_text())
-    items = defaultdict(list)
-    for item in result["items"]:
-        items[item["case"]].append(item)
-    return Crawl(items, result["stats"], log)
+    return _read_result(folder, code)
+
+
+def _run_spider(name):
+    # The import changes Scrapy's cookie middleware, which must not happen in pytest's own process.
+    from tests.browser.plain_spiders import main
+
+    main(name)
 
 
 def crawl(folder, spider, job, settings=None, environment=None):
-    return finish(folder, start(folder, spider, job, settings, environment))
+    """Run a crawl to its end in a forked process. ``job`` reaches the spider as its attribute of that name."""
+    _write_job(folder, job, settings)
+    log = folder / "log"
+    log.write_text("")
+    process = fork(_run_spider, [spider], folder, os.environ | ENVIRONMENT | (environment or {}), log, log)
+    try:
+        process.join(TIMEOUT)
+    finally:
+        process.kill()
+    return _read_result(folder, process.exitcode)

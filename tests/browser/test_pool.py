@@ -30,21 +30,6 @@ def page(site, path, **browser):
     return {"url": site.url + path, "browser": {"content": "#t tbody tr", **browser}}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def mishaps(tmp_path_factory):
-    """A crawl that mostly waits for timeouts, and so runs beside the other tests. Call it for its result."""
-    folder = tmp_path_factory.mktemp("mishaps")
-    with Site() as site:
-        worn = {case: page(site, "/table") for case in WORN}
-        frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": worn}
-        after = page(site, "/table") | {"then": {"frozen": frozen}}
-        hung = page(site, "/table") | {"upset": {"1": "suspend"}, "then": {"after": after}}
-        crash = page(site, "/xhr", click="#next") | {"upset": {"2": "kill"}, "then": {"hang": hung}}
-        with start(folder, "cases", {"crash": crash}, {"QDA_BROWSERS": 1, "QDA_BROWSER_RECYCLE": 5}) as process:
-            yield lambda: finish(folder, process)
-            process.kill()
-
-
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -62,7 +47,7 @@ def running(processes):
 
 def test_a_static_crawl_does_not_import_selenium(tmp_path):
     with Site() as site:
-        run = crawl(tmp_path, "cases", {"static": {"url": site.url + "/slow?s=0"}})
+        run = finish(tmp_path, start(tmp_path, "cases", {"static": {"url": site.url + "/slow?s=0"}}))
     assert run.one("static")["text"] == "slow"
     assert not run.stats["selenium imported"]
 
@@ -165,9 +150,13 @@ def test_a_remote_executor_is_used_and_its_session_ended(tmp_path, site):
         eventually(lambda: not running(driver.children(recursive=True)))
 
 
-def test_crashed_hung_and_worn_browsers_are_replaced(mishaps):
-    require_browser()
-    run = mishaps()
+def test_crashed_hung_and_worn_browsers_are_replaced(tmp_path, site):
+    worn = {case: page(site, "/table") for case in WORN}
+    frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": worn}
+    after = page(site, "/table") | {"then": {"frozen": frozen}}
+    hung = page(site, "/table") | {"upset": {"1": "suspend"}, "then": {"after": after}}
+    crash = page(site, "/xhr", click="#next") | {"upset": {"2": "kill"}, "then": {"hang": hung}}
+    run = crawl(tmp_path, "cases", {"crash": crash}, {"QDA_BROWSERS": 1, "QDA_BROWSER_RECYCLE": 5})
     assert run.rows("crash") == list(range(1, 13))
     for case in ("hang", "after", *WORN):
         assert run.rows(case) == [1, 2, 3]

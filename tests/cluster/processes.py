@@ -9,7 +9,7 @@ from itertools import count
 
 import redis
 
-from tests.project import _FORKS, FAST, Project, _scrapy, require, wait_until
+from tests.project import FAST, Project, fork, require, run_scrapy, wait_until
 
 #: Long enough for a busy machine to show a sign of life.
 QUICK = ("-s", "QDA_WORKER_TIMEOUT=2")
@@ -28,8 +28,7 @@ class Running:
         self._logs = log.with_suffix(".out"), log.with_suffix(".err")
         for path in self._logs:
             path.touch()
-        self.process = _FORKS.Process(target=_scrapy, args=(arguments, project.path, project.env, *self._logs))
-        self.process.start()
+        self.process = fork(run_scrapy, arguments, project.path, project.env, *self._logs)
 
     @property
     def text(self):
