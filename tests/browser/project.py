@@ -9,6 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from qda_crawler.browser.launch import BROWSER_NAMES
 from tests.project import fork, require
 
@@ -17,6 +19,7 @@ ENVIRONMENT = {"SE_OFFLINE": "true"}
 TIMEOUT = 200
 
 
+@pytest.mark.browser
 def require_browser():
     require(shutil.which("chromedriver") and any(map(shutil.which, BROWSER_NAMES)), "Chromium with chromedriver")
 

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import suppress
 from itertools import count
 
+import pytest
 import redis
 
 from tests.project import FAST, Project, fork, require, run_scrapy, wait_until
@@ -47,6 +48,7 @@ class Running:
         return self.text
 
 
+@pytest.mark.redis
 class Cluster:
     def __init__(self, folder):
         require(shutil.which("redis-server"), "redis-server")
