@@ -2,20 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A file of real addresses, one a line, for `bench` and `paper`. Without one they make some up.
 URLS ?=
+# End-to-end tests spend much of their time waiting, so `test` runs two of them for each core.
+WORKERS ?= $(shell echo $$((2 * $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN))))
 # Tests and benchmarks use these where they are there: a browser, Redis, and two manuals as real sites.
 DEBIAN_PACKAGES := chromium chromium-driver redis-server postgresql-doc-15 python3.11-doc
 
 # Modules are compiled as they are first imported, and hundreds of test processes need that kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench paper requirements system-packages
+.PHONY: demo check fast-tests test lint bench paper requirements system-packages
 
 demo: .venv/.installed
 	@$(BIN)/python -m qda_crawler.demo
 
+# Lint, types and the tests that start no other process. It needs none of the Debian packages.
+check: .venv/.installed-dev
+	@$(MAKE) --no-print-directory -j2 lint fast-tests
+
+fast-tests: .venv/.installed-dev
+	$(BIN)/pytest -n auto -q -m "not (browser or redis or slow)"
+
 test:
 	@$(MAKE) --no-print-directory -j2 lint system-packages
-	$(BIN)/pytest -n auto --dist worksteal -q
+	$(BIN)/pytest -n $(WORKERS) -q
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
