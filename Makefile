@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	@$(BIN)/python -m qda_crawler.demo
 
-# Lint, types and the tests that start no other process. It needs none of the Debian packages.
+# Lint, types and the fast tests. It needs none of the Debian packages.
 check: .venv/.installed-dev
 	@$(MAKE) --no-print-directory -j2 lint fast-tests
 

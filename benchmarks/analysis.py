@@ -16,7 +16,7 @@ from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 
-from qda_crawler.items import Row, Shape
+from qda_crawler.items import Row, RowShape
 from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.rows import RowWriter, Source
@@ -62,7 +62,7 @@ def build(path: Path, name: str, count: int, every: int) -> None:
     for run_index in range(3):
         with closing(connect(path)) as db, transaction(db):
             site = sites.all_sites(db).get(name) or sites.create_site(db, name)
-            site = sites.reshape(db, site, Shape(KEYS[name], TYPES))
+            site = sites.reshape(db, site, RowShape(KEYS[name], TYPES))
             run, figures = runs.begin_run(db, name), runs.Figures()
             writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, run_index, every)
             while page := list(islice(rows, 1000)):

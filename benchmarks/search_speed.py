@@ -42,7 +42,7 @@ def build(path: Path, sentences: list[str], count: int) -> None:
     started = time.process_time()
     with closing(connect(path)) as db:
         with transaction(db):
-            index = open_index(db, create_site(db, "large"), Secrets({}), wanted=True)
+            index = open_index(db, create_site(db, "large"), Secrets({}), enabled=True)
         assert index
         pages = enumerate(made_up_pages(sentences, count), 1)
         while batch := list(islice(pages, 200)):

@@ -44,7 +44,7 @@ def with_qda(page: str) -> Rows:
     rows = []
     for row in read_table(Selector(text=page).css("table")[0].root, ["Name"]).rows:
         name, *cells = (cell for cell in row.cells if cell is not None)
-        numbers = (parse_number(visible_text(cell, marks=False), "en_US") for cell in cells)
+        numbers = (parse_number(visible_text(cell, as_text=False), "en_US") for cell in cells)
         rows.append([visible_text(name), *(number and number[0] for number in numbers)])
     return rows
 

@@ -30,7 +30,7 @@ class Reject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
+class RowShape:
     """The columns of `data_SITE`: name to `text`, `url`, `number` or `date`, and which identify a row."""
 
     key: tuple[str, ...]
@@ -82,7 +82,7 @@ class Page:
     #: What the page has in place of the table, rows or links that the site file names.
     lacks: str | None = None
     #: How many links a listing's page has, where `allow` and `deny` leave none of them.
-    sifted: int = 0
+    filtered_links: int = 0
     signed_out: bool = False
     text: PageText | None = None
     #: Of its text, where that alone makes it a page with content: on a site with `search` and no fields.

@@ -50,7 +50,6 @@ def _run_forked(function, arguments, folder, environment, out, err):
     function(*arguments)
 
 
-@pytest.mark.slow
 def fork(function, arguments, folder, environment, out, err):
     """Start a process that calls `function(*arguments)` in `folder` and prints to the files `out` and `err`."""
     process = _FORKS.Process(target=_run_forked, args=(function, arguments, folder, environment, out, err))
@@ -64,7 +63,6 @@ def run_scrapy(*arguments):
     execute(["scrapy", *arguments])
 
 
-@pytest.mark.slow
 def require(present, what):
     """Skip a test that lacks a program. In CI, that is a failure."""
     if not present:
@@ -78,7 +76,6 @@ def wait_until(condition, seconds=60):
         time.sleep(0.02)
 
 
-@pytest.mark.slow
 class Project:
     def __init__(self, path):
         self.path = path

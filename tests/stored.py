@@ -3,7 +3,7 @@
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from qda_crawler.items import Shape
+from qda_crawler.items import RowShape
 from qda_crawler.store import removal, runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.rows import RowWriter, Source
@@ -32,7 +32,7 @@ def store_run(
         stored = sites.all_sites(db).get(site) or sites.create_site(db, site)
         if rebuild:
             figures.rows_removed = removal.remove(db, stored, run)
-        stored = sites.reshape(db, stored, Shape(tuple(key), types))
+        stored = sites.reshape(db, stored, RowShape(tuple(key), types))
         cells = [dict(zip(types, map(_cell, row), strict=True)) for row in rows]
         RowWriter(db, stored, run, figures).write(cells, Source(URL, 1, ""), now)
         if status == "ok":

@@ -7,8 +7,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from qda_crawler.demo.portal import PORT, serving
-from tests.browser.project import require_browser
 from tests.project import ROOT, Project
 from tests.server import table
 from tests.sites import TABLE
@@ -32,6 +33,7 @@ def test_the_demo_needs_no_browser(project):
     assert "<svg" in (project.path / "data" / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     home = tmp_path / "venv"
@@ -56,8 +58,7 @@ def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path, monkeypatch
     assert "<svg" in (folder / "report.html").read_text(encoding="utf-8")
 
 
-def test_the_documented_cron_line_with_an_empty_environment(project, server):
-    require_browser()
+def test_the_documented_cron_line_with_an_empty_environment(project, server, needs_chromium):
     server.pages["/"] = f"<body><script>document.body.innerHTML = `{table([('Süd', 7)])}`</script>"
     project.site(f'url = "{server.url}/"\nbrowser = true\n{TABLE}', name="grain")
     (line,) = re.findall(

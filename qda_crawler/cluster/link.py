@@ -29,7 +29,7 @@ except ImportError:
 
 logger = logging.getLogger(__name__)
 #: Coordinator and worker must read pages alike. The second part counts changes to their messages.
-VERSION = f"{version('qda-crawler')}/1"
+VERSION = f"{version('qda-crawler')}/2"
 GROUP = "workers"
 #: Seconds between signs of life.
 BEAT = 0.25

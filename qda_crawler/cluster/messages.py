@@ -14,8 +14,8 @@ from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.veil import Veil, as_bytes, as_text, deep
 from qda_crawler.crawl.failures import describe
 from qda_crawler.errors import PageError
-from qda_crawler.items import Page, Shape
-from qda_crawler.search.hiding import hider
+from qda_crawler.items import Page, RowShape
+from qda_crawler.search.secret_masking import page_text_masker
 from qda_crawler.sitefile.secrets import Secrets
 
 #: All of a request's `meta` that a download looks at.
@@ -100,14 +100,14 @@ def unpack_request(message: Message, veil: Veil) -> Request:
     return Request(url, method=data["method"], headers=headers, body=body, meta=meta)
 
 
-def pack_page(page: Page, shape: Shape, secrets: Secrets, veil: Veil) -> dict[str, Any]:
+def pack_page(page: Page, shape: RowShape, secrets: Secrets, veil: Veil) -> dict[str, Any]:
     """What is to be requested gets tokens. What is to be stored is masked just as a local run masks it."""
     if not secrets:
         return vars(page)
     return vars(page) | {
         "url": secrets.mask(page.url),
         "lacks": page.lacks and secrets.mask(page.lacks),
-        "text": page.text and hider(secrets)(page.text),
+        "text": page.text and page_text_masker(secrets)(page.text),
         "links": deep(veil.hide_url, page.links),
         "next": deep(veil.hide_url, page.next),
         "rows": [secrets.mask_row(row, shape) for row in page.rows],

@@ -38,7 +38,9 @@ def stand_ins(site: Site, label: str, settings: BaseSettings) -> StandIns:
     except InputError as error:
         raise InputError(f"{error} (it names a host, so the crawl needs it as well as the workers)") from None
     # The same from run to run, as a page is known by its address.
-    salt = blake2b(f"{site.reading} {database_path(settings)}".encode(errors="replace"), digest_size=6).hexdigest()
+    salt = blake2b(
+        f"{site.extraction_digest} {database_path(settings)}".encode(errors="replace"), digest_size=6
+    ).hexdigest()
     return StandIns(site, salt, known)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from qda_crawler.sitefile.schema import Site
-from qda_crawler.sitefile.secrets import MIN_MASKED, Secrets, Swap, spellings
+from qda_crawler.sitefile.secrets import MIN_MASKED, Secrets, TextReplacer, encoded_forms
 from qda_crawler.sitefile.templates import secret_names
 
 #: A token of the kind "" is encoded as its place demands. The others stand for one spelling of the value.
@@ -72,7 +72,7 @@ class Veil:
         hidden: dict[str, str] = {}
         shown: dict[str, str] = {}
         for name, value in values.items():
-            kinds = {text: mark[len(name) + 3 : -1] or "raw" for text, mark in spellings(name, value).items()}
+            kinds = {text: mark[len(name) + 3 : -1] or "raw" for text, mark in encoded_forms(name, value).items()}
             own = {text: tokens[name, kind if len(kinds) > 1 else ""] for text, kind in kinds.items()}
             shown |= {token: text for text, token in own.items()} | {tokens[name, ""]: value}
             # A user name that is also in the site's address is no secret, and hiding it would break links.
@@ -81,13 +81,13 @@ class Veil:
         as_filled = {quote(value, safe=""): tokens[name, ""] for name, value in values.items() if name not in exact}
         encodable = {tokens[name, kind] for name in values.keys() - exact for kind in _KINDS}
 
-        def encoded(encode: Callable[[str], str]) -> Swap:
-            return Swap({token: encode(text) if token in encodable else text for token, text in shown.items()})
+        def encoded(encode: Callable[[str], str]) -> TextReplacer:
+            return TextReplacer({token: encode(text) if token in encodable else text for token, text in shown.items()})
 
-        self.hide, self.show = Swap(hidden), Swap(shown)
+        self.hide, self.show = TextReplacer(hidden), TextReplacer(shown)
         #: A link to an address that the coordinator has built must come out as the same text.
-        self.hide_url = Swap({text: as_filled.get(text, token) for text, token in hidden.items()})
-        self.show_url = Swap(shown | {token: text for text, token in as_filled.items()})
+        self.hide_url = TextReplacer({text: as_filled.get(text, token) for text, token in hidden.items()})
+        self.show_url = TextReplacer(shown | {token: text for text, token in as_filled.items()})
         self._show_form = encoded(quote_plus)
         self._show_json = encoded(lambda text: json.dumps(text, ensure_ascii=False)[1:-1])
         self._active = bool(values)

@@ -12,8 +12,8 @@ from itemadapter import ItemAdapter
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.fields import CellReader
-from qda_crawler.extract.numbers import tidy
-from qda_crawler.items import NULL, Cell, Page, Reject, Row, RowItem, Shape, compact_json
+from qda_crawler.extract.numbers import normalize_number
+from qda_crawler.items import NULL, Cell, Page, Reject, Row, RowItem, RowShape, compact_json
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import shorten
 
@@ -26,7 +26,7 @@ def type_of(value: object) -> str | None:
     return "date" if isinstance(value, date) else "text"
 
 
-def as_item(row: Row, shape: Shape, rank: str | None = None, rejects: Sequence[Reject] = ()) -> RowItem:
+def as_item(row: Row, shape: RowShape, rank: str | None = None, rejects: Sequence[Reject] = ()) -> RowItem:
     """Every item has every field, so that a feed's columns are whole. A reject is None there."""
     item = RowItem({name: row[name][0] if name in row else None for name in shape.columns})
     item.row, item.rank, item.rejects = row, rank, rejects
@@ -38,7 +38,7 @@ class Cleaner:
         self._locale, self._timezone = locale, timezone
         self._readers = {name: CellReader(field, locale, timezone) for name, field in fields.items()}
 
-    def page_from_items(self, page: Page, items: Iterable[Any], shape: Shape) -> tuple[Page, list[Any]]:
+    def page_from_items(self, page: Page, items: Iterable[Any], shape: RowShape) -> tuple[Page, list[Any]]:
         """Return the page with the rows that the items hold, and the item of each row."""
         rows, kept_items, rejects, keyless = [], [], list(page.rejects), page.keyless
         by_key: dict[str, Row] = {}
@@ -87,7 +87,7 @@ class Cleaner:
             number = (
                 value if isinstance(value, Decimal) else int(value) if isinstance(value, Integral) else float(value)
             )
-            return (tidy(number), reader.field.unit, str(value))
+            return (normalize_number(number), reader.field.unit, str(value))
         if given == "date" and kind != "number":
             text = value.isoformat()
             return (

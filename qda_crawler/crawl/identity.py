@@ -9,7 +9,7 @@ from scrapy.utils.request import RequestFingerprinterProtocol
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.tasks import TASK
-from qda_crawler.extract.links import without_anchor, without_noise
+from qda_crawler.extract.links import without_anchor, without_ignored_params
 from qda_crawler.items import compact_json
 
 #: The key in `meta` for the values of vars, page and cursor that stand in the request's headers.
@@ -27,7 +27,7 @@ class PageFingerprinter:
         return cls(frozenset(getattr(crawler.spider, "ignore_params", ())))
 
     def fingerprint(self, request: Request) -> bytes:
-        identity = f"{request.method} {canonical_url(without_noise(request.url, self._ignored))}"
+        identity = f"{request.method} {canonical_url(without_ignored_params(request.url, self._ignored))}"
         if variant := request.meta.get(VARIANT):
             identity += f" {variant}"
         plan = request.meta.get("browser")

@@ -63,13 +63,13 @@ class SitePlan:
 
     def listings(self) -> Iterator[Listing]:
         variables, starts = self._variables, self.site.starts
-        refreshed = [name for name, var in variables.items() if var.settles_before]
+        refreshed = [name for name, var in variables.items() if var.refresh_from]
         for index, (template, *combination) in enumerate(product(starts, *(var.values for var in variables.values()))):
             values = dict(zip(variables, combination, strict=True))
             cells = {name: variables[name].cell(value) for name, value in values.items()}
             parts = [str(template)] if len(starts) > 1 else []
             parts += [f"{name}={cells[name][0]}" for name in sorted(cells)]
-            old = bool(refreshed) and all(variables[name].settles(values[name]) for name in refreshed)
+            old = bool(refreshed) and all(variables[name].is_past_refresh(values[name]) for name in refreshed)
             day = max((value for name in refreshed if isinstance(value := values[name], date)), default=None)
             archive = (template, *(value for name, value in values.items() if name not in refreshed))
             name, label = compact_json(parts), ", ".join(parts)

@@ -14,7 +14,7 @@ from qda_crawler.crawl import freshness
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.verdict import Expectations, ListingTally, RunTally, Verdict, judge
 from qda_crawler.errors import InputError, StorageError
-from qda_crawler.items import Shape
+from qda_crawler.items import RowShape
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store import listings, removal, runs, sites
@@ -39,7 +39,7 @@ class RunConfig:
     #: What messages call the site file or the Python spider.
     label: str
     site: Site
-    shape: Shape
+    shape: RowShape
     secrets: Secrets
     expect: Expectations
     #: A Python spider's fields turn up during the run, and its pages have no records.
@@ -116,7 +116,7 @@ class Run:
             listings.forget_counts(db, site.id)
         elif config.python_spider and not conflict:
             shape = replace(shape, types={**site.shape.types, **shape.types})
-        digest = "" if config.python_spider else config.site.reading
+        digest = "" if config.python_spider else config.site.extraction_digest
         if config.rebuild or conflict or site.reading != digest:
             sites.start_over(db, site, digest)
         return sites.reshape(db, site, shape)
@@ -127,9 +127,9 @@ class Run:
             return None
         from qda_crawler.search.index import open_index
 
-        return open_index(self.db, site, config.secrets, wanted=config.site.search, anew=config.rebuild)
+        return open_index(self.db, site, config.secrets, enabled=config.site.search, rebuild=config.rebuild)
 
-    def reshape(self, shape: Shape) -> None:
+    def reshape(self, shape: RowShape) -> None:
         def write() -> None:
             self.rows.site = sites.reshape(self.db, self.rows.site, shape)
 
@@ -226,7 +226,7 @@ class Run:
             figures.rows_removed += removal.sweep(db, self.rows.site, self.id, *scope)
             self.pages.sweep(*scope)
             if self.index:
-                self.index.store.remove_swept()
+                self.index.store.remove_deleted_pages()
         for tally in tallies:
             one, trusted = self.passes[tally.id], tally.id in verdict.trusted
             listings.set_whole(db, tally.id, trusted)

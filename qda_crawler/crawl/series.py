@@ -18,7 +18,7 @@ from qda_crawler.crawl.plan import Listing, SitePlan
 from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import PageResult, PageTask
-from qda_crawler.extract.links import without_noise
+from qda_crawler.extract.links import without_ignored_params
 from qda_crawler.items import ADDRESS, NULL, Page, Row
 from qda_crawler.store.sites import has_rows
 from qda_crawler.wording import plural
@@ -172,7 +172,7 @@ class PageSeries:
         return self._positions[number - 1] if number <= len(self._positions) else None
 
     def _comparable(self, position: Any) -> Any:
-        return without_noise(position, self._plan.site.ignore_params) if self._pages.next else position
+        return without_ignored_params(position, self._plan.site.ignore_params) if self._pages.next else position
 
     def _find_next(self, facts: PageFacts, result: PageResult, number: int) -> PageFacts:
         """Note where the next page is: where this one points to, or else where it was in the last run."""

@@ -61,7 +61,7 @@ def classify(page: Page, known: PageContext) -> tuple[PageKind, str | None]:
         return PageKind.FAILED, f"{loss}; {ACCEPT_ADVICE}"
     if not page.empty:
         return PageKind.CONTENT, page.lacks
-    if page.sifted >= max(1, known.links_before):
+    if page.filtered_links >= max(1, known.links_before):
         return PageKind.FILTERED, page.lacks
     return PageKind.NO_TABLE if page.lacks else PageKind.EMPTY, page.lacks
 

@@ -12,7 +12,7 @@ from babel.dates import format_date
 from babel.numbers import format_decimal
 from jinja2 import Environment, PackageLoader
 
-from qda_crawler.demo import figures
+from qda_crawler.demo import sample_data
 
 PORT = 8765
 _TEMPLATES = Environment(loader=PackageLoader("qda_crawler.demo", "pages"), autoescape=True)
@@ -35,17 +35,19 @@ def _content_for(target: str, edition: int) -> tuple[str, str] | None:
         case ["robots.txt"]:
             return "text/plain", "User-agent: *\nDisallow: /internal/\n"
         case ["grain", "2024" | "2025" as year]:
-            prices = figures.grain_prices(int(year), edition)[(number - 1) * 24 :][:24]
+            prices = sample_data.grain_prices(int(year), edition)[(number - 1) * 24 :][:24]
             return _render("grain.html", year=year, prices=prices) if prices else None
         case ["funds"]:
-            rest = figures.funds(edition)[(number - 1) * 10 :]
+            rest = sample_data.funds(edition)[(number - 1) * 10 :]
             return _render("funds.html", funds=rest[:10], next_page=number + 1 if rest[10:] else None)
         case ["funds", isin]:
-            return next((_render("fund.html", fund=fund) for fund in figures.funds(edition) if fund.isin == isin), None)
+            return next(
+                (_render("fund.html", fund=fund) for fund in sample_data.funds(edition) if fund.isin == isin), None
+            )
         case ["air"]:
-            return _render("air.html", cities=figures.CITIES)
+            return _render("air.html", cities=sample_data.CITIES)
         case ["air", "readings"]:
-            days = figures.air_quality(query.get("city", ""))[(number - 1) * 10 :]
+            days = sample_data.air_quality(query.get("city", ""))[(number - 1) * 10 :]
             rows = [[f"{day:%d/%m/%Y}", f"{level:.1f}"] for day, level in days[:10]]
             return "application/json", json.dumps({"rows": rows, "more": bool(days[10:])})
     return None

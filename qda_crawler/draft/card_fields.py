@@ -17,14 +17,14 @@ from qda_crawler.draft.markup import (
 )
 from qda_crawler.draft.number_phrases import escape, name_and_number_columns, without_leading_words
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import collapse, is_hidden, visible_text, words
+from qda_crawler.extract.text import collapse, is_hidden, visible_text, word_set
 
 #: Fields are searched for in at most this many cards, spread over the sample, and are then read from all cards.
 SEARCHED_CARDS = 120
 MAX_FIELDS = 80
 _MAX_DEPTH = 30
-_EMPHASIS = words("b i em strong u sub sup br small abbr mark code wbr img")
-_HEADINGS = words("h1 h2 h3 h4 h5 h6")
+_EMPHASIS = word_set("b i em strong u sub sup br small abbr mark code wbr img")
+_HEADINGS = word_set("h1 h2 h3 h4 h5 h6")
 _NAMING_ATTRIBUTES = ("itemprop", "data-label", "data-field", "data-column", "data-title", "data-testid", "col-id")
 _LABEL_CLASS = re.compile(r"label|key|term|caption|\blbl\b|^k$", re.IGNORECASE)
 _INLINE_LABEL = re.compile(r"(?:^|[|·•;,–] )\s*([^\W\d_][^:：|·•;,]{0,39}?) ?(?::(?!\S)|：)")

@@ -21,13 +21,13 @@ from qda_crawler.draft.markup import (
     stable_classes,
 )
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import visible_text, words
+from qda_crawler.extract.text import visible_text, word_set
 
 #: At most this many groups of repeated elements are rated, those with the most text first.
 MAX_CANDIDATES = 40
 #: An element that contains more elements than this is a section of the page, not a row.
 MAX_CARD_ELEMENTS = 300
-_NEVER_CARDS = words("html body tbody thead tfoot tr th dt dd option br b i em strong code pre label button")
+_NEVER_CARDS = word_set("html body tbody thead tfoot tr th dt dd option br b i em strong code pre label button")
 _HEADER = re.compile(r"(?:.*[-_])?t?head(?:er|ing)?s?(?:[-_]row)?")
 _SENTENCE = re.compile(r"(?: [^\W\d]{1,30},?){7}")
 _SECTION_NUMBER = re.compile(r"[\d.]+[.:]|\d+\.\d\d?\.\d\d?")

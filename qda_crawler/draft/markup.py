@@ -8,7 +8,7 @@ from typing import Any
 
 from qda_crawler.errors import PageError
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import is_hidden, words
+from qda_crawler.extract.text import is_hidden, word_set
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _GENERATED = re.compile(r"\d{3}|^(?:css|sc|jsx|svelte|ng)-|__(?=[a-z]*[A-Z\d])\w{5}$|\d[a-z]+\d")
@@ -17,7 +17,7 @@ _STYLING = re.compile(
     r"(?:col|row|[mp][trblxyse]?|[whd]|text|font|fw|fs|bg|border|flex|grid|gap|items|justify|align|rounded|shadow"
     r"|float|pull|small|bold|muted|left|right|center|clearfix|container|wrapper|inner)(?:-.*)?"
 )
-_BOILERPLATE_TAGS = words("nav header footer aside menu")
+_BOILERPLATE_TAGS = word_set("nav header footer aside menu")
 _BOILERPLATE_NAME = re.compile(
     r"(?:^| )(?:(?:site|main|top|page|sphinx)[-_]?)?"
     r"(?:nav(?:bar|box|igation|header|footer)?|menu|sidebar|footer|breadcrumbs?|pagination|pager|toc|related"
@@ -25,7 +25,7 @@ _BOILERPLATE_NAME = re.compile(
     re.IGNORECASE,
 )
 # `head` is not listed, because on a page without a body tag the parser leaves `main` and `article` inside it.
-INVISIBLE_TAGS = words("script style template noscript select datalist svg")
+INVISIBLE_TAGS = word_set("script style template noscript select datalist svg")
 
 
 def is_plain_name(name: object) -> bool:

@@ -4,36 +4,36 @@ import re
 import unicodedata
 from collections.abc import Container
 
-from qda_crawler.extract.text import words
+from qda_crawler.extract.text import word_set
 from qda_crawler.extract.units import is_currency
 
 MAX_NAME = 48
 #: A column with one of these names identifies a row by itself.
-ROW_IDS = words("id rowid uuid guid pk objectid link")
-_IDS = ROW_IDS | words(
+ROW_IDS = word_set("id rowid uuid guid pk objectid link")
+_IDS = ROW_IDS | word_set(
     "code key isin cusip wkn sku ean gtin upc isbn issn doi iata icao iso iso2 iso3 ticker symbol slug ref reference "
     "identifier kennung kennzeichen schlussel codigo codice identifiant fips geoid ags nuts insee siren siret lei cik"
 )
-_NUMBERING_WORDS = words("no nr num number nummer numero")
-_OTHER_CODES = words(
+_NUMBERING_WORDS = word_set("no nr num number nummer numero")
+_OTHER_CODES = word_set(
     "zip zipcode postcode postal plz cp phone telephone tel telefon fax ip version naics nace postleitzahl"
 )
 _CODE_ENDINGS = ("nummer", "code", "schlussel", "leitzahl", "代码", "编号", "コード", "番号")
-_COUNT_WORDS = words("of de des di per anzahl count total")
-_PERIOD_WORDS = words(
+_COUNT_WORDS = word_set("of de des di per anzahl count total")
+_PERIOD_WORDS = word_set(
     "date day month quarter year yr period time timestamp datetime week season datum tag monat quartal jahr zeit "
     "zeitraum stichtag jour mois annee an periode fecha dia mes ano anno data jaar 年 年份 日期 年度 год дата"
 )
-_YEARS = words("year yr jahr annee ano anno jaar 年 年份 год founded built")
-_EVENT_WORDS = words("founded built opened established born created published since launched gegrundet baujahr at")
-_VOLATILE_WORDS = words(
+_YEARS = word_set("year yr jahr annee ano anno jaar 年 年份 год founded built")
+_EVENT_WORDS = word_set("founded built opened established born created published since launched gegrundet baujahr at")
+_VOLATILE_WORDS = word_set(
     "status updated modified changed last latest current as stand aktualisiert trend change rating availability "
     "available stock note notes comment comments remark remarks summary bemerkung etat statut estado "
     "active open condition weather outlook badge"
 )
-_RANKS = words("rank pos rang platz puesto")
-_NAMES = words("name title titel nom nombre nome naam bezeichnung 名称")
-_UNITS = words(
+_RANKS = word_set("rank pos rang platz puesto")
+_NAMES = word_set("name title titel nom nombre nome naam bezeichnung 名称")
+_UNITS = word_set(
     "% ‰ pp bp bps mm cm m km m2 m² km2 km² m3 m³ ha ft mi acres mg g kg t kt mt lb lbs tonnes tons l ml hl "
     "w kw mw gw wh kwh mwh gwh twh v hp hpa bar ppm ppb db °c °f ° s ms min h hours days years mph mpg kb mb gb tb "
     "bytes thousand thousands million millions billion billions mn bn mio mrd tsd"

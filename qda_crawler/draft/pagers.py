@@ -17,7 +17,7 @@ from qda_crawler.draft.markup import (
 )
 from qda_crawler.draft.records import Path, jmespath_expression, leaves
 from qda_crawler.draft.urls import UrlCounter
-from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_noise
+from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_ignored_params
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import collapse, visible_text
 
@@ -86,8 +86,8 @@ class PagerHints:
 def link_url(document: Document, href: str, routes: bool) -> str | None:
     """Return the URL that a link leads to, or None unless that is another page on the same host."""
     url = resolve(base_of(document), href, document.encoding) if href.strip() else None
-    url = url and without_noise(without_anchor(url, routes))
-    here = without_noise(without_anchor(document.url, routes))
+    url = url and without_ignored_params(without_anchor(url, routes))
+    here = without_ignored_params(without_anchor(document.url, routes))
     return url if url and url != here and host_of(url) == host_of(here) else None
 
 

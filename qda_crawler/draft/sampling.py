@@ -13,7 +13,7 @@ from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.draft.layout import Candidate, Layout
 from qda_crawler.draft.pagers import PagerHints, read_pager
 from qda_crawler.errors import PageError
-from qda_crawler.extract.links import host_of, without_anchor, without_noise
+from qda_crawler.extract.links import host_of, without_anchor, without_ignored_params
 from qda_crawler.extract.select import Document, open_document
 
 #: A function that fetches a URL, given `meta["browser"]` or None. It raises PageError if the request fails.
@@ -42,7 +42,7 @@ class SampledPage:
     @property
     def final_url(self) -> str:
         """Return the page's URL after redirects."""
-        return without_noise(without_anchor(self.response.url, self.rendered))
+        return without_ignored_params(without_anchor(self.response.url, self.rendered))
 
     @property
     def title(self) -> str:
@@ -71,7 +71,7 @@ class Sampler:
     def add_given_page(self, url: str, response: Response, document: Document) -> SampledPage:
         # A crawl stays on the host of its URL, so the draft's URL must not depend on a redirect to another host.
         if host_of(url) != host_of(response.url):
-            url = without_noise(response.url)
+            url = without_ignored_params(response.url)
         sample = self._cache[url] = SampledPage(url, response, document, self.layout, self.browser)
         self._cache.setdefault(sample.final_url, sample)
         return sample

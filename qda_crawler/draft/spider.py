@@ -13,7 +13,7 @@ from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.draft.drafting import Draft, write_draft
 from qda_crawler.errors import FatalError, InputError, PageError, QdaError
-from qda_crawler.extract.links import host_of, resolve, without_anchor, without_noise
+from qda_crawler.extract.links import host_of, resolve, without_anchor, without_ignored_params
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import shorten
 
@@ -57,7 +57,7 @@ def run_draft(process: object, address: str, *, browser: bool) -> Draft:
     crawler.settings.setdict(
         {"JOBDIR": None, "FEEDS": {}, "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter"}, "cmdline"
     )
-    crawl = process.crawl(crawler, url=without_noise(without_anchor(url, browser)), browser=browser)
+    crawl = process.crawl(crawler, url=without_ignored_params(without_anchor(url, browser)), browser=browser)
     process.start()
     if crawl.done() and not crawl.cancelled() and (error := crawl.exception()):
         raise QdaError(f"the draft could not start: {describe(error)}; check the settings")

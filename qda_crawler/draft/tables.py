@@ -17,10 +17,10 @@ from qda_crawler.draft.markup import (
 from qda_crawler.draft.number_phrases import escape
 from qda_crawler.errors import PageError
 from qda_crawler.extract.grid import read_grid
-from qda_crawler.extract.headers import has_values, texts
+from qda_crawler.extract.headers import column_texts, has_values
 from qda_crawler.extract.links import hrefs
 from qda_crawler.extract.select import Document, is_element
-from qda_crawler.extract.tables import Table, TableRow, read_table
+from qda_crawler.extract.tables import HtmlTable, TableRow, read_table
 from qda_crawler.extract.text import visible_text
 
 #: At most this many groups of tables are rated, the largest first.
@@ -38,7 +38,7 @@ _GROUP_NAME_CELL = f"(self::tr{_HAS_GROUP_NAME} | preceding-sibling::tr{_HAS_GRO
 class TableLayout(Layout):
     option_name: ClassVar[str] = "table"
     headers: tuple[str, ...]
-    _read: dict[Any, Table | None] = field(default_factory=dict, compare=False)
+    _read: dict[Any, HtmlTable | None] = field(default_factory=dict, compare=False)
 
     def nodes(self, document: Document) -> list[Any]:
         return [row.element for table in self._tables(document) for row in table.rows]
@@ -53,7 +53,7 @@ class TableLayout(Layout):
         # This is how Datasette marks its primary key.
         return matches(document, document.root, "th[data-is-pk='1']::attr(data-column)")
 
-    def _tables(self, document: Document) -> list[Table]:
+    def _tables(self, document: Document) -> list[HtmlTable]:
         elements = matches(document, document.root, self.selector) if document.kind != "json" else []
         for element in elements:
             if element not in self._read:
@@ -64,7 +64,7 @@ class TableLayout(Layout):
 
 def find_tables(document: Document) -> tuple[list[Candidate], set[Any]]:
     """Return the candidates, and the table elements that have a header. Tables with the same header are one listing."""
-    groups: dict[Any, dict[Any, Table]] = {}
+    groups: dict[Any, dict[Any, HtmlTable]] = {}
     for element in document.root.iter("table"):
         if not _is_layout_table(element) and (table := _read_with_header(element)) and table.rows:
             group_key = (*table.headers, in_boilerplate(element)) if any(table.headers) else element
@@ -74,7 +74,7 @@ def find_tables(document: Document) -> tuple[list[Candidate], set[Any]]:
     return [found for group in largest[:MAX_CANDIDATES] for found in _candidate(document, group)], headed
 
 
-def _candidate(document: Document, group: dict[Any, Table]) -> Iterator[Candidate]:
+def _candidate(document: Document, group: dict[Any, HtmlTable]) -> Iterator[Candidate]:
     element, table = next(iter(group.items()))
     rows = [row for part in group.values() for row in part.rows]
     headed = any(table.headers)
@@ -84,7 +84,7 @@ def _candidate(document: Document, group: dict[Any, Table]) -> Iterator[Candidat
         yield Candidate.scored(layout, _columns(table, rows[:SCORED_ROWS]), len(rows), factor)
 
 
-def _read(element: Any, wanted: Sequence[str] = ()) -> Table | None:
+def _read(element: Any, wanted: Sequence[str] = ()) -> HtmlTable | None:
     try:
         return read_table(element, wanted)
     except PageError:
@@ -97,7 +97,7 @@ def _is_layout_table(element: Any) -> bool:
     return bool(inner) and inner > len(element.xpath("string()")) / 3 and element.find("thead") is None
 
 
-def _read_with_header(element: Any) -> Table | None:
+def _read_with_header(element: Any) -> HtmlTable | None:
     """Read a table, and detect a header that is written in ordinary cells.
 
     Such a header is recognised by having no numbers, above rows that have some.
@@ -108,15 +108,17 @@ def _read_with_header(element: Any) -> Table | None:
     lines = [line for line in read_grid(element)[:SCORED_ROWS] if not line.is_banner]
     first = next((index for index, line in enumerate(lines) if has_values(line)), 0)
     for line in lines[:first]:
-        header_texts = [text for text in texts(line) if text]
+        header_texts = [text for text in column_texts(line) if text]
         if len(header_texts) >= max(2, len(line.cells) - 1):
             return _read(element, header_texts)
     return table
 
 
-def _selector(document: Document, elements: list[Any], table: Table) -> str:
+def _selector(document: Document, elements: list[Any], table: HtmlTable) -> str:
     own = simple_selectors(elements[0])
-    cells = [cell for line in read_grid(elements[0])[:5] for cell in line.own if visible_text(cell) in table.headers]
+    cells = [
+        cell for line in read_grid(elements[0])[:5] for cell in line.own_cells if visible_text(cell) in table.headers
+    ]
     by_header = [
         f"//{cell.tag!s}[normalize-space()={xpath_literal(normalized_text(cell))}]/ancestor::table[1]"
         for cell in cells[:6]
@@ -135,7 +137,7 @@ def _selector(document: Document, elements: list[Any], table: Table) -> str:
     return " | ".join(f"(//table)[{position}]" for position in positions[:100])
 
 
-def _columns(table: Table, rows: Sequence[TableRow]) -> list[SampledColumn]:
+def _columns(table: HtmlTable, rows: Sequence[TableRow]) -> list[SampledColumn]:
     columns: list[SampledColumn] = []
     link: list[SampledColumn] = []
     for index in table.distinct(range(len(table.headers))):

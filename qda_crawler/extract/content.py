@@ -9,7 +9,7 @@ from lxml import etree
 from scrapy.http import Response, TextResponse
 
 from qda_crawler.extract.lines import CELL, HEADING, NAVIGATION, PROSE, one_line, read_lines
-from qda_crawler.extract.links import base_of, resolve, within, without_anchor, without_noise
+from qda_crawler.extract.links import base_of, is_on_hosts, resolve, without_anchor, without_ignored_params
 from qda_crawler.extract.select import Document
 from qda_crawler.items import Page, PageText
 from qda_crawler.sitefile.checks import is_numbered
@@ -56,8 +56,8 @@ def read_text(response: Response, document: Document | None, site: Site, hosts: 
         base = base_of(document)
         for href, label in dict.fromkeys(found):
             href = without_anchor(href, site.rendered)
-            if href and (url := resolve(base, href, document.encoding)) and within(url, hosts):
-                links.append([without_noise(url, site.ignore_params), label])
+            if href and (url := resolve(base, href, document.encoding)) and is_on_hosts(url, hosts):
+                links.append([without_ignored_params(url, site.ignore_params), label])
     title = title or next((line for kind, line in lines if kind == HEADING), "")
     return PageText(
         title,

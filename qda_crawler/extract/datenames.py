@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from qda_crawler.extract.text import normalize_characters, words
+from qda_crawler.extract.text import normalize_characters, word_set
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LETTER = "[a-zà-öø-ɏ\u0370-\u0587\u0620-\u064a\u1e00-\u1eff]"
 _BOUNDARY = rf"(?!(?<={_LETTER}){_LETTER}|(?<=\d)\d)"
 
-_FILLER_WORDS = words(
+_FILLER_WORDS = word_set(
     "of the on at t st nd rd th er re e ème º ª ° o a las ore ngày năm de del den am um le à às "
     "г года году го р r 年 份 号 號 년 พ ศ"
 )

@@ -7,7 +7,7 @@ from typing import Any
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.links import hrefs, resolve
-from qda_crawler.extract.numbers import parse_number, tidy
+from qda_crawler.extract.numbers import normalize_number, parse_number
 from qda_crawler.extract.select import is_element
 from qda_crawler.extract.text import is_null, visible_text
 from qda_crawler.items import NULL, Cell, compact_json
@@ -35,7 +35,7 @@ class CellReader:
         if is_element(match):
             if self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
                 return links[0] if len(set(links)) == 1 else links
-            return visible_text(match, marks=self._type in ("text", "url"))
+            return visible_text(match, as_text=self._type in ("text", "url"))
         return match
 
     def read(self, raw_values: Sequence[Any], base: str = "") -> Cell:
@@ -60,7 +60,7 @@ class CellReader:
                 raise UnclearValueError("several values, not one; narrow the selector")
             text = compact_json(raw)
             if self._type == "number" and not self._regex and text not in self._nulls:
-                return (tidy(int(raw) if isinstance(raw, bool) else raw), self.field.unit, text)
+                return (normalize_number(int(raw) if isinstance(raw, bool) else raw), self.field.unit, text)
             raw = text
         text = self._apply_regex_and_null(raw) if self._regex or self._nulls else raw
         if self._type == "number":

@@ -32,7 +32,7 @@ class GridRow:
 
     element: HtmlElement
     group: HtmlElement
-    own: list[HtmlElement]
+    own_cells: list[HtmlElement]
     cells: list[HtmlElement | None]
     has_spans: bool = False
     has_hidden_cells: bool = False
@@ -42,11 +42,11 @@ class GridRow:
 def read_grid(table: HtmlElement) -> list[GridRow]:
     """Return the visible rows, all with the same width. The rows of `thead` come first and those of `tfoot` last."""
     rows = _visible_rows(table)
-    all_cells = [row.own for row in rows]
+    all_cells = [row.own_cells for row in rows]
     hides_cells = False
     for row in rows:
-        if row.has_hidden_cells and len(visible := [c for c in row.own if not is_hidden(c)]) < len(row.own):
-            row.own, hides_cells = visible, True
+        if row.has_hidden_cells and len(visible := [c for c in row.own_cells if not is_hidden(c)]) < len(row.own_cells):
+            row.own_cells, hides_cells = visible, True
     width = _lay_out(rows)
     if hides_cells and (short := _count_short_rows(rows, width)):
         # A style sheet may hide the other cells of a column. Dropping only some of its cells would shift the columns
@@ -79,7 +79,7 @@ def _visible_rows(table: HtmlElement) -> list[GridRow]:
             parent = element.getparent()
             if row is None or (parent is not row.element and parent is not None and parent.tag in _ROW_GROUP_TAGS):
                 rows.append(row := GridRow(element if parent is None else parent, _row_group(element), [], []))
-            row.own.append(element)
+            row.own_cells.append(element)
             if attributes := element.keys():
                 row.has_spans = row.has_spans or "colspan" in attributes or "rowspan" in attributes
                 row.has_hidden_cells = row.has_hidden_cells or is_hidden(element)
@@ -114,8 +114,8 @@ def _lay_out(rows: list[GridRow]) -> int:
                 width = max(width, _place_cells(row, index, row_spans))
                 row_spans = {column: span for column, span in row_spans.items() if span[1] > index}
             else:
-                row.cells = list(row.own)
-                width = max(width, len(row.own))
+                row.cells = list(row.own_cells)
+                width = max(width, len(row.own_cells))
             area += len(row.cells)
             # Open row spans will fill cells in later rows. Counting those cells now stops an oversized table early.
             _check_size(area + sum(min(last, len(group) - 1) - index for _, last in row_spans.values()))
@@ -130,8 +130,8 @@ def _place_cells(row: GridRow, index: int, row_spans: dict[int, tuple[HtmlElemen
     """
     above = dict(row_spans)
     cells: list[HtmlElement | None] = []
-    needed, alone = 0, len(row.own) == 1 and not above
-    for cell in row.own:
+    needed, alone = 0, len(row.own_cells) == 1 and not above
+    for cell in row.own_cells:
         while len(cells) in above:
             cells.append(above[len(cells)][0])
         needed = len(cells) + 1

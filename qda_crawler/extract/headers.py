@@ -33,7 +33,7 @@ def fold_loosely(name: str) -> str:
     return _TRAILING_FOOTNOTE_MARK.sub("", fold(without_footnote_marks(name)))
 
 
-def texts(row: GridRow) -> list[str]:
+def column_texts(row: GridRow) -> list[str]:
     """Return the text in each column of a row. A cell that spans columns is read only once."""
     text_of = {cell: "" if cell is None else visible_text(cell) for cell in set(row.cells)}
     return [text_of[cell] for cell in row.cells]
@@ -41,7 +41,7 @@ def texts(row: GridRow) -> list[str]:
 
 def column_labels(header: Sequence[GridRow]) -> list[Label]:
     """Return the header texts of each column, from top to bottom."""
-    stacks = zip(*map(texts, header), strict=True)
+    stacks = zip(*map(column_texts, header), strict=True)
     return [tuple(t for i, t in enumerate(stack) if t and (not i or t != stack[i - 1])) for stack in stacks]
 
 
@@ -81,15 +81,15 @@ def find_header(rows: Sequence[GridRow], wanted: WantedColumns) -> tuple[list[Gr
 
 def is_header_row(row: GridRow) -> bool:
     """Return True if the row is marked up as a header. A data row that only starts with a `th` is not one."""
-    if not row.own or row.own[0].get("scope") == "row":
+    if not row.own_cells or row.own_cells[0].get("scope") == "row":
         return False
-    filled = [cell for cell in row.own if cell is not row.cells[0] and visible_text(cell)]
-    return all(cell.tag == "th" for cell in filled or row.own)
+    filled = [cell for cell in row.own_cells if cell is not row.cells[0] and visible_text(cell)]
+    return all(cell.tag == "th" for cell in filled or row.own_cells)
 
 
 def has_values(row: GridRow) -> bool:
     """Return True if the row has a number other than a year or date, or only dashes or `n/a` after its first cell."""
-    cell_texts = [visible_text(cell) for cell in row.own]
+    cell_texts = [visible_text(cell) for cell in row.own_cells]
     if len(cell_texts) > 1 and all(text and is_null(text) for text in cell_texts[1:]):
         return True
     return any(len(text) < 40 and _VALUE.fullmatch(text) and not _PERIOD.fullmatch(text) for text in cell_texts)
@@ -97,11 +97,11 @@ def has_values(row: GridRow) -> bool:
 
 def _is_title(row: GridRow) -> bool:
     """Return True if a row above the data names no column, because it is empty or is one text across the table."""
-    filled = list(islice(filter(visible_text, row.own), 2))
+    filled = list(islice(filter(visible_text, row.own_cells), 2))
     if len(filled) != 1 or len(row.cells) == 1:
         return row.is_banner or not filled
-    across = row.cells[0] is filled[0] and (len(row.own) == 1 or row.cells[1] is filled[0])
-    return across and filled[0].get("rowspan", "1") == "1" and set(row.cells) <= {*row.own, None}
+    across = row.cells[0] is filled[0] and (len(row.own_cells) == 1 or row.cells[1] is filled[0])
+    return across and filled[0].get("rowspan", "1") == "1" and set(row.cells) <= {*row.own_cells, None}
 
 
 def _header_by_markup(top: list[GridRow], trust_thead: bool) -> tuple[int, int]:
@@ -128,8 +128,8 @@ def _is_total(above: GridRow, row: GridRow) -> bool:
 
 def _may_be_notes(above: list[GridRow], row: GridRow) -> bool:
     """Return True if the rows above a header row may be notes. Rows with as many filled cells as it has are data."""
-    filled = sum(map(bool, texts(row)))
-    return len(above) == 1 or all(sum(bool(visible_text(c)) for c in earlier.own) < filled for earlier in above)
+    filled = sum(map(bool, column_texts(row)))
+    return len(above) == 1 or all(sum(bool(visible_text(c)) for c in earlier.own_cells) < filled for earlier in above)
 
 
 def _is_styled_as_header(row: GridRow) -> bool:
@@ -138,7 +138,7 @@ def _is_styled_as_header(row: GridRow) -> bool:
     return all(
         _HEADER_CLASS.search(cell.get("class", ""))
         or any(visible_text(bold) == text for bold in cell.iter("b", "strong"))
-        for cell in row.own
+        for cell in row.own_cells
         if (text := visible_text(cell))
     )
 
@@ -169,7 +169,7 @@ def _header_end(top: list[GridRow], end: int) -> int:
         else:
             spans_down = _spans_down_into(above, row)
             belongs = (spans_down and (spans_across or not values)) or (
-                spans_across and not values and not texts(row)[0]
+                spans_across and not values and not column_texts(row)[0]
             )
         if not belongs:
             break
@@ -194,7 +194,7 @@ def _header_by_names(top: list[GridRow], wanted: WantedColumns, start: int, end:
             rows_with_values += 1
         if rows_with_values > (0 if has_marked_header else 2):
             break
-        cell_texts = [text for text in map(without_footnote_marks, texts(row)) if text]
+        cell_texts = [text for text in map(without_footnote_marks, column_texts(row)) if text]
         has_name = any(fold_loosely(text) in names for text in cell_texts)
         if not (has_name or has_patterns):
             continue

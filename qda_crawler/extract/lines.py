@@ -6,7 +6,7 @@ from typing import Any
 
 from lxml import etree
 
-from qda_crawler.extract.text import collapse, is_hidden, words
+from qda_crawler.extract.text import collapse, is_hidden, word_set
 
 HEADING = "h"
 #: The line names a table, a column or a defined term.
@@ -23,22 +23,22 @@ _HIDDEN = "x"
 #: A heading or label that is longer than this comes from a tag that was never closed.
 _MAX_HEADING_LENGTH = 300
 #: `head` is not skipped: if a page has no `body` tag, the parser leaves elements such as `main` inside `head`.
-_SKIPPED = words("script style template svg select datalist textarea iframe rt rp")
-_INLINE = words(
+_SKIPPED = word_set("script style template svg select datalist textarea iframe rt rp")
+_INLINE = word_set(
     "a abbr b bdi bdo big cite code data dfn em font i img ins kbd mark nobr q ruby samp small span strong "
     "sub time tt u var wbr"
 )
 #: Style sheets usually separate these elements, even if the markup has no space between them.
-_SEPARATED_INLINE = words("a span time data")
+_SEPARATED_INLINE = word_set("a span time data")
 _KINDS = {
-    **dict.fromkeys(words("h1 h2 h3 h4 h5 h6"), HEADING),
-    **dict.fromkeys(words("caption dt figcaption legend summary th"), LABEL),
+    **dict.fromkeys(word_set("h1 h2 h3 h4 h5 h6"), HEADING),
+    **dict.fromkeys(word_set("caption dt figcaption legend summary th"), LABEL),
     "td": CELL,
     "dd": CELL,
 }
-_LAYOUT_TAGS = words("header footer aside")
-_NAVIGATION_ROLES = words("navigation banner contentinfo search menu menubar complementary")
-_NOFOLLOW_RELS = words("nofollow sponsored ugc")
+_LAYOUT_TAGS = word_set("header footer aside")
+_NAVIGATION_ROLES = word_set("navigation banner contentinfo search menu menubar complementary")
+_NOFOLLOW_RELS = word_set("nofollow sponsored ugc")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

@@ -23,7 +23,7 @@ _PLAIN_RELATIVE = re.compile(r"[\w./-]+", re.ASCII)
 _HREFS = etree.XPath("descendant-or-self::*[self::a or self::area or self::link]/@href", smart_strings=False)
 
 
-def without_noise(url: str, ignored: Iterable[str] = ()) -> str:
+def without_ignored_params(url: str, ignored: Iterable[str] = ()) -> str:
     """Return the URL without tracking parameters, session ids and the parameters in `ignored`."""
     if "?" not in url and ";" not in url:
         return url
@@ -62,7 +62,7 @@ def host_of(url: str) -> str:
     return parts.hostname if port in (None, 80, 443) else f"{parts.hostname}:{port}"
 
 
-def within(url: str, hosts: frozenset[str]) -> bool:
+def is_on_hosts(url: str, hosts: frozenset[str]) -> bool:
     """Return True if the URL is on one of the hosts. The entry `name:*` matches every port of a host."""
     host = host_of("/".join(url.split("/", 3)[:3]))
     return bool(host) and (host in hosts or re.sub(r":\d+$", "", host) + ":*" in hosts)

@@ -58,7 +58,7 @@ def parse_number(text: str, locale: str) -> tuple[int | float, str | None] | Non
     return _parse_general(text, locale)
 
 
-def tidy(value: int | float | Decimal) -> int | float:
+def normalize_number(value: int | float | Decimal) -> int | float:
     """Return the number as it is stored: an integer if it is whole and fits 64 bits, and otherwise a finite float."""
     if isinstance(value, int) and -_INT64 <= value < _INT64:
         return int(value)
@@ -100,7 +100,7 @@ def _parse_general(raw: str, locale: str) -> tuple[int | float, str | None] | No
     power, unit = _read_unit(currency, suffix, locale)
     power += int((parts["exponent"] or "0").translate(FROM_SUPERSCRIPT))
     number = _plain_digits(digits, locale, unit)
-    return tidy(Decimal(f"{'-' if sign in ('-', '()') else ''}{number}e{power}")), unit
+    return normalize_number(Decimal(f"{'-' if sign in ('-', '()') else ''}{number}e{power}")), unit
 
 
 def _read_prefix(prefix: str, locale: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from qda_crawler.canonical import canonical_url
 from qda_crawler.errors import InputError, PageError, UnclearValueError
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
-from qda_crawler.extract.links import base_of, hrefs, resolve, within, without_anchor, without_noise
+from qda_crawler.extract.links import base_of, hrefs, is_on_hosts, resolve, without_anchor, without_ignored_params
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, is_element, open_document
@@ -49,7 +49,7 @@ class PageReader:
         self._followable_cache: dict[str, str | None] = {}
 
     def address(self, response: Response) -> str:
-        return without_noise(without_anchor(response.url, self.site.rendered), self.site.ignore_params)
+        return without_ignored_params(without_anchor(response.url, self.site.rendered), self.site.ignore_params)
 
     def read(self, response: Response, role: Role) -> Page:
         """Return the page's content. Raise PageError if the page cannot be read as the site file describes."""
@@ -100,7 +100,7 @@ class PageReader:
                 description = document.describe(document.root, "links")
                 page.lacks = f'follow.links: "{links}" matches no link that may be followed; {description}'
                 if self._allow or self._deny:
-                    page.sifted = len(set(hrefs(document.select(document.root, links))))
+                    page.filtered_links = len(set(hrefs(document.select(document.root, links))))
         if site.fields and (role == "followed" or recursive or not links):
             reader = RowReader(site, self._other_readers, document, page)
             page.rows = [row for _, row in reader.rows(repeated=not site.rows_on_listing, lenient=recursive)]
@@ -152,8 +152,8 @@ class PageReader:
 
     def _followable_url(self, url: str) -> str | None:
         """Return the cleaned URL, or None if the site's hosts, `follow.deny` or `follow.allow` rule it out."""
-        url = without_noise(without_anchor(url, self._keep_routes), self.site.ignore_params)
-        if not within(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
+        url = without_ignored_params(without_anchor(url, self._keep_routes), self.site.ignore_params)
+        if not is_on_hosts(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
             return None
         return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None
 

@@ -8,7 +8,7 @@ from qda_crawler.errors import PageError, UnclearValueError
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, is_element
-from qda_crawler.extract.tables import Table, read_table
+from qda_crawler.extract.tables import HtmlTable, read_table
 from qda_crawler.items import Page, Reject, Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import quoted, shorten
@@ -111,7 +111,7 @@ class RowReader:
             raise PageError(errors[0])
 
     def _table_rows(
-        self, table: Table, readers: dict[str, CellReader], columns: dict[str, list[int]], by_label: ColumnsByLabel
+        self, table: HtmlTable, readers: dict[str, CellReader], columns: dict[str, list[int]], by_label: ColumnsByLabel
     ) -> Iterator[tuple[Any, Matches]]:
         by_selector = {name: reader for name, reader in readers.items() if name not in columns}
         single_column = {name: indexes for name, indexes in columns.items() if readers[name].field.columns is None}
@@ -173,7 +173,7 @@ def _outermost_tables(element: Any) -> list[Any]:
     return list(element.xpath(".//table[count(ancestor::table) = $depth]", depth=depth))
 
 
-def _matching_columns(table: Table, pattern: str) -> dict[str, list[int]]:
+def _matching_columns(table: HtmlTable, pattern: str) -> dict[str, list[int]]:
     labels: dict[str, list[int]] = {}
     for index, header in enumerate(table.headers):
         if header and (match := re.search(pattern, header)):
@@ -182,7 +182,7 @@ def _matching_columns(table: Table, pattern: str) -> dict[str, list[int]]:
 
 
 def _find_field_columns(
-    table: Table, readers: dict[str, CellReader], selector: str
+    table: HtmlTable, readers: dict[str, CellReader], selector: str
 ) -> tuple[dict[str, list[int]], ColumnsByLabel, str | None]:
     """Return the columns of each field, the columns by label, and a message for the first bad column, if any."""
     columns: dict[str, list[int]] = {}

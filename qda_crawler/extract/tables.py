@@ -13,12 +13,12 @@ from qda_crawler.extract.headers import (
     Label,
     WantedColumns,
     column_labels,
+    column_texts,
     find_columns,
     find_header,
     fold_loosely,
     has_values,
     is_header_row,
-    texts,
 )
 from qda_crawler.extract.text import visible_text
 
@@ -35,7 +35,7 @@ class TableRow:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     """`headers` has the name of each column, or "" if it has none. `labels` has the parts of each stacked name."""
 
     headers: list[str]
@@ -63,7 +63,7 @@ class Table:
         return all((cell := row.cells[other]) is None or cell is row.cells[column] for row in self.rows)
 
 
-def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> Table:
+def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> HtmlTable:
     """Read a table, or the only table inside an element. Raise PageError if it cannot be read.
 
     `wanted` holds the column names and compiled `columns` patterns that the caller will look for. They help to find a
@@ -73,7 +73,7 @@ def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> Table:
     header, body = find_header(rows, wanted)
     columns: list[Label] = column_labels(header) if header or not rows else [() for _ in rows[0].cells]
     data_rows = [TableRow(row.element, row.cells) for row in _data_rows(rows[body:], header)]
-    return Table(_column_names(columns), data_rows, columns)
+    return HtmlTable(_column_names(columns), data_rows, columns)
 
 
 def _table_in(element: HtmlElement) -> HtmlElement:
@@ -95,23 +95,23 @@ def _column_names(columns: list[Label]) -> list[str]:
 
 
 def _data_rows(rows: list[GridRow], header: list[GridRow]) -> Iterator[GridRow]:
-    header_texts = [[*map(fold_loosely, texts(row))] for row in header]
+    header_texts = [[*map(fold_loosely, column_texts(row))] for row in header]
     # The first cell is enough to tell nearly every data row from a repeated header, which saves reading the rest.
-    header_prefixes = {visible_text(row.own[0])[:2].casefold() for row in header}
+    header_prefixes = {visible_text(row.own_cells[0])[:2].casefold() for row in header}
     changed_header: GridRow | None = None
     for row in rows:
-        if not row.own or row.is_banner:
+        if not row.own_cells or row.is_banner:
             continue
-        first = visible_text(row.own[0])
+        first = visible_text(row.own_cells[0])
         spans = len(row.cells) > 1 and row.cells[0] is row.cells[1]
-        if not first or spans or row.own[-1].tag == "th" or first[:2].casefold() in header_prefixes:
+        if not first or spans or row.own_cells[-1].tag == "th" or first[:2].casefold() in header_prefixes:
             kind = _row_kind(row, header_texts)
             if kind == "other header":
                 changed_header = row
             if kind != "data":
                 continue
         if changed_header is not None:
-            names = ", ".join(f'"{text}"' for text in dict.fromkeys(texts(changed_header)))
+            names = ", ".join(f'"{text}"' for text in dict.fromkeys(column_texts(changed_header)))
             raise PageError(f"the table's header changes partway down, to {names}; select one part of it with `rows`")
         yield row
 
@@ -121,22 +121,22 @@ def _row_kind(row: GridRow, header_texts: list[list[str]]) -> str:
 
     Filler is an empty row, a note, a section title or a repeat of the header.
     """
-    if row.own[-1].tag == "td" and (last := visible_text(row.own[-1])):
+    if row.own_cells[-1].tag == "td" and (last := visible_text(row.own_cells[-1])):
         key = fold_loosely(last)
         if (
-            row.own[-1] is row.cells[-1]
-            and len(row.own) > 1
+            row.own_cells[-1] is row.cells[-1]
+            and len(row.own_cells) > 1
             and all(key != header_row[-1] for header_row in header_texts)
         ):
             return "data"
-    filled = [cell for cell in row.own if visible_text(cell)]
+    filled = [cell for cell in row.own_cells if visible_text(cell)]
     if not filled:
-        return "data" if any(cell.find(".//a[@href]") is not None for cell in row.own) else "filler"
-    row_texts = [*map(fold_loosely, texts(row))]
+        return "data" if any(cell.find(".//a[@href]") is not None for cell in row.own_cells) else "filler"
+    row_texts = [*map(fold_loosely, column_texts(row))]
     if row_texts in header_texts:
         return "filler"
     if len(filled) == 1 and len(row.cells) > 2 and row.cells.count(filled[0]) >= len(row.cells) - 1:
-        return "filler" if set(row.cells) <= {*row.own, None} else "data"
+        return "filler" if set(row.cells) <= {*row.own_cells, None} else "data"
     return _header_row_kind(row, row_texts, header_texts) if is_header_row(row) else "data"
 
 
@@ -156,4 +156,4 @@ def _header_row_kind(row: GridRow, row_texts: list[str], header_texts: list[list
         return "data"
     if not row_texts[0] and header_texts and not header_texts[-1][0]:
         return "other header"
-    return "filler" if set(row.cells) <= {row.own[0], None} else "data"
+    return "filler" if set(row.cells) <= {row.own_cells[0], None} else "data"

@@ -17,22 +17,22 @@ from qda_crawler.extract.footnotes import (
 )
 
 
-def words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     """Return the set of words in a text, so that a long word list can be written as one string."""
     return frozenset(text.split())
 
 
-_INVISIBLE_TAGS = words("script style template noscript head title desc select datalist rt rp")
-_BLOCKS = words(
+_INVISIBLE_TAGS = word_set("script style template noscript head title desc select datalist rt rp")
+_BLOCKS = word_set(
     "address article aside blockquote br button caption center dd details div dl dt fieldset figcaption "
     "figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary "
     "table tbody td tfoot th thead tr ul"
 )
-_TABLE_PARTS = words("td th tr tbody thead tfoot")
-_SPECIAL_ROLES = words("invisible superscript footnote")
-_STRIKETHROUGH_TAGS = words("del s strike")
-_HIDDEN_CLASSES = words("hidden hide d-none is-hidden ng-hide")
-_INVISIBLE_CLASSES = words(
+_TABLE_PARTS = word_set("td th tr tbody thead tfoot")
+_SPECIAL_ROLES = word_set("invisible superscript footnote")
+_STRIKETHROUGH_TAGS = word_set("del s strike")
+_HIDDEN_CLASSES = word_set("hidden hide d-none is-hidden ng-hide")
+_INVISIBLE_CLASSES = word_set(
     "sortkey sort-key sort_key sortvalue sort-value sr-only visually-hidden visuallyhidden "
     "screen-reader-text offscreen a-offscreen"
 )
@@ -50,20 +50,22 @@ _BOUNDARY = "\0"
 _BLOCK_BOUNDARY = " \0"
 _GAP_BEFORE_GROUP = re.compile(r"(?<=\d)[ \t\r\n\0]+(?=\d{3}(?!\d))")
 
-_NULLS = words("n/a n.a. n.a n/a. #n/a n/d n.d. n.d n/v k.a. s/d s.o. н/д б/д b.d. notavailable notapplicable nodata")
+_NULLS = word_set(
+    "n/a n.a. n.a n/a. #n/a n/d n.d. n.d n/v k.a. s/d s.o. н/д б/д b.d. notavailable notapplicable nodata"
+)
 _NULL_CHARACTERS = "-‐‑‒–—―−－─.…·: "
 # These texts can also be names (NA is Namibia), so they mean "no value" only in a number or date field.
-_NO_VALUES = words("na nd null none (na) (n/a) (x) 无 無 暂无 なし 없음 / _")
+_NO_VALUES = word_set("na nd null none (na) (n/a) (x) 无 無 暂无 なし 없음 / _")
 _TRAILING_MARKS = re.compile(rf"(?: ?(?:{BRACKETED_MARK}|[{FOOTNOTE_SYMBOLS}]|\([a-z]\)|⁽[{SUPERSCRIPT_DIGITS}]+⁾))+$")
 _LEADING_MARKS = re.compile(rf"^[{FOOTNOTE_SYMBOLS}]+ ?")
 _NOT_ASCII_DIGIT = re.compile(r"(?![0-9])\d")
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("’ʼ‘´`٪،", "'''''%,")
 
 
-def visible_text(element: HtmlElement, *, marks: bool = True) -> str:
+def visible_text(element: HtmlElement, *, as_text: bool = True) -> str:
     """Return an element's text as a browser shows it, on one line and without footnote references.
 
-    Pass `marks=False` to read a number or a date. Every superscript footnote mark is then removed, and digits that
+    Pass `as_text=False` to read a number or a date. Every superscript footnote mark is then removed, and digits that
     the markup separates cannot be mistaken for one number. The element itself is read even if it is hidden.
     """
     if not len(element):
@@ -74,8 +76,8 @@ def visible_text(element: HtmlElement, *, marks: bool = True) -> str:
         plain = not len(child) and not (child.tail or "").strip() and child.tag not in _TABLE_PARTS
         if plain and _role(child) not in _SPECIAL_ROLES:
             return collapse(child.text or "")
-    text = "".join(_text_pieces(element, marks))
-    if not marks and _BOUNDARY in text:
+    text = "".join(_text_pieces(element, as_text))
+    if not as_text and _BOUNDARY in text:
         text = _GAP_BEFORE_GROUP.sub(_separate_numbers, text)
     return collapse(text.replace(_BOUNDARY, ""))
 

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.footnotes import FROM_SUPERSCRIPT, POWER_UNIT, SUPERSCRIPT_DIGITS
-from qda_crawler.extract.text import collapse, words
+from qda_crawler.extract.text import collapse, word_set
 
 _CJK_SCALE_WORDS = {2: "百", 3: "千 仟", 4: "万 萬", 5: "十万 十萬", 8: "亿 億", 9: "十亿 十億"}
 # Sites use these scale words in addition to those in Babel's data. The keys are a language or locale, then a power of
@@ -40,8 +40,8 @@ _EXTRA_SCALE_WORDS: dict[str, dict[int, str]] = {
     "ko": {2: "백", 5: "십만", 9: "십억"},
 }
 # These scale words are also symbols of common units. Next to a currency they can only be scale words.
-_ALSO_UNITS = words("m t b mm MM L N G mM")
-_ALSO_UNITS_WHEN_SPACED = words("K B T")
+_ALSO_UNITS = word_set("m t b mm MM L N G mM")
+_ALSO_UNITS_WHEN_SPACED = word_set("K B T")
 _FOREIGN_SCALE = re.compile(
     r"(?:mil|mill|mille|mila|bil|bill|bin|bn|bln|mio|mia|mln|mld|mrd|mds?|trn|tsd|tys|tis|lacs?|juta|ribu"
     r"|hundreds?|dozens?|(?-i:[BT]|MM))\.?$"
@@ -51,7 +51,7 @@ _FOREIGN_SCALE = re.compile(
 )
 _NOT_A_SCALE = re.compile("千[克米瓦卡焦伏帕赫升]|百[分帕]|조각|천분")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
-_QUALIFIERS = words(
+_QUALIFIERS = word_set(
     "or and to more less over under above below plus minus least most max approx about circa ca ago "
     "am pm a.m p.m oder und bis mehr ou et moins más menos mais oltre meer или более менее january "
     "february march april may june july august september october november december jan feb mar apr jun "
@@ -62,7 +62,7 @@ _CURRENCY_SIGN = re.compile(
     r"(?:(?![KMBTG]\W|MM)[A-Z]{1,3} ?(?=[$£¥]))?"
     r"[$¢-¥֏؋৳฿៛\u20a0-\u20c1﷼￠￡￥￦](?: ?(?!M[MN]|BN)[A-Z]{2,3})?"
 )
-_CURRENCY_WORDS = words(
+_CURRENCY_WORDS = word_set(
     "Rs Rp RM RMB R kr Kr Fr fr SFr Ft zł Kč lei TL S/ Bs Ksh KSh Dh NIS euro euros Euro dollars "
     "руб грн лв 元 円 원 人民币"
 )

@@ -8,7 +8,7 @@ from scrapy.crawler import Crawler
 
 from qda_crawler.crawl.failures import OffsiteError, TooLongError
 from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS, TASK
-from qda_crawler.extract.links import host_of, within
+from qda_crawler.extract.links import host_of, is_on_hosts
 
 
 class AddressMiddleware:
@@ -27,7 +27,7 @@ class AddressMiddleware:
             return
         if task and task.role == "followed" and 0 < self._max_length < len(task.url):
             raise TooLongError(f"the link has {len(task.url):,} characters; to follow it, raise URLLENGTH_LIMIT")
-        if not within(request.url, hosts):
+        if not is_on_hosts(request.url, hosts):
             host = host_of(request.url) or urlsplit(request.url).netloc
             raise OffsiteError(f'it leads to another host; if "{host}" is part of the site, add it to follow.hosts')
         if not history:

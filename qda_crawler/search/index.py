@@ -11,8 +11,8 @@ from qda_crawler.extract.lines import CELL, HEADING, LABEL, LINKS, PROSE
 from qda_crawler.items import PageText, compact_json
 from qda_crawler.search import template
 from qda_crawler.search.graph import anchor_text, link_stats, node_url
-from qda_crawler.search.hiding import hider
 from qda_crawler.search.minhash import minhash_signature
+from qda_crawler.search.secret_masking import page_text_masker
 from qda_crawler.search.words import GAP, NAVIGATION_PREFIX, fold, stem_of, words_of
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store.pages import forget
@@ -63,7 +63,7 @@ class SiteIndex:
     """Updates one site's index during one run. Every method except `refresh` must be called in a transaction."""
 
     def __init__(self, store: SearchStore, secrets: Secrets) -> None:
-        self.store, self._mask, self._mask_text = store, secrets.mask, hider(secrets)
+        self.store, self._mask, self._mask_text = store, secrets.mask, page_text_masker(secrets)
         self._template = self.store.state().template
         self._link_texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._remembered = self._added = 0
@@ -157,16 +157,16 @@ class SiteIndex:
 
 
 def open_index(
-    db: sqlite3.Connection, site: StoredSite, secrets: Secrets, *, wanted: bool, anew: bool = False
+    db: sqlite3.Connection, site: StoredSite, secrets: Secrets, *, enabled: bool, rebuild: bool = False
 ) -> SiteIndex | None:
     """Create, open or drop the site's part of the index, and return None if the site is not to be indexed.
 
     Call this function in a transaction.
     """
     store = SearchStore(db, site.id)
-    if anew or not wanted:
+    if rebuild or not enabled:
         store.drop()
-    if not wanted:
+    if not enabled:
         return None
     if site.name not in searchable(db):
         store.create()

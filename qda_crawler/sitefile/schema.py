@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from qda_crawler.items import ADDRESS, Shape
+from qda_crawler.items import ADDRESS, RowShape
 from qda_crawler.sitefile import scalars
 from qda_crawler.sitefile.scalars import AnyCase, OneOrMore, Regex, Selector, Text
 from qda_crawler.sitefile.variables import Var, parse_var
@@ -90,7 +90,7 @@ class Step(Model):
     value: Text | None = None
 
 
-class Browser(Model):
+class BrowserOptions(Model):
     wait: Selector | None = None
     timeout: float | None = pydantic.Field(None, gt=0)
     steps: list[Step] = []
@@ -125,7 +125,7 @@ class Site(Model):
     timezone: scalars.ZoneName = "UTC"
     encoding: scalars.Encoding | None = None
     ignore_params: Annotated[list[str], OneOrMore] = []
-    browser: Annotated[Browser | None, BeforeValidator(_expand_browser_shorthand)] = None
+    browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_browser_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
     settings: scalars.ScrapySettings = {}
@@ -167,7 +167,7 @@ class Site(Model):
         return {name: parse_var(spec, self.timezone) for name, spec in self.vars.items()}
 
     @cached_property
-    def shape(self) -> Shape:
+    def shape(self) -> RowShape:
         types = {name: var.type for name, var in self.variables.items()}
         types |= {step.each: "text" for step in self.steps if step.each}
         labels = list(types)
@@ -175,7 +175,7 @@ class Site(Model):
             if field.each:
                 types.setdefault(field.each, "text")
             types[name] = field.type
-        return Shape(tuple(self.key or [ADDRESS, *labels]), types, frozenset(self.vars))
+        return RowShape(tuple(self.key or [ADDRESS, *labels]), types, frozenset(self.vars))
 
     @property
     def templates(self) -> dict[str, object]:
@@ -193,7 +193,7 @@ class Site(Model):
         return found
 
     @property
-    def reading(self) -> str:
+    def extraction_digest(self) -> str:
         """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
         excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars"), True)
         excluded |= {"follow": {"revisit"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}

@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 from w3lib.url import safe_url_string
 
 from qda_crawler.canonical import canonical_url
-from qda_crawler.items import ADDRESS, Reject, Row, Shape
+from qda_crawler.items import ADDRESS, Reject, Row, RowShape
 
 #: Shorter values are not masked, because they would occur by chance in URLs.
 MIN_MASKED = 4
@@ -16,7 +16,7 @@ MIN_MASKED = 4
 MIN_MASKED_IN_CELLS = 8
 
 
-def spellings(name: str, value: str) -> dict[str, str]:
+def encoded_forms(name: str, value: str) -> dict[str, str]:
     """Map each encoded form of the value to its own placeholder, so that masking can be undone."""
     placeholders: dict[str, str] = {}
     for suffix, text in (
@@ -32,7 +32,7 @@ def spellings(name: str, value: str) -> dict[str, str]:
     return placeholders
 
 
-class Swap:
+class TextReplacer:
     """Replaces each key of a table by its value, in one pass over a text."""
 
     def __init__(self, table: Mapping[str, str]) -> None:
@@ -58,12 +58,12 @@ class Secrets:
         placeholders = {
             text: placeholder
             for name, value in values.items()
-            for text, placeholder in spellings(name, value).items()
+            for text, placeholder in encoded_forms(name, value).items()
             if len(text) >= MIN_MASKED and len(value) >= MIN_MASKED
         }
-        self.mask = Swap(placeholders)
-        self.reveal = Swap({placeholder: text for text, placeholder in placeholders.items()})
-        self.mask_cell = Swap(
+        self.mask = TextReplacer(placeholders)
+        self.reveal = TextReplacer({placeholder: text for text, placeholder in placeholders.items()})
+        self.mask_cell = TextReplacer(
             {text: placeholder for text, placeholder in placeholders.items() if len(text) >= MIN_MASKED_IN_CELLS}
         )
 
@@ -75,7 +75,7 @@ class Secrets:
         # A reason may quote part of the text, and masking would not recognize part of a secret.
         return reject._replace(raw=raw, reason=self.mask(reject.reason) if raw == reject.raw else "it holds a secret")
 
-    def mask_row(self, row: Row, shape: Shape) -> Row:
+    def mask_row(self, row: Row, shape: RowShape) -> Row:
         if not self:
             return row
         masks = {

@@ -25,10 +25,10 @@ class Var:
     values: tuple[VarValue, ...]
     type: str
     #: The listing of a date before this one is not fetched again once it has been read.
-    settles_before: date | None = None
+    refresh_from: date | None = None
 
-    def settles(self, value: VarValue) -> bool:
-        return self.settles_before is not None and isinstance(value, date) and value < self.settles_before
+    def is_past_refresh(self, value: VarValue) -> bool:
+        return self.refresh_from is not None and isinstance(value, date) and value < self.refresh_from
 
     def cell(self, value: VarValue) -> Cell:
         if isinstance(value, date) or self.type == "text":
@@ -81,7 +81,7 @@ def _parse_range(spec: dict[str, Any], today: date) -> Var:
         raise ValueError("a range needs both from and to")
     first, last = spec["from"], spec["to"]
     values: Iterator[VarValue]
-    settles_before = None
+    refresh_from = None
     if type(first) is int:
         step = spec.get("step", 1)
         if type(last) is not int or type(step) is not int or step == 0 or "refresh" in spec:
@@ -92,13 +92,13 @@ def _parse_range(spec: dict[str, Any], today: date) -> Var:
         days = takewhile(lambda day: day <= end, _dates_from(_parse_date(first, today), spec.get("step", "1d")))
         values = days
         if "refresh" in spec:
-            settles_before = today - min(parse_age(spec["refresh"]), today - date.min)
+            refresh_from = today - min(parse_age(spec["refresh"]), today - date.min)
     all_values: tuple[VarValue, ...] = tuple(islice(values, MAX_LISTINGS + 1))
     if not all_values:
         raise ValueError(f"the range from {first} to {last} is empty")
     if len(all_values) > MAX_LISTINGS:
         raise ValueError(f"the range has more values than the limit of {MAX_LISTINGS:,} combinations")
-    return Var(all_values, "number" if type(first) is int else "date", settles_before)
+    return Var(all_values, "number" if type(first) is int else "date", refresh_from)
 
 
 def _parse_date(value: object, today: date) -> date:

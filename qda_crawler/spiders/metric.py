@@ -29,7 +29,7 @@ class MetricSpider(StoringSpider):
     def run_config(self) -> RunConfig:
         from qda_crawler.crawl.run import RunConfig
         from qda_crawler.crawl.verdict import Expectations
-        from qda_crawler.items import Shape
+        from qda_crawler.items import RowShape
         from qda_crawler.sitefile.load import validate
         from qda_crawler.sitefile.secrets import Secrets
 
@@ -44,7 +44,7 @@ class MetricSpider(StoringSpider):
         site = validate(described, label)
         if not site.key:
             raise InputError(f'{label}: key: is missing; name the fields that identify a row, such as key = ["id"]')
-        shape = Shape(tuple(site.key), site.shape.types)
+        shape = RowShape(tuple(site.key), site.shape.types)
         min_rows = 1 if site.expect.min_rows is None else site.expect.min_rows
         expect = Expectations(min_rows, site.expect.max_drop)
         return RunConfig(self.name, label, site, shape, Secrets({}), expect, python_spider=True)

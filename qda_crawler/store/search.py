@@ -138,7 +138,7 @@ class SearchStore:
         query = "SELECT page FROM pages JOIN search_pages ON page = id WHERE pages.site = ? AND identity = ?"
         self.remove(self._ids(query, identity))
 
-    def remove_swept(self) -> None:
+    def remove_deleted_pages(self) -> None:
         """Remove the pages that are no longer in the `pages` table.
 
         Call this method in the transaction that deletes the pages, because their ids may be reused afterwards.

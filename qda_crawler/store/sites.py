@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass, replace
 
 from qda_crawler.errors import InputError
-from qda_crawler.items import Row, Shape, compact_json
+from qda_crawler.items import Row, RowShape, compact_json
 from qda_crawler.project import view_name
 from qda_crawler.store.database import quote, timestamp
 from qda_crawler.wording import nearest, quoted
@@ -19,7 +19,7 @@ _SQL_TYPES = {"number": "NUMERIC", "text": "TEXT", "url": "TEXT", "date": "TEXT"
 class StoredSite:
     id: int
     name: str
-    shape: Shape
+    shape: RowShape
     reading: str
 
     @property
@@ -42,7 +42,7 @@ def all_sites(db: sqlite3.Connection) -> dict[str, StoredSite]:
         name: StoredSite(
             number,
             name,
-            Shape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names))),
+            RowShape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names))),
             reading,
         )
         for number, name, key, types, names, reading in db.execute(
@@ -68,7 +68,7 @@ def create_site(db: sqlite3.Connection, name: str) -> StoredSite:
         if view_name(other).casefold() == view_name(name).casefold():
             raise InputError(f'"{name}" would share {view_name(name)} with "{other}" in the database; rename it')
     cursor = db.execute("INSERT INTO sites (name, key, types, vars, reading) VALUES (?, '[]', '{}', '[]', '')", (name,))
-    site = StoredSite(cursor.lastrowid or 0, name, Shape((), {}), "")
+    site = StoredSite(cursor.lastrowid or 0, name, RowShape((), {}), "")
     db.execute(
         f"""CREATE TABLE {site.table} (
             key INTEGER PRIMARY KEY REFERENCES keys,
@@ -94,7 +94,7 @@ def has_rows(db: sqlite3.Connection, site: StoredSite, listing: int, cells: Row)
     return db.execute(query, (listing, *(cell[0] for cell in cells.values()))).fetchone() is not None
 
 
-def conflict(old: Shape, new: Shape) -> str | None:
+def conflict(old: RowShape, new: RowShape) -> str | None:
     """Why rows stored in one shape cannot go on in the other."""
     if old.key != new.key:
         return f"key: was {quoted(old.key)} and is now {quoted(new.key)}"
@@ -106,7 +106,7 @@ def conflict(old: Shape, new: Shape) -> str | None:
     return None
 
 
-def reshape(db: sqlite3.Connection, site: StoredSite, shape: Shape) -> StoredSite:
+def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape) -> StoredSite:
     """Add and drop columns. The versions of a number that is no longer read are closed, and stay."""
     old = site.shape
     if old == shape and list(old.types) == list(shape.types):

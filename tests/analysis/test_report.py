@@ -16,7 +16,6 @@ from qda_crawler.analysis.report.site import read_site
 from qda_crawler.browser import launch
 from qda_crawler.browser.config import Config
 from qda_crawler.items import Reject
-from tests.browser.project import require_browser
 from tests.sites import detail, details
 from tests.stored import HOSTILE, store_run
 
@@ -51,7 +50,7 @@ def test_statistics_distribution_and_outliers(project):
     assert texts(html, ".statistics dd") == ["1", "5.75", "10.5", "15.25", "1,000", "59.5", "221.4"]
     assert texts(html, ".outliers td") == ["r1000", "1,000 kg"]
     assert "20 values; 1 row without one" in texts(html, "summary")[0].replace(", median 10.5", "")
-    assert texts(html, ".course .blank") == ["A course needs values from two runs."]
+    assert texts(html, ".series .blank") == ["A time series needs values from two runs."]
     assert texts(html, ".changes p") == ["Changes show from the second run on."]
 
 
@@ -77,7 +76,7 @@ def test_time_series_and_movers_by_a_date_in_the_key(project, days):
     found = metric_statistics(project)
     assert (found.time_series.by, lines(found.time_series)) == ("day", {"a": [1, 2, 3], "b": [50, 5]})
     assert found.movers.rows == [(f"b, {days[2]}", 50, 5), (f"a, {days[2]}", 2, 3)]
-    assert len(page(project).css(".course svg")) == 1
+    assert len(page(project).css(".series svg")) == 1
 
 
 def test_units_are_never_mixed_and_a_row_is_labelled_by_its_name(project):
@@ -166,8 +165,7 @@ def test_numbers_are_rounded_for_reading(value, text):
 
 
 @pytest.fixture
-def chromium(monkeypatch):
-    require_browser()
+def chromium(monkeypatch, needs_chromium):
     monkeypatch.setenv("SE_OFFLINE", "true")
     logs = {"goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}}
     plain = launch.Options.default_capabilities.fget

@@ -2,26 +2,17 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
-from qda_crawler.browser.launch import BROWSER_NAMES
-from tests.project import fork, require
+from tests.project import fork
 
 SPIDERS = Path(__file__).with_name("plain_spiders.py")
 ENVIRONMENT = {"SE_OFFLINE": "true"}
 TIMEOUT = 200
-
-
-@pytest.mark.browser
-def require_browser():
-    require(shutil.which("chromedriver") and any(map(shutil.which, BROWSER_NAMES)), "Chromium with chromedriver")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.browser.project import crawl, require_browser
+from tests.browser.project import crawl
 from tests.browser.server import Site
 
 ROWS = "#t tbody tr"
@@ -88,8 +88,7 @@ def cases(site, other, closed):
 
 
 @pytest.fixture(scope="module")
-def sites():
-    require_browser()
+def sites(needs_chromium):
     with Site() as site, Site() as other:
         yield site, other
 

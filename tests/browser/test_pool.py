@@ -13,15 +13,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.browser.project import crawl, finish, require_browser, start
+from tests.browser.project import crawl, finish, start
 from tests.browser.server import Site
 
 WORN = [f"worn {n}" for n in range(4)]
 
 
 @pytest.fixture
-def site():
-    require_browser()
+def site(needs_chromium):
     with Site() as site:
         yield site
 
@@ -45,6 +44,7 @@ def running(processes):
     return [process for process in processes if is_running(process)]
 
 
+@pytest.mark.slow
 def test_a_static_crawl_does_not_import_selenium(tmp_path):
     with Site() as site:
         run = finish(tmp_path, start(tmp_path, "cases", {"static": {"url": site.url + "/slow?s=0"}}))
@@ -63,6 +63,7 @@ def test_a_static_crawl_does_not_import_selenium(tmp_path):
         ({"QDA_BROWSERS": 0}, "QDA_BROWSERS: '0' is not a whole number"),
     ],
 )
+@pytest.mark.slow
 def test_without_a_browser_the_error_says_what_to_do(tmp_path, settings, words):
     with Site() as site:
         environment = {"PATH": str(tmp_path), "SE_CACHE_PATH": str(tmp_path)}

@@ -4,13 +4,12 @@ import shutil
 
 import pytest
 
-from tests.browser.project import crawl, require_browser
+from tests.browser.project import crawl
 from tests.browser.server import Site
 
 
 @pytest.fixture(scope="module")
-def site():
-    require_browser()
+def site(needs_chromium):
     with Site() as site:
         yield site
 

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import pytest
 
-from tests.browser.project import require_browser
 from tests.browser.server import Site
 from tests.server import table
 from tests.sites import TABLE
@@ -36,8 +35,7 @@ ONCE = ("-s", "RETRY_TIMES=0", "-s", "QDA_BROWSERS=1")
 
 
 @pytest.fixture
-def site():
-    require_browser()
+def site(needs_chromium):
     with Site() as site:
         yield site
 
@@ -115,8 +113,7 @@ def test_without_a_browser_the_run_fails_and_says_what_to_install(project, tmp_p
         assert "apt install chromium chromium-driver" in project.crawl(code=1).text
 
 
-def test_an_option_that_answers_with_a_notice_keeps_its_rows(project, server):
-    require_browser()
+def test_an_option_that_answers_with_a_notice_keeps_its_rows(project, server, needs_chromium):
     server.pages["/"] = """<select id=c><option>A<option>B</select><div id=out></div>
         <button onclick="fetch('/' + c.value).then(r => r.text()).then(t => out.innerHTML = t)">Go</button>"""
     server.pages |= {f"/{city}": table([(city, 1)]) for city in "AB"}

@@ -1,16 +1,14 @@
 """A redis-server on loopback, and the workers and crawls that use it."""
 
 import os
-import shutil
 import socket
 import subprocess
 from contextlib import suppress
 from itertools import count
 
-import pytest
 import redis
 
-from tests.project import FAST, Project, fork, require, run_scrapy, wait_until
+from tests.project import FAST, Project, fork, run_scrapy, wait_until
 
 #: Long enough for a busy machine to show a sign of life.
 QUICK = ("-s", "QDA_WORKER_TIMEOUT=2")
@@ -48,10 +46,8 @@ class Running:
         return self.text
 
 
-@pytest.mark.redis
 class Cluster:
     def __init__(self, folder):
-        require(shutil.which("redis-server"), "redis-server")
         #: Where workers run. It has no site files.
         self.home = Project(folder / "worker")
         self.port = free_port()

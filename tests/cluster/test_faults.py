@@ -21,7 +21,7 @@ PASSWORD = "hunter2/of@course"
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, needs_redis):
     made = Cluster(tmp_path)
     yield made
     made.close()

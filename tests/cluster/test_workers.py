@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 from qda_crawler.cluster.veil import Veil
 from qda_crawler.sitefile.load import parse_site
-from qda_crawler.sitefile.secrets import spellings
-from tests.browser.project import require_browser
+from qda_crawler.sitefile.secrets import encoded_forms
 from tests.browser.server import Site
 from tests.browser.test_sites import FIELDS, FORM, ROWS
 from tests.cluster.processes import Cluster
@@ -32,14 +31,14 @@ KEYED = parse_site('url = "http://a.example/?key=${KEY}"\nfields.name = "h1"', "
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, needs_redis):
     made = Cluster(tmp_path)
     yield made
     made.close()
 
 
 @pytest.fixture(scope="module")
-def staffed(tmp_path_factory):
+def staffed(tmp_path_factory, needs_redis):
     """Two workers that serve one crawl after another."""
     made = Cluster(tmp_path_factory.mktemp("cluster"))
     made.home.env |= {"KEY": SECRET, "PASSWORD": SECRET, "OFFSET": "1000"}
@@ -221,7 +220,7 @@ def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, both)
 @trials(derandomize=True, deadline=None)
 def test_every_spelling_of_a_secret_is_hidden_and_comes_back(value):
     veil = Veil(KEYED, "salt", {"KEY": value}, "")
-    for spelling in spellings("KEY", value):
+    for spelling in encoded_forms("KEY", value):
         assert re.fullmatch(r"\[qdasalt0[a-z]+\]", hidden := veil.hide(f"[{spelling}]"))
         assert veil.show(hidden) == f"[{spelling}]"
 
@@ -268,8 +267,7 @@ def test_retry_after_holds_across_workers(project, server, staffed):
     assert server.hits[-1].time - server.hits[-2].time >= 1 and project.rows() == [("a", 1)]
 
 
-def test_each_clicked_through_listing_stays_in_its_tab(project, staffed):
-    require_browser()
+def test_each_clicked_through_listing_stays_in_its_tab(project, staffed, needs_chromium):
     with Site() as site:
         project.site(f'url = "{site.url}/form"\n{FORM}')
         staffed.crawl(project)
@@ -279,8 +277,7 @@ def test_each_clicked_through_listing_stays_in_its_tab(project, staffed):
         assert len(site.hits_of("/form")) == 1 + 2 + 3
 
 
-def test_cookies_pass_between_rendered_and_plain_pages(project, server, staffed):
-    require_browser()
+def test_cookies_pass_between_rendered_and_plain_pages(project, server, staffed, needs_chromium):
     script = "<script>document.cookie = 'drawn=1'</script>"
     server.pages |= {
         "/robots.txt": Reply(headers={"Set-Cookie": "plain=1"}),
@@ -292,8 +289,7 @@ def test_cookies_pass_between_rendered_and_plain_pages(project, server, staffed)
     assert project.rows() == [("drawn=1 plain=1", 1)]
 
 
-def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browser(project, cluster):
-    require_browser()
+def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browser(project, cluster, needs_chromium):
     path, cluster.home.env["PATH"] = cluster.home.env["PATH"], str(cluster.home.path)
     cluster.home.env["SE_CACHE_PATH"] = str(cluster.home.path)
     bare = cluster.worker()

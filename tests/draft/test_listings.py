@@ -8,9 +8,8 @@ from importlib.metadata import distribution
 
 import pytest
 
-from qda_crawler.demo import figures
+from qda_crawler.demo import sample_data
 from qda_crawler.demo.portal import serving
-from tests.browser.project import require_browser
 from tests.datasette_site import datasette_for
 from tests.project import FAST
 from tests.server import table
@@ -39,7 +38,7 @@ def test_a_german_table_with_stacked_headers_from_its_third_page(project):
     assert site["url"].endswith("/grain/2025?page={page}") and site["locale"] == "de_DE"
     assert site["key"] == ["monat", "region"]
     assert project.rows("monat, region, menge") == sorted(
-        (f"{price.month:%Y-%m}", price.region, price.tonnes) for price in figures.grain_prices(2025, 0)
+        (f"{price.month:%Y-%m}", price.region, price.tonnes) for price in sample_data.grain_prices(2025, 0)
     )
 
 
@@ -136,7 +135,7 @@ def test_deep_json_with_a_cursor(project, server):
     assert project.rows("meter_id, last_reading_k_wh") == [(f"m{n:02d}", n * 1.5 if n % 5 else None) for n in range(43)]
 
 
-def test_a_page_that_a_script_fills(project, server):
+def test_a_page_that_a_script_fills(project, server, needs_chromium):
     server.pages["/app"] = framed("""<table id="t"><thead><tr><th>Name<th>Value<tbody></table>
         <button class="btn">Previous</button> <button class="btn" id="b7f3a91c">Next</button><script>
         let page = 0;
@@ -149,7 +148,6 @@ def test_a_page_that_a_script_fills(project, server):
     server.pages["/rows"] = lambda hit: [int(hit.query["page"]) * 10 + n for n in range(3)]
     plain = project.run("draft", f"{server.url}/app", *FAST, code=1)
     assert "--browser" in plain.err and not plain.out
-    require_browser()
     assert "click" in draft_and_crawl(project, f"{server.url}/app", "--browser")["pages"]
     assert project.rows() == [(f"r{page}{n}", page * 10 + n) for page in (1, 2, 3, 4) for n in range(3)]
 

@@ -11,7 +11,7 @@ from babel import Locale
 from babel import numbers as babel
 
 from qda_crawler.errors import UnclearValueError
-from qda_crawler.extract.numbers import parse_number, tidy
+from qda_crawler.extract.numbers import normalize_number, parse_number
 
 LOCALES = (  # noqa: SIM905
     "en_US en_GB en_IN en_ZA de_DE de_AT de_CH fr_FR fr_CH fr_CA es_ES es_MX pt_BR pt_PT it_IT nl_NL sv_SE "
@@ -257,7 +257,7 @@ def test_what_babel_formats_reads_back(locale):
     rng = random.Random(locale)
     for _ in range(40):
         number = Decimal(rng.randint(-(10 ** rng.randint(1, 14)), 10 ** rng.randint(1, 14))) / 100
-        value, system = tidy(number), rng.choice(["latn", "default"])
+        value, system = normalize_number(number), rng.choice(["latn", "default"])
         options = {"locale": locale, "numbering_system": system}
         assert parse_number(babel.format_decimal(number, **options), locale) == (value, None)
         percent = babel.format_percent(number / 100, decimal_quantization=False, **options)
@@ -303,10 +303,10 @@ def test_tidy():
         *[(3.0, 3), (Decimal("3.00"), 3), (Decimal("0.1"), 0.1), (-(2**63), -(2**63)), (2**63, 2.0**63)],
         *[(1e19, 1e19), (Decimal(2**53 + 1), 2**53 + 1), (Decimal("0.99999999999999999999"), 1)],
     ]:
-        assert (tidy(value), type(tidy(value))) == (expected, type(expected))
+        assert (normalize_number(value), type(normalize_number(value))) == (expected, type(expected))
     for value in (math.nan, -math.inf, 10**400, Decimal("NaN"), Decimal("sNaN"), Decimal("1e999999")):
         with pytest.raises(UnclearValueError, match="finite"):
-            tidy(value)
+            normalize_number(value)
 
 
 def test_plain_values_load_no_locale_data():

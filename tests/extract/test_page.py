@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.links import resolve, without_noise
+from qda_crawler.extract.links import resolve, without_ignored_params
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import Page
 from qda_crawler.sitefile.load import parse_site
@@ -116,9 +116,9 @@ def test_links_are_resolved_cleaned_and_kept_on_the_site():
 
 
 def test_a_short_sid_is_not_a_session_id():
-    assert without_noise("http://h/?sid=12&PHPSESSID=x") == "http://h/?sid=12"
-    assert without_noise("http://h/?sid=0a1b2c3d4e5f60718293a4b5c6d7e8f9") == "http://h/"
-    assert without_noise(station := "http://h/?sid=0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9") == station
+    assert without_ignored_params("http://h/?sid=12&PHPSESSID=x") == "http://h/?sid=12"
+    assert without_ignored_params("http://h/?sid=0a1b2c3d4e5f60718293a4b5c6d7e8f9") == "http://h/"
+    assert without_ignored_params(station := "http://h/?sid=0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9") == station
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

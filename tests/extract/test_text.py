@@ -13,7 +13,7 @@ def cell(html):
 
 def number(html):
     try:
-        return parse_number(visible_text(cell(html), marks=False), "en_US")
+        return parse_number(visible_text(cell(html), as_text=False), "en_US")
     except UnclearValueError:
         return "reject"
 
@@ -111,7 +111,7 @@ def test_markup_never_makes_a_wrong_number(html, expected):
 
 
 def test_a_date_may_be_broken_over_lines():
-    text = visible_text(cell("5<sup>th</sup> March<br>2024<sup>12</sup><br>14:30"), marks=False)
+    text = visible_text(cell("5<sup>th</sup> March<br>2024<sup>12</sup><br>14:30"), as_text=False)
     assert parse_date(text, "en_GB", "UTC") == "2024-03-05T14:30:00Z"
 
 

@@ -38,7 +38,7 @@ class Indexed:
     def __init__(self, pages, secrets=None):
         self.db, self._ids = connect(None), {}
         with transaction(self.db):
-            self.index = open_index(self.db, create_site(self.db, "s"), Secrets(secrets or {}), wanted=True)
+            self.index = open_index(self.db, create_site(self.db, "s"), Secrets(secrets or {}), enabled=True)
         self.put(pages)
 
     def put(self, pages):

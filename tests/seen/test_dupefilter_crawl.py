@@ -62,6 +62,7 @@ def crawl(site, folder, *settings):
     return json.loads((folder / "stats.json").read_text()), done.stderr
 
 
+@pytest.mark.slow
 def test_a_job_that_scrapy_began_is_resumed(site, tmp_path):
     crawl(site, tmp_path, "JOBDIR=job")
     assert sorted(site.fetched) == ["/", "/Q", "/p?a=1&b=2", "/q"]
@@ -72,6 +73,7 @@ def test_a_job_that_scrapy_began_is_resumed(site, tmp_path):
     assert log.count("Filtered duplicate request") == 1
 
 
+@pytest.mark.slow
 def test_a_custom_fingerprinter_and_the_debug_setting_are_honoured(site, tmp_path):
     site.links = ["/q", "/Q"]
     stats, log = crawl(site, tmp_path, USE_HSDBF, "REQUEST_FINGERPRINTER_CLASS=links.Caseless", "DUPEFILTER_DEBUG=1")
@@ -81,6 +83,7 @@ def test_a_custom_fingerprinter_and_the_debug_setting_are_honoured(site, tmp_pat
     assert "ScrapyDeprecationWarning" not in log
 
 
+@pytest.mark.slow
 def test_a_killed_process_leaves_no_file(tmp_path):
     code = """
 from qda_crawler.seen.diskset import DiskSet

@@ -102,7 +102,7 @@ def test_a_file_in_a_legacy_code_page_is_not_guessed_at(tmp_path):
 
 def test_other_spellings_mean_the_same():
     typed = GOOD.replace('"number"', '"Number"').replace('["name"]', '"name"\nlocale = "de-de"\ntimezone = "utc"')
-    assert parse_site(typed, "").reading == parse_site('locale = "de_DE"\n' + GOOD, "").reading
+    assert parse_site(typed, "").extraction_digest == parse_site('locale = "de_DE"\n' + GOOD, "").extraction_digest
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_other_spellings_mean_the_same():
     ],
 )
 def test_only_edits_to_how_pages_are_read_change_the_digest(old, new, same):
-    assert (parse_site(GOOD, "").reading == parse_site(GOOD.replace(old, new), "").reading) == same
+    assert (parse_site(GOOD, "").extraction_digest == parse_site(GOOD.replace(old, new), "").extraction_digest) == same
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from qda_crawler.items import PageText
 from qda_crawler.sitefile.secrets import MIN_MASKED_IN_CELLS, Secrets
 
 
-def hider(secrets: Secrets) -> Callable[[PageText], PageText]:
+def page_text_masker(secrets: Secrets) -> Callable[[PageText], PageText]:
     """Return a function that replaces each secret in a page's text with its placeholder.
 
     Matching ignores letter case, because the index does too. A short value is replaced only as a whole word.
