@@ -8,10 +8,14 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any
 
+from protego import Protego
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
+from scrapy.core.downloader import Slot as Slot
 from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
+from scrapy.robotstxt import ProtegoRobotParser, RobotParser
 from scrapy.settings import Settings
 from scrapy.statscollectors import DummyStatsCollector
 from scrapy.utils.asyncgen import as_async_generator
@@ -31,6 +35,11 @@ def fail_waiting_downloads(crawler: Crawler, error: type[Exception]) -> None:
     for slot in crawler.engine.downloader.slots.values():
         while slot.queue:
             slot.queue.popleft()[1].errback(error())
+
+
+def download_slot(crawler: Crawler, name: str) -> Slot:
+    """Return the slot whose `delay`, `jitter` and `lastseen` decide when the next request to a host leaves."""
+    return crawler.engine.downloader.slots[name]
 
 
 def is_in_downloader(crawler: Crawler, request: Request) -> bool:
@@ -67,6 +76,14 @@ async def through_spider_middlewares(crawler: Crawler, response: Response, outpu
         yield value
 
 
+def divert_feeds(crawler: Crawler, signal: object) -> bool:
+    """Make the feeds take their items from `signal` in place of `item_scraped`. Return False if there is no feed."""
+    if exporter := crawler.get_extension(FeedExporter):
+        crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
+        crawler.signals.connect(exporter.item_scraped, signal)
+    return exporter is not None
+
+
 def wrap_download(crawler: Crawler, wrapper: Callable[[Download], Download]) -> None:
     """Put a wrapper around the download itself, which runs inside the host's download slot."""
     handlers = crawler.engine.downloader.handlers
@@ -87,6 +104,11 @@ def set_concurrency(crawler: Crawler, *, total: int | None, per_host: int | None
 
 def proxy_is_from_environment(request: Request) -> bool:
     return bool(request.meta.get("_scheme_proxy"))
+
+
+def protego_rules(parser: RobotParser) -> Protego | None:
+    """Return the object that knows `Request-rate` and `Visit-time`. Scrapy's other parsers do not read them."""
+    return parser.rp if isinstance(parser, ProtegoRobotParser) else None
 
 
 def use_bundled_suffix_list() -> None:

@@ -1,12 +1,12 @@
 """Adds this project's components to Scrapy's `_BASE` settings, so that a user's own lists add to them."""
 
 import logging
-from typing import Any, Self
+from typing import Any
 
-from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 
 from qda_crawler._scrapy_compat import use_bundled_suffix_list
+from qda_crawler.component import Component
 from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
@@ -60,26 +60,19 @@ _OPTIONAL_EXTENSIONS = {
 }
 
 
-class Addon:
-    def __init__(self, crawler: Crawler) -> None:
-        self._spider = crawler.spider
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
+class Addon(Component):
     def update_settings(self, settings: Settings) -> None:
         use_bundled_suffix_list()
         _add(settings, _FOR_ALL_SPIDERS)
         for switch, extension in _OPTIONAL_EXTENSIONS.items():
             if not settings.getbool(switch):
                 settings["EXTENSIONS_BASE"][extension] = None
-        if not isinstance(self._spider, StoringSpider):
+        if not isinstance(self._crawler.spider, StoringSpider):
             return
         _add_storage(settings)
         if settings["QDA_REDIS_URL"]:
             _add(settings, _FOR_WORKERS)
-        if isinstance(self._spider, SiteSpider):
+        if isinstance(self._crawler.spider, SiteSpider):
             _add(settings, _FOR_SITE_FILES)
             settings.set("SCHEDULER_MEMORY_QUEUE", "qda_crawler.scheduler.SpillingFifoQueue", "addon")
             # Workers render a site file's pages. A Python spider's callback may want the driver, so it keeps its own.

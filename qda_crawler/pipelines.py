@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
+from cachetools import LRUCache
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
-from scrapy.extensions.feedexport import FeedExporter
 from scrapy.utils.asyncio import create_looping_call
 
+from qda_crawler._scrapy_compat import divert_feeds
+from qda_crawler.component import Component
 from qda_crawler.crawl.cleaning import Cleaner, as_item, type_of
 from qda_crawler.crawl.commit import commit_page
-from qda_crawler.crawl.feeds import FeedBuffer
-from qda_crawler.crawl.recent import Recent
+from qda_crawler.crawl.feeds import FeedBuffer, row_stored
 from qda_crawler.crawl.tasks import PageCommit
 from qda_crawler.errors import StorageError
 from qda_crawler.extensions import RunExtension
@@ -32,17 +33,13 @@ class UnsignalledItem(DropItem):
         self.item = item
 
 
-class _RunPipeline:
+class _RunPipeline(Component):
     def __init__(self, crawler: Crawler) -> None:
         extension = crawler.get_extension(RunExtension)
         if extension is None:
             raise NotConfigured
         # Scrapy builds the pipelines last, so a setting that it cannot start with leaves no run behind.
         self._crawler, self._run = crawler, extension.begin()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
 
 class CleaningPipeline(_RunPipeline):
@@ -82,7 +79,7 @@ class DuplicateKeyPipeline(_RunPipeline):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._signalled: Recent[tuple[str | None, int]] = Recent()
+        self._signalled: LRUCache[str, tuple[str | None, int]] = LRUCache(30_000)
 
     def process_item(self, item: Any) -> Any:
         values = item if isinstance(item, dict) else ItemAdapter(item)
@@ -94,7 +91,7 @@ class DuplicateKeyPipeline(_RunPipeline):
             ranks_lower = rank and earlier[0] and rank < earlier[0]
             if not ranks_lower or content == earlier[1]:
                 raise UnsignalledItem(item, "its key was met before in this run")
-        self._signalled.put(repr(key), (rank, content))
+        self._signalled[repr(key)] = rank, content
         return item
 
 
@@ -103,9 +100,9 @@ class StoragePipeline(_RunPipeline):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        site, exporter = self._run.config.site, crawler.get_extension(FeedExporter)
+        site = self._run.config.site
         self._cleaner = Cleaner({}, site.locale, site.timezone)
-        self._feeds = FeedBuffer(crawler, self._run, exporter) if exporter else None
+        self._feeds = FeedBuffer(crawler, self._run) if divert_feeds(crawler, row_stored) else None
         self._timer = create_looping_call(self._flush)
 
     def open_spider(self) -> None:

@@ -14,8 +14,9 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
-from scrapy.core.downloader import Slot
 from scrapy.crawler import Crawler
+
+from qda_crawler._scrapy_compat import Slot, download_slot
 
 OVERLOAD_STATUSES = (429, 503)
 #: The seconds that each of those statuses adds to the delay.
@@ -131,7 +132,7 @@ _THROTTLES: WeakKeyDictionary[Crawler, dict[str, HostThrottle]] = WeakKeyDiction
 def host_throttle(crawler: Crawler, request: Request) -> HostThrottle:
     """Return the throttle of the download slot that the request has entered."""
     name = request.meta.get("download_slot") or urlsplit(request.url).hostname or ""
-    throttles, slot = _THROTTLES.setdefault(crawler, {}), crawler.engine.downloader.slots[name]
+    throttles, slot = _THROTTLES.setdefault(crawler, {}), download_slot(crawler, name)
     if name not in throttles:
         throttles[name] = HostThrottle(name, slot, crawler.settings.getbool("AUTOTHROTTLE_ENABLED"))
     throttles[name].slot = slot  # Scrapy replaces a slot that was idle for a minute.

@@ -41,8 +41,9 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         class TrialSpider(spider):  # type: ignore[valid-type,misc]
             keeps_data = False
 
-            def open_run(self, run: "Run") -> None:
+            def open_run(self, run: "Run") -> TrialTracker:
                 self.run, self.listings = run, TrialTracker(self.crawler, self.plan, run, self.handle_failure)
+                return self.listings
 
         crawler = self.crawler_process.create_crawler(TrialSpider)
         crawler.settings.setdict({"QDA_REDIS_URL": None, "CONCURRENT_REQUESTS": 1}, "cmdline")

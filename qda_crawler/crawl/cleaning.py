@@ -84,18 +84,12 @@ class Cleaner:
         reader = self._readers.get(name) or CellReader(Field.model_construct(type=kind), self._locale, self._timezone)
         given = type_of(value)
         if given == "number" and kind == "number":
-            number = (
-                value if isinstance(value, Decimal) else int(value) if isinstance(value, Integral) else float(value)
-            )
+            number = int(value) if isinstance(value, Integral) else float(value) if isinstance(value, Real) else value
             return (normalize_number(number), reader.field.unit, str(value))
         if given == "date" and kind != "number":
             text = value.isoformat()
-            return (
-                parse_date(text, self._locale, self._timezone) if isinstance(value, datetime) else text,
-                None,
-                None,
-            )
-        if isinstance(value, list | tuple) and len(value) < 2:  # As an ItemLoader leaves it.
+            return parse_date(text, self._locale, self._timezone) if isinstance(value, datetime) else text, None, None
+        if isinstance(value, list | tuple) and len(value) < 2:  # An ItemLoader leaves each value in a list.
             return self._cell(name, kind, value[0] if value else None)
         if isinstance(value, list | tuple | dict) and kind == "text":
             try:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.extensions.feedexport import FeedExporter
 
 from qda_crawler.crawl.run import Run
 from qda_crawler.store.tempmap import TempMap
 
-_row_stored = object()
+#: The signal that the feeds listen to in place of `item_scraped`.
+row_stored = object()
 
 
 class FeedBuffer:
@@ -19,11 +18,9 @@ class FeedBuffer:
     A feed cannot take a row back. So a page's items wait until every page with a lower rank has been committed.
     """
 
-    def __init__(self, crawler: Crawler, run: Run, exporter: FeedExporter) -> None:
+    def __init__(self, crawler: Crawler, run: Run) -> None:
         self._crawler, self._run = crawler, run
         self._pages: TempMap[tuple[str, dict[str, Any]]] = TempMap()
-        crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
-        crawler.signals.connect(exporter.item_scraped, _row_stored)
 
     def add(self, rank: str, keyed_items: Iterable[tuple[str, Any]]) -> None:
         items: dict[str, Any] = {}
@@ -39,4 +36,4 @@ class FeedBuffer:
             lowest = lowest[: lowest.index("~") + 1]
         for rank, items in self._pages.drain(below=lowest):
             for key in self._run.rows.keys_won_by(rank, list(items)):
-                self._crawler.signals.send_catch_log(_row_stored, item=items[key], spider=self._crawler.spider)
+                self._crawler.signals.send_catch_log(row_stored, item=items[key], spider=self._crawler.spider)

@@ -8,8 +8,10 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from cachetools import LRUCache
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from qda_crawler.browser import lease_ended
 from qda_crawler.crawl import freshness
@@ -17,11 +19,10 @@ from qda_crawler.crawl.browser_requests import with_browser
 from qda_crawler.crawl.identity import CellAwareFingerprinter
 from qda_crawler.crawl.pagination import Mode
 from qda_crawler.crawl.plan import Listing, SitePlan
-from qda_crawler.crawl.recent import Recent
 from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.series import PageSeries
 from qda_crawler.crawl.soft_errors import PageKind
-from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult, PageTask
+from qda_crawler.crawl.tasks import COMMIT, TASK, PageCommit, PageResult, PageTask
 from qda_crawler.extract.page import Role
 from qda_crawler.items import Page, Row, compact_json
 
@@ -49,7 +50,7 @@ class ListingTracker:
         self._open: dict[int, OpenListing] = {}
         self._serial = count()
         #: The least depth at which each recent link was met. Dropping repeats here saves building their requests.
-        self._recent_links: Recent[int] = Recent()
+        self._recent_links: LRUCache[str, int] = LRUCache(30_000)
         #: For each page that is being fetched, its task's rank and the other requests for it that wait.
         self._fetching: dict[bytes, tuple[str, list[Request]]] = {}
         # Later pages with addresses of their own may know the chosen option only by the session.
@@ -95,7 +96,7 @@ class ListingTracker:
             if met_at is not None and met_at <= depth:
                 repeats += 1
                 continue
-            self._recent_links.put(key, depth)
+            self._recent_links[key] = depth
             # It is chance which page finds a link first, so deeper pages rank by their address.
             rank = f"{task.series}/{task.number:07d}/{position:07d}" if depth == 1 else f"{entry.listing.rank}~{url}"
             yield self._add_task(entry, self._link_request(entry.listing, url), "followed", rank, cells, depth=depth)
@@ -124,18 +125,21 @@ class ListingTracker:
             waiting.append(request.copy())  # The engine may still hold the request itself when its turn comes.
         return rank != task.rank
 
-    def page_committed(self, commit: PageCommit) -> None:
+    def take_commit(self, source: object) -> PageCommit | None:
+        return source.meta.pop(COMMIT, None) if isinstance(source, Response) else None
+
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
         for task in commit.requests.values():
             # A spider middleware has left it out, as for DEPTH_LIMIT. The rows behind it must not count as gone.
             if task.role == "followed":
                 self._run.writer.add(partial(self._run.pages.leave_out, task.identity, task.listing, bool(task.cells)))
             self._finish(task)
         if self._fetching.get(commit.task.identity, ("",))[0] == commit.task.rank:
-            for request in self._fetching.pop(commit.task.identity)[1]:
-                self._crawler.engine.crawl(request)
+            for waiting in self._fetching.pop(commit.task.identity)[1]:
+                self._crawler.engine.crawl(waiting)
         self._finish(commit.task)
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
         for listing, ended in self._empty_dates:
             assert listing.day
             if freshness.may_be_late(listing.day, self._latest_dates.get(listing.archive), date.today()):
@@ -161,7 +165,7 @@ class ListingTracker:
     def _page_request(self, entry: OpenListing, series: PageSeries, number: int) -> Request:
         site, (request, place) = self._plan.site, series.request(number)
         if site.follow.links and not request.body:
-            self._recent_links.put(request.url + (compact_json(series.cells) if series.cells else ""), 0)
+            self._recent_links[request.url + (compact_json(series.cells) if series.cells else "")] = 0
         if number > 1 and not series.state.rules.parallel:
             request.priority = NEXT_PAGE_PRIORITY
         request.meta["depth_reset"] = True  # DEPTH_LIMIT counts followed links only.

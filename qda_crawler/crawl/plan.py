@@ -93,10 +93,7 @@ class SitePlan:
             url = urljoin(url, fill_url(pages.first, values, secrets))
         headers, body = {}, None
         if spec.body is not None:
-            headers["Content-Type"], body = (
-                "application/json",
-                compact_json(fill_data(spec.body, values, secrets)),
-            )
+            headers["Content-Type"], body = "application/json", compact_json(fill_data(spec.body, values, secrets))
         elif spec.form is not None:
             form = urlencode(fill_data(spec.form, values, secrets), doseq=True)
             if spec.method == "get":
@@ -137,11 +134,7 @@ class SitePlan:
             names = [name for name in self._variables if name in dict(placeholders(template)) and f"{{{name}" in origin]
             for combination in product(*(self._variables[name].values for name in names)):
                 values = {name: var.values[0] for name, var in self._variables.items()}
-                values |= {
-                    **dict(zip(names, combination, strict=True)),
-                    "page": self.site.pages.start,
-                    "cursor": "",
-                }
+                values |= dict(zip(names, combination, strict=True), page=self.site.pages.start, cursor="")
                 url = fill_url(template, values, self.secrets.values)
                 if not host_of(url):
                     raise InputError(f'url: "{self.secrets.mask(url)}" is no web address; start it with https://')

@@ -18,7 +18,7 @@ def preview(plan: SitePlan, reader: PageReader, response: Response) -> Iterator[
     """Yield the page's rows and links, with the vars of the listing whose address is most like the page's."""
     site = plan.site
     listing = max(
-        plan.listings(), key=lambda one: SequenceMatcher(None, plan.page_request(one).url, response.url).ratio()
+        plan.listings(), key=lambda one: SequenceMatcher(a=plan.page_request(one).url, b=response.url).ratio()
     )
     is_start = plan.page_request(listing).url.partition("?")[0] == response.url.partition("?")[0]
     role: Role = "sitemap" if site.sitemap and is_start else "followed" if site.sitemap else "listing"

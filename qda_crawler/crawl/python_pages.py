@@ -37,21 +37,22 @@ class PythonPageTracker:
         crawler.signals.connect(self._code_failed, signals.spider_error)
         crawler.signals.connect(self._code_failed, signals.item_error)
 
-    def new_commit(self, source: object) -> PageCommit:
-        """`source` is what Scrapy's signals give as the response: a response, a failure or None."""
+    def take_commit(self, source: object) -> PageCommit:
         request, url, serial = getattr(source, "request", None), _address(source), f"{next(self._serial):010d}"
         rank = f"{request.meta.get(_RANK, serial) if request else serial} {serial}"
-        return PageCommit(
-            PageTask("listing", url, b"", self._pass.last.id, rank), PageResult(PageKind.CONTENT, Page(url))
-        )
+        task = PageTask("listing", url, b"", self._pass.last.id, rank)
+        return PageCommit(task, PageResult(PageKind.CONTENT, Page(url)))
 
-    def request_ended(self, request: Request) -> None:
-        self._run.pending.remove(request.meta.get(_RANK, ""))
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
+        self._request_ended(request)
 
     def close(self, finished: bool) -> None:
         if finished:
             self._pass.had_content = bool(self._run.figures.pages_fetched)
             self._run.end_pass(self._pass)
+
+    def _request_ended(self, request: Request) -> None:
+        self._run.pending.remove(request.meta.get(_RANK, ""))
 
     def _request_scheduled(self, request: Request) -> None:
         history = request.meta.get("redirect_urls")
@@ -65,7 +66,7 @@ class PythonPageTracker:
 
     def _request_dropped(self, request: Request) -> None:
         self._run.figures.duplicates += 1
-        self.request_ended(request)
+        self._request_ended(request)
 
     def _response_received(self, response: Response, request: Request) -> None:
         if _RANK in request.meta:
@@ -86,7 +87,7 @@ class PythonPageTracker:
     def download_failed(self, failure: Failure) -> None:
         error, request = failure.value, failure.request  # type: ignore[attr-defined]
         is_start = request.meta.get("is_start_request")
-        self.request_ended(request)
+        self._request_ended(request)
         if isinstance(error, FatalError):
             self._run.abort(str(error))
         elif isinstance(error, HttpError):

@@ -117,10 +117,8 @@ class PageSeries:
         elif task.number == 1 and result.kind is not PageKind.FAILED:
             self._run.note_lack(task.url, result.cause or "it has none")
             self._pass.first_page_lacked_table = pagination.lacks_table(rules, facts)
-            site, options = self._run.rows.site, self._options
-            facts = replace(
-                facts, option_had_rows=bool(options) and has_rows(self._run.db, site, task.listing, options)
-            )
+            if self._options and has_rows(self._run.db, self._run.rows.site, task.listing, self._options):
+                facts = replace(facts, option_had_rows=True)
         if not is_read_again:
             self._arrived[task.number] = self._find_next(facts, result, task.number)
         return keep
@@ -177,9 +175,8 @@ class PageSeries:
     def _find_next(self, facts: PageFacts, result: PageResult, number: int) -> PageFacts:
         """Note where the next page is: where this one points to, or else where it was in the last run."""
         if self.state.rules.mode is not Mode.LINKS:
-            return replace(
-                facts, has_next=bool(result.browser.get("more")) and self.state.rules.mode is not Mode.NUMBERS
-            )
+            has_button = bool(result.browser.get("more")) and self.state.rules.mode is not Mode.NUMBERS
+            return replace(facts, has_next=has_button)
         reveal = self._plan.secrets.reveal
         before = [reveal(one) if isinstance(one, str) else one for one in self._positions_before[number : number + 1]]
         offered, former = (

@@ -49,12 +49,12 @@ class TrialTracker(ListingTracker):
     def next_page_requests(self, task: PageTask) -> Iterator[Request]:
         return islice(super().next_page_requests(task), 0 if self._found else None)
 
-    def page_committed(self, commit: PageCommit) -> None:
+    def page_committed(self, commit: PageCommit, request: Request) -> None:
         if commit.keep and commit.result.fetch is Fetch.DOWNLOADED:
             self.pages.append(commit.result.page)
-        super().page_committed(commit)
+        super().page_committed(commit, request)
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
         self._run.writer.flush()
         self.rejects = all_rejects(self._run.db)
 

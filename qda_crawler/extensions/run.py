@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Self, cast
+from typing import cast
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -13,13 +13,14 @@ from scrapy.utils.asyncio import create_looping_call
 from scrapy.utils.defer import deferred_from_coro
 
 from qda_crawler._scrapy_compat import fail_waiting_downloads, is_closing, is_inspection
+from qda_crawler.component import Component
 from qda_crawler.crawl.failures import StoppedError
 from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.run import Run
 from qda_crawler.errors import QdaError, SiteBusyError
 from qda_crawler.project import database_path, notify_addresses
-from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.spiders.base import PageTracker, StoringSpider
 from qda_crawler.store import pending_alerts
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ _STOP_CHECK_INTERVAL = 0.25
 Print = Callable[[str], None]
 
 
-class RunExtension:
+class RunExtension(Component):
+    #: It is set when the run begins.
+    tracker: PageTracker
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._spider = crawler, cast(StoringSpider, crawler.spider)
         #: A trial or an inspection has a database of its own, and sends no alerts.
@@ -44,10 +48,6 @@ class RunExtension:
         crawler.signals.connect(self._spider_closed, signals.spider_closed)
         crawler.signals.connect(self._engine_stopped, signals.engine_stopped)
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     def begin(self) -> Run:
         """Take the site's lock and add the `runs` row, unless that is done. Raise QdaError if it cannot be."""
         if self.run is None:
@@ -63,14 +63,14 @@ class RunExtension:
                 raise
             if self._is_real and any(field.alert for field in self.run.config.site.fields.values()):
                 self.run.writer.add(partial(pending_alerts.add, self.run.db, self.run.id))
-            self._spider.open_run(self.run)
+            self.tracker = self._spider.open_run(self.run)
         return self.run
 
     def end(self, stop: str | None = None) -> Outcome:
         """Judge the run and release the site, unless that is done. `stop` says why the run ended early."""
         if self.outcome is None:
             run, stats = self.begin(), self._crawler.stats
-            self._spider.close_run(finished=stop is None)
+            self.tracker.close(finished=stop is None)
             run.figures.false_positives = stats.get_value("hsdbf/false_positives", 0)
             self.outcome = run.finish(stop)
             for name, value in {**vars(run.figures), "status": self.outcome.status}.items():

@@ -1,31 +1,23 @@
 """The downloader middleware that decides which addresses a site file's requests and their redirects may have."""
 
-from typing import Self
 from urllib.parse import urlsplit
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 
+from qda_crawler.component import Component
 from qda_crawler.crawl.failures import OffsiteError, TooLongError
 from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS, TASK
 from qda_crawler.extract.links import host_of, is_on_hosts
 
 
-class AddressMiddleware:
+class AddressMiddleware(Component):
     """Keeps requests on the site's hosts, and their headers and bodies with the host that they are meant for."""
-
-    def __init__(self, max_length: int) -> None:
-        self._max_length = max_length
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler.settings.getint("URLLENGTH_LIMIT"))
 
     def process_request(self, request: Request) -> None:
         hosts, history, task = request.meta.get(HOSTS), request.meta.get("redirect_urls"), request.meta.get(TASK)
         if hosts is None:
             return
-        if task and task.role == "followed" and 0 < self._max_length < len(task.url):
+        if task and task.role == "followed" and 0 < self._crawler.settings.getint("URLLENGTH_LIMIT") < len(task.url):
             raise TooLongError(f"the link has {len(task.url):,} characters; to follow it, raise URLLENGTH_LIMIT")
         if not is_on_hosts(request.url, hosts):
             host = host_of(request.url) or urlsplit(request.url).netloc

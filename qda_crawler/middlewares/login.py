@@ -1,7 +1,7 @@
 """The downloader middleware that signs in: once at the start, and again whenever a page shows that it must."""
 
 import asyncio
-from typing import Self, cast
+from typing import cast
 
 from form2request import form2request
 from scrapy import Request
@@ -10,6 +10,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
 
+from qda_crawler.component import Component
 from qda_crawler.crawl.failures import StoppedError, describe, describe_status
 from qda_crawler.crawl.results import body_size, read_page
 from qda_crawler.crawl.soft_errors import classify_status
@@ -27,7 +28,7 @@ from qda_crawler.wording import quoted
 _SESSION, _ENDED_SESSION = "qda_session", "qda_ended_session"
 
 
-class LoginMiddleware:
+class LoginMiddleware(Component):
     """Its own requests skip the scheduler, as those for robots.txt do, because the pages wait for them."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -41,10 +42,6 @@ class LoginMiddleware:
         self._fatal: FatalError | None = None
         #: A page that had content while signed in, and can be asked whether the session still holds.
         self._test_page: tuple[Request, Role] | None = None
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         if request.callback is NO_CALLBACK or request.meta.get("redirect_times"):

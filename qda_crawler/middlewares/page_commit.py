@@ -7,7 +7,7 @@ items has been scraped or dropped, or has caused an error.
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -16,11 +16,12 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from qda_crawler._scrapy_compat import item_pipelines, signal_receivers
+from qda_crawler.component import Component
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult
+from qda_crawler.extensions import RunExtension
 from qda_crawler.pipelines import COMMIT_INTERVAL, DuplicateKeyPipeline, StoragePipeline, UnsignalledItem
-from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 
 _OWN_RECEIVERS = ("qda_crawler.", "scrapy.extensions.corestats")
@@ -36,23 +37,19 @@ class _OpenPage:
     began: float = field(default_factory=time.monotonic)
 
 
-class PageCommitMiddleware:
+class PageCommitMiddleware(Component):
     """It stands nearest to the engine, where it is known which items and requests really leave the spider."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._spider = crawler, cast(StoringSpider, crawler.spider)
+        self._crawler, self._extension = crawler, cast(RunExtension, crawler.get_extension(RunExtension))
         self._is_python_spider = not isinstance(crawler.spider, SiteSpider)
         self._open: dict[object, _OpenPage] = {}
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
         crawler.signals.connect(self._item_dropped, signals.item_dropped)
         crawler.signals.connect(self._item_error, signals.item_error)
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     async def process_spider_output(self, response: Response, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        commit = None if response.request in self._open else self._spider.take_commit(response)
+        commit = None if response.request in self._open else self._extension.tracker.take_commit(response)
         if commit is None:
             async for output in result:
                 yield output
@@ -103,7 +100,7 @@ class PageCommitMiddleware:
         """`source` is a response, the failure that an errback got, or None for an item from `start`."""
         page = self._open.get(getattr(source, "request", None))
         if page is None:
-            if commit := self._spider.take_commit(source):
+            if commit := self._extension.tracker.take_commit(source):
                 self._store(commit, items)
             return
         page.items += items
@@ -111,7 +108,7 @@ class PageCommitMiddleware:
         if self._is_python_spider and time.monotonic() - page.began > COMMIT_INTERVAL:
             # Such a callback may go on for hours, and its page has no done mark that must wait for the rest.
             self._store(page.commit, page.items)
-            page.commit, page.items = self._spider.take_commit(source) or page.commit, []
+            page.commit, page.items = self._extension.tracker.take_commit(source) or page.commit, []
             page.began = time.monotonic()
         self._finish_one(source)
 
@@ -127,7 +124,7 @@ class PageCommitMiddleware:
             cause = f"a pipeline or middleware failed on its rows: {describe(page.error)}"
             commit.result, commit.from_items = PageResult(PageKind.FAILED, commit.result.page, cause), False
         self._store(commit, page.items)
-        self._spider.page_committed(commit, source.request)
+        self._extension.tracker.page_committed(commit, source.request)
 
     def _store(self, commit: PageCommit, items: list[Any]) -> None:
         storage = self._crawler.get_item_pipeline(StoragePipeline)

@@ -1,12 +1,13 @@
 """The downloader middleware that asks the database whether a page needs a request, and of which kind."""
 
 from datetime import UTC, datetime
-from typing import Self, cast
+from typing import cast
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from qda_crawler.component import Component
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.failures import NotDueError, PostponedError, describe_status
 from qda_crawler.crawl.freshness import Action
@@ -20,7 +21,7 @@ from qda_crawler.store.database import storage_errors
 _CONDITIONAL, _IN_FULL = "qda_conditional", "qda_in_full"
 
 
-class RevalidateMiddleware:
+class RevalidateMiddleware(Component):
     """A page that is not due goes to the errback with `NotDueError`, so no component takes it for a download."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -30,10 +31,6 @@ class RevalidateMiddleware:
         self._sends_validators = not settings.getbool("HTTPCACHE_ENABLED")
         own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
         self._user_changes_rows = bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_request(self, request: Request) -> None:
         task: PageTask | None = request.meta.get(TASK)

@@ -2,35 +2,30 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from datetime import time as TimeOfDay
-from typing import Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
-from scrapy.robotstxt import ProtegoRobotParser, RobotParser
+from scrapy.robotstxt import RobotParser
 from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 
+from qda_crawler._scrapy_compat import protego_rules
+from qda_crawler.component import Component
 from qda_crawler.crawl.failures import ForbiddenError, StoppedError, describe, describe_status
 from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.errors import FatalError, PageError
 from qda_crawler.middlewares.throttle import ASKED_DELAY
 
 _MAX_AGE = 24 * 3600
+#: The rules, or None if the host has none, or the reason why they could not be read.
+_RobotsFile = RobotParser | str | None
 
 
-@dataclass(frozen=True)
-class _RobotsFile:
-    parser: RobotParser | None = None
-    #: Why it could not be read, in which case nothing may be fetched.
-    unreachable: str | None = None
-
-
-class RobotsMiddleware:
+class RobotsMiddleware(Component):
     """Takes the place of Scrapy's, which reads an unreachable robots.txt as permission and ignores its pace."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -41,25 +36,18 @@ class RobotsMiddleware:
         self._parser_class = load_object(crawler.settings["ROBOTSTXT_PARSER"])
         self._origins: dict[str, tuple[float, asyncio.Task[_RobotsFile]]] = {}
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     async def process_request(self, request: Request) -> None:
         url = urlparse_cached(request)
         if request.meta.get("dont_obey_robotstxt") or url.scheme not in ("http", "https"):
             return
         origin = f"{url.scheme}://{url.netloc}"
         if origin not in self._origins or self._origins[origin][0] < time.monotonic():
-            self._origins[origin] = (
-                time.monotonic() + _MAX_AGE,
-                asyncio.create_task(self._fetch(origin, request)),
-            )
+            self._origins[origin] = time.monotonic() + _MAX_AGE, asyncio.create_task(self._fetch(origin, request))
         found = await self._origins[origin][1]
-        if found.unreachable:
-            raise PageError(found.unreachable)
-        if found.parser:
-            self._obey(found.parser, request, origin)
+        if isinstance(found, str):
+            raise PageError(found)
+        if found:
+            self._obey(found, request, origin)
 
     async def _fetch(self, origin: str, cause: Request) -> _RobotsFile:
         crawler = self._crawler
@@ -70,17 +58,16 @@ class RobotsMiddleware:
         except (FatalError, StoppedError):
             raise
         except Exception as error:
-            return _RobotsFile(unreachable=f"robots.txt cannot be read, so nothing may be fetched: {describe(error)}")
+            return f"robots.txt cannot be read, so nothing may be fetched: {describe(error)}"
         crawler.stats.inc_value("robotstxt/response_count")
         crawler.stats.inc_value(f"robotstxt/response_status_count/{response.status}")
         if response.status >= 500 or response.status == 429:
-            status = describe_status(response)
-            return _RobotsFile(unreachable=f"robots.txt answers {status}, so nothing may be fetched; run again later")
+            return f"robots.txt answers {describe_status(response)}, so nothing may be fetched; run again later"
         if response.status >= 300:
-            return _RobotsFile()
-        parser = build_from_crawler(self._parser_class, crawler, response.body)
+            return None
+        parser: RobotParser = build_from_crawler(self._parser_class, crawler, response.body)
         await crawler.signals.send_catch_log_async(signals.robots_parsed, robotparser=parser, request=cause)
-        return _RobotsFile(parser)
+        return parser
 
     def _obey(self, parser: RobotParser, request: Request, origin: str) -> None:
         own_agent = request.headers.get("User-Agent")
@@ -89,11 +76,11 @@ class RobotsMiddleware:
             self._crawler.stats.inc_value("robotstxt/forbidden")
             raise ForbiddenError("robots.txt forbids it; ask the site's owner for permission")
         delay = parser.crawl_delay(agent) or 0
-        if isinstance(parser, ProtegoRobotParser):  # Scrapy's other parsers do not read these two rules.
-            if (hours := parser.rp.visit_time(agent)) and not _is_now(*hours):
+        if rules := protego_rules(parser):
+            if (hours := rules.visit_time(agent)) and not _is_now(*hours):
                 span = f"from {hours[0]:%H:%M} to {hours[1]:%H:%M} UTC"
                 raise FatalError(f"{origin}/robots.txt allows visits only {span}; run it then")
-            rate = parser.rp.request_rate(agent)
+            rate = rules.request_rate(agent)
             if rate and rate.requests > 0 and _is_now(rate.start_time, rate.end_time):
                 delay = max(delay, rate.seconds / rate.requests)
         if delay:

@@ -1,6 +1,6 @@
 """The downloader middleware that sends requests through a browser. See docs/browser.md."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from scrapy import Request, signals
@@ -15,6 +15,7 @@ from qda_crawler._scrapy_compat import (
     selenium_request_class,
     wrap_download,
 )
+from qda_crawler.component import Component
 
 if TYPE_CHECKING:
     from qda_crawler.browser.renderer import Renderer
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 CALLBACK_POLL = 0.01
 
 
-class SeleniumMiddleware:
+class SeleniumMiddleware(Component):
     """Renders scrapy-selenium's ``SeleniumRequest`` and any request with ``meta["browser"]``.
 
     It only gets the request a browser. Rendering takes the place of the download, inside the download slot:
@@ -38,10 +39,6 @@ class SeleniumMiddleware:
         selenium_request_class()
         crawler.signals.connect(self._note_scheduled, signals.request_scheduled)
         crawler.signals.connect(self._close, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         if not needs_browser(request):

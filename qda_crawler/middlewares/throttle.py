@@ -1,12 +1,12 @@
 """The downloader middleware that tells each host's throttle of the requests to it and of the answers."""
 
-from typing import Self
 from urllib.parse import urlsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from qda_crawler.component import Component
 from qda_crawler.errors import FatalError
 from qda_crawler.throttle import host_throttle
 
@@ -15,17 +15,13 @@ ASKED_DELAY = "qda_asked_delay"
 _STOP_REASON = "qda_stop_reason"
 
 
-class ThrottleMiddleware:
+class ThrottleMiddleware(Component):
     """It listens to signals, since only they come while a request is in its download slot."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         crawler.signals.connect(self._request_reached_downloader, signals.request_reached_downloader)
         crawler.signals.connect(self._response_downloaded, signals.response_downloaded)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_request(self, request: Request) -> None:
         """Scrapy leaves a redirected request in the slot of the host that it came from."""

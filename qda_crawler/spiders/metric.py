@@ -6,13 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from qda_crawler.errors import InputError
-from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.spiders.base import PageTracker, StoringSpider
 
 if TYPE_CHECKING:
-    from scrapy import Request
-
     from qda_crawler.crawl.run import Run, RunConfig
-    from qda_crawler.crawl.tasks import PageCommit
 
 
 class MetricSpider(StoringSpider):
@@ -49,16 +46,7 @@ class MetricSpider(StoringSpider):
         expect = Expectations(min_rows, site.expect.max_drop)
         return RunConfig(self.name, label, site, shape, Secrets({}), expect, python_spider=True)
 
-    def open_run(self, run: Run) -> None:
+    def open_run(self, run: Run) -> PageTracker:
         from qda_crawler.crawl.python_pages import PythonPageTracker
 
-        self.__pages = PythonPageTracker(self.crawler, run)
-
-    def take_commit(self, source: object) -> PageCommit:
-        return self.__pages.new_commit(source)
-
-    def page_committed(self, commit: PageCommit, request: Request) -> None:
-        self.__pages.request_ended(request)
-
-    def close_run(self, finished: bool) -> None:
-        self.__pages.close(finished)
+        return PythonPageTracker(self.crawler, run)

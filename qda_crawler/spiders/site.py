@@ -49,11 +49,8 @@ class SiteSpider(StoringSpider):
 
         label, source = shown_path(path), read_source(path)
         site = parse_site(source, label)
-        return type(
-            "SiteSpider",
-            (cls,),
-            {"name": path.stem, "site": site, "label": label, "source": source, "custom_settings": site.settings},
-        )
+        members = {"name": path.stem, "site": site, "label": label, "source": source, "custom_settings": site.settings}
+        return type("SiteSpider", (cls,), members)
 
     def __init__(self, /, **arguments: Any) -> None:
         # Scrapyd passes `_job`, which a feed's address can name as an attribute.
@@ -140,16 +137,8 @@ class SiteSpider(StoringSpider):
         expect = Expectations(site.min_rows, site.expect.max_drop, text_only=not site.fields)
         return RunConfig(self.name, self.label, site, site.shape, self.plan.secrets, expect)
 
-    def open_run(self, run: Run) -> None:
+    def open_run(self, run: Run) -> ListingTracker:
         from qda_crawler.crawl.listings import ListingTracker
 
         self.run, self.listings = run, ListingTracker(self.crawler, self.plan, run, self.handle_failure)
-
-    def take_commit(self, source: object) -> PageCommit | None:
-        return source.meta.pop(COMMIT, None) if isinstance(source, Response) else None
-
-    def page_committed(self, commit: PageCommit, request: Request) -> None:
-        self.listings.page_committed(commit)
-
-    def close_run(self, finished: bool) -> None:
-        self.listings.close()
+        return self.listings
