@@ -24,7 +24,7 @@ from scrapy.http import Response
 from scrapy.settings import Settings
 
 from qda_crawler.browser import launch
-from qda_crawler.browser.config import Config
+from qda_crawler.browser.config import BrowserConfig
 
 PACKAGES = ("datatables.net@3.1.6", "tabulator-tables@6.7.1")
 ROWS = [{"id": number, "value": number * 7} for number in range(1, 501)]
@@ -124,7 +124,7 @@ Case = tuple[Widget, str]
 
 def sleep_loop(urls: dict[Case, str]) -> dict[Case, Reading]:
     readings = {case: Reading() for case in urls}
-    driver = launch.start(Config.from_settings(Settings()))
+    driver = launch.start(BrowserConfig.from_settings(Settings()))
     try:
         for (widget, mode), url in urls.items():
             driver.get(url)

@@ -1,4 +1,4 @@
-"""Rendering pages in Chromium. Importing this package loads neither Selenium nor a browser."""
+"""Renders pages in Chromium. Importing this package loads neither Selenium nor a browser."""
 
 lease_ended = object()
-"""Scrapy signal, sent with ``lease=``: no further page of that chain will be asked for."""
+"""This Scrapy signal is sent with ``lease=`` when no more pages of that listing will be requested."""

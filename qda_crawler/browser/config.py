@@ -1,4 +1,4 @@
-"""Settings and a request's ``meta["browser"]``, each read once into a frozen object."""
+"""Reads the browser's settings and a request's ``meta["browser"]`` into frozen objects."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ DEFAULT_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
-class Config:
+class BrowserConfig:
     size: int
     recycle_after: int
     max_leases: int
@@ -33,7 +33,7 @@ class Config:
     def from_settings(cls, settings: BaseSettings) -> Self:
         arguments = settings.get("SELENIUM_DRIVER_ARGUMENTS") or ()
         if isinstance(arguments, str):
-            # Given with -s. A comma also occurs inside an argument, as in --window-size=800,600.
+            # A value from -s is one string. It cannot be split at every comma, because of --window-size=800,600.
             arguments = shlex.split(re.sub(r",\s*(?=--)", " ", arguments))
         try:
             blocked = tuple(map(re.compile, settings.getlist("QDA_BROWSER_BLOCK")))
@@ -43,10 +43,10 @@ class Config:
         has_profile = "user-data-dir" in switches
         return cls(
             # Only one browser at a time can open a profile.
-            size=1 if has_profile else _count(settings, "QDA_BROWSERS", 2),
+            size=1 if has_profile else _positive_int(settings, "QDA_BROWSERS", 2),
             has_profile=has_profile,
             user_agent=switches.get("user-agent"),
-            recycle_after=_count(settings, "QDA_BROWSER_RECYCLE", 500),
+            recycle_after=_positive_int(settings, "QDA_BROWSER_RECYCLE", 500),
             max_leases=max(16, settings.getint("CONCURRENT_REQUESTS")),
             blocked=blocked,
             driver_name=(settings.get("SELENIUM_DRIVER_NAME") or "chrome").lower(),
@@ -58,7 +58,7 @@ class Config:
         )
 
 
-def _count(settings: BaseSettings, name: str, default: int) -> int:
+def _positive_int(settings: BaseSettings, name: str, default: int) -> int:
     value = str(settings.get(name, default))
     if not value.isdecimal() or int(value) < 1:
         raise FatalError(f"{name}: {value!r} is not a whole number of 1 or more; the default is {default}")
@@ -66,8 +66,11 @@ def _count(settings: BaseSettings, name: str, default: int) -> int:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What to do on a page. ``timeout`` bounds each wait: the load, a step, the turn of a page."""
+class BrowserPlan:
+    """What to do on a page. The fields are the keys of ``meta["browser"]``.
+
+    ``timeout`` applies to each wait separately: the load, each step and each move to the next page.
+    """
 
     timeout: float
     wait: str | None = None
@@ -77,19 +80,20 @@ class Plan:
     scroll: bool = False
     page: int = 1
     lease: str | None = None
-    #: When a page without rows is let off ``wait``: once a request of its own was answered, or once it is calm.
+    #: When a page without rows may finish although `wait` has not appeared. "answered" means after one of the page's
+    #: own requests got a response, and "calm" means as soon as the page is idle.
     empty: Literal["never", "answered", "calm"] = "never"
 
     @classmethod
-    def of(cls, request: Request) -> Self:
-        asked = request.meta.get("browser")
-        given = asked.items() if isinstance(asked, Mapping) else ()
-        values = {key: value for key, value in given if value is not None}
+    def from_request(cls, request: Request) -> Self:
+        options = request.meta.get("browser")
+        items = options.items() if isinstance(options, Mapping) else ()
+        values = {key: value for key, value in items if value is not None}
         if unknown := values.keys() - cls.__dataclass_fields__.keys():
             known = ", ".join(cls.__dataclass_fields__)
             raise FatalError(f'meta["browser"]: unknown key {min(unknown)!r}; the keys are {known}')
         timeout = request.meta.get("download_timeout")
         if not timeout or timeout == default_settings.DOWNLOAD_TIMEOUT:
-            # Scrapy's three minutes are meant for large files.
+            # Scrapy's default of three minutes is meant for large files.
             timeout = DEFAULT_TIMEOUT
         return cls(**{"timeout": timeout, **values})

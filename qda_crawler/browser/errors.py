@@ -1,4 +1,4 @@
-"""Failures of a rendered page. Being download errors too, they are retried by Scrapy's own middleware."""
+"""The errors of a rendered page. They are also Scrapy's download errors, so RetryMiddleware retries them."""
 
 from scrapy.exceptions import DownloadFailedError, DownloadTimeoutError
 
@@ -6,12 +6,12 @@ from qda_crawler.errors import PageError
 
 
 class RenderError(PageError, DownloadFailedError):
-    """The page, a request behind it or the browser failed."""
+    """The page, one of its own requests or the browser failed."""
 
 
 class StallError(PageError, DownloadTimeoutError):
-    """What was waited for did not come in time."""
+    """A wait in the browser timed out."""
 
 
 class BrowserLostError(RenderError):
-    """The browser crashed or no longer answers."""
+    """The browser crashed or no longer responds."""

@@ -1,7 +1,7 @@
-"""Runs a driver, and kills it with all that it started once standard input closes.
+"""Runs a driver, and kills it and its child processes when standard input closes.
 
-Usage: ``python guard.py DRIVER [ARGUMENT ...]``. The crawler holds the other end of the pipe, so the
-kernel closes it however the crawler ends, ``kill -9`` included.
+Usage: ``python guard.py DRIVER [ARGUMENT ...]``. The crawler holds the other end of the pipe, so the kernel closes it
+however the crawler ends, even after ``kill -9``.
 """
 
 import contextlib
@@ -16,15 +16,15 @@ from collections.abc import Callable
 
 
 def main(command: list[str]) -> None:
-    over = threading.Event()
+    finished = threading.Event()
 
     def end_after(wait: Callable[[], object]) -> None:
         wait()
-        over.set()
+        finished.set()
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: over.set())
-    # The browser's profile goes here, where it is found even if the driver gets no chance to tidy up.
+        signal.signal(number, lambda *_: finished.set())
+    # The browser's profile goes into this folder, so that it can be deleted even if the driver is killed.
     folder = tempfile.mkdtemp(prefix="qda-")
     try:
         driver = subprocess.Popen(
@@ -32,13 +32,13 @@ def main(command: list[str]) -> None:
         )
         for wait in (driver.wait, lambda: os.read(0, 1)):
             threading.Thread(target=end_after, args=(wait,), daemon=True).start()
-        over.wait()
+        finished.wait()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(driver.pid, signal.SIGKILL)
         driver.wait()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    # Selenium takes a status of 0 for "still starting".
+    # Selenium treats an exit status of 0 as "still starting".
     sys.exit(1)
 
 

@@ -1,4 +1,4 @@
-"""What a tab may request, and which of its requests carry the Scrapy request's headers."""
+"""Decides which requests a tab may send, and which of them get the headers of the Scrapy request."""
 
 import base64
 import re
@@ -9,9 +9,10 @@ from scrapy import Request
 
 from qda_crawler.browser.devtools import Message
 
-UNSEEN = ("Image", "Font", "Media")
-# The browser sends these itself, or they would make it fail: a 304 says nothing of what scripts will show.
-WITHHELD = {
+SKIPPED_RESOURCE_TYPES = ("Image", "Font", "Media")
+# The browser sets most of these itself. Conditional headers are dropped because a 304 does not mean that the page's
+# scripts would show the same data.
+DROPPED_HEADERS = {
     "accept-encoding",
     "accept-language",
     "connection",
@@ -23,7 +24,7 @@ WITHHELD = {
     "proxy-authorization",
     "user-agent",
 }
-FIRST_ONLY = {"accept", "content-type", "referer"}
+FIRST_REQUEST_HEADERS = {"accept", "content-type", "referer"}
 
 
 class Interceptor:
@@ -32,24 +33,28 @@ class Interceptor:
         self._method, self._body = request.method, request.body
         self._hosts: Sequence[str] | None = request.meta.get("allowed_hosts")
         self._blocked = blocked
-        self._unseen = UNSEEN if scripted else ()
-        # A spider may open a file with its own driver. No web page can lead there.
+        self._skipped_types = SKIPPED_RESOURCE_TYPES if scripted else ()
+        # A SeleniumRequest may use another scheme, such as file:. A web page cannot navigate there by itself.
         self._schemes = {"http", "https"} | (set() if scripted else {self._url.scheme})
         headers = {str(name).lower(): value for name, value in request.headers.to_unicode_dict().items()}
-        self._first: dict[str, str] | None = {k: v for k, v in headers.items() if k not in WITHHELD and v}
-        self._always = {name: value for name, value in self._first.items() if name not in FIRST_ONLY}
+        self._first_headers: dict[str, str] | None = {
+            k: v for k, v in headers.items() if k not in DROPPED_HEADERS and v
+        }
+        self._common_headers = {
+            name: value for name, value in self._first_headers.items() if name not in FIRST_REQUEST_HEADERS
+        }
         self._proxy_login = headers.get("proxy-authorization", "").removeprefix("Basic ")
         self._challenged: set[str] = set()
         self.refusal: str | None = None
 
-    def scope(self) -> Message:
-        """Arguments of Fetch.enable. Each paused request costs a round trip, so few are."""
-        if self._always or self._blocked or self._proxy_login:
+    def fetch_options(self) -> Message:
+        """Return the arguments for Fetch.enable. They pause as few requests as possible, as each costs a round trip."""
+        if self._common_headers or self._blocked or self._proxy_login:
             return {"patterns": [{"urlPattern": "*"}], "handleAuthRequests": bool(self._proxy_login)}
-        return {"patterns": [{"resourceType": kind} for kind in ("Document", *self._unseen)]}
+        return {"patterns": [{"resourceType": kind} for kind in ("Document", *self._skipped_types)]}
 
-    def admits(self, url: str) -> bool:
-        """Whether the tab may show this address. If not, ``refusal`` says why."""
+    def allows(self, url: str) -> bool:
+        """Return True if the tab may show this URL. Otherwise, set ``refusal`` to the reason."""
         parts = urlsplit(url)
         if parts.scheme not in self._schemes:
             self.refusal = f"the page led to a {parts.scheme}: address, and only http and https are read"
@@ -58,21 +63,21 @@ class Interceptor:
         return self.refusal is None
 
     def decide(self, event: Message, frame: str) -> tuple[str, Message]:
-        """The answer to a Fetch.requestPaused event."""
+        """Return the command and the parameters that answer a Fetch.requestPaused event."""
         url = event["request"]["url"]
         is_page = event["resourceType"] == "Document" and event["frameId"] == frame
         if is_page:
-            allowed = self.admits(url)
+            allowed = self.allows(url)
         else:
-            allowed = event["resourceType"] not in self._unseen and not any(p.search(url) for p in self._blocked)
+            allowed = event["resourceType"] not in self._skipped_types and not any(p.search(url) for p in self._blocked)
         if not allowed:
             return "Fetch.failRequest", {"errorReason": "BlockedByClient"}
-        if not self._is_own(url):
+        if not self._is_request_origin(url):
             return "Fetch.continueRequest", {}
-        own = {name.lower(): value for name, value in event["request"]["headers"].items()}
-        headers, changes = self._always | own, {}
-        if is_page and self._first is not None:
-            headers, self._first = own | self._first, None
+        browser_headers = {name.lower(): value for name, value in event["request"]["headers"].items()}
+        headers, changes = self._common_headers | browser_headers, {}
+        if is_page and self._first_headers is not None:
+            headers, self._first_headers = browser_headers | self._first_headers, None
             if self._method != "GET":
                 changes = {"method": self._method, "postData": base64.b64encode(self._body).decode()}
         return "Fetch.continueRequest", {
@@ -81,21 +86,21 @@ class Interceptor:
         }
 
     def credentials(self, event: Message) -> Message:
-        """The answer to a Fetch.authRequired event: the proxy's password, to the proxy, once."""
+        """Answer a Fetch.authRequired event. Only the proxy gets the password, and only once for each request."""
         if event["authChallenge"].get("source") != "Proxy" or event["requestId"] in self._challenged:
             return {"response": "CancelAuth"}
         self._challenged.add(event["requestId"])
         user, _, password = base64.b64decode(self._proxy_login).decode("latin-1").partition(":")
         return {"response": "ProvideCredentials", "username": user, "password": password}
 
-    def _is_own(self, url: str) -> bool:
+    def _is_request_origin(self, url: str) -> bool:
         parts = urlsplit(url)
-        same_place = (parts.hostname, parts.port) == (
+        same_host_and_port = (parts.hostname, parts.port) == (
             self._url.hostname,
-            _port(self._url.scheme, self._url.port),
+            _explicit_port(self._url.scheme, self._url.port),
         )
-        return same_place and parts.scheme in {self._url.scheme, "https"}
+        return same_host_and_port and parts.scheme in {self._url.scheme, "https"}
 
 
-def _port(scheme: str, port: int | None) -> int | None:
+def _explicit_port(scheme: str, port: int | None) -> int | None:
     return None if (scheme, port) in {("http", 80), ("https", 443)} else port

@@ -1,4 +1,4 @@
-"""Finding Chromium and starting a Selenium session, here or on a Grid."""
+"""Finds Chromium and starts a Selenium session, locally or on a Grid."""
 
 import concurrent.futures
 import logging
@@ -16,14 +16,14 @@ from selenium.webdriver.common.selenium_manager import SeleniumManager
 from selenium.webdriver.remote.webdriver import WebDriver
 from urllib3.exceptions import HTTPError
 
-from qda_crawler.browser.config import Config
+from qda_crawler.browser.config import BrowserConfig
 from qda_crawler.browser.threads import start_thread
 from qda_crawler.errors import FatalError
 
 DRIVER_ERRORS = (WebDriverException, HTTPError, OSError)
 QUIT_TIMEOUT = 15
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
-INSTALL = (
+INSTALL_ADVICE = (
     "install Chromium and its driver (Debian: apt install chromium chromium-driver), or set "
     "SELENIUM_BROWSER_EXECUTABLE_PATH and SELENIUM_DRIVER_EXECUTABLE_PATH, or SELENIUM_COMMAND_EXECUTOR"
 )
@@ -31,13 +31,14 @@ START_ADVICE = (
     "check that the browser is installed and of the driver's version (Debian: apt install chromium chromium-driver); "
     "a container may need SELENIUM_DRIVER_ARGUMENTS=--no-sandbox"
 )
-ARGUMENTS = (
+DEFAULT_ARGUMENTS = (
     "--headless",
     "--window-size=1366,900",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    # Despite those three, Chromium asks Google for components and accounts, unless it is given no address.
+    # Despite the three switches above, Chromium contacts Google for components and accounts unless these URLs are
+    # empty.
     "--component-updater=url-source=data:,",
     '--gaia-config-contents={"urls":{"list_accounts_url":{"url":"data:,"}}}',
     "--disable-breakpad",
@@ -51,16 +52,16 @@ ARGUMENTS = (
     "--disable-renderer-backgrounding",
     "--disable-features=BackForwardCache,Translate,OptimizationHints,MediaRouter,AutofillServerCommunication,"
     "NetworkTimeServiceQuerying,HttpsUpgrades,"
-    # Unseen parts of the window, which cost a second of CPU time for each tab.
+    # These parts of the window are never seen, and cost a second of CPU time for each tab.
     "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI",
 )
 
 
 class GuardedService(Service):
-    """chromedriver, run by ``guard.py`` so that it cannot outlive this process."""
+    """Runs chromedriver through ``guard.py``, so that it cannot outlive this process."""
 
     def __init__(self, driver_path: str) -> None:
-        # In a session of its own, Ctrl-C leaves the browser to finish the pages that are under way.
+        # A new process session keeps Ctrl-C from reaching the browser, so it can finish the pages in progress.
         super().__init__(sys.executable, popen_kw={"start_new_session": True})
         self._driver_path = driver_path
 
@@ -78,14 +79,14 @@ class GuardedService(Service):
             guard.stdin.close()
 
 
-def start(config: Config) -> WebDriver:
+def start(config: BrowserConfig) -> WebDriver:
     if config.driver_name not in {"chrome", "chromium"}:
         raise FatalError(
             f"SELENIUM_DRIVER_NAME: {config.driver_name!r} is not supported, because statuses, headers and "
             'cookies pass through Chromium\'s DevTools protocol; set it to "chrome" and '
             "SELENIUM_DRIVER_EXECUTABLE_PATH to chromedriver, or remove both"
         )
-    # At Scrapy's default level, DEBUG, Selenium would log every command with whatever was typed.
+    # At Scrapy's default level, DEBUG, Selenium would log every command, including any text that is typed.
     if logging.getLogger("selenium").level == logging.NOTSET:
         logging.getLogger("selenium").setLevel(logging.WARNING)
     options = _options(config)
@@ -95,26 +96,26 @@ def start(config: Config) -> WebDriver:
         except DRIVER_ERRORS as error:
             grid = urlsplit(config.grid).netloc.rpartition("@")[2]
             raise FatalError(
-                f"SELENIUM_COMMAND_EXECUTOR: {grid} gave no Chrome session: {cause(error)}; "
+                f"SELENIUM_COMMAND_EXECUTOR: {grid} gave no Chrome session: {error_summary(error)}; "
                 "check that the Grid runs and has a free Chrome node"
             ) from None
     driver_path, options.binary_location = _locate(config)
     try:
         return Chrome(options, GuardedService(driver_path))
     except DRIVER_ERRORS as error:
-        raise FatalError(f"{driver_path} could not start the browser: {cause(error)}; {START_ADVICE}") from None
+        raise FatalError(f"{driver_path} could not start the browser: {error_summary(error)}; {START_ADVICE}") from None
 
 
 def stop(driver: WebDriver, *, save_profile: bool = False) -> None:
-    """End the session. A local browser with nothing to save is just killed, which works on a hung one too."""
+    """End the session. A local browser with no profile to save is killed, which also works if it hangs."""
     if save_profile or not isinstance(driver, Chrome):
         concurrent.futures.wait([start_thread(driver.quit)], QUIT_TIMEOUT)
     if isinstance(driver, Chrome):
         driver.service.stop()
 
 
-def devtools_address(driver: WebDriver, config: Config) -> str:
-    """The browser's DevTools web socket, or the HTTP address that names it."""
+def devtools_address(driver: WebDriver, config: BrowserConfig) -> str:
+    """Return the URL of the browser's DevTools web socket, or an HTTP URL at which it can be looked up."""
     if config.grid and (relay := driver.capabilities.get("se:cdp")):
         # A Grid in a container announces an address that only it can reach.
         grid = urlsplit(config.grid)
@@ -122,30 +123,30 @@ def devtools_address(driver: WebDriver, config: Config) -> str:
     return f"http://{driver.capabilities['goog:chromeOptions']['debuggerAddress']}/json/version"
 
 
-def cause(error: Exception) -> str:
-    """An error's message on one line, without the driver's stack trace."""
+def error_summary(error: Exception) -> str:
+    """Return the error's message on one line, without the driver's stack trace."""
     message = error.msg if isinstance(error, WebDriverException) else str(error)
     return " ".join((message or type(error).__name__).split("; For documentation")[0].split())[:300]
 
 
-def _options(config: Config) -> Options:
+def _options(config: BrowserConfig) -> Options:
     options = Options()
     options.unhandled_prompt_behavior = "accept"
-    needed = list(ARGUMENTS)
+    needed = list(DEFAULT_ARGUMENTS)
     if not config.grid and os.geteuid() == 0:
         needed.append("--no-sandbox")
     if not config.verify_certificates:
         needed.append("--ignore-certificate-errors")
-    # Of two values for one switch, Chromium takes the last.
+    # If a switch is given twice, Chromium uses the last value, so the user's arguments come last.
     for argument in (*needed, *config.arguments):
         options.add_argument(argument)
     return options
 
 
-def _locate(config: Config) -> tuple[str, str]:
-    """Paths of the driver and the browser; the browser's is empty where the driver is left to find it."""
-    driver = _program("SELENIUM_DRIVER_EXECUTABLE_PATH", config.driver_path, ("chromedriver",))
-    browser = _program("SELENIUM_BROWSER_EXECUTABLE_PATH", config.browser_path, BROWSER_NAMES)
+def _locate(config: BrowserConfig) -> tuple[str, str]:
+    """Return the paths of the driver and the browser. The browser's path is empty if the driver must find it."""
+    driver = _find_program("SELENIUM_DRIVER_EXECUTABLE_PATH", config.driver_path, ("chromedriver",))
+    browser = _find_program("SELENIUM_BROWSER_EXECUTABLE_PATH", config.browser_path, BROWSER_NAMES)
     if driver:
         return driver, browser
     wanted = ["--browser", "chrome", "--avoid-stats", *(("--browser-path", browser) if browser else ())]
@@ -154,13 +155,13 @@ def _locate(config: Config) -> tuple[str, str]:
     except DRIVER_ERRORS:
         found = {}
     if not found.get("driver_path"):
-        raise FatalError(f"no chromedriver is on PATH, and Selenium Manager could not get one; {INSTALL}")
+        raise FatalError(f"no chromedriver is on PATH, and Selenium Manager could not get one; {INSTALL_ADVICE}")
     return found["driver_path"], found["browser_path"]
 
 
-def _program(setting: str, value: str | None, names: tuple[str, ...]) -> str:
+def _find_program(setting: str, value: str | None, names: tuple[str, ...]) -> str:
     if not value:
         return next(filter(None, map(shutil.which, names)), "")
     if path := shutil.which(Path(value).expanduser()):
         return str(Path(path).absolute())
-    raise FatalError(f"{setting}: {value} is not a program that can be run; correct the path, or {INSTALL}")
+    raise FatalError(f"{setting}: {value} is not a program that can be run; correct the path, or {INSTALL_ADVICE}")

@@ -1,4 +1,4 @@
-"""The browsers, and the tabs that they lend. Any thread may call; all but park and resume may block."""
+"""The pool of browsers and their tabs. It is thread-safe, and every method but `park` and `resume` may block."""
 
 import contextlib
 import threading
@@ -8,28 +8,28 @@ from scrapy.statscollectors import StatsCollector
 from selenium.webdriver.remote.webdriver import WebDriver
 
 from qda_crawler.browser import launch
-from qda_crawler.browser.config import Config
+from qda_crawler.browser.config import BrowserConfig
 from qda_crawler.browser.devtools import DevTools
 from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
 from qda_crawler.browser.tab import Tab
 from qda_crawler.errors import FatalError
 
 HEALTH_TIMEOUT = 5.0
-SPARE_TABS = 2
+MAX_IDLE_TABS = 2
 
 
 @dataclass(eq=False)
 class Browser:
-    """``working`` counts the tabs being rendered or held for a callback; ``lent`` has parked ones too."""
-
     driver: WebDriver | None = None
     devtools: DevTools | None = None
-    spare: list[Tab] = field(default_factory=list)
-    lent: int = 0
-    working: int = 0
+    idle_tabs: list[Tab] = field(default_factory=list)
+    #: The tabs that have been acquired and not released, including parked ones.
+    acquired_tabs: int = 0
+    #: The tabs that are rendering or are held for a callback.
+    active_tabs: int = 0
     pages: int = 0
 
-    def answers(self) -> bool:
+    def is_responsive(self) -> bool:
         if self.devtools is None:
             return False
         try:
@@ -46,49 +46,50 @@ class Browser:
 
 
 @dataclass
-class Loan:
+class PooledTab:
     browser: Browser
     tab: Tab
     parked: bool = False
 
 
-class Pool:
-    """Starts a browser only when all are working. Callers keep to ``config.size`` at a time."""
+class BrowserPool:
+    """Starts a browser only if all others are busy. Callers must limit themselves to ``config.size`` active tabs."""
 
-    def __init__(self, config: Config, stats: StatsCollector) -> None:
+    def __init__(self, config: BrowserConfig, stats: StatsCollector) -> None:
         self._config, self._stats = config, stats
         self._lock = threading.Lock()
         self._browsers: list[Browser] = []
         self._retired: list[Browser] = []
-        self._refusal: FatalError | None = None
+        self._fatal: FatalError | None = None
         self._ever_started = False
 
-    def lend(self, proxy: str | None, *, scripted: bool) -> Loan:
-        """A clean tab. A browser that died while idle costs the page no attempt."""
+    def acquire(self, proxy: str | None, *, scripted: bool) -> PooledTab:
+        """Return a clean tab. If a browser died while it was idle, try another, so that the page loses no retry."""
         for _ in range(self._config.size):
             with contextlib.suppress(BrowserLostError):
-                return self._lend(proxy, scripted)
-        return self._lend(proxy, scripted)
+                return self._acquire(proxy, scripted)
+        return self._acquire(proxy, scripted)
 
-    def park(self, loan: Loan) -> None:
+    def park(self, pooled: PooledTab) -> None:
+        """Keep the tab open for its listing's next page, and let its browser render other pages meanwhile."""
         with self._lock:
-            loan.parked = True
-            loan.browser.working -= 1
+            pooled.parked = True
+            pooled.browser.active_tabs -= 1
 
-    def resume(self, loan: Loan) -> None:
+    def resume(self, pooled: PooledTab) -> None:
         with self._lock:
-            loan.parked = False
-            loan.browser.working += 1
-            loan.browser.pages += 1
+            pooled.parked = False
+            pooled.browser.active_tabs += 1
+            pooled.browser.pages += 1
 
-    def take_back(self, loan: Loan, *, reusable: bool) -> None:
-        browser, tab = loan.browser, loan.tab
-        if reusable and len(browser.spare) < SPARE_TABS:
+    def release(self, pooled: PooledTab, *, reusable: bool) -> None:
+        browser, tab = pooled.browser, pooled.tab
+        if reusable and len(browser.idle_tabs) < MAX_IDLE_TABS:
             tab.leave()
-            browser.spare.append(tab)
+            browser.idle_tabs.append(tab)
         else:
             tab.close()
-        self._release(browser, healthy=reusable or browser.answers(), working=not loan.parked)
+        self._update_after_release(browser, healthy=reusable or browser.is_responsive(), was_active=not pooled.parked)
 
     def discard(self, browser: Browser) -> None:
         with self._lock:
@@ -99,38 +100,38 @@ class Pool:
             browser.stop(save_profile=self._config.has_profile)
 
     def close(self) -> None:
-        self._refusal = FatalError("the browsers have been closed")
+        self._fatal = FatalError("the browsers have been closed")
         for browser in (*self._browsers, *self._retired):
             self.discard(browser)
 
-    def _lend(self, proxy: str | None, scripted: bool) -> Loan:
-        if self._refusal:
-            raise FatalError(*self._refusal.args)
+    def _acquire(self, proxy: str | None, scripted: bool) -> PooledTab:
+        if self._fatal:
+            raise FatalError(*self._fatal.args)
         with self._lock:
-            browser = next((browser for browser in self._browsers if not browser.working), None)
+            browser = next((browser for browser in self._browsers if not browser.active_tabs), None)
             if browser is None:
                 self._browsers.append(browser := Browser())
-            browser.lent += 1
-            browser.working += 1
+            browser.acquired_tabs += 1
+            browser.active_tabs += 1
             browser.pages += 1
         try:
-            return Loan(browser, self._tab(browser, proxy, scripted))
+            return PooledTab(browser, self._get_tab(browser, proxy, scripted))
         except Exception:
-            self._release(browser, healthy=False, working=True)
+            self._update_after_release(browser, healthy=False, was_active=True)
             raise
 
-    def _tab(self, browser: Browser, proxy: str | None, scripted: bool) -> Tab:
-        if browser.devtools and not browser.answers():
+    def _get_tab(self, browser: Browser, proxy: str | None, scripted: bool) -> Tab:
+        if browser.devtools and not browser.is_responsive():
             raise BrowserLostError("the browser crashed or hung")
         devtools = browser.devtools or self._start(browser)
-        for tab in [tab for tab in browser.spare if (tab.proxy, tab.scripted) == (proxy, scripted)]:
-            browser.spare.remove(tab)
+        for tab in [tab for tab in browser.idle_tabs if (tab.proxy, tab.scripted) == (proxy, scripted)]:
+            browser.idle_tabs.remove(tab)
             with contextlib.suppress(StallError, RenderError):
-                tab.make_ready()
+                tab.reset()
                 return tab
             tab.close()
-        if len(browser.spare) >= SPARE_TABS:
-            browser.spare.pop(0).close()
+        if len(browser.idle_tabs) >= MAX_IDLE_TABS:
+            browser.idle_tabs.pop(0).close()
         return Tab(devtools, proxy, scripted=scripted)
 
     def _start(self, browser: Browser) -> DevTools:
@@ -139,23 +140,24 @@ class Pool:
             browser.devtools = DevTools(launch.devtools_address(browser.driver, self._config))
         except (FatalError, BrowserLostError) as error:
             if self._ever_started:
-                # What worked once may work again, when memory or a Grid node is free.
+                # A browser has started before, so a retry may work once memory or a Grid node is free.
                 raise RenderError(*error.args) from None
-            self._refusal = FatalError(*error.args)
-            raise self._refusal from None
+            self._fatal = FatalError(*error.args)
+            raise self._fatal from None
         self._ever_started = True
         self._stats.inc_value("browser/started")
         return browser.devtools
 
-    def _release(self, browser: Browser, *, healthy: bool, working: bool) -> None:
+    def _update_after_release(self, browser: Browser, *, healthy: bool, was_active: bool) -> None:
         with self._lock:
-            browser.lent -= 1
-            browser.working -= working
-            worn = browser.pages >= self._config.recycle_after or len(self._browsers) > self._config.size
-            # A worn browser first sees out the lists that it is in the middle of. One at a time may do so.
-            if worn and browser in self._browsers and not (browser.lent and self._retired):
+            browser.acquired_tabs -= 1
+            if was_active:
+                browser.active_tabs -= 1
+            should_retire = browser.pages >= self._config.recycle_after or len(self._browsers) > self._config.size
+            # A retired browser stays open until its parked tabs are released. Only one may wait like that.
+            if should_retire and browser in self._browsers and not (browser.acquired_tabs and self._retired):
                 self._browsers.remove(browser)
                 self._retired.append(browser)
-            finished = browser in self._retired and not browser.lent
+            finished = browser in self._retired and not browser.acquired_tabs
         if finished or not healthy:
             self.discard(browser)

@@ -1,4 +1,4 @@
-"""A Scrapy selector in the form that the page-side scripts take."""
+"""Converts a Scrapy selector to the form that the injected scripts take."""
 
 import re
 
@@ -22,7 +22,7 @@ def for_page(text: str | None) -> Selector | None:
     try:
         xpath = css2xpath(css)
     except SelectorError:
-        # The browser knows CSS that Scrapy does not.
+        # The browser supports some CSS that Scrapy does not.
         xpath = ""
     attribute = PSEUDO_ELEMENT.search(text)
     return {"text": text, "css": css, "xpath": xpath, "attribute": attribute and attribute[1]}

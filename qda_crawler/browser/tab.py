@@ -1,4 +1,4 @@
-"""One browser tab. Its methods block, so they run off the reactor."""
+"""One browser tab. Its methods block, so they must not run on the reactor's thread."""
 
 import json
 import threading
@@ -9,11 +9,11 @@ from typing import Any
 
 from scrapy import Request
 
-from qda_crawler.browser.devtools import LOST, CommandError, DevTools, Message
+from qda_crawler.browser.devtools import DETACHED_EVENT, CommandError, DevTools, Message
 from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
 from qda_crawler.browser.intercept import Interceptor
+from qda_crawler.browser.network import NetworkTracker
 from qda_crawler.browser.targets import BLANK, new_context, open_target
-from qda_crawler.browser.traffic import Traffic
 from qda_crawler.errors import PageError
 
 SOURCES = [(files(__package__) / "js" / name).read_text("utf-8") for name in ("find.js", "watch.js", "act.js")]
@@ -22,7 +22,7 @@ RESET_TIMEOUT = 5.0
 
 
 class Tab:
-    """With ``scripted`` it gets the page-side helpers; without, it is left plain for a spider's driver."""
+    """A ``scripted`` tab gets the scripts in js/ injected. Any other tab is left unchanged for a spider's driver."""
 
     def __init__(self, devtools: DevTools, proxy: str | None, *, scripted: bool) -> None:
         self._devtools = devtools
@@ -30,8 +30,8 @@ class Tab:
         self._context = new_context(devtools, proxy) if scripted or proxy else {}
         self.target, self._session = open_target(devtools, self._context)
         self.changed = threading.Condition()
-        self.stirs = 0
-        self.traffic = Traffic(self.target)
+        self.activity_count = 0
+        self.network = NetworkTracker(self.target)
         self.interceptor: Interceptor | None = None
         self.accept_dialogs = True
         self.alert = self.script_error = ""
@@ -39,7 +39,7 @@ class Tab:
         self._url: str | None = BLANK
         self._loaded: set[str] = set()
         self._origins: set[str] = set()
-        devtools.listeners[self._session] = self._hear
+        devtools.listeners[self._session] = self._on_event
         self.send("Page.enable")
         self.send("Page.setLifecycleEventsEnabled", enabled=True)
         self.send("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0)
@@ -52,7 +52,7 @@ class Tab:
 
     @property
     def shows_own_error_page(self) -> bool:
-        """As after an error status with no body."""
+        """Return True if Chromium shows its own error page, as it does after an error status with no body."""
         return (self._url or "").startswith("chrome-error:")
 
     def send(self, method: str, /, **params: Any) -> Future[Message]:
@@ -66,16 +66,16 @@ class Tab:
         return found
 
     def set_cookies(self, cookies: list[Message], *, replace: bool) -> list[Message]:
-        """Returns the cookies that the tab has then."""
+        """Set the cookies, and return all that the tab then has."""
         if replace:
             self._devtools.call("Storage.clearCookies", **self._context)
-        # One by one, since the browser refuses a whole list for one cookie that it dislikes.
+        # They are set one by one, because the browser rejects a whole list if one cookie is invalid.
         for cookie in cookies:
             self._devtools.send("Storage.setCookies", cookies=[cookie], **self._context)
         return self.cookies()
 
-    def identify(self, request: Request, interceptor: Interceptor, user_agent: str | None) -> None:
-        """Make the tab's requests those of this Scrapy request."""
+    def apply_request(self, request: Request, interceptor: Interceptor, user_agent: str | None) -> None:
+        """Make the tab send the headers and the user agent of this Scrapy request."""
         self.interceptor = interceptor
         headers = request.headers.to_unicode_dict()
         self.send(
@@ -83,64 +83,64 @@ class Tab:
             userAgent=user_agent or headers.get("User-Agent", ""),
             acceptLanguage=",".join(part.split(";")[0] for part in headers.get("Accept-Language", "").split(",")),
         )
-        self.call("Fetch.enable", **interceptor.scope())
+        self.call("Fetch.enable", **interceptor.fetch_options())
 
     def navigate(self, url: str, timeout: float) -> None:
-        """Return once the server has answered."""
+        """Go to the URL, and return once the server has responded."""
         with self.changed:
-            self.traffic = Traffic(self.target)
+            self.network = NetworkTracker(self.target)
             self._url, self._loaded = None, set()
         self.alert = ""
-        answer = self.send("Page.navigate", url=url)
-        self.until(answer.done, timeout, "the server to answer", answer)
+        reply = self.send("Page.navigate", url=url)
+        self.wait_until(reply.done, timeout, "the server to answer", reply)
         self.check_refusal()
-        result = answer.result()
+        result = reply.result()
         if result.get("isDownload"):
             raise PageError("the address gives a file to download, not a page; fetch it without the browser")
-        if result.get("errorText") and self.traffic.document.status < 400:
+        if result.get("errorText") and self.network.document.status < 400:
             advice = "; see DOWNLOAD_VERIFY_CERTIFICATES" if "ERR_CERT" in result["errorText"] else ""
             raise RenderError(f"the browser could not load the page: {result['errorText']}{advice}")
-        # Until then, a script would still run in the document before.
-        self.until(lambda: self._url is not None, timeout, "the page to open")
+        # Until the new document opens, a script would still run in the previous one.
+        self.wait_until(lambda: self._url is not None, timeout, "the page to open")
 
     def await_load(self, timeout: float) -> None:
-        self.until(lambda: "load" in self._loaded, timeout, "the page to finish loading")
+        self.wait_until(lambda: "load" in self._loaded, timeout, "the page to finish loading")
 
     def run(self, function: str, *arguments: Any, timeout: float) -> Any:
-        """Call one of the page-side helpers. Raises CommandError if the document is replaced meanwhile."""
-        answer = self.start(function, *arguments)
-        self.until(answer.done, timeout, "the page's scripts to yield", answer)
-        result = answer.result()
-        if problem := result.get("exceptionDetails"):
-            message = _describe(problem)
+        """Call a function of the injected scripts. Raise CommandError if the document is replaced meanwhile."""
+        reply = self.start_script(function, *arguments)
+        self.wait_until(reply.done, timeout, "the page's scripts to yield", reply)
+        result = reply.result()
+        if exception := result.get("exceptionDetails"):
+            message = _describe(exception)
             if message.startswith("SelectorError"):
                 raise PageError(message.removeprefix("SelectorError: "))
             raise CommandError(f"the page could not be read: {message}")
         return result["result"].get("value")
 
-    def start(self, function: str, *arguments: Any) -> Future[Message]:
+    def start_script(self, function: str, *arguments: Any) -> Future[Message]:
         expression = f"__qda.{function}(...{json.dumps(arguments)})"
         return self.send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
 
     def watch_document(self) -> None:
-        """Count a stir when the document next changes."""
+        """Increase `activity_count` at the next change of the document or its timers."""
 
-        def answered(answer: Future[Message]) -> None:
-            if not answer.exception() and answer.result()["result"].get("value"):
-                self._stir()
+        def on_reply(reply: Future[Message]) -> None:
+            if not reply.exception() and reply.result()["result"].get("value"):
+                self._note_activity()
 
-        self.start("stirred").add_done_callback(answered)
+        self.start_script("nextActivity").add_done_callback(on_reply)
 
-    def _stir(self) -> None:
+    def _note_activity(self) -> None:
         with self.changed:
-            self.stirs += 1
+            self.activity_count += 1
             self.changed.notify_all()
 
-    def until(
-        self, ready: Callable[[], bool], timeout: float, what: str, answer: Future[Message] | None = None
+    def wait_until(
+        self, ready: Callable[[], bool], timeout: float, what: str, reply: Future[Message] | None = None
     ) -> None:
-        if answer:
-            answer.add_done_callback(self._wake)
+        if reply:
+            reply.add_done_callback(self._wake)
         with self.changed:
             if not self.changed.wait_for(lambda: self.lost or ready(), timeout):
                 raise StallError(f"waited {timeout:g} s for {what}")
@@ -152,21 +152,21 @@ class Tab:
             raise PageError(self.interceptor.refusal)
 
     def leave(self) -> None:
-        """Start leaving the page, so that an idle tab asks nothing of the site."""
+        """Start to leave the page, so that an idle tab sends no requests to the site."""
         if self.scripted:
             self.interceptor, self._url = None, None
-            self.start("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
+            self.start_script("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
 
-    def make_ready(self) -> None:
-        """Finish leaving, and drop what the page stored, such as the page of a table at which it was left."""
+    def reset(self) -> None:
+        """Finish leaving the page, and clear its storage, where a table may have saved its page number."""
         if not self.scripted:
-            # A spider may have left an alert open or closed the window. Its storage is its own affair.
+            # A spider may have left an alert open or closed the window. Its storage is not cleared.
             self.send("Page.handleJavaScriptDialog", accept=True)
-            answer = self.send("Runtime.evaluate", expression="0")
-            self.until(answer.done, RESET_TIMEOUT, "the last page to answer", answer)
-            answer.result()
+            reply = self.send("Runtime.evaluate", expression="0")
+            self.wait_until(reply.done, RESET_TIMEOUT, "the last page to answer", reply)
+            reply.result()
             return
-        self.until(lambda: self._url == BLANK and "load" in self._loaded, RESET_TIMEOUT, "the last page to close")
+        self.wait_until(lambda: self._url == BLANK and "load" in self._loaded, RESET_TIMEOUT, "the last page to close")
         while self._origins:
             self.send(
                 "Storage.clearDataForOrigin",
@@ -179,20 +179,20 @@ class Tab:
         if self._context:
             self._devtools.send("Target.disposeBrowserContext", **self._context)
         else:
-            # The browser would end with its last window, so the next such tab closes this one.
+            # The browser exits when its last window closes, so the next tab of this context closes this one.
             self.send("Page.navigate", url=BLANK)
 
     def _wake(self, _: object = None) -> None:
         with self.changed:
             self.changed.notify_all()
 
-    def _hear(self, method: str, event: Message) -> None:
+    def _on_event(self, method: str, event: Message) -> None:
         if method.startswith("Network."):
             with self.changed:
-                if self.traffic.hear(method, event):
-                    self._stir()
+                if self.network.record(method, event):
+                    self._note_activity()
         elif method.startswith("Fetch."):
-            self._answer(method, event)
+            self._on_paused_request(method, event)
         elif method == "Runtime.exceptionThrown":
             self.script_error = _describe(event["exceptionDetails"])
         elif method == "Page.javascriptDialogOpening" and self.accept_dialogs:
@@ -206,24 +206,24 @@ class Tab:
             if event["frame"]["url"].startswith("http"):
                 self._origins.add(event["frame"]["securityOrigin"])
             self._wake()
-        elif method in {LOST, "Inspector.targetCrashed"}:
+        elif method in {DETACHED_EVENT, "Inspector.targetCrashed"}:
             self.lost = True
             self._wake()
 
-    def _answer(self, method: str, event: Message) -> None:
-        key = event["requestId"]
+    def _on_paused_request(self, method: str, event: Message) -> None:
+        request_id = event["requestId"]
         if self.interceptor is None:
-            self.send("Fetch.failRequest", requestId=key, errorReason="Aborted")
+            self.send("Fetch.failRequest", requestId=request_id, errorReason="Aborted")
         elif method == "Fetch.authRequired":
             self.send(
                 "Fetch.continueWithAuth",
-                requestId=key,
+                requestId=request_id,
                 authChallengeResponse=self.interceptor.credentials(event),
             )
         else:
             command, params = self.interceptor.decide(event, self.target)
-            self.send(command, requestId=key, **params)
+            self.send(command, requestId=request_id, **params)
 
 
-def _describe(problem: Message) -> str:
-    return str(problem.get("exception", {}).get("description", problem["text"])).partition("\n")[0]
+def _describe(exception: Message) -> str:
+    return str(exception.get("exception", {}).get("description", exception["text"])).partition("\n")[0]

@@ -1,4 +1,4 @@
-"""Opening tabs. A context is a private window's worth of cookies, storage and cache."""
+"""Opens tabs. A browser context has its own cookies, storage and cache, like a private window."""
 
 import time
 
@@ -9,15 +9,15 @@ CLOSE_ATTEMPTS = 100
 
 
 def new_context(devtools: DevTools, proxy: str | None) -> Message:
-    """The arguments that name a new context in later commands."""
+    """Create a browser context, and return the arguments that identify it in later commands."""
     route = {"proxyServer": proxy, "proxyBypassList": "<-loopback>"} if proxy else {}
     return devtools.call("Target.createBrowserContext", **route)
 
 
 def open_target(devtools: DevTools, context: Message) -> tuple[str, str]:
-    """Ids of a new tab and of the session that talks to it.
+    """Open a tab, and return its target id and the id of its DevTools session.
 
-    It is made its context's only tab, since spiders count on their driver's ``window_handles``.
+    The other tabs of the context are closed, because spiders rely on their driver's ``window_handles``.
     """
     target = devtools.call("Target.createTarget", url=BLANK, **context)["targetId"]
     for _ in range(CLOSE_ATTEMPTS):
@@ -26,7 +26,7 @@ def open_target(devtools: DevTools, context: Message) -> tuple[str, str]:
         others = [other for other in contexts if other != target and contexts[other] == contexts[target]]
         if not others:
             break
-        # A tab that is in the middle of a navigation ignores this.
+        # A tab that is navigating ignores this command, so the loop repeats it.
         for other in others:
             devtools.send("Target.closeTarget", targetId=other)
         time.sleep(0.05)

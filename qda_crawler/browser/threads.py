@@ -1,4 +1,4 @@
-"""Awaiting other threads, under any reactor or none."""
+"""Lets coroutines wait for other threads, with any reactor or without one."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred
 T = TypeVar("T")
 
 
-async def outcome(future: Future[T]) -> T:
+async def await_future(future: Future[T]) -> T:
     if is_asyncio_available():
         return await asyncio.wrap_future(future)
     from twisted.internet import reactor
@@ -24,11 +24,14 @@ async def outcome(future: Future[T]) -> T:
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    return await outcome(start_thread(work))
+    return await await_future(start_thread(work))
 
 
 def start_thread(work: Callable[[], T]) -> Future[T]:
-    """A thread of its own: the reactor's few also resolve host names, and would hold up a forced exit."""
+    """Run `work` in a new daemon thread.
+
+    The reactor's small thread pool is not used, because it also resolves host names and would delay a forced exit.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,54 +1,54 @@
-"""One visit to a page in a tab: load it, do the steps, then turn its pages."""
+"""One visit to a listing in a tab: it loads the page, runs the steps, and then clicks or scrolls to later pages."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qda_crawler.browser.config import Plan
+from qda_crawler.browser.config import BrowserPlan
 from qda_crawler.browser.errors import RenderError
 from qda_crawler.browser.selector import for_page
 from qda_crawler.browser.tab import Tab
-from qda_crawler.browser.waiting import Goal, Look, RequestFailedError, Waiter
+from qda_crawler.browser.waiting import PageState, PageWaiter, RequestFailedError, WaitCondition
 from qda_crawler.errors import PageError
 from qda_crawler.throttle import BrowserPace
 
-# Seconds of calm after which rows that have not changed are taken as final.
-BRIEF_GRACE = 0.1
-LOAD_GRACE = 1.0
-STEP_GRACE = 0.5
-END_GRACE = 1.5
-VERBS = ("click", "fill", "select", "wait")
+# Unchanged rows count as final after the page has been idle for this many seconds.
+SHORT_IDLE_TIME = 0.1
+LOAD_IDLE_TIME = 1.0
+STEP_IDLE_TIME = 0.5
+END_IDLE_TIME = 1.5
+ACTIONS = ("click", "fill", "select", "wait")
 
 
 @dataclass(frozen=True)
-class Rendered:
+class RenderedPage:
     url: str
     html: str
     status: int
     headers: Mapping[str, str]
     more: bool = False
     options: list[list[Any]] | None = None
-    #: The selector that never appeared, if the page was taken for empty.
+    #: The selector that never appeared, if the page was treated as empty.
     absent: str | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
 
 
 class ErrorStatus(Exception):
-    """The tab shows an error page. That ends the visit, and Scrapy judges the status."""
+    """The tab shows an error page. This ends the visit, and Scrapy handles the status."""
 
 
-class Visit:
-    def __init__(self, tab: Tab, plan: Plan) -> None:
+class PageVisit:
+    def __init__(self, tab: Tab, plan: BrowserPlan) -> None:
         self.tab = tab
         self.page = 0
         self._plan = plan
-        self._waiter = Waiter(tab, plan)
+        self._waiter = PageWaiter(tab, plan)
         self._content = for_page(plan.content)
         self._more = False
         self._absent: str | None = None
 
-    def show(self, url: str, page: int, pace: BrowserPace) -> Rendered:
-        """Go on to ``page``, from wherever the visit stands."""
+    def go_to_page(self, url: str, page: int, pace: BrowserPace) -> RenderedPage:
+        """Move on from the current page to ``page``, and return its content."""
         options = None
         try:
             if not self.page:
@@ -61,7 +61,7 @@ class Visit:
         except ErrorStatus:
             self._more = False
         except RequestFailedError as error:
-            pace.obey_retry_after(error.exchange.headers)
+            pace.obey_retry_after(error.request.headers)
             raise
         return self._snapshot(options)
 
@@ -70,108 +70,119 @@ class Visit:
         with pace:
             self.tab.navigate(url, plan.timeout)
         if plan.steps:
-            look = self._settle(Goal("after loading", BRIEF_GRACE, expects_rows=False))
+            state = self._settle(WaitCondition("after loading", SHORT_IDLE_TIME, expects_rows=False))
         else:
-            look = self._settle(Goal("after loading", LOAD_GRACE, needs=plan.wait))
+            state = self._settle(WaitCondition("after loading", LOAD_IDLE_TIME, awaited=plan.wait))
         pace.touch()
-        # `wait` may name the form that the steps use, or the results that they bring.
-        needs = plan.wait if plan.steps and plan.wait and not self._waiter.ask("has", for_page(plan.wait)) else None
+        # `wait` may match the form that the steps use, or the results that they load.
+        awaited = None
+        if plan.steps and plan.wait and not self._waiter.try_run("exists", for_page(plan.wait)):
+            awaited = plan.wait
         for number, step in enumerate(plan.steps, 1):
             if "each" in step:
                 return self._options(step["select"])
             is_last = number == len(plan.steps)
-            look = self._step(step, f"step {number}", pace, is_last=is_last, needs=needs if is_last else None)
-        self.page, self._more = 1, look.more or plan.scroll
-        self._absent = None if look.present else plan.wait or plan.steps[-1]["wait"]
+            state = self._step(step, f"step {number}", pace, is_last=is_last, awaited=awaited if is_last else None)
+        self.page, self._more = 1, state.has_next or plan.scroll
+        self._absent = None if state.selector_found else plan.wait or plan.steps[-1]["wait"]
         return None
 
-    def _step(self, step: Mapping[str, Any], name: str, pace: BrowserPace, *, is_last: bool, needs: str | None) -> Look:
-        verb = next((verb for verb in VERBS if verb in step), None)
-        if verb is None:
-            raise PageError(f"browser {name} has none of {', '.join(VERBS)}")
-        after, grace = f"after {name} ({verb} {step[verb]})", STEP_GRACE if is_last else BRIEF_GRACE
-        if verb == "wait":
-            look = self._settle(Goal(f"in {name}", grace, is_last, needs=step[verb]))
-            return self._settle(Goal(after, grace, needs=needs)) if needs else look
-        self._await_target(verb, step[verb], step, name)
+    def _step(
+        self, step: Mapping[str, Any], name: str, pace: BrowserPace, *, is_last: bool, awaited: str | None
+    ) -> PageState:
+        action = next((action for action in ACTIONS if action in step), None)
+        if action is None:
+            raise PageError(f"browser {name} has none of {', '.join(ACTIONS)}")
+        context = f"after {name} ({action} {step[action]})"
+        idle_time = STEP_IDLE_TIME if is_last else SHORT_IDLE_TIME
+        if action == "wait":
+            state = self._settle(WaitCondition(f"in {name}", idle_time, is_last, awaited=step[action]))
+            return self._settle(WaitCondition(context, idle_time, awaited=awaited)) if awaited else state
+        self._await_target(action, step[action], step, name)
         with pace:
-            start = self._act(verb, step[verb], step, name, turning=False)
-            return self._settle(Goal(after, grace, is_last, needs=needs, **start))
+            start = self._act(action, step[action], step, name, is_paging=False)
+            return self._settle(WaitCondition(context, idle_time, is_last, awaited=awaited, **start))
 
     def _options(self, selector: str) -> list[list[Any]]:
         def read() -> list[list[Any]] | None:
-            found: list[list[Any]] | None = self._waiter.ask("options", for_page(selector))
+            found: list[list[Any]] | None = self._waiter.try_run("options", for_page(selector))
             return found
 
-        def what() -> str:
+        def description() -> str:
             return f"the dropdown {selector} to appear"
 
-        if not self._waiter.poll(read, what):
-            # It may yet be filled, or be rightly empty after the choice before it.
-            waiter = Waiter(self.tab, Plan(self._plan.timeout, content=selector))
-            if start := waiter.ask("begin", for_page(selector)):
-                waiter.settle(Goal(f"with {selector} empty", LOAD_GRACE, **start))
-        return self._waiter.poll(read, what)
+        if not self._waiter.poll(read, description):
+            # The dropdown may still be loading, or it may really have no options after the previous choice.
+            waiter = PageWaiter(self.tab, BrowserPlan(self._plan.timeout, content=selector))
+            if start := waiter.try_run("beginWait", for_page(selector)):
+                waiter.settle(WaitCondition(f"with {selector} empty", LOAD_IDLE_TIME, **start))
+        return self._waiter.poll(read, description)
 
     def _click_next(self, pace: BrowserPace) -> bool:
         assert self._plan.click is not None
         with pace:
-            start = self._act("click", self._plan.click, {}, f"page {self.page + 1}", turning=True)
-            goal = Goal(f"after clicking {self._plan.click} on page {self.page}", END_GRACE, turning=True, **start)
-            look = self._settle(goal)
-        return look.more and look.digest != goal.digest
+            start = self._act("click", self._plan.click, {}, f"page {self.page + 1}", is_paging=True)
+            condition = WaitCondition(
+                f"after clicking {self._plan.click} on page {self.page}", END_IDLE_TIME, is_paging=True, **start
+            )
+            state = self._settle(condition)
+        return state.has_next and state.digest != condition.digest
 
     def _scroll(self, pace: BrowserPace) -> bool:
         with pace:
             while True:
                 self._begin_action()
-                start = self.tab.run("scrollOn", self._content, timeout=self._plan.timeout)
+                start = self.tab.run("scrollDown", self._content, timeout=self._plan.timeout)
                 moved = start.pop("moved")
-                grace = BRIEF_GRACE if moved else END_GRACE
-                look = self._settle(Goal(f"after scrolling on page {self.page}", grace, turning=True, **start))
-                if look.fresh or not moved:
-                    return look.fresh > 0
+                idle_time = SHORT_IDLE_TIME if moved else END_IDLE_TIME
+                state = self._settle(
+                    WaitCondition(f"after scrolling on page {self.page}", idle_time, is_paging=True, **start)
+                )
+                if state.new_rows or not moved:
+                    return state.new_rows > 0
 
-    def _await_target(self, verb: str, selector: str, step: Mapping[str, Any], name: str) -> None:
-        def what() -> str:
-            if verb == "select" and (found := self._waiter.ask("options", for_page(selector))):
+    def _await_target(self, action: str, selector: str, step: Mapping[str, Any], name: str) -> None:
+        def description() -> str:
+            if action == "select" and (found := self._waiter.try_run("options", for_page(selector))):
                 texts = ", ".join(repr(text) for _, text in found[:20])
                 return f"the option of {name} in {selector}; it has {texts}"
             return f"{selector} to be shown and enabled, for {name}"
 
-        self._waiter.poll(lambda: self._waiter.ask("can", verb, for_page(selector), step), what)
+        self._waiter.poll(lambda: self._waiter.try_run("canAct", action, for_page(selector), step), description)
 
-    def _act(self, verb: str, selector: str, step: Mapping[str, Any], name: str, *, turning: bool) -> dict[str, Any]:
-        """Do it, and return the state that it started from."""
+    def _act(
+        self, action: str, selector: str, step: Mapping[str, Any], name: str, *, is_paging: bool
+    ) -> dict[str, Any]:
+        """Perform the action, and return the state of the page just before it."""
         while True:
             self._begin_action()
-            # Not `ask`: if the document goes away here, nobody knows whether the click counted.
-            arguments = (verb, for_page(selector), step, self._content, turning)
+            # This must not use `try_run`. If the document is replaced here, it is unknown whether the click worked.
+            arguments = (action, for_page(selector), step, self._content, is_paging)
             start: dict[str, Any] | None = self.tab.run("act", *arguments, timeout=self._plan.timeout)
             if start:
                 return start
-            self._await_target(verb, selector, step, name)
+            self._await_target(action, selector, step, name)
 
     def _begin_action(self) -> None:
         self.tab.alert = self.tab.script_error = ""
         with self.tab.changed:
-            self.tab.traffic.begin_action()
+            self.tab.network.begin_action()
 
-    def _settle(self, goal: Goal) -> Look:
-        if look := self._waiter.settle(goal):
-            return look
-        document = self.tab.traffic.document
-        if goal.digest is not None and not document.broken:
-            # Passed on as a status, a 404 here would read as the end of the list.
-            raise RenderError(f"{goal.after}, {document}")
+    def _settle(self, condition: WaitCondition) -> PageState:
+        if state := self._waiter.settle(condition):
+            return state
+        document = self.tab.network.document
+        if condition.digest is not None and not document.is_server_failure:
+            # If a 404 were returned as the status here, it would be mistaken for the end of the listing.
+            raise RenderError(f"{condition.context}, {document}")
         raise ErrorStatus
 
-    def _snapshot(self, options: list[list[Any]] | None) -> Rendered:
-        document = self.tab.traffic.document
+    def _snapshot(self, options: list[list[Any]] | None) -> RenderedPage:
+        document = self.tab.network.document
         page = self.tab.run("snapshot", self._content if self._plan.lease else None, timeout=self._plan.timeout)
-        if self.tab.traffic.document is not document:
+        if self.tab.network.document is not document:
             raise RenderError("the page left for another address while it was read")
         url, html = (document.url, "") if self.tab.shows_own_error_page else (page["url"], page["html"])
-        if self.tab.interceptor and not self.tab.interceptor.admits(url):
+        if self.tab.interceptor and not self.tab.interceptor.allows(url):
             self.tab.check_refusal()
-        return Rendered(url, html, document.status, document.headers, self._more, options, self._absent)
+        return RenderedPage(url, html, document.status, document.headers, self._more, options, self._absent)

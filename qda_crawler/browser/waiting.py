@@ -1,7 +1,7 @@
-"""Telling when a page has finished with a load or an action, and whether that went well.
+"""Decides when a page has finished a load or an action, and whether that succeeded.
 
-The page is looked at whenever its document, its timers or its requests stir. Time passes unprompted only
-where the rows have not changed, since nothing announces that nothing more will come.
+The page's state is read again whenever its document, timers or requests change. A fixed idle time is needed only if the
+rows have not changed, because no event says that nothing more will come.
 """
 
 import logging
@@ -11,42 +11,43 @@ from time import monotonic
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from qda_crawler.browser.config import Plan
+from qda_crawler.browser.config import BrowserPlan
 from qda_crawler.browser.devtools import CommandError
 from qda_crawler.browser.errors import RenderError, StallError
+from qda_crawler.browser.network import NetworkRequest
 from qda_crawler.browser.selector import for_page
 from qda_crawler.browser.tab import Tab
-from qda_crawler.browser.traffic import Exchange
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# A ticker never comes to rest. Timers are waited for this long after the list last grew.
-TIMER_PATIENCE = 5.0
-LONG_TIMER_PATIENCE = 11.0
-# A style can change with no event in the document, as at the end of a transition.
-LOOK_AGAIN = 0.5
+# Some pages always have a timer running, so timers are waited for only this long after the rows last grew.
+MAX_TIMER_WAIT = 5.0
+MAX_LONG_TIMER_WAIT = 11.0
+# A style can change without a DOM event, as at the end of a transition, so the page is also polled.
+POLL_INTERVAL = 0.5
 BLOCK_HINT = "if the data does not need that request, match it in QDA_BROWSER_BLOCK"
 
 
 class RequestFailedError(RenderError):
-    def __init__(self, exchange: Exchange, alert: str) -> None:
-        said = f" and the page said {alert[:200]!r}" if alert else ""
-        super().__init__(f"the page's request to {exchange}{said}; {BLOCK_HINT}")
-        self.exchange = exchange
+    def __init__(self, request: NetworkRequest, alert: str) -> None:
+        alert_text = f" and the page said {alert[:200]!r}" if alert else ""
+        super().__init__(f"the page's request to {request}{alert_text}; {BLOCK_HINT}")
+        self.request = request
 
 
 @dataclass(frozen=True)
-class Look:
-    """The page at one moment. ``fresh`` rows came since the action; ``solid`` ones also look like data."""
+class PageState:
+    """The page at one moment, as `readState` in js/watch.js reports it."""
 
     digest: str
-    more: bool
-    ready: str
-    present: bool
-    rows: int
-    fresh: int
-    solid: int
+    has_next: bool
+    ready_state: str
+    selector_found: bool
+    row_count: int
+    #: The rows that appeared since the action, and those of them that look like data and not like a placeholder.
+    new_rows: int
+    new_data_rows: int
     notices: int
     working_timer: bool
     short_timer: bool
@@ -54,196 +55,208 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Goal:
-    """After ``grace`` seconds of calm, unchanged rows are final. ``digest`` is of the rows before."""
+class WaitCondition:
+    """What to wait for after a load or an action."""
 
-    after: str
-    grace: float
+    #: The start of an error message, such as "after loading".
+    context: str
+    #: Unchanged rows count as final after the page has been idle for this many seconds.
+    idle_time: float
     expects_rows: bool = True
-    turning: bool = False
-    needs: str | None = None
+    is_paging: bool = False
+    awaited: str | None = None
+    #: The digest of the rows before the action.
     digest: str | None = None
     notices: int = 0
 
-    def met_by(self, look: Look) -> bool:
-        return look.rows > 0 and look.digest != self.digest
+    def has_new_rows(self, state: PageState) -> bool:
+        return state.row_count > 0 and state.digest != self.digest
 
 
-class Waiter:
-    def __init__(self, tab: Tab, plan: Plan) -> None:
+class PageWaiter:
+    def __init__(self, tab: Tab, plan: BrowserPlan) -> None:
         self._tab = tab
         self._timeout = plan.timeout
         self._empty = plan.empty
         self._content = for_page(plan.content)
         self._button = for_page(plan.click)
-        # Endpoints that hung, and failures, that the rows have once done without: long polls, analytics.
-        self._excused: set[str] = set()
+        # The rows once loaded despite these hung or failed requests, so they are probably long polls or analytics.
+        self._ignored: set[str] = set()
 
-    def ask(self, function: str, *arguments: Any) -> Any:
-        """A page-side helper's answer, or None while one document replaces another."""
+    def try_run(self, function: str, *arguments: Any) -> Any:
+        """Call a function of the injected scripts. Return None if the document is being replaced."""
         try:
             return self._tab.run(function, *arguments, timeout=self._timeout)
         except CommandError:
             return None
 
-    def poll(self, probe: Callable[[], T | None], what: Callable[[], str]) -> T:
-        """The first answer of ``probe`` that is not None or False."""
+    def poll(self, probe: Callable[[], T | None], description: Callable[[], str]) -> T:
+        """Call ``probe`` until it returns something other than None or False, and return that."""
         deadline = monotonic() + self._timeout
         while True:
-            stirs = self._tab.stirs
-            self._look(None)
-            if (answer := probe()) is not None and answer is not False:
-                return answer
+            activity_count = self._tab.activity_count
+            self._read_state(None)
+            if (result := probe()) is not None and result is not False:
+                return result
             self._tab.check_refusal()
             if monotonic() >= deadline:
-                raise StallError(f"waited {self._timeout:g} s for {what()}")
-            self._rest(stirs, deadline)
+                raise StallError(f"waited {self._timeout:g} s for {description()}")
+            self._wait_for_activity(activity_count, deadline)
 
-    def settle(self, goal: Goal) -> Look | None:
-        """Wait until the page is done. None means that its document came with an error status."""
-        traffic = self._tab.traffic
-        started = calm_since = grew = monotonic()
-        events, most, digest = traffic.events, 0, goal.digest
+    def settle(self, condition: WaitCondition) -> PageState | None:
+        """Wait until the page is done, and return its state. Return None if the document has an error status."""
+        network = self._tab.network
+        started = idle_since = grew_at = monotonic()
+        events, most_rows, digest = network.events, 0, condition.digest
         while True:
             with self._tab.changed:
-                self._tab.changed.wait_for(self._network_is_idle, LOOK_AGAIN)
-                stirs, events_before = self._tab.stirs, traffic.events
-            look = self._look(goal.needs)
+                self._tab.changed.wait_for(self._network_is_idle, POLL_INTERVAL)
+                activity_count, events_before = self._tab.activity_count, network.events
+            state = self._read_state(condition.awaited)
             self._tab.check_refusal()
-            if traffic.document.status >= 400:
+            if network.document.status >= 400:
                 return None
-            if traffic.document.error:
-                raise RenderError(f"{goal.after}, {traffic.document}")
+            if network.document.error:
+                raise RenderError(f"{condition.context}, {network.document}")
             now = monotonic()
-            if look and look.rows > most:
-                most, grew = look.rows, now
-            obstacle = self._obstacle(goal, look, now - started, now - grew)
-            if obstacle or traffic.events != events or (look and look.digest != digest):
-                calm_since, events, digest = now, traffic.events, look.digest if look else digest
-            if look and not obstacle:
-                done_at = calm_since + self._calm_needed(goal, look)
-                if now >= done_at and traffic.events == events_before:
-                    self._judge(goal, look)
-                    return look
+            if state and state.row_count > most_rows:
+                most_rows, grew_at = state.row_count, now
+            waiting_for = self._waiting_for(condition, state, now - started, now - grew_at)
+            if waiting_for or network.events != events or (state and state.digest != digest):
+                idle_since, events, digest = now, network.events, state.digest if state else digest
+            if state and not waiting_for:
+                done_at = idle_since + self._idle_time_needed(condition, state)
+                if now >= done_at and network.events == events_before:
+                    self._finish(condition, state)
+                    return state
             else:
                 done_at = started + self._timeout
-            if now >= started + self._timeout and obstacle:
-                self._judge_failures(goal, look)
-                raise StallError(f"{goal.after}, waited {self._timeout:g} s for {obstacle}")
-            if now >= started + self._timeout + goal.grace and look:
-                # All that is left is a page that keeps changing.
-                self._judge(goal, look)
-                return look
-            self._rest(stirs, done_at)
+            if now >= started + self._timeout and waiting_for:
+                self._raise_for_failed_request(condition, state)
+                raise StallError(f"{condition.context}, waited {self._timeout:g} s for {waiting_for}")
+            if now >= started + self._timeout + condition.idle_time and state:
+                # Nothing is pending, but the page keeps changing, so its current state is accepted.
+                self._finish(condition, state)
+                return state
+            self._wait_for_activity(activity_count, done_at)
 
     def _network_is_idle(self) -> bool:
-        return all(exchange.endpoint in self._excused for exchange in self._tab.traffic.pending.values())
+        return all(request.endpoint in self._ignored for request in self._tab.network.pending.values())
 
-    def _look(self, needs: str | None) -> Look | None:
-        state = self.ask("look", self._content, for_page(needs), self._button)
-        return Look(**state) if state else None
+    def _read_state(self, awaited: str | None) -> PageState | None:
+        fields = self.try_run("readState", self._content, for_page(awaited), self._button)
+        return PageState(**fields) if fields else None
 
-    def _rest(self, stirs: int, until: float) -> None:
+    def _wait_for_activity(self, activity_count: int, until: float) -> None:
         self._tab.watch_document()
         with self._tab.changed:
-            self._tab.changed.wait_for(lambda: self._tab.stirs != stirs, min(LOOK_AGAIN, until - monotonic()))
+            self._tab.changed.wait_for(
+                lambda: self._tab.activity_count != activity_count, min(POLL_INTERVAL, until - monotonic())
+            )
 
-    def _obstacle(self, goal: Goal, look: Look | None, waited: float, since_growth: float) -> str | None:
+    def _waiting_for(
+        self, condition: WaitCondition, state: PageState | None, waited: float, since_growth: float
+    ) -> str | None:
+        """Describe what the page is still waiting for, or return None if there is nothing."""
         with self._tab.changed:
-            pending = list(self._tab.traffic.pending.values())
-        if look is None or look.ready == "loading" or any(exchange.kind == "Document" for exchange in pending):
+            pending = list(self._tab.network.pending.values())
+        if state is None or state.ready_state == "loading" or any(request.kind == "Document" for request in pending):
             return "the page to finish loading"
-        met = goal.met_by(look)
-        convincing = met and (look.solid > 1 or bool(goal.needs and look.present))
-        impatient = waited > self._timeout / 2 and (convincing or not goal.expects_rows)
-        for exchange in pending:
-            if not impatient and not (met and exchange.endpoint in self._excused):
-                return f"an answer from {exchange.endpoint}" + (f"; {BLOCK_HINT}" if met else "")
-        if timer := self._timer(goal, look, waited, since_growth):
+        has_new_rows = condition.has_new_rows(state)
+        has_data = has_new_rows and (state.new_data_rows > 1 or bool(condition.awaited and state.selector_found))
+        ignore_pending = waited > self._timeout / 2 and (has_data or not condition.expects_rows)
+        for request in pending:
+            if not ignore_pending and not (has_new_rows and request.endpoint in self._ignored):
+                return f"an answer from {request.endpoint}" + (f"; {BLOCK_HINT}" if has_new_rows else "")
+        if timer := self._pending_timer(condition, state, waited, since_growth):
             return timer
-        if self._failure(goal, look, sure=True):
+        if self._failed_request(condition, state, certain=True):
             return None
-        return self._unfinished(goal, look, waited)
+        return self._missing_content(condition, state, waited)
 
-    def _timer(self, goal: Goal, look: Look, waited: float, since_growth: float) -> str | None:
-        if goal.expects_rows and not look.solid and look.any_timer:
-            busy = waited < LONG_TIMER_PATIENCE
+    def _pending_timer(
+        self, condition: WaitCondition, state: PageState, waited: float, since_growth: float
+    ) -> str | None:
+        if condition.expects_rows and not state.new_data_rows and state.any_timer:
+            busy = waited < MAX_LONG_TIMER_WAIT
         else:
-            # A timer that leaves the rows alone may still be the one that frees the button.
-            at_end = self._button is not None and not look.more
-            busy = look.short_timer if at_end else look.working_timer
-            busy &= since_growth < min(TIMER_PATIENCE, self._timeout / 2)
+            # A timer that does not change the rows may still be the one that enables the button.
+            at_end = self._button is not None and not state.has_next
+            busy = state.short_timer if at_end else state.working_timer
+            busy &= since_growth < min(MAX_TIMER_WAIT, self._timeout / 2)
         return "the page's scripts to finish" if busy else None
 
-    def _unfinished(self, goal: Goal, look: Look, waited: float) -> str | None:
-        traffic = self._tab.traffic
-        if not look.present and not self._may_be_empty(goal, look):
-            return f"{goal.needs} to appear"
-        if look.ready != "complete" and not look.solid and waited < self._timeout / 2:
+    def _missing_content(self, condition: WaitCondition, state: PageState, waited: float) -> str | None:
+        network = self._tab.network
+        if not state.selector_found and not self._may_be_empty(condition, state):
+            return f"{condition.awaited} to appear"
+        if state.ready_state != "complete" and not state.new_data_rows and waited < self._timeout / 2:
             return "the page to finish loading"
-        if not goal.expects_rows or goal.met_by(look):
+        if not condition.expects_rows or condition.has_new_rows(state):
             return None
-        # An endless list may leave its notice standing after an empty answer.
-        if look.notices > goal.notices and not (look.rows and traffic.answered):
-            return "the page's loading notice to give way to rows"
-        insist = look.more if goal.turning else waited < min(TIMER_PATIENCE, self._timeout / 2)
-        if traffic.socket_busy and insist and not (goal.turning and traffic.answered):
+        # An infinite scroll may keep showing its loading notice after an empty response.
+        if state.notices > condition.notices and not (state.row_count and network.succeeded):
+            return "the page's loading notice to be replaced by rows"
+        expects_message = state.has_next if condition.is_paging else waited < min(MAX_TIMER_WAIT, self._timeout / 2)
+        if network.socket_busy and expects_message and not (condition.is_paging and network.succeeded):
             return "an answer on the page's web socket"
         return None
 
-    def _may_be_empty(self, goal: Goal, look: Look) -> bool:
-        allowed = self._empty == "calm" or (self._empty == "answered" and self._tab.traffic.answered > 0)
-        # The one row may say that there are none.
-        return allowed and goal.expects_rows and look.rows <= 1 and not self._tab.script_error
+    def _may_be_empty(self, condition: WaitCondition, state: PageState) -> bool:
+        allowed = self._empty == "calm" or (self._empty == "answered" and self._tab.network.succeeded > 0)
+        # A single row may be a message that there are no results.
+        return allowed and condition.expects_rows and state.row_count <= 1 and not self._tab.script_error
 
-    def _calm_needed(self, goal: Goal, look: Look) -> float:
-        if not look.present and not self._failure(goal, look, sure=True):
-            return max(goal.grace, self._timeout / 10)
-        if not goal.met_by(look):
-            return goal.grace
-        return 0.0 if goal.turning and (look.more or self._button is None) else 0.05
+    def _idle_time_needed(self, condition: WaitCondition, state: PageState) -> float:
+        if not state.selector_found and not self._failed_request(condition, state, certain=True):
+            return max(condition.idle_time, self._timeout / 10)
+        if not condition.has_new_rows(state):
+            return condition.idle_time
+        return 0.0 if condition.is_paging and (state.has_next or self._button is None) else 0.05
 
-    def _failure(self, goal: Goal, look: Look | None, *, sure: bool = False) -> Exchange | None:
-        """A failed request that the rows may depend on. With ``sure``, only one that ends all waiting."""
-        traffic = self._tab.traffic
+    def _failed_request(
+        self, condition: WaitCondition, state: PageState | None, *, certain: bool = False
+    ) -> NetworkRequest | None:
+        """Return a failed request that the rows may depend on. With ``certain``, return only one that ends the wait."""
+        network = self._tab.network
         with self._tab.changed:
-            failed = list(traffic.failed.values())
-        met = look is not None and goal.met_by(look)
-        # An error message takes one row, and rows that came with the document say nothing of its requests.
-        if look and met and look.solid > 1 and (goal.digest is not None or traffic.answered):
+            failed = list(network.failed.values())
+        has_new_rows = state is not None and condition.has_new_rows(state)
+        # One new row may be an error message. Rows that came with the document do not show that its requests worked.
+        if state and has_new_rows and state.new_data_rows > 1 and (condition.digest is not None or network.succeeded):
             return None
-        for exchange in failed:
-            if str(exchange) in self._excused and (met or not goal.turning):
+        for request in failed:
+            if str(request) in self._ignored and (has_new_rows or not condition.is_paging):
                 continue
-            grave = exchange.broken and _same_site(exchange.url, traffic.document.url)
-            if grave or (goal.expects_rows and not met and (goal.turning or not sure)):
-                return exchange
+            is_site_error = request.is_server_failure and _same_site(request.url, network.document.url)
+            if is_site_error or (condition.expects_rows and not has_new_rows and (condition.is_paging or not certain)):
+                return request
         return None
 
-    def _judge_failures(self, goal: Goal, look: Look | None) -> None:
-        if exchange := self._failure(goal, look):
-            raise RequestFailedError(exchange, self._tab.alert)
+    def _raise_for_failed_request(self, condition: WaitCondition, state: PageState | None) -> None:
+        if request := self._failed_request(condition, state):
+            raise RequestFailedError(request, self._tab.alert)
 
-    def _judge(self, goal: Goal, look: Look) -> None:
-        traffic = self._tab.traffic
-        self._judge_failures(goal, look)
+    def _finish(self, condition: WaitCondition, state: PageState) -> None:
+        network = self._tab.network
+        self._raise_for_failed_request(condition, state)
         if (
-            goal.digest is not None
-            and goal.expects_rows
-            and not goal.met_by(look)
-            and traffic.answered
+            condition.digest is not None
+            and condition.expects_rows
+            and not condition.has_new_rows(state)
+            and network.succeeded
             and self._tab.script_error
         ):
             problem = self._tab.script_error[:200]
-            raise RenderError(f"{goal.after}, the page's script could not use the answer it got: {problem}")
+            raise RenderError(f"{condition.context}, the page's script could not use the answer it got: {problem}")
         with self._tab.changed:
-            for exchange in traffic.pending.values():
-                if exchange.endpoint not in self._excused:
-                    logger.warning("Went on without an answer from %s; %s", exchange.endpoint, BLOCK_HINT)
-                    self._excused.add(exchange.endpoint)
-            self._excused.update(map(str, traffic.failed.values()))
-            traffic.pending.clear()
-            traffic.failed.clear()
+            for request in network.pending.values():
+                if request.endpoint not in self._ignored:
+                    logger.warning("Went on without an answer from %s; %s", request.endpoint, BLOCK_HINT)
+                    self._ignored.add(request.endpoint)
+            self._ignored.update(map(str, network.failed.values()))
+            network.pending.clear()
+            network.failed.clear()
 
 
 def _same_site(first: str, second: str) -> bool:

@@ -39,7 +39,7 @@ class WorkerHandler(BaseDownloadHandler):
     async def _render(self, request: Request, task: Message) -> Response:
         from qda_crawler.browser import cookies
 
-        meta, jar = request.meta, cookies.jar_of(self.crawler, request)
+        meta, jar = request.meta, cookies.request_jar(self.crawler, request)
         meta["dont_cache"] = True
         if jar is not None:
             task.data["cookies"] = self._veil.hide_all(cookies.for_browser(jar, request))

@@ -15,7 +15,7 @@ from typing import Any
 
 from scrapy.settings import Settings
 
-from qda_crawler.browser.config import Config
+from qda_crawler.browser.config import BrowserConfig
 from qda_crawler.cluster.link import BEAT, CRAWLS, FAULTS, FETCH, GROUP, RENDER, VERSION, WORKERS, Link, key, parse
 from qda_crawler.cluster.messages import Message
 from qda_crawler.cluster.offer import Offer
@@ -47,7 +47,7 @@ class Worker:
         self._link = Link(settings)
         self._redis = self._link.redis
         self._id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self._sizes = {FETCH: _requests(settings), RENDER: Config.from_settings(settings).size}
+        self._sizes = {FETCH: _requests(settings), RENDER: BrowserConfig.from_settings(settings).size}
         self._seats = {lane: asyncio.Semaphore(size) for lane, size in self._sizes.items()}
         self._services: dict[str, Service] = {}
         self._refused: dict[str, str] = {}

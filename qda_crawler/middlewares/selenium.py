@@ -48,7 +48,7 @@ class SeleniumMiddleware(Component):
         # Waiting here and not in the slot leaves the slot to static requests. A request that a callback
         # downloads itself cannot wait at all, as that callback may hold the last browser.
         inline = request not in self._scheduled and any(map(renderer.holds, requests_in_callbacks(self._crawler)))
-        await renderer.seat(request, urgent=inline)
+        await renderer.reserve(request, urgent=inline)
         deferred_from_coro(self._release_when_done(renderer, request))
 
     def _install(self) -> "Renderer":

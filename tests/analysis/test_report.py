@@ -14,7 +14,7 @@ from qda_crawler.analysis.report import formats
 from qda_crawler.analysis.report.page import write_page
 from qda_crawler.analysis.report.site import read_site
 from qda_crawler.browser import launch
-from qda_crawler.browser.config import Config
+from qda_crawler.browser.config import BrowserConfig
 from qda_crawler.items import Reject
 from tests.sites import detail, details
 from tests.stored import HOSTILE, store_run
@@ -170,7 +170,7 @@ def chromium(monkeypatch, needs_chromium):
     logs = {"goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}}
     plain = launch.Options.default_capabilities.fget
     monkeypatch.setattr(launch.Options, "default_capabilities", property(lambda options: plain(options) | logs))
-    driver = launch.start(Config.from_settings(Settings()))
+    driver = launch.start(BrowserConfig.from_settings(Settings()))
     yield driver
     launch.stop(driver)
 

@@ -1,22 +1,22 @@
-// Finding elements and reading the rows. The three files run as one script, before the page's own.
+// Finds elements and reads the rows. The three files run as one script, before the page's own scripts.
 
 const LOADING_WORDS =
   "loading|please wait|processing|searching|fetching|lädt|wird geladen|laden|bitte warten|chargement|" +
   "cargando|carregando|caricamento|загрузка|(?:数据)?(?:正在)?(?:加载|载入)|載入中|読み込み中|로딩";
 const MAYBE_LOADING = new RegExp(`^(?:${LOADING_WORDS})`, "i");
-// The dots tell a notice from a ship whose status is "Loading".
+// The dots distinguish a loading notice from data, such as a ship whose status is "Loading".
 const LOADING = new RegExp(`^(?:${LOADING_WORDS})[^\\d]{0,30}(?:\\.{2,}|…)$`, "i");
 
-const squeeze = (text) => text.replace(/\s+/g, " ").trim();
+const collapseSpaces = (text) => text.replace(/\s+/g, " ").trim();
 const visible = (element) => element.checkVisibility({ visibilityProperty: true });
 
-/** The elements that a selector, given as {text, css, xpath, attribute}, matches. */
-function all(selector) {
+/** Return the elements that a selector matches. The selector is given as {text, css, xpath, attribute}. */
+function findAll(selector) {
   if (selector.css) {
     try {
       return [...document.querySelectorAll(selector.css)];
     } catch {
-      // Scrapy's CSS has :contains(), which only its XPath translation can do.
+      // Scrapy's CSS has :contains(), which works only in its XPath translation.
     }
   }
   if (!document.documentElement) return [];
@@ -32,7 +32,7 @@ function all(selector) {
 
 const CONTROLS = "a, button, input, select, textarea, [role=button]";
 
-/** Pagers often put the class on an item and the handler on the link inside it. */
+/** Return the control in an element. Pagers often put the class on an item and the handler on its link. */
 const control = (element) => (element.matches(CONTROLS) ? element : element.querySelector(CONTROLS) ?? element);
 
 function disabled(element) {
@@ -46,15 +46,15 @@ function disabled(element) {
   );
 }
 
-/** A styled dropdown or checkbox hides the real one, which is the one to drive. */
-const reachable = (element) => visible(element) || element.matches("select, [type=checkbox], [type=radio]");
+/** A styled dropdown or checkbox hides the real element, which must still be operated. */
+const operable = (element) => visible(element) || element.matches("select, [type=checkbox], [type=radio]");
 
-const usable = (selector) => all(selector).find((element) => reachable(element) && !disabled(element));
+const findUsable = (selector) => findAll(selector).find((element) => operable(element) && !disabled(element));
 
-/** Null for a selector that only Scrapy can use, such as one with re:test(). */
+/** Return the row elements, or null if only Scrapy can evaluate the selector, as with re:test(). */
 function rowElements(content) {
   try {
-    return all(content).flatMap((element) =>
+    return findAll(content).flatMap((element) =>
       element instanceof HTMLTableElement || element instanceof HTMLTableSectionElement
         ? [...element.rows].filter((row) => row.querySelector("td"))
         : [element],
@@ -64,11 +64,11 @@ function rowElements(content) {
   }
 }
 
-// What was read of each row, until it changes: a growing list is looked at hundreds of times.
-const known = new WeakMap();
+// Each row is cached until it changes, because a growing list is read hundreds of times.
+const rowCache = new WeakMap();
 
-function forget(mutations) {
-  for (const mutation of mutations) for (let node = mutation.target; node; node = node.parentNode) known.delete(node);
+function invalidateRows(mutations) {
+  for (const mutation of mutations) for (let node = mutation.target; node; node = node.parentNode) rowCache.delete(node);
 }
 
 function makeRow(text, key, element) {
@@ -80,20 +80,20 @@ function makeRow(text, key, element) {
 function readRow(element, attribute) {
   // Some pagers keep every row in the document and only change which are shown.
   const shown = visible(element);
-  if (known.get(element)?.shown !== shown) {
-    const text = squeeze(`${element.textContent} ${element.getAttribute(attribute ?? "href") ?? ""}`);
+  if (rowCache.get(element)?.shown !== shown) {
+    const text = collapseSpaces(`${element.textContent} ${element.getAttribute(attribute ?? "href") ?? ""}`);
     const key = `${shown} ${text} ${element.querySelector("a")?.href ?? ""}`;
-    known.set(element, { ...makeRow(text, key, element), shown });
+    rowCache.set(element, { ...makeRow(text, key, element), shown });
   }
-  return known.get(element);
+  return rowCache.get(element);
 }
 
-/** What the page shows of its data, without blank rows and loading notices. With no selector, its lines. */
+/** Return the rows, without blank ones and loading notices. With no selector, each line of text is a row. */
 function readRows(content) {
   const elements = content && rowElements(content);
   const rows = elements
     ? elements.map((element) => readRow(element, content.attribute))
-    : (document.body?.innerText ?? "").split("\n").map((line) => makeRow(squeeze(line), line));
+    : (document.body?.innerText ?? "").split("\n").map((line) => makeRow(collapseSpaces(line), line));
   return rows.filter((row) => !row.blank);
 }
 
@@ -105,7 +105,7 @@ function countLoadingNotices() {
   const visit = (element) => {
     for (let node = element.firstChild; node; node = node.nextSibling) {
       if (node instanceof Text) count += LOADING.test(node.data.trim()) && visible(element);
-      else if (known.get(node)?.blank !== false) visit(node);
+      else if (rowCache.get(node)?.blank !== false) visit(node);
     }
   };
   visit(document.body);

@@ -1,4 +1,4 @@
-// Watching what the page still has in hand: its timers and changes to its document.
+// Watches the page's pending timers and the changes to its document.
 
 const SHORT_TIMER = 2000;
 const LONG_TIMER = 10000;
@@ -9,18 +9,18 @@ const native = Object.fromEntries(
 );
 const { Promise } = window;
 
-// A timer's kind is its delay and its code. A kind that fired and left the rows alone is idle: a clock, say.
+// A timer's kind is its delay and its code. A kind that fired without changing the rows, such as a clock, is idle.
 const timers = new Map();
 const fired = new Set();
 const idleBefore = new Set();
 const idleNow = new Set();
-let before = new Set();
-let last = null;
-let stirring = false;
+let oldKeys = new Set();
+let lastState = null;
+let hasActivity = false;
 let wake = null;
 
-function stir() {
-  stirring = true;
+function noteActivity() {
+  hasActivity = true;
   wake?.(true);
 }
 
@@ -31,7 +31,7 @@ function watchTimers(start, stop, group, repeats) {
     const kind = `${delay} ${String(callback).slice(0, 300)}`;
     const id = native[start](
       (...values) => {
-        if (timers.has(group + id) && !idleNow.has(kind)) stir();
+        if (timers.has(group + id) && !idleNow.has(kind)) noteActivity();
         if (!repeats) timers.delete(group + id);
         if (!idleNow.has(kind)) fired.add(kind);
         run.apply(window, values);
@@ -42,12 +42,12 @@ function watchTimers(start, stop, group, repeats) {
     return id;
   };
   window[stop] = (id) => {
-    if (timers.delete(group + id)) stir();
+    if (timers.delete(group + id)) noteActivity();
     native[stop](id);
   };
 }
 
-/** The browser reports the end of an uncachable answer only once its body is read, which a page need not do. */
+/** Read every fetch body, because the browser reports the end of an uncachable response only once it is read. */
 function drainFetches() {
   const { fetch } = window;
   window.fetch = (...request) =>
@@ -63,61 +63,62 @@ if (window === top) {
   watchTimers("setInterval", "clearInterval", "t", true);
   watchTimers("requestAnimationFrame", "cancelAnimationFrame", "f", false);
   const everything = { subtree: true, childList: true, characterData: true, attributes: true };
-  new MutationObserver(forget).observe(document, everything);
-  new MutationObserver(stir).observe(document, everything);
-  document.addEventListener("readystatechange", stir);
+  new MutationObserver(invalidateRows).observe(document, everything);
+  new MutationObserver(noteActivity).observe(document, everything);
+  document.addEventListener("readystatechange", noteActivity);
 }
 
-/** Resolves once the page has drawn a frame, and so has seen any scrolling and run its observers. */
-const frame = () =>
+/** Resolve once the page has drawn a frame, and so has seen any scrolling and run its observers. */
+const nextFrame = () =>
   new Promise((resolve) => {
     native.requestAnimationFrame(() => native.setTimeout(resolve));
-    // No frame is drawn while a style sheet is awaited.
+    // No frame is drawn while a style sheet is loading.
     native.setTimeout(resolve, 200);
   });
 
-/** Note the state that an action starts from. Timers that an earlier wait saw are no longer of interest. */
-function mark(rows, keepTimers = false) {
-  before = new Set(rows.map((row) => row.key));
+/** Record the state before an action, and stop tracking the timers that an earlier wait has seen. */
+function markStart(rows, keepTimers = false) {
+  oldKeys = new Set(rows.map((row) => row.key));
   for (const [id, timer] of timers) if (timer.seen && !keepTimers) timers.delete(id);
   idleNow.clear();
   return { digest: digest(rows), notices: countLoadingNotices() };
 }
 
-async function look(content, needed, button) {
+async function readState(content, awaited, button) {
   await new Promise((resolve) => native.setTimeout(resolve));
   let rows = readRows(content);
-  // Some widgets draw a few rows, measure them in the next frame and draw the rest. A full page is past that.
-  const isFullPage = rows.length > 1 && rows.length === before.size && !rows.some((row) => before.has(row.key));
-  if (!isFullPage) rows = await frame().then(() => readRows(content));
-  stirring = false;
-  const fresh = [...new Map(rows.filter((row) => !before.has(row.key)).map((row) => [row.key, row.text])).values()];
-  const state = { digest: digest(rows), more: Boolean(button && usable(button)) };
-  if (state.digest === last?.digest && state.more === last.more) {
+  // Some widgets draw a few rows, measure them in the next frame and then draw the rest. A full page needs no wait.
+  const isFullPage = rows.length > 1 && rows.length === oldKeys.size && !rows.some((row) => oldKeys.has(row.key));
+  if (!isFullPage) rows = await nextFrame().then(() => readRows(content));
+  hasActivity = false;
+  const newRows = rows.filter((row) => !oldKeys.has(row.key));
+  const newTexts = [...new Map(newRows.map((row) => [row.key, row.text])).values()];
+  const state = { digest: digest(rows), has_next: Boolean(button && findUsable(button)) };
+  if (state.digest === lastState?.digest && state.has_next === lastState.has_next) {
     for (const kind of fired) [idleBefore, idleNow].forEach((kinds) => kinds.add(kind));
   }
   fired.clear();
-  last = { ...state, rows };
+  lastState = { ...state, rows };
   timers.forEach((timer) => (timer.seen = true));
-  const untried = [...timers.values()].filter((timer) => !idleNow.has(timer.kind));
-  const short = untried.filter((timer) => timer.delay <= SHORT_TIMER);
-  const solid = fresh.filter((text) => /[\p{L}1-9]/u.test(text) && !MAYBE_LOADING.test(text)).length;
+  const pending = [...timers.values()].filter((timer) => !idleNow.has(timer.kind));
+  const short = pending.filter((timer) => timer.delay <= SHORT_TIMER);
+  const dataRows = newTexts.filter((text) => /[\p{L}1-9]/u.test(text) && !MAYBE_LOADING.test(text)).length;
   return {
     ...state,
-    ready: document.readyState,
-    present: !needed || all(needed).length > 0,
-    rows: rows.length,
-    fresh: fresh.length,
-    solid,
-    notices: solid > 1 ? 0 : countLoadingNotices(),
+    ready_state: document.readyState,
+    selector_found: !awaited || findAll(awaited).length > 0,
+    row_count: rows.length,
+    new_rows: newTexts.length,
+    new_data_rows: dataRows,
+    notices: dataRows > 1 ? 0 : countLoadingNotices(),
     working_timer: short.some((timer) => !idleBefore.has(timer.kind)),
     short_timer: short.length > 0,
-    any_timer: untried.length > 0,
+    any_timer: pending.length > 0,
   };
 }
 
-/** Resolves to true when anything has happened since the last look, or to false when asked anew. */
-function stirred() {
+/** Resolve to true once anything has happened since the last readState, or to false if this is called again. */
+function nextActivity() {
   wake?.(false);
-  return new Promise((resolve) => (stirring ? resolve(true) : (wake = resolve)));
+  return new Promise((resolve) => (hasActivity ? resolve(true) : (wake = resolve)));
 }
