@@ -1,5 +1,5 @@
-"""Crawling with `scrapy worker` processes over Redis Streams, and splitting sites across machines.
+"""Crawls with `scrapy worker` processes over Redis Streams, and splits sites across machines.
 
-The coordinator is an ordinary run whose download handler hands each single exchange to a worker. Robots, cookies,
-redirects, retries, paging and storage stay where they are. See docs/workers.md.
+The coordinator is an ordinary run whose download handler sends each request to a worker. It still handles robots.txt,
+cookies, redirects, retries, paging and storage itself. See docs/workers.md.
 """

@@ -1,4 +1,4 @@
-"""The extension that sees each request through to some worker's answer, or says why none will come."""
+"""The extension that sends each request to a worker, sends it again after a failure, and reports missing workers."""
 
 import asyncio
 import logging
@@ -15,12 +15,12 @@ from scrapy.crawler import Crawler
 from qda_crawler._scrapy_compat import is_closing
 from qda_crawler.browser import lease_ended
 from qda_crawler.cluster.capacity import fit_to_workers
+from qda_crawler.cluster.connection import HEARTBEAT_INTERVAL, REDIS_ERRORS, RedisConnection
 from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
-from qda_crawler.cluster.link import BEAT, FAULTS, Link
+from qda_crawler.cluster.job_spec import JobSpec, coordinator_secrets, shared_settings
 from qda_crawler.cluster.messages import Message
-from qda_crawler.cluster.offer import Offer, shared, stand_ins
-from qda_crawler.cluster.tasks import race
-from qda_crawler.cluster.veil import Veil
+from qda_crawler.cluster.secret_masking import SecretMasker
+from qda_crawler.cluster.tasks import run_until_first
 from qda_crawler.crawl.failures import StoppedError, describe
 from qda_crawler.errors import FatalError, InputError, PageError
 from qda_crawler.extensions import RunExtension
@@ -28,12 +28,14 @@ from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.throttle import HostThrottle, host_throttle
 
 logger = logging.getLogger(__name__)
-#: A page is given up when this many workers have died holding it.
+#: A page fails when this many workers have died while processing it.
 MAX_DEATHS = 3
-#: The run is given up when Redis has come back and failed again this often during one request.
+#: The run stops when Redis has recovered and failed again this many times during one request.
 MAX_OUTAGES = 5
-#: Seconds without a worker before the crawl says so, and before it fails when all that are there refuse it.
-_NOTICE, _REFUSED_WAIT = 0.5, 10.0
+#: The crawl warns after this many seconds without a worker.
+_WARN_AFTER = 0.5
+#: The crawl fails after this many seconds if all the live workers refuse it.
+_FAIL_REFUSED_AFTER = 10.0
 
 
 class Coordinator:
@@ -41,18 +43,18 @@ class Coordinator:
         self._crawler = crawler
         if crawler.settings.getdict("DOWNLOAD_HANDLERS").keys() & {"http", "https"}:
             raise InputError("DOWNLOAD_HANDLERS: with QDA_REDIS_URL the workers download; set it for them instead")
-        self._link = Link(crawler.settings)
-        self._patience = self._link.patience
-        offer, self.veil = _offer(crawler)
-        self._dispatcher = Dispatcher(self._link, crawler.spidercls.name, offer)
-        #: Each host's key in Redis. As on one machine, no other run's delay or pause holds this one up.
+        self._connection = RedisConnection(crawler.settings)
+        self._max_wait = self._connection.max_wait
+        spec, self.masker = _make_job_spec(crawler)
+        self._dispatcher = Dispatcher(self._connection, crawler.spidercls.name, spec)
+        #: Each host's rate-limit key. It is random, so that another run's delay does not slow this run down.
         self._host_keys: defaultdict[str, str] = defaultdict(lambda: token_hex(8))
-        #: Which worker has the tab of each list that is being clicked through.
+        #: For each listing that is paged in a browser, the worker that has its tab.
         self._leases: dict[str, str] = {}
-        self._alone = asyncio.Lock()
+        self._last_attempt_lock = asyncio.Lock()
         self._ended = asyncio.Event()
         self._running: asyncio.Task[None] | None = None
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
         crawler.signals.connect(self._end_lease, lease_ended)
@@ -61,65 +63,67 @@ class Coordinator:
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
-    async def exchange(self, task: Message, lane: str, request: Request, lease: str | None) -> Message:
+    async def submit(self, task: Message, queue: str, request: Request, lease: str | None) -> Message:
+        """Post the task until a worker answers it, and return the answer."""
         throttle = host_throttle(self._crawler, request)
-        setbacks: Counter[str] = Counter()
-        while setbacks["died"] < MAX_DEATHS:
-            if setbacks["lost"] >= MAX_OUTAGES:
-                raise FatalError(f"Redis at {self._link.address} fails again and again; look at its log and memory")
-            # A page that kills workers takes those beside it along. Tried one at a time, they are told apart.
-            async with self._alone if setbacks["died"] == MAX_DEATHS - 1 else nullcontext():
-                outcome = await (await self._post_in_turn(task, lane, throttle, lease)).outcome
+        failures: Counter[str] = Counter()
+        while failures["died"] < MAX_DEATHS:
+            if failures["lost"] >= MAX_OUTAGES:
+                raise FatalError(f"Redis at {self._connection.address} keeps failing; look at its log and memory")
+            # A page that crashes a worker also loses that worker's other pages. Last attempts run one at a time, so
+            # that only the page at fault fails.
+            async with self._last_attempt_lock if failures["died"] == MAX_DEATHS - 1 else nullcontext():
+                outcome = await (await self._post_with_delay(task, queue, throttle, lease)).outcome
             if isinstance(outcome, Message):
-                if not task.data["delay"]:  # It may have been the robots.txt that sets one.
+                if not task.data["delay"]:  # This response may be the robots.txt that sets a delay.
                     throttle.touch()
                 if lease:
                     self._leases[lease] = str(outcome.data.get("worker"))
                 return outcome
             if outcome != "returned":
                 self._leases.pop(lease or "", None)
-            setbacks[outcome] += 1
+            failures[outcome] += 1
             self._crawler.stats.inc_value(f"qda/workers/{outcome}")
-        raise PageError(f"{MAX_DEATHS} workers died or hung while they had it; look at their logs and memory")
+        raise PageError(f"{MAX_DEATHS} workers died or hung while processing this page; look at their logs and memory")
 
-    async def _post_in_turn(self, task: Message, lane: str, throttle: HostThrottle, lease: str | None) -> Attempt:
+    async def _post_with_delay(self, task: Message, queue: str, throttle: HostThrottle, lease: str | None) -> Attempt:
         task.data["turn"] = self._host_keys[throttle.name]
         if not throttle.least_delay:
-            return self._post(task, lane, throttle, lease)
-        # With a delay, only one task at a time waits in Redis, so none can pile up there and leave in a burst.
+            return self._post(task, queue, throttle, lease)
+        # With a delay, only one task at a time is queued, so that tasks cannot pile up and be sent in a burst.
         async with throttle.worker_lock:
             while not self._ended.is_set() and (left := throttle.wait_left(throttle.least_delay)) > 0:
                 await self._pause(left)
-            attempt = self._post(task, lane, throttle, lease)
+            attempt = self._post(task, queue, throttle, lease)
             await attempt.started.wait()
             throttle.touch()
         return attempt
 
-    def _post(self, task: Message, lane: str, throttle: HostThrottle, lease: str | None) -> Attempt:
+    def _post(self, task: Message, queue: str, throttle: HostThrottle, lease: str | None) -> Attempt:
         if self._ended.is_set():
             raise StoppedError
         task.data["delay"] = throttle.least_delay
-        holder = self._leases.get(lease or "", "")
-        return self._dispatcher.post(holder if holder in self._dispatcher.workers else lane, task)
+        worker = self._leases.get(lease or "", "")
+        return self._dispatcher.post(worker if worker in self._dispatcher.workers else queue, task)
 
     def _end_lease(self, lease: str) -> None:
-        if holder := self._leases.pop(lease, None):
-            self._dispatcher.send(holder, {"end": lease})
+        if worker := self._leases.pop(lease, None):
+            self._dispatcher.send(worker, {"end": lease})
 
     def _end(self, fatal: str | None = None) -> None:
-        """Pages that are under way are not waited for: the next run fetches them."""
+        """Stop without waiting for the pages in progress. The next run fetches them."""
         if fatal and (extension := self._crawler.get_extension(RunExtension)):
             extension.begin().abort(fatal)
         self._ended.set()
-        self._dispatcher.recall_all()
+        self._dispatcher.abandon_all()
 
     def _open(self) -> None:
         self._running = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
         try:
-            await self._link.check()
-            await race(self._dispatcher.run(), self._supervise())
+            await self._connection.check()
+            await run_until_first(self._dispatcher.run(), self._supervise())
         except Exception as error:
             self._end(describe(error))
         else:
@@ -127,66 +131,65 @@ class Coordinator:
 
     async def _supervise(self) -> None:
         dispatcher = self._dispatcher
-        served = time.monotonic()
+        last_served = time.monotonic()
         while not is_closing(self._crawler) and not self._ended.is_set():
             fit_to_workers(self._crawler, dispatcher.workers.values())
             for worker, refusal in dispatcher.refusals.items():
-                self._say_once(f"worker {worker} cannot serve this crawl: {refusal}")
+                self._warn_once(f"worker {worker} cannot serve this crawl: {refusal}")
             if dispatcher.workers:
-                self._said.discard(self._waiting)
+                self._warned.discard(self._waiting_message)
             if dispatcher.workers or not dispatcher.attempts:
-                served = time.monotonic()
-            self._check_wait(time.monotonic() - served)
-            await self._pause(BEAT)
+                last_served = time.monotonic()
+            self._check_wait(time.monotonic() - last_served)
+            await self._pause(HEARTBEAT_INTERVAL)
 
-    async def _pause(self, span: float) -> None:
+    async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(span):
+            async with asyncio.timeout(seconds):
                 await self._ended.wait()
 
     @property
-    def _waiting(self) -> str:
-        return (
-            f"waiting up to {self._patience:g} s for a worker at {self._link.address}; start one with `scrapy worker`"
-        )
+    def _waiting_message(self) -> str:
+        address = self._connection.address
+        return f"waiting up to {self._max_wait:g} s for a worker at {address}; start one with `scrapy worker`"
 
     def _check_wait(self, waited: float) -> None:
         outage, refusals = self._dispatcher.outage, self._dispatcher.refusals
-        if refusals and waited > min(self._patience, _REFUSED_WAIT):
+        if refusals and waited > min(self._max_wait, _FAIL_REFUSED_AFTER):
             worker, refusal = min(refusals.items())
             raise FatalError(f"no worker can serve this crawl; worker {worker}: {refusal}")
-        if waited > self._patience:
+        if waited > self._max_wait:
             raise FatalError(
                 outage
-                or f"no worker came in {self._patience:g} s; start `scrapy worker` with the same QDA_REDIS_URL "
-                f"({self._link.address}), or raise QDA_WORKER_WAIT"
+                or f"no worker came in {self._max_wait:g} s; start `scrapy worker` with the same QDA_REDIS_URL "
+                f"({self._connection.address}), or raise QDA_WORKER_WAIT"
             )
-        if waited > _NOTICE and not outage:
-            self._say_once(self._waiting)
+        if waited > _WARN_AFTER and not outage:
+            self._warn_once(self._waiting_message)
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
             logger.warning("%s", text)
 
     async def _close(self) -> None:
         self._end()
         if self._running:
             await self._running
-        # Where Redis does not answer, the keys expire by themselves.
-        with suppress(*FAULTS):
-            await race(self._dispatcher.close(), asyncio.sleep(2))
-        with suppress(*FAULTS):
-            await self._link.redis.aclose()
+        # If Redis does not respond, the keys expire by themselves.
+        with suppress(*REDIS_ERRORS):
+            await run_until_first(self._dispatcher.close(), asyncio.sleep(2))
+        with suppress(*REDIS_ERRORS):
+            await self._connection.redis.aclose()
 
 
-def _offer(crawler: Crawler) -> tuple[Offer, Veil]:
+def _make_job_spec(crawler: Crawler) -> tuple[JobSpec, SecretMasker]:
     spider = crawler.spider
     if not isinstance(spider, SiteSpider):
-        offer = Offer(shared(crawler.settings))
-        return offer, offer.veil(None, {})
-    secrets = stand_ins(spider.site, spider.label, crawler.settings)
+        spec = JobSpec(shared_settings(crawler.settings))
+        return spec, spec.make_masker(None, {})
+    secrets = coordinator_secrets(spider.site, spider.label, crawler.settings)
     spider.prepare(secrets)
-    offer = Offer.of(crawler.settings, spider.source, secrets.salt)
-    veil = offer.veil(spider.site, secrets.known)
-    return replace(offer, hosts=veil.hide_all(sorted(spider.plan.hosts))), veil
+    spec = JobSpec.for_site(crawler.settings, spider.source, secrets.salt)
+    masker = spec.make_masker(spider.site, secrets.known)
+    return replace(spec, hosts=masker.mask_all(sorted(spider.plan.hosts))), masker

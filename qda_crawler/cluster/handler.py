@@ -1,4 +1,4 @@
-"""The download handler that has a worker make each exchange."""
+"""The download handler that passes each request to a worker."""
 
 from scrapy import Request
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
@@ -6,14 +6,14 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 from scrapy.responsetypes import responsetypes
 
+from qda_crawler.cluster.connection import FETCH, RENDER
 from qda_crawler.cluster.coordinator import Coordinator
-from qda_crawler.cluster.link import FETCH, RENDER
 from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
 from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading
 from qda_crawler.errors import PageError
 
-#: The user's own components may want to see or change a body before it is read.
-_BODY_READERS = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES")
+#: The user's own middlewares may need to see or change a body before it is read, so workers must send it.
+_MIDDLEWARE_SETTINGS = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES")
 
 
 class WorkerHandler(BaseDownloadHandler):
@@ -21,20 +21,20 @@ class WorkerHandler(BaseDownloadHandler):
         super().__init__(crawler)
         coordinator, settings = crawler.get_extension(Coordinator), crawler.settings
         assert coordinator
-        self._coordinator, self._veil = coordinator, coordinator.veil
+        self._coordinator, self._masker = coordinator, coordinator.masker
         self._needs_bodies = settings.getbool("HTTPCACHE_ENABLED") or any(
-            order is not None for name in _BODY_READERS for order in settings.getdict(name).values()
+            order is not None for name in _MIDDLEWARE_SETTINGS for order in settings.getdict(name).values()
         )
 
     async def download_request(self, request: Request) -> Response:
         meta = request.meta
         for stale in (EARLY_READING, "browser_result"):
             meta.pop(stale, None)
-        task = pack_request(request, self._veil)
+        task = pack_request(request, self._masker)
         task.data["role"] = meta[TASK].role if meta.get(TASK) and not self._needs_bodies else None
         if meta.get("browser"):
             return await self._render(request, task)
-        return self._response(request, await self._coordinator.exchange(task, FETCH, request, None))
+        return self._response(request, await self._coordinator.submit(task, FETCH, request, None))
 
     async def _render(self, request: Request, task: Message) -> Response:
         from qda_crawler.browser import cookies
@@ -42,28 +42,28 @@ class WorkerHandler(BaseDownloadHandler):
         meta, jar = request.meta, cookies.request_jar(self.crawler, request)
         meta["dont_cache"] = True
         if jar is not None:
-            task.data["cookies"] = self._veil.hide_all(cookies.for_browser(jar, request))
-        answer = await self._coordinator.exchange(task, RENDER, request, meta["browser"].get("lease"))
+            task.data["cookies"] = self._masker.mask_all(cookies.for_browser(jar, request))
+        answer = await self._coordinator.submit(task, RENDER, request, meta["browser"].get("lease"))
         response = self._response(request, answer)
         if jar is not None:
-            cookies.store(jar, self._veil.show_all(answer.data["cookies"]))
-        meta["browser_result"] = self._veil.show_all(answer.data["browser_result"])
+            cookies.store(jar, self._masker.unmask_all(answer.data["cookies"]))
+        meta["browser_result"] = self._masker.unmask_all(answer.data["browser_result"])
         self.crawler.stats.inc_value("browser/pages")
         return response
 
     def _response(self, request: Request, answer: Message) -> Response:
-        data, veil = answer.data, self._veil
+        data, masker = answer.data, self._masker
         if "error" in data:
-            raise unpack_error(data["error"], veil)
+            raise unpack_error(data["error"], masker)
         if "status" not in data:
             raise PageError("a worker's answer cannot be read; see that nothing else writes to the qda: keys in Redis")
         request.meta["download_latency"] = data["latency"]
         if "page" in data:
-            request.meta[EARLY_READING] = EarlyReading(data["size"], unpack_page(data["page"], veil))
+            request.meta[EARLY_READING] = EarlyReading(data["size"], unpack_page(data["page"], masker))
         elif request.meta.get(TASK) and not self._needs_bodies:
-            request.meta[EARLY_READING] = EarlyReading(data["size"], PageError(veil.show(data.get("unread", ""))))
-        url = veil.show_url(data["url"]) if data["url"] else request.url.partition("#")[0]
-        status, headers, body = data["status"], unpack_headers(data["headers"], veil), veil.show_body(answer.body)
+            request.meta[EARLY_READING] = EarlyReading(data["size"], PageError(masker.unmask(data.get("unread", ""))))
+        url = masker.unmask_url(data["url"]) if data["url"] else request.url.partition("#")[0]
+        status, headers, body = data["status"], unpack_headers(data["headers"], masker), masker.unmask_body(answer.body)
         if "browser_result" in data:
             return HtmlResponse(url, status, headers, body, data["flags"], encoding="utf-8")
         return responsetypes.from_args(headers=headers, url=url, body=body)(url, status, headers, body, data["flags"])

@@ -1,35 +1,40 @@
-"""Who is at work and how much is waiting, for `scrapy status`."""
+"""Reads the workers and the queue lengths for `scrapy status`."""
 
 from typing import Any
 
 from scrapy.settings import BaseSettings
 
-from qda_crawler.cluster.link import CRAWLS, FETCH, GROUP, RENDER, WORKERS, Link, key
+from qda_crawler.cluster.connection import CRAWLS, FETCH, GROUP, RENDER, WORKERS, RedisConnection, crawl_key
 
-_SHOWN = ("version", "requests", "browsers", "busy", "done")
+_WORKER_COLUMNS = ("version", "requests", "browsers", "busy", "done")
 Records = list[dict[str, Any]]
 
 
 async def overview(settings: BaseSettings) -> tuple[Records, Records]:
-    """The live workers, and the queue of each open crawl."""
-    link = Link(settings)
+    """Return the live workers, and the queue of each open crawl."""
+    connection = RedisConnection(settings)
     try:
-        with link.explained():
-            workers, crawls = await WORKERS.read(link.redis), await CRAWLS.read(link.redis)
+        with connection.as_fatal_errors():
+            workers, crawls = await WORKERS.read(connection.redis), await CRAWLS.read(connection.redis)
             queues = [
-                {"crawl": record.get("site"), **await _depth(link.redis, crawl, [FETCH, RENDER, *workers])}
+                {"crawl": record.get("site"), **await _queue_length(connection.redis, crawl, [FETCH, RENDER, *workers])}
                 for crawl, record in crawls.items()
             ]
     finally:
-        await link.redis.aclose()
-    shown = [{"worker": name} | {part: record.get(part) for part in _SHOWN} for name, record in workers.items()]
+        await connection.redis.aclose()
+    shown = [
+        {"worker": name} | {part: record.get(part) for part in _WORKER_COLUMNS} for name, record in workers.items()
+    ]
     return shown, queues
 
 
-async def _depth(redis: Any, crawl: str, lanes: list[str]) -> dict[str, int]:
+async def _queue_length(redis: Any, crawl: str, names: list[str]) -> dict[str, int]:
     pipe = redis.pipeline()
-    for lane in lanes:
-        pipe.xlen(key(crawl, lane)).xpending(key(crawl, lane), GROUP)
+    for name in names:
+        pipe.xlen(crawl_key(crawl, name)).xpending(crawl_key(crawl, name), GROUP)
     replies = await pipe.execute(raise_on_error=False)
-    held = sum(reply["pending"] for reply in replies[1::2] if isinstance(reply, dict))
-    return {"queued": sum(reply for reply in replies[::2] if isinstance(reply, int)) - held, "in_progress": held}
+    in_progress = sum(reply["pending"] for reply in replies[1::2] if isinstance(reply, dict))
+    return {
+        "queued": sum(reply for reply in replies[::2] if isinstance(reply, int)) - in_progress,
+        "in_progress": in_progress,
+    }

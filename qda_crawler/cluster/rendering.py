@@ -1,4 +1,4 @@
-"""A worker's browsers: the usual renderer, with the crawl's cookies and with turns taken in Redis."""
+"""A worker's renderer. It uses the crawl's cookies, and keeps the host's delay through Redis."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -11,24 +11,24 @@ from scrapy.http import Response
 
 from qda_crawler.browser import cookies
 from qda_crawler.browser.renderer import Renderer
-from qda_crawler.cluster.turns import Turns
+from qda_crawler.cluster.rate_limit import HostRateLimiter
 from qda_crawler.throttle import BrowserPace
 
-_TURNS = "qda_turns"
+_LIMITER_KEY = "qda_turns"
 Cookies = list[dict[str, Any]]
 
 
 class _SharedPace(BrowserPace):
-    """Made on the event loop, and used from a browser's thread."""
+    """It must be created on the event loop, and is then used from a browser's thread."""
 
-    def __init__(self, turns: Turns) -> None:
-        self._turns, self._loop = turns, asyncio.get_running_loop()
+    def __init__(self, limiter: HostRateLimiter) -> None:
+        self._limiter, self._loop = limiter, asyncio.get_running_loop()
 
     def __enter__(self) -> None:
-        self._wait(self._turns.take())
+        self._wait(self._limiter.acquire())
 
     def touch(self, ahead: float = 0) -> None:
-        self._wait(self._turns.hold(ahead + self._turns.delay))
+        self._wait(self._limiter.block_for(ahead + self._limiter.delay))
 
     def _wait(self, work: Coroutine[Any, Any, None]) -> None:
         asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -41,12 +41,14 @@ class WorkerRenderer(Renderer):
         assert middleware
         self._jars = middleware.jars
 
-    async def render_with(self, request: Request, given: Cookies | None, turns: Turns) -> tuple[Response, Cookies]:
-        """The response, and what the page did to the `given` cookies, which are None where the crawl keeps none."""
+    async def render_with(
+        self, request: Request, given: Cookies | None, limiter: HostRateLimiter
+    ) -> tuple[Response, Cookies]:
+        """Return the response and the page's changes to the `given` cookies, which are None if cookies are off."""
         lease = request.meta["browser"].get("lease")
         name = lease or object()
-        request.meta.update({_TURNS: turns, "cookiejar": name, "dont_merge_cookies": given is None})
-        # A list's tab keeps the jar of its first page.
+        request.meta.update({_LIMITER_KEY: limiter, "cookiejar": name, "dont_merge_cookies": given is None})
+        # A listing's tab keeps using the jar of its first page, so that jar is refilled and not replaced.
         jar = self._jars[name]
         jar.clear()
         cookies.store(jar, given or [])
@@ -63,4 +65,4 @@ class WorkerRenderer(Renderer):
         self._jars.pop(lease, None)
 
     def _pace(self, request: Request) -> BrowserPace:
-        return _SharedPace(request.meta[_TURNS])
+        return _SharedPace(request.meta[_LIMITER_KEY])

@@ -1,4 +1,4 @@
-"""Splitting sites across machines by host, so that each host is crawled from one machine."""
+"""Splits sites across machines by host, so that each host is crawled from one machine."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +8,7 @@ from itertools import product
 
 from scrapy import Spider
 
-from qda_crawler.cluster.veil import addresses, authority
+from qda_crawler.cluster.secret_masking import authority, url_templates
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.templates import fill_text, placeholders, secret_names
@@ -22,12 +22,15 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def hosts_of(spider: type[Spider]) -> set[str]:
-    """Without ports, as the delay goes by host name. A `${NAME}` is left as it is, the same on every machine."""
+    """Return a spider's host names, without ports because the delay applies to a host name.
+
+    A `${NAME}` is not filled in, so that the result is the same on every machine.
+    """
     site = getattr(spider, "site", None)
     if isinstance(site, Site):
         named: list[str] = [*_site_hosts(site), *site.follow.hosts]
     else:
-        named = [*_listed(spider, "allowed_domains"), *map(authority, _listed(spider, "start_urls"))]
+        named = [*_list_attribute(spider, "allowed_domains"), *map(authority, _list_attribute(spider, "start_urls"))]
     return set(map(_host_name, named)) - {""}
 
 
@@ -38,13 +41,13 @@ def _host_name(host: str) -> str:
     return name
 
 
-def _listed(spider: type[Spider], name: str) -> list[str]:
+def _list_attribute(spider: type[Spider], name: str) -> list[str]:
     values = getattr(spider, name, None)
     return [str(value) for value in values] if isinstance(values, list | tuple | set) else []
 
 
 def _site_hosts(site: Site) -> Iterator[str]:
-    for template in map(authority, addresses(site)):
+    for template in map(authority, url_templates(site)):
         secrets = {name: f"${{{name}}}" for name in secret_names(template)}
         names = [name for name in dict(placeholders(template)) if name in site.variables]
         for values in product(*(site.variables[name].values for name in names)):
@@ -53,22 +56,25 @@ def _site_hosts(site: Site) -> Iterator[str]:
 
 
 def assign(hosts: Mapping[str, Iterable[str]], count: int) -> dict[str, int]:
-    """Each site's shard, from 1. Sites that share a host go together, and one with no known host goes by its name."""
-    leaders: dict[str, str] = {}
+    """Return each site's shard, counted from 1.
 
-    def leader(host: str) -> str:
-        while (above := leaders.setdefault(host, host)) != host:
-            leaders[host] = host = leaders[above]
+    Sites that share a host get the same shard. A site with no known host is assigned by its name.
+    """
+    parents: dict[str, str] = {}
+
+    def find_root(host: str) -> str:
+        while (parent := parents.setdefault(host, host)) != host:
+            parents[host] = host = parents[parent]
         return host
 
     known = {site: sorted(named) or [f"site {site}"] for site, named in hosts.items()}
     for first, *others in known.values():
         for other in others:
-            low, high = sorted((leader(first), leader(other)))
-            leaders[high] = low
-    return {site: _rendezvous(leader(named[0]), count) for site, named in known.items()}
+            low, high = sorted((find_root(first), find_root(other)))
+            parents[high] = low
+    return {site: _rendezvous(find_root(named[0]), count) for site, named in known.items()}
 
 
 def _rendezvous(host: str, count: int) -> int:
-    """The shard with the highest hash wins, so a new one takes sites only for itself."""
+    """Return the shard with the highest hash for the host. A new shard then moves sites only to itself."""
     return max(range(1, count + 1), key=lambda shard: blake2b(f"{shard} {host}".encode(errors="replace")).digest())

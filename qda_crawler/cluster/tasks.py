@@ -1,4 +1,7 @@
-"""Ending tasks that talk to Redis. On Python 3.11 its client's `wait_for` now and then swallows a cancellation."""
+"""Cancels asyncio tasks that use Redis.
+
+On Python 3.11, `wait_for` in the Redis client sometimes swallows a cancellation, so it has to be repeated.
+"""
 
 import asyncio
 from collections.abc import Coroutine, Iterable
@@ -13,11 +16,11 @@ async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
         done, left = await asyncio.wait(left, timeout=0.05)
         for task in done:
             if not task.cancelled():
-                task.exception()  # Or asyncio would log it.
+                task.exception()  # Otherwise asyncio would log the exception as never retrieved.
 
 
-async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Run them until one ends, and raise what that one raised."""
+async def run_until_first(*coroutines: Coroutine[Any, Any, object]) -> None:
+    """Run the coroutines until one ends, cancel the others, and raise its exception if it has one."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""`scrapy worker`: serve every crawl that is open in Redis, and take tasks as there is room for them."""
+"""The process behind `scrapy worker`. It takes tasks from every crawl that is open in Redis."""
 
 import asyncio
 import json
@@ -16,12 +16,24 @@ from typing import Any
 from scrapy.settings import Settings
 
 from qda_crawler.browser.config import BrowserConfig
-from qda_crawler.cluster.link import BEAT, CRAWLS, FAULTS, FETCH, GROUP, RENDER, VERSION, WORKERS, Link, key, parse
+from qda_crawler.cluster.connection import (
+    CRAWLS,
+    FETCH,
+    GROUP,
+    HEARTBEAT_INTERVAL,
+    REDIS_ERRORS,
+    RENDER,
+    VERSION,
+    WORKERS,
+    RedisConnection,
+    crawl_key,
+    parse_object,
+)
+from qda_crawler.cluster.executor import TaskExecutor
+from qda_crawler.cluster.job_spec import JobSpec
 from qda_crawler.cluster.messages import Message
-from qda_crawler.cluster.offer import Offer
-from qda_crawler.cluster.service import Service
-from qda_crawler.cluster.tasks import cancel, race
-from qda_crawler.cluster.turns import Turns
+from qda_crawler.cluster.rate_limit import HostRateLimiter
+from qda_crawler.cluster.tasks import cancel, run_until_first
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.errors import FatalError, InputError
@@ -29,32 +41,32 @@ from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import plural
 
 logger = logging.getLogger(__name__)
-#: Seconds that a stopping worker gives its pages, before it hands them back.
-GRACE = 3
+#: A stopping worker has this many seconds to finish its tasks, and then returns the rest to the coordinator.
+SHUTDOWN_TIMEOUT = 3
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _StreamEntry:
     crawl: str
-    lane: str
+    queue: str
     id: bytes
     fields: dict[bytes, bytes]
 
 
 class Worker:
-    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
-        self._settings, self._say = settings, say
-        self._link = Link(settings)
-        self._redis = self._link.redis
+    def __init__(self, settings: Settings, report_status: Callable[[str], None]) -> None:
+        self._settings, self._report_status = settings, report_status
+        self._connection = RedisConnection(settings)
+        self._redis = self._connection.redis
         self._id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self._sizes = {FETCH: _requests(settings), RENDER: BrowserConfig.from_settings(settings).size}
-        self._seats = {lane: asyncio.Semaphore(size) for lane, size in self._sizes.items()}
-        self._services: dict[str, Service] = {}
+        self._sizes = {FETCH: _concurrent_requests(settings), RENDER: BrowserConfig.from_settings(settings).size}
+        self._slots = {queue: asyncio.Semaphore(size) for queue, size in self._sizes.items()}
+        self._executors: dict[str, TaskExecutor] = {}
         self._refused: dict[str, str] = {}
-        self._unloggable = Secrets({})
-        self._held: dict[asyncio.Task[None], _Entry] = {}
+        self._log_secrets = Secrets({})
+        self._running: dict[asyncio.Task[None], _StreamEntry] = {}
         self._closing: set[asyncio.Future[Any]] = set()
-        self._changes = {lane: asyncio.Event() for lane in (FETCH, RENDER, self._id)}
+        self._wakeups = {queue: asyncio.Event() for queue in (FETCH, RENDER, self._id)}
         self._done = 0
         self._stopping = asyncio.Event()
 
@@ -63,66 +75,66 @@ class Worker:
         self._wake()
 
     async def run(self) -> None:
-        await race(self._link.wait(), self._stopping.wait())
+        await run_until_first(self._connection.wait(), self._stopping.wait())
         if self._stopping.is_set():
             return
-        await self._link.check()
-        scrub_logs(self._unloggable)
-        room = f"{plural(self._sizes[FETCH], 'request')} and {plural(self._sizes[RENDER], 'browser')}"
-        self._say(f"worker {self._id}: ready at {self._link.address}, with room for {room}")
+        await self._connection.check()
+        scrub_logs(self._log_secrets)
+        capacity = f"{plural(self._sizes[FETCH], 'request')} and {plural(self._sizes[RENDER], 'browser')}"
+        self._report_status(f"worker {self._id}: ready at {self._connection.address}, with room for {capacity}")
         try:
-            await race(self._beat(), self._serve(), self._grace())
+            await run_until_first(self._heartbeat_loop(), self._serve(), self._shutdown_deadline())
         finally:
-            await self._leave()
-        self._say(f"worker {self._id}: stopped after {plural(self._done, 'request')}")
+            await self._shut_down()
+        self._report_status(f"worker {self._id}: stopped after {plural(self._done, 'request')}")
 
     async def _serve(self) -> None:
-        await asyncio.gather(*map(self._take, self._changes))
-        if self._held:
-            await asyncio.wait(self._held)
+        await asyncio.gather(*map(self._consume, self._wakeups))
+        if self._running:
+            await asyncio.wait(self._running)
 
-    async def _grace(self) -> None:
+    async def _shutdown_deadline(self) -> None:
         await self._stopping.wait()
-        await asyncio.sleep(GRACE)
+        await asyncio.sleep(SHUTDOWN_TIMEOUT)
 
     def _wake(self) -> None:
-        for change in self._changes.values():
-            change.set()
+        for wakeup in self._wakeups.values():
+            wakeup.set()
 
-    async def _beat(self) -> None:
+    async def _heartbeat_loop(self) -> None:
         outage = False
         while True:
             try:
-                await self._follow_crawls()
-                await self._show_life()
+                await self._update_crawls()
+                await self._send_heartbeat()
                 outage = False
-            except FAULTS as error:
+            except REDIS_ERRORS as error:
                 if not outage:
-                    logger.warning("%s; trying again", self._link.describe(error))
+                    logger.warning("%s; trying again", self._connection.describe(error))
                 outage = True
-            await asyncio.sleep(BEAT)
+            await asyncio.sleep(HEARTBEAT_INTERVAL)
 
-    async def _follow_crawls(self) -> None:
+    async def _update_crawls(self) -> None:
         crawls = await CRAWLS.read(self._redis)
         self._refused = {crawl: refusal for crawl, refusal in self._refused.items() if crawl in crawls}
-        for crawl in self._services.keys() - crawls.keys():
+        for crawl in self._executors.keys() - crawls.keys():
             self._drop(crawl)
-        for crawl in sorted(crawls.keys() - self._services.keys() - self._refused.keys()):
+        for crawl in sorted(crawls.keys() - self._executors.keys() - self._refused.keys()):
             name, version = str(crawls[crawl].get("site")), crawls[crawl].get("version")
             if version != VERSION:
                 self._refuse(crawl, name, f"the crawl is version {version} and this is {VERSION}; install the same")
-            elif offer := await self._redis.get(key(crawl, "offer")):
-                await self._own_lane(self._redis.pipeline(), crawl).execute(raise_on_error=False)
-                self._join(crawl, name, parse(offer))
+            elif spec := await self._redis.get(crawl_key(crawl, "offer")):
+                await self._create_own_queue(self._redis.pipeline(), crawl).execute(raise_on_error=False)
+                self._join(crawl, name, parse_object(spec))
 
-    def _join(self, crawl: str, name: str, offer: dict[str, Any]) -> None:
+    def _join(self, crawl: str, name: str, spec: dict[str, Any]) -> None:
         try:
-            service = self._services[crawl] = Service(name, Offer(**offer), self._settings)
+            executor = self._executors[crawl] = TaskExecutor(name, JobSpec(**spec), self._settings)
         except Exception as error:
             self._refuse(crawl, name, describe(error).removeprefix(f"{name}: "))
             return
-        self._unloggable.mask.add(service.secrets.mask.table)
-        self._say(f"serving {name}")
+        self._log_secrets.mask.add(executor.secrets.mask.table)
+        self._report_status(f"serving {name}")
         self._wake()
 
     def _refuse(self, crawl: str, name: str, reason: str) -> None:
@@ -131,130 +143,139 @@ class Worker:
         self._drop(crawl)
 
     def _drop(self, crawl: str) -> None:
-        """Stop serving a crawl, and hand its tasks back."""
-        if service := self._services.pop(crawl, None):
+        """Stop serving a crawl, and return its tasks to the coordinator."""
+        if executor := self._executors.pop(crawl, None):
             pipe = self._redis.pipeline()
-            tasks = [task for task, entry in self._held.items() if entry.crawl == crawl]
+            tasks = [task for task, entry in self._running.items() if entry.crawl == crawl]
             for task in tasks:
-                self._answer(pipe, self._held[task], state="returned")
-            closing = asyncio.gather(cancel(tasks), _try(pipe.delete(key(crawl, self._id))), service.close())
+                self._finish_task(pipe, self._running[task], state="returned")
+            closing = asyncio.gather(
+                cancel(tasks), _clean_up(pipe.delete(crawl_key(crawl, self._id))), executor.close()
+            )
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)
 
-    def _own_lane(self, pipe: Any, crawl: str) -> Any:
-        lane = key(crawl, self._id)
-        return pipe.xgroup_create(lane, GROUP, "0", mkstream=True).expire(lane, self._link.ttl)
+    def _create_own_queue(self, pipe: Any, crawl: str) -> Any:
+        queue = crawl_key(crawl, self._id)
+        return pipe.xgroup_create(queue, GROUP, "0", mkstream=True).expire(queue, self._connection.ttl)
 
-    async def _show_life(self) -> None:
+    async def _send_heartbeat(self) -> None:
         pipe = self._redis.pipeline()
         record = {
             "version": VERSION,
             "requests": self._sizes[FETCH],
             "browsers": self._sizes[RENDER],
-            "busy": len(self._held),
+            "busy": len(self._running),
             "done": self._done,
             "refused": self._refused,
         }
-        WORKERS.enter(pipe, self._id, record, self._link.ttl)
-        for crawl in self._services:
-            self._own_lane(pipe, crawl)
-        held = defaultdict(list)
-        for entry in self._held.values():
-            held[key(entry.crawl, entry.lane)].append(entry.id)
-        for stream, entries in held.items():
+        WORKERS.register(pipe, self._id, record, self._connection.ttl)
+        for crawl in self._executors:
+            self._create_own_queue(pipe, crawl)
+        running = defaultdict(list)
+        for entry in self._running.values():
+            running[crawl_key(entry.crawl, entry.queue)].append(entry.id)
+        for stream, entries in running.items():
             pipe.xclaim(stream, GROUP, self._id, 0, entries, justid=True)
-        # The group is there already, or a crawl has just ended.
+        # Errors are expected here, because the group may exist already or a crawl may have just ended.
         await pipe.execute(raise_on_error=False)
 
-    def _room(self, lane: str) -> int:
-        if lane == self._id:  # Nobody else can take these.
+    def _free_slots(self, queue: str) -> int:
+        if queue == self._id:  # No other worker can take these tasks, so they are read even if no slot is free.
             return 100
-        return self._sizes[lane] - sum(_kind(entry.lane) == lane for entry in self._held.values())
+        return self._sizes[queue] - sum(_slot_kind(entry.queue) == queue for entry in self._running.values())
 
-    async def _take(self, lane: str) -> None:
-        change = self._changes[lane]
+    async def _consume(self, queue: str) -> None:
+        wakeup = self._wakeups[queue]
         while not self._stopping.is_set():
-            change.clear()
-            room, streams = self._room(lane), {key(crawl, lane): crawl for crawl in self._services}
-            if room <= 0 or not streams:
-                await change.wait()
+            wakeup.clear()
+            free, streams = self._free_slots(queue), {crawl_key(crawl, queue): crawl for crawl in self._executors}
+            if free <= 0 or not streams:
+                await wakeup.wait()
                 continue
             try:
                 found = await self._redis.xreadgroup(
-                    GROUP, self._id, dict.fromkeys(streams, ">"), max(1, room // len(streams)), int(BEAT * 1000)
+                    GROUP,
+                    self._id,
+                    dict.fromkeys(streams, ">"),
+                    max(1, free // len(streams)),
+                    int(HEARTBEAT_INTERVAL * 1000),
                 )
-            except FAULTS:  # Also when a crawl ends. The next beat finds out which it was.
-                await asyncio.sleep(BEAT / 2)
+            except REDIS_ERRORS:
+                # This also happens when a crawl ends. The next heartbeat finds out which one it was.
+                await asyncio.sleep(HEARTBEAT_INTERVAL / 2)
                 continue
             for stream, entries in found or ():
                 for entry_id, fields in entries:
-                    self._start(_Entry(streams[stream.decode()], lane, entry_id, fields))
+                    self._start(_StreamEntry(streams[stream.decode()], queue, entry_id, fields))
 
-    def _start(self, entry: _Entry) -> None:
+    def _start(self, entry: _StreamEntry) -> None:
         task = asyncio.create_task(self._work(entry))
-        self._held[task] = entry
+        self._running[task] = entry
         task.add_done_callback(self._release)
 
     def _release(self, task: asyncio.Task[None]) -> None:
-        self._changes[_kind(self._held.pop(task).lane)].set()
+        self._wakeups[_slot_kind(self._running.pop(task).queue)].set()
 
-    async def _work(self, entry: _Entry) -> None:
-        # Where Redis fails, the coordinator posts the task again.
-        with suppress(*FAULTS):
-            service = self._services.get(entry.crawl)
-            answer = await self._perform(service, entry) if service else None
+    async def _work(self, entry: _StreamEntry) -> None:
+        # If Redis fails, the coordinator posts the task again.
+        with suppress(*REDIS_ERRORS):
+            executor = self._executors.get(entry.crawl)
+            answer = await self._perform(executor, entry) if executor else None
             if answer:
                 fields = {"data": json.dumps(answer.data | {"worker": self._id}), "body": answer.body}
-                await self._answer(self._redis.pipeline(), entry, **fields).execute()
+                await self._finish_task(self._redis.pipeline(), entry, **fields).execute()
                 self._done += 1
             else:
-                await self._answer(self._redis.pipeline(), entry, state="returned").execute()
+                await self._finish_task(self._redis.pipeline(), entry, state="returned").execute()
 
-    async def _perform(self, service: Service, entry: _Entry) -> Message | None:
+    async def _perform(self, executor: TaskExecutor, entry: _StreamEntry) -> Message | None:
         if lease := entry.fields.get(b"end"):
-            service.end_lease(lease.decode(errors="replace"))
+            executor.end_lease(lease.decode(errors="replace"))
             return None
-        task = Message(parse(entry.fields.get(b"data")), entry.fields.get(b"body", b""))
-        async with self._seats[_kind(entry.lane)]:
+        task = Message(parse_object(entry.fields.get(b"data")), entry.fields.get(b"body", b""))
+        async with self._slots[_slot_kind(entry.queue)]:
             try:
-                return await service.perform(task, partial(self._turns, entry))
-            except FatalError as error:  # Another worker may have what this one lacks.
-                if entry.crawl in self._services:
-                    self._refuse(entry.crawl, service.name, str(error))
+                return await executor.perform(task, partial(self._make_limiter, entry))
+            except FatalError as error:  # Another worker may have the browser that this one lacks.
+                if entry.crawl in self._executors:
+                    self._refuse(entry.crawl, executor.name, str(error))
                 return None
 
-    def _turns(self, entry: _Entry, host: str, delay: float) -> Turns:
-        return Turns(self._redis, host, delay, partial(_report, self._redis, entry, state="started"))
+    def _make_limiter(self, entry: _StreamEntry, host: str, delay: float) -> HostRateLimiter:
+        return HostRateLimiter(self._redis, host, delay, partial(_add_answer, self._redis, entry, state="started"))
 
-    def _answer(self, pipe: Any, entry: _Entry, **fields: Any) -> Any:
-        """One transaction, so that a task is either still pending or has its answer."""
-        stream = key(entry.crawl, entry.lane)
-        return _report(pipe.xack(stream, GROUP, entry.id).xdel(stream, entry.id), entry, **fields)
+    def _finish_task(self, pipe: Any, entry: _StreamEntry, **fields: Any) -> Any:
+        """Acknowledge and answer a task in one transaction, so that it is always either pending or answered."""
+        stream = crawl_key(entry.crawl, entry.queue)
+        return _add_answer(pipe.xack(stream, GROUP, entry.id).xdel(stream, entry.id), entry, **fields)
 
-    async def _leave(self) -> None:
+    async def _shut_down(self) -> None:
         pipe = self._redis.pipeline()
-        WORKERS.leave(pipe, self._id)
-        for crawl in list(self._services):
+        WORKERS.unregister(pipe, self._id)
+        for crawl in list(self._executors):
             self._drop(crawl)
-        await asyncio.gather(_try(pipe), cancel(self._held), *self._closing, return_exceptions=True)
+        await asyncio.gather(_clean_up(pipe), cancel(self._running), *self._closing, return_exceptions=True)
         await self._redis.aclose()
 
 
-def _report(redis: Any, entry: _Entry, **fields: Any) -> Any:
-    return redis.xadd(key(entry.crawl, "answers"), fields | {"task": entry.fields.get(b"task", b"")}, nomkstream=True)
+def _add_answer(redis: Any, entry: _StreamEntry, **fields: Any) -> Any:
+    return redis.xadd(
+        crawl_key(entry.crawl, "answers"), fields | {"task": entry.fields.get(b"task", b"")}, nomkstream=True
+    )
 
 
-async def _try(pipe: Any) -> None:
-    """For what Redis does by itself after a while, when keys expire."""
-    with suppress(*FAULTS):
-        await race(pipe.execute(), asyncio.sleep(GRACE))
+async def _clean_up(pipe: Any) -> None:
+    """Execute a clean-up and ignore its failure, because the keys expire anyway."""
+    with suppress(*REDIS_ERRORS):
+        await run_until_first(pipe.execute(), asyncio.sleep(SHUTDOWN_TIMEOUT))
 
 
-def _kind(lane: str) -> str:
-    return FETCH if lane == FETCH else RENDER
+def _slot_kind(queue: str) -> str:
+    return FETCH if queue == FETCH else RENDER
 
 
-def _requests(settings: Settings) -> int:
+def _concurrent_requests(settings: Settings) -> int:
     value = str(settings["CONCURRENT_REQUESTS"])
     if not value.isdecimal() or not int(value):
         raise InputError(f'CONCURRENT_REQUESTS: "{value}" is not a whole number of 1 or more')

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from qda_crawler.cluster.link import VERSION
+from qda_crawler.cluster.connection import VERSION
 from tests.cluster.processes import QUICK, Cluster, free_port
 from tests.project import ROOT, Project, wait_until
 from tests.server import Reply

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import settings as trials
 from hypothesis import strategies as st
 
-from qda_crawler.cluster.veil import Veil
+from qda_crawler.cluster.secret_masking import SecretMasker
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.secrets import encoded_forms
 from tests.browser.server import Site
@@ -219,10 +219,10 @@ def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, both)
 @given(st.text(st.sampled_from("zZ9 /+@&=%\"\\'<~:ü北"), min_size=4, max_size=12))
 @trials(derandomize=True, deadline=None)
 def test_every_spelling_of_a_secret_is_hidden_and_comes_back(value):
-    veil = Veil(KEYED, "salt", {"KEY": value}, "")
+    masker = SecretMasker(KEYED, "salt", {"KEY": value}, "")
     for spelling in encoded_forms("KEY", value):
-        assert re.fullmatch(r"\[qdasalt0[a-z]+\]", hidden := veil.hide(f"[{spelling}]"))
-        assert veil.show(hidden) == f"[{spelling}]"
+        assert re.fullmatch(r"\[qdasalt0[a-z]+\]", masked := masker.mask(f"[{spelling}]"))
+        assert masker.unmask(masked) == f"[{spelling}]"
 
 
 def test_a_secret_may_name_the_host(project, server, cluster):

@@ -1,4 +1,4 @@
-"""The connection to Redis, the names of the keys in it, and the lists of who is there."""
+"""The connection to Redis, the names of its keys, and the registries of live workers and crawls."""
 
 import asyncio
 import json
@@ -28,12 +28,12 @@ except ImportError:
     ) from None
 
 logger = logging.getLogger(__name__)
-#: Coordinator and worker must read pages alike. The second part counts changes to their messages.
+#: A coordinator and its workers must read pages in the same way. The second part is the message format's version.
 VERSION = f"{version('qda-crawler')}/2"
 GROUP = "workers"
-#: Seconds between signs of life.
-BEAT = 0.25
-FAULTS = (RedisError, OSError)
+#: The seconds between two heartbeats.
+HEARTBEAT_INTERVAL = 0.25
+REDIS_ERRORS = (RedisError, OSError)
 FETCH, RENDER = "fetch", "render"
 _SOCKET_TIMEOUT = 10
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -43,16 +43,20 @@ _BAD_URL = (
 )
 
 
-def key(crawl: str, part: str) -> str:
-    """`part` is "offer", "answers" or a lane: FETCH, RENDER, or a worker's id for the lists that it clicks through."""
+def crawl_key(crawl: str, part: str) -> str:
+    """Return the name of one of a crawl's keys.
+
+    `part` is "offer" for the job spec, "answers", or a task queue. A queue is FETCH, RENDER, or a worker's id for the
+    listings whose tab that worker has.
+    """
     return f"qda:crawl:{crawl}:{part}"
 
 
-def seconds(settings: BaseSettings, name: str, default: float, least: float) -> float:
+def _seconds_setting(settings: BaseSettings, name: str, default: float, minimum: float) -> float:
     with suppress(TypeError, ValueError):
-        if least <= (value := settings.getfloat(name, default)) <= 1e9:
+        if minimum <= (value := settings.getfloat(name, default)) <= 1e9:
             return value
-    raise InputError(f'{name}: "{settings[name]}" is not a number of seconds, {least:g} or more')
+    raise InputError(f'{name}: "{settings[name]}" is not a number of seconds, {minimum:g} or more')
 
 
 def _from_environment(variable: re.Match[str]) -> str:
@@ -61,20 +65,21 @@ def _from_environment(variable: re.Match[str]) -> str:
     return quote(value, safe="") if "@" in variable.string[variable.end() :] else value
 
 
-class Link:
-    """Nothing that this says or raises holds the password."""
+class RedisConnection:
+    """No message or error of this class contains the password."""
 
     def __init__(self, settings: BaseSettings) -> None:
         #: A process that has been silent for this many seconds counts as dead.
-        self.timeout = seconds(settings, "QDA_WORKER_TIMEOUT", 15, 1)
+        self.timeout = _seconds_setting(settings, "QDA_WORKER_TIMEOUT", 15, 1)
         self.ttl = math.ceil(self.timeout)
-        self.patience = seconds(settings, "QDA_WORKER_WAIT", 60, 1)
+        self.max_wait = _seconds_setting(settings, "QDA_WORKER_WAIT", 60, 1)
         url = _VARIABLE.sub(_from_environment, str(settings["QDA_REDIS_URL"]).strip())
         try:
             parts = urlsplit(url)
-            # The tail of a password with a bare / in it would be taken for the database, and its head for the port.
-            stray = "@" in parts.query + parts.fragment or not re.fullmatch(r"/?\d*", parts.path)
-            if stray and parts.scheme != "unix":
+            # If a password has an unencoded /, the part before it would be read as the port and the rest as the
+            # database.
+            is_malformed = "@" in parts.query + parts.fragment or not re.fullmatch(r"/?\d*", parts.path)
+            if is_malformed and parts.scheme != "unix":
                 raise InputError(_BAD_URL)
             pool = BlockingConnectionPool.from_url(
                 url, protocol=2, socket_timeout=_SOCKET_TIMEOUT, socket_connect_timeout=_SOCKET_TIMEOUT, timeout=None
@@ -94,67 +99,68 @@ class Link:
         return f"Redis at {self.address}: {cause}; check {advice} QDA_REDIS_URL"
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def as_fatal_errors(self) -> Iterator[None]:
+        """Turn Redis errors into a FatalError with advice."""
         try:
             yield
-        except FAULTS as error:
+        except REDIS_ERRORS as error:
             raise FatalError(self.describe(error)) from None
 
     async def wait(self) -> None:
-        """Until Redis answers, if only with a refusal. After a boot it may be up later than a worker."""
-        deadline, said = time.monotonic() + self.patience, False
+        """Wait until Redis responds, even with an error. After a boot it may start later than a worker."""
+        deadline, warned = time.monotonic() + self.max_wait, False
         while time.monotonic() < deadline:
             try:
                 with suppress(AuthenticationError, ResponseError):
                     await self.redis.ping()
                 return
-            except FAULTS as error:
-                if not said:
-                    logger.warning("%s; trying for %g s", self.describe(error), self.patience)
-                said = True
-            await asyncio.sleep(BEAT)
+            except REDIS_ERRORS as error:
+                if not warned:
+                    logger.warning("%s; trying for %g s", self.describe(error), self.max_wait)
+                warned = True
+            await asyncio.sleep(HEARTBEAT_INTERVAL)
 
     async def check(self) -> None:
-        with self.explained():
+        with self.as_fatal_errors():
             found = str((await self.redis.info("server")).get("redis_version"))
         if re.match(r"[0-6]\.", found):
             raise FatalError(f"Redis at {self.address} is version {found}; workers need Redis 7 or Valkey")
 
 
 @dataclass(frozen=True)
-class Roster:
-    """A set of ids, each with a record that expires unless its owner renews it."""
+class Registry:
+    """A set of ids. Each has a record that expires unless its owner renews it."""
 
     kind: str
 
-    def record(self, member: str) -> str:
+    def record_key(self, member: str) -> str:
         return f"qda:{self.kind}:{member}"
 
     @property
-    def _members(self) -> str:
+    def _members_key(self) -> str:
         return f"qda:{self.kind}s"
 
-    def enter(self, pipe: Any, member: str, record: dict[str, Any], ttl: int) -> None:
-        pipe.set(self.record(member), json.dumps(record), ex=ttl)
-        pipe.sadd(self._members, member)
-        pipe.expire(self._members, ttl, nx=True)
-        pipe.expire(self._members, ttl, gt=True)
+    def register(self, pipe: Any, member: str, record: dict[str, Any], ttl: int) -> None:
+        pipe.set(self.record_key(member), json.dumps(record), ex=ttl)
+        pipe.sadd(self._members_key, member)
+        pipe.expire(self._members_key, ttl, nx=True)
+        pipe.expire(self._members_key, ttl, gt=True)
 
-    def leave(self, pipe: Any, member: str) -> None:
-        pipe.delete(self.record(member))
-        pipe.srem(self._members, member)
+    def unregister(self, pipe: Any, member: str) -> None:
+        pipe.delete(self.record_key(member))
+        pipe.srem(self._members_key, member)
 
     async def read(self, redis: Any) -> dict[str, dict[str, Any]]:
-        members = sorted(member.decode(errors="replace") for member in await redis.smembers(self._members))
-        texts = await redis.mget([self.record(member) for member in members]) if members else []
-        if gone := [member for member, text in zip(members, texts, strict=True) if text is None]:
-            await redis.srem(self._members, *gone)
-        records = {member: parse(text) for member, text in zip(members, texts, strict=True)}
+        members = sorted(member.decode(errors="replace") for member in await redis.smembers(self._members_key))
+        texts = await redis.mget([self.record_key(member) for member in members]) if members else []
+        if expired := [member for member, text in zip(members, texts, strict=True) if text is None]:
+            await redis.srem(self._members_key, *expired)
+        records = {member: parse_object(text) for member, text in zip(members, texts, strict=True)}
         return {member: record for member, record in records.items() if record}
 
 
-def parse(text: bytes | None) -> dict[str, Any]:
-    """A JSON object, or an empty one for anything else."""
+def parse_object(text: bytes | None) -> dict[str, Any]:
+    """Return the JSON object in the text, or an empty dict if the text is anything else."""
     try:
         data = json.loads(text or "")
     except (ValueError, RecursionError):
@@ -162,4 +168,4 @@ def parse(text: bytes | None) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-WORKERS, CRAWLS = Roster("worker"), Roster("crawl")
+WORKERS, CRAWLS = Registry("worker"), Registry("crawl")

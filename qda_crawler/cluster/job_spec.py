@@ -1,4 +1,4 @@
-"""What a worker must know to serve a crawl: how the site's pages are read, and a few plain settings."""
+"""The job spec, which tells a worker how to read a site's pages and which settings to use."""
 
 import json
 import tomllib
@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from scrapy.settings import BaseSettings
 
-from qda_crawler.cluster.veil import StandIns, Veil, host_secrets
+from qda_crawler.cluster.secret_masking import SecretMasker, TokenSecrets, host_secrets
 from qda_crawler.errors import InputError
 from qda_crawler.project import database_path
 from qda_crawler.sitefile.load import read_secrets, validate
@@ -28,47 +28,47 @@ SHARED_SETTINGS = (
     "HTTPPROXY_ENABLED",
     "QDA_BROWSER_BLOCK",
 )
-_DATE = "$date"
+_DATE_KEY = "$date"
 
 
-def stand_ins(site: Site, label: str, settings: BaseSettings) -> StandIns:
-    """The secrets with which a coordinator plans its requests."""
+def coordinator_secrets(site: Site, label: str, settings: BaseSettings) -> TokenSecrets:
+    """Return the secrets with which a coordinator builds its requests. Most of them are tokens."""
     try:
         known = read_secrets(site, label, only=host_secrets(site)).values
     except InputError as error:
         raise InputError(f"{error} (it names a host, so the crawl needs it as well as the workers)") from None
-    # The same from run to run, as a page is known by its address.
+    # The salt must be the same in every run, because tokens appear in URLs and a page is identified by its URL.
     salt = blake2b(
         f"{site.extraction_digest} {database_path(settings)}".encode(errors="replace"), digest_size=6
     ).hexdigest()
-    return StandIns(site, salt, known)
+    return TokenSecrets(site, salt, known)
 
 
-def shared(settings: Mapping[str, Any] | BaseSettings) -> dict[str, Any]:
+def shared_settings(settings: Mapping[str, Any] | BaseSettings) -> dict[str, Any]:
     return {name: settings[name] for name in SHARED_SETTINGS if settings.get(name) is not None}
 
 
 @dataclass(frozen=True)
-class Offer:
+class JobSpec:
     settings: dict[str, Any]
-    #: The site file as JSON, without its comments and `[settings]`. Empty for a Python spider.
+    #: The site file as JSON, without its comments and `[settings]`. It is empty for a Python spider.
     site: str = ""
     hosts: list[str] = field(default_factory=list)
     salt: str = ""
 
     @classmethod
-    def of(cls, settings: BaseSettings, source: str, salt: str) -> Self:
+    def for_site(cls, settings: BaseSettings, source: str, salt: str) -> Self:
         data = tomllib.loads(source)
         data.pop("settings", None)
-        site = json.dumps(data, ensure_ascii=False, default=lambda moment: {_DATE: moment.isoformat()})
-        return cls(shared(settings), site, salt=salt)
+        site = json.dumps(data, ensure_ascii=False, default=lambda moment: {_DATE_KEY: moment.isoformat()})
+        return cls(shared_settings(settings), site, salt=salt)
 
     def read_site(self, label: str) -> Site | None:
-        return validate(json.loads(self.site, object_hook=_date), label) if self.site else None
+        return validate(json.loads(self.site, object_hook=_decode_date), label) if self.site else None
 
-    def veil(self, site: Site | None, values: Mapping[str, str]) -> Veil:
-        return Veil(site, self.salt, values, self.site)
+    def make_masker(self, site: Site | None, values: Mapping[str, str]) -> SecretMasker:
+        return SecretMasker(site, self.salt, values, self.site)
 
 
-def _date(table: dict[str, Any]) -> Any:
-    return tomllib.loads(f"date = {table[_DATE]}")["date"] if _DATE in table else table
+def _decode_date(table: dict[str, Any]) -> Any:
+    return tomllib.loads(f"date = {table[_DATE_KEY]}")["date"] if _DATE_KEY in table else table

@@ -1,0 +1,177 @@
+"""Runs the tasks of one crawl on a worker: it downloads or renders each page, and reads it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from redis import RedisError
+from scrapy import Request
+from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.http import HtmlResponse, Response
+from scrapy.settings import Settings
+from scrapy.signals import engine_stopped
+from scrapy.utils.response import get_meta_refresh
+
+from qda_crawler._scrapy_compat import EnginelessCrawler
+from qda_crawler.cluster.job_spec import JobSpec, shared_settings
+from qda_crawler.cluster.messages import Message, pack_error, pack_headers, pack_page, unpack_request
+from qda_crawler.cluster.rate_limit import HostRateLimiter
+from qda_crawler.cluster.secret_masking import map_strings
+from qda_crawler.crawl.failures import describe
+from qda_crawler.errors import FatalError, PageError
+from qda_crawler.extract.page import PageReader
+from qda_crawler.sitefile.load import read_secrets
+from qda_crawler.sitefile.secrets import Secrets
+
+if TYPE_CHECKING:
+    from qda_crawler.cluster.rendering import WorkerRenderer
+
+logger = logging.getLogger(__name__)
+# Pages are read in another thread, so that a huge page does not delay the heartbeat. There is only one such thread,
+# because the readers keep caches.
+_READER_THREAD = ThreadPoolExecutor(1, "reading")
+
+
+class _WorkerCrawler(EnginelessCrawler):
+    """A crawler without an engine, but with the cookie middleware whose jars the renderer uses."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "worker")
+        self._cookies = CookiesMiddleware()
+
+    def get_downloader_middleware(self, cls: type[Any]) -> Any:
+        return self._cookies if cls is CookiesMiddleware else None
+
+
+class TaskExecutor:
+    """The constructor raises InputError if this worker lacks one of the site's secrets."""
+
+    def __init__(self, name: str, spec: JobSpec, settings: Settings) -> None:
+        self.name = name
+        site = spec.read_site(name)
+        self.secrets = read_secrets(site, name) if site else Secrets({})
+        self._masker = spec.make_masker(site, self.secrets.values)
+        self._reader = PageReader(site, frozenset(self._masker.unmask_all(spec.hosts))) if site else None
+        settings = settings.copy()
+        settings.setdict(shared_settings(spec.settings), "spider")
+        # The coordinator limits the requests to each host. Here the setting is only the number of open connections.
+        settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
+        self._crawler = crawler = _WorkerCrawler(settings)
+        self._handlers = DownloadHandlers(crawler)
+        self._proxies = HttpProxyMiddleware.from_crawler(crawler) if settings.getbool("HTTPPROXY_ENABLED") else None
+        self._compression = (
+            HttpCompressionMiddleware(crawler=crawler) if settings.getbool("COMPRESSION_ENABLED") else None
+        )
+        self._renderer: WorkerRenderer | None = None
+        self._fastest: dict[str, float] = {}
+
+    async def perform(self, task: Message, make_limiter: Callable[[str, float], HostRateLimiter]) -> Message | None:
+        """Run the task and return its answer. Return None if the host's delay is too long to wait for.
+
+        Raise RedisError if Redis fails, and FatalError if this worker has no browser. Any other error is returned in
+        the answer.
+        """
+        try:
+            request, limiter = unpack_request(task, self._masker), make_limiter(task.data["turn"], task.data["delay"])
+            if not await limiter.wait_if_short():
+                return None
+            if self._proxies and "proxy" not in request.meta:
+                self._proxies.process_request(request)
+            if request.meta.get("browser"):
+                response, extra = await self._render(request, task, limiter)
+            else:
+                response, extra = await self._download(request, task.data["turn"], limiter), {"url": None}
+            await limiter.pause_if_overloaded(response)
+            response.request = request
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(
+                _READER_THREAD, self._build_answer, request, response, task.data["role"], extra
+            )
+        except (RedisError, FatalError):
+            raise
+        except Exception as error:
+            logger.debug("A task of %s failed", self.name, exc_info=True)
+            return Message({"error": pack_error(error, self._masker)})
+
+    def end_lease(self, lease: str) -> None:
+        if self._renderer:
+            self._renderer.forget(lease)
+
+    async def close(self) -> None:
+        if self._renderer:
+            await self._renderer.close()
+        await self._crawler.signals.send_catch_log_async(engine_stopped)
+
+    async def _download(self, request: Request, host: str, limiter: HostRateLimiter) -> Response:
+        await limiter.acquire()
+        began = time.monotonic()
+        response = await self._handlers.download_request_async(request)
+        if limiter.delay:
+            # A request that took longer than the fastest may have reached the host late, for example because it opened
+            # a connection. The delay counts from the latest time at which it may have arrived.
+            elapsed = time.monotonic() - began
+            await limiter.block_for(limiter.delay - self._fastest.get(host, 0))
+            self._fastest[host] = min(elapsed, self._fastest.get(host, elapsed))
+        return response
+
+    async def _render(
+        self, request: Request, task: Message, limiter: HostRateLimiter
+    ) -> tuple[Response, dict[str, Any]]:
+        from qda_crawler.cluster.rendering import WorkerRenderer
+
+        masker = self._masker
+        renderer = self._renderer = self._renderer or WorkerRenderer(self._crawler)
+        response, changed = await renderer.render_with(request, masker.unmask_all(task.data.get("cookies")), limiter)
+        return response, {
+            "url": masker.mask_url(response.url),
+            "cookies": masker.mask_all(changed),
+            "browser_result": map_strings(self._mask_as_cell, request.meta["browser_result"]),
+        }
+
+    def _mask_as_cell(self, text: str) -> str:
+        return text if self.secrets.mask_cell(text) == text else self._masker.mask(text)
+
+    def _build_answer(self, request: Request, response: Response, role: Any, extra: dict[str, Any]) -> Message:
+        masker, response = self._masker, self._decompressed(request, response)
+        data = extra | {
+            "status": response.status,
+            "headers": pack_headers(response.headers, masker.mask, masker.mask_url),
+            "flags": response.flags,
+            "size": len(response.body),
+            "latency": request.meta.get("download_latency"),
+        }
+        if role is None or self._reader is None:
+            return Message(data, masker.mask_body(response.body))
+        # The coordinator compares this URL with that of the stored page.
+        if response.status == 304 and self.secrets:
+            data["url"] = self.secrets.mask(response.url)
+        if response.status < 300:
+            try:
+                data["page"] = pack_page(
+                    self._reader.read(response, role), self._reader.site.shape, self.secrets, masker
+                )
+            except Exception as error:
+                data["unread"] = masker.mask(describe(error))
+        return Message(data, masker.mask_body(response.body) if _may_redirect(response) else b"")
+
+    def _decompressed(self, request: Request, response: Response) -> Response:
+        try:
+            result = self._compression.process_response(request, response) if self._compression else response
+        except OSError as error:  # An OSError would be retried as if the download had failed.
+            raise PageError(describe(error)) from None
+        assert isinstance(result, Response)
+        return result
+
+
+def _may_redirect(response: Response) -> bool:
+    """Return True if the page has a meta refresh, which the coordinator's middleware must handle."""
+    mentions_refresh = b"refresh" in response.body[:8192].lower()
+    return (
+        mentions_refresh and isinstance(response, HtmlResponse) and bool(get_meta_refresh(response, ignore_tags=())[1])
+    )
