@@ -1,14 +1,14 @@
-"""Every error that the product raises on purpose. Each message names the place, the cause and the way out."""
+"""The errors that qda_crawler raises on purpose. Each message says where the problem is, why, and how to fix it."""
 
 
 class QdaError(Exception):
-    """Shown to the user as one message, with no traceback."""
+    """The user sees this error as one message, with no traceback."""
 
     exit_code = 1
 
 
 class InputError(QdaError):
-    """A bad site file or command line. Nothing was requested."""
+    """A site file or the command line is invalid. Nothing was requested."""
 
     exit_code = 2
 
@@ -24,12 +24,12 @@ class StorageError(QdaError):
 
 
 class PageError(QdaError):
-    """One page cannot be fetched or read. It counts as failed, and the run goes on."""
+    """One page cannot be fetched or read. It counts as failed, and the run continues."""
 
 
 class FatalError(QdaError):
-    """No page can be fetched, as when there is no browser. The run stops at once."""
+    """No page can be fetched, for example because there is no browser. The run stops at once."""
 
 
 class UnclearValueError(ValueError):
-    """A text is not one clear number or date. The message is the reject's reason."""
+    """A text cannot be read as exactly one number or date. The message is the reject's reason."""

@@ -1,4 +1,4 @@
-"""Where a project keeps its files."""
+"""Finds a project's files and reads its project-wide settings."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from scrapy.utils.conf import closest_scrapy_cfg
 
 
 def project_path(path: str | Path) -> Path:
-    """A relative path starts at the folder of the nearest scrapy.cfg, else at the working folder."""
+    """Resolve a relative path against the folder of the nearest scrapy.cfg, or else the working directory."""
     config = closest_scrapy_cfg()
     return (Path(config).parent if config else Path.cwd()) / Path(path).expanduser()
 
@@ -23,7 +23,10 @@ def database_path(settings: BaseSettings) -> Path:
 
 
 def notify_addresses(settings: BaseSettings) -> list[str]:
-    """`QDA_NOTIFY`, else the environment variable of that name. Apprise splits a text of several addresses."""
+    """Return the addresses in the `QDA_NOTIFY` setting, or else in the environment variable of that name.
+
+    A string with several addresses is returned whole, because Apprise splits it.
+    """
     given = settings.get("QDA_NOTIFY")
     given = os.environ.get("QDA_NOTIFY") if given is None else given
     listed = given if isinstance(given, list | tuple) else [given]
@@ -31,7 +34,7 @@ def notify_addresses(settings: BaseSettings) -> list[str]:
 
 
 def shown_path(path: Path) -> str:
-    """A path as the user would type it."""
+    """Return the path for a message, relative to the working directory if it is inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 

@@ -25,19 +25,19 @@ DOWNLOAD_MAXSIZE = 64 * 1024 * 1024
 DOWNLOAD_WARNSIZE = DOWNLOAD_MAXSIZE
 DOWNLOAD_TIMEOUT = 60
 URLLENGTH_LIMIT = 8192
-# A longer wait is a session's timeout, not a redirect.
+# A meta refresh with a longer delay is a login timeout, not a redirect.
 METAREFRESH_MAXDELAY = 11
-# An address can hold a secret, and must not reach another host as a referrer.
+# A URL can contain a secret, so it must not reach another host as a referrer.
 REFERRER_POLICY = "strict-origin-when-cross-origin"
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
 
-# The default of 100 starts as many tasks for every response.
+# Scrapy's default of 100 starts 100 tasks for every response.
 CONCURRENT_ITEMS = 1
 FEED_EXPORT_ENCODING = "utf-8"
 
 LOG_LEVEL = "WARNING"
 LOG_FORMATTER = "qda_crawler.crawl.logs.QuietLogFormatter"
 LOG_VERSIONS: list[str] = []
-# The run says itself which pages failed.
+# The run reports its failed pages itself.
 RETRY_GIVE_UP_LOG_LEVEL = "INFO"

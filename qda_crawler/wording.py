@@ -1,4 +1,4 @@
-"""Small helpers for messages."""
+"""Small functions that format parts of messages."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a site's text cannot steer a terminal."""
+    """Escape control characters, so that a site's text cannot send commands to a terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -23,7 +23,7 @@ def quoted(names: Iterable[object], limit: int = 20) -> str:
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    """The tail of a message about a wrong name: the likeliest right one, else all of them."""
+    """Return the end of a message about an unknown name. It suggests the closest valid name, or lists them all."""
     names = {known.casefold(): known for known in valid}
     if close := get_close_matches(name.casefold(), names, n=1, cutoff=0.6):
         return f'did you mean "{names[close[0]]}"?'

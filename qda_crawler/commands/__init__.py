@@ -1,1 +1,1 @@
-"""One module a command: arguments in, text out. Scrapy imports them all on every call, so they import late."""
+"""One module for each command. Scrapy imports all of them on every call, so they put off their slow imports."""

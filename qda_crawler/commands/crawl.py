@@ -5,7 +5,7 @@ from functools import partial
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import QdaError, SiteBusyError
 from qda_crawler.project import notify_addresses
 from qda_crawler.spiders.base import StoringSpider
@@ -33,12 +33,12 @@ class Command(QdaCommand, crawl.Command):
         parser.add_argument(
             "--rebuild",
             action="store_true",
-            help="close the current rows, keep their history, and read all anew",
+            help="close the current rows, keep their history, and read every page again",
         )
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
-        # As it loads, this searches all modules for each frame of the stack, so it is quickest first.
+        # This import searches all loaded modules for each stack frame, so it is fastest when it comes first.
         import scrapy.core.downloader.contextfactory  # noqa: F401
 
         crawler = None
@@ -51,7 +51,7 @@ class Command(QdaCommand, crawl.Command):
         except SiteBusyError:
             raise
         except QdaError as error:
-            complain(error)
+            print_error(error)
             self.exitcode = error.exit_code
             if notify_addresses(settings := self.site_settings(args[0])):
                 from qda_crawler.console.running import run_extension
@@ -59,7 +59,7 @@ class Command(QdaCommand, crawl.Command):
 
                 extension = run_extension(crawler) if crawler else None
                 if not (extension and extension.failure_was_sent):
-                    send_failure(args[0], str(error), settings, complain)
+                    send_failure(args[0], str(error), settings, print_error)
 
     def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider
@@ -73,5 +73,5 @@ class Command(QdaCommand, crawl.Command):
         show(outcome.summary)
         self.exitcode = outcome.exit_code or (3 if causes else 0)
         for cause in causes:
-            complain(f"{outcome.site}: {cause}")
-        extension.report(show, complain)
+            print_error(f"{outcome.site}: {cause}")
+        extension.report(show, print_error)

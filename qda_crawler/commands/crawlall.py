@@ -2,7 +2,7 @@ import argparse
 
 from scrapy.spiderloader import SpiderLoaderProtocol, get_spider_loader
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import InputError
 from qda_crawler.project import shown_path, sites_dir
 from qda_crawler.wording import printable
@@ -20,26 +20,26 @@ class Command(QdaCommand):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.add_argument("--shard", metavar="I/N", help="only the share of machine I of N, from 1; split by host")
+        parser.add_argument("--shard", metavar="I/N", help="split the sites by host, and crawl only shard I of 1 to N")
         parser.add_argument("--list", action="store_true", help="print the names of the sites, and crawl none")
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.console.children import Crawls, worst
+        from qda_crawler.console.subprocesses import CrawlLauncher, worst_exit_code
 
         loader = get_spider_loader(self.settings)
         sites = loader.list()
         if not sites:
             raise InputError(f"no site file in {shown_path(sites_dir(self.settings))}; write one, or set QDA_SITES_DIR")
-        if opts.shard is not None and not (sites := _share(loader, opts.shard)):
-            complain(f"no site falls to shard {opts.shard}")
+        if opts.shard is not None and not (sites := _sites_of_shard(loader, opts.shard)):
+            print_error(f"no site is assigned to shard {opts.shard}")
         if opts.list:
             print(printable("".join(f"{site}\n" for site in sites)), end="")
             return
-        crawls = Crawls(opts)
-        self.exitcode = worst([3 if crawls.stopped else crawls.crawl(site) for site in sites])
+        launcher = CrawlLauncher(opts)
+        self.exitcode = worst_exit_code([3 if launcher.stopped else launcher.crawl(site) for site in sites])
 
 
-def _share(loader: SpiderLoaderProtocol, shard: str) -> list[str]:
+def _sites_of_shard(loader: SpiderLoaderProtocol, shard: str) -> list[str]:
     from qda_crawler.cluster.shards import assign, hosts_of, parse_shard
 
     index, count = parse_shard(shard)
@@ -47,6 +47,6 @@ def _share(loader: SpiderLoaderProtocol, shard: str) -> list[str]:
     for site in loader.list():
         try:
             hosts[site] = hosts_of(loader.load(site))
-        except InputError:  # The one machine that gets it says what is wrong.
+        except InputError:  # The machine that is assigned this site reports the error.
             hosts[site] = set()
     return [site for site, assigned in assign(hosts, count).items() if assigned == index]

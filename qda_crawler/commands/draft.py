@@ -1,7 +1,7 @@
 import argparse
 import sys
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 
 
 class Command(QdaCommand):
@@ -25,4 +25,4 @@ class Command(QdaCommand):
         # TOML is UTF-8, whatever the terminal's encoding.
         sys.stdout.buffer.write(draft.source.encode())
         for warning in draft.warnings:
-            complain(warning)
+            print_error(warning)

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import InputError
 from qda_crawler.wording import plural, printable, quoted
 
@@ -47,4 +47,4 @@ class Command(QdaCommand):
                 result.notes.append(f"the values of {quoted(mixed)} come in several units; --units adds them")
         print(printable(f"{site.name}: {plural(result.rows, 'row')} written to {path}"))
         for note in result.notes:
-            complain(f"{path}: {note}")
+            print_error(f"{path}: {note}")

@@ -14,7 +14,7 @@ class Command(QdaCommand):
         return "Make a site's pages due again; stored values stay"
 
     def long_desc(self) -> str:
-        return "Make pages due again: all, or those whose address holds PATTERN, in which * stands for anything."
+        return "Make pages due again: all, or those whose address contains PATTERN, in which * matches anything."
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from contextlib import closing

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
 from qda_crawler.errors import InputError
 from qda_crawler.wording import printable, quoted, shorten
@@ -59,7 +59,7 @@ class Command(QdaCommand):
             else:
                 _print_result(number, result)
         if not results and not opts.json:
-            complain(f"no page matches: {shorten(text)}" if query.terms else "the query has no word to look for")
+            print_error(f"no page matches: {shorten(text)}" if query.terms else "the query has no word to look for")
 
 
 def _parse_arguments(parse: Any, args: Sequence[str]) -> Any:

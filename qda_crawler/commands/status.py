@@ -51,14 +51,14 @@ class Command(QdaCommand):
         loader = get_spider_loader(self.settings)
         stored = self._stored_names()
         if args and args[0] not in stored and args[0] not in loader.list():
-            loader.load(args[0])  # It says which site may be meant.
+            loader.load(args[0])  # This raises an error that suggests the closest name.
         names = args or sorted({*loader.list(), *stored})
         records = [record for name in names for record in self._runs(name, _RUNS_OF_ONE_SITE if args else 1)]
         if opts.json:
             for record in records:
                 print_json(record)
             return
-        print_table(list(_COLUMNS.values()), ([_shown(record, name) for name in _COLUMNS] for record in records))
+        print_table(list(_COLUMNS.values()), ([_format_cell(record, name) for name in _COLUMNS] for record in records))
         for name in names:
             latest = next(record for record in records if record["site"] == name)
             for cause in (latest.get("reason") or "").splitlines():
@@ -87,15 +87,15 @@ class Command(QdaCommand):
         if path.exists():
             with reading(path) as db:
                 if site := all_sites(db).get(name):
-                    health = {"rows": count_rows(db, site), "last_ok": last_ok(db, name)}
+                    site_columns = {"rows": count_rows(db, site), "last_ok": last_ok(db, name)}
                     for run in map(dict, last_runs(db, name, limit)):
                         if run["status"] == "running" and not is_locked(path, name):
                             run |= {
                                 "status": "killed",
                                 "reason": "the process died; the next run goes on from there",
                             }
-                        yield run | health
-                        health = dict.fromkeys(health)
+                        yield run | site_columns
+                        site_columns = dict.fromkeys(site_columns)
                     return
         yield {"site": name, "status": "never run"}
 
@@ -108,14 +108,14 @@ def _show_workers(settings: Settings, as_json: bool) -> None:
         for record in workers + queues:
             print_json(record)
         return
-    for records, none in ((workers, "no live worker"), (queues, "no crawl is using workers")):
+    for records, if_empty in ((workers, "no live worker"), (queues, "no crawl is using workers")):
         print()
         if records:
             print_table([name.replace("_", " ") for name in records[0]], (list(row.values()) for row in records))
         else:
-            print(none)
+            print(if_empty)
 
 
-def _shown(record: dict[str, Any], name: str) -> object:
+def _format_cell(record: dict[str, Any], name: str) -> object:
     value = record.get(name)
     return value[:19] + "Z" if value and name in ("started", "last_ok") else value

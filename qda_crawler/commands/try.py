@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy.commands import BaseRunSpiderCommand
 
-from qda_crawler.console.command import QdaCommand, complain
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json, print_table
 from qda_crawler.errors import InputError
 from qda_crawler.spiders.site import SiteSpider
@@ -49,17 +49,17 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         crawler.settings.setdict({"QDA_REDIS_URL": None, "CONCURRENT_REQUESTS": 1}, "cmdline")
         outcome = run_spider(self.crawler_process, crawler, opts.spargs).end()
         assert isinstance(crawler.spider, TrialSpider)
-        (_print_lines if opts.json else _print_trial)(crawler.spider.plan, crawler.spider.listings)
+        (_print_json_lines if opts.json else _print_trial)(crawler.spider.plan, crawler.spider.listings)
         for cause in (outcome.reason or "").splitlines():
-            complain(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
+            print_error(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
         self.exitcode = outcome.exit_code
 
 
-def _print_lines(plan: "SitePlan", trial: "TrialTracker") -> None:
+def _print_json_lines(plan: "SitePlan", trial: "TrialTracker") -> None:
     for row in trial.rows:
         print_json({name: row[name][0] if name in row else None for name in plan.site.shape.types})
     for reject in trial.rejects:
-        complain(f'reject: {reject.field}: "{reject.raw or ""}": {reject.reason}')
+        print_error(f'reject: {reject.field}: "{reject.raw or ""}": {reject.reason}')
 
 
 def _print_trial(plan: "SitePlan", trial: "TrialTracker") -> None:
@@ -79,14 +79,14 @@ def _print_trial(plan: "SitePlan", trial: "TrialTracker") -> None:
         print()
         print_table(
             list(site.shape.types),
-            ([_shown(row.get(name)) for name in site.shape.types] for row in trial.rows),
+            ([_format_cell(row.get(name)) for name in site.shape.types] for row in trial.rows),
         )
     if trial.rejects:
         print(f"\n{plural(len(trial.rejects), 'reject')}:")
         print_table(["field", "text", "reason"], (reject[:3] for reject in trial.rejects))
 
 
-def _shown(cell: Any) -> object:
+def _format_cell(cell: Any) -> object:
     if cell is None:
         return "(reject)"
     return f"{cell[0]} {cell[1]}" if cell[1] else cell[0]

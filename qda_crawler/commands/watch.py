@@ -39,7 +39,7 @@ class Command(QdaCommand):
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.console.children import Crawls
+        from qda_crawler.console.subprocesses import CrawlLauncher
         from qda_crawler.sitefile.scalars import parse_age
         from qda_crawler.store.database import timestamp
 
@@ -49,11 +49,11 @@ class Command(QdaCommand):
             raise InputError(f"--every: {error}") from None
         if opts.rounds is not None and opts.rounds < 1:
             raise InputError("--rounds: must be 1 or more")
-        site, crawls = args[0], Crawls(opts)
+        site, launcher = args[0], CrawlLauncher(opts)
         get_spider_loader(self.settings).load(site)
         for number in count(1):
             began, since = time.monotonic(), timestamp()
-            code = crawls.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
+            code = launcher.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
             if code not in (2, 4) and (summary := self._round_summary(site, since)):
                 if opts.json:
                     print_json({"round": number, **summary.record})
@@ -65,8 +65,8 @@ class Command(QdaCommand):
                 self.exitcode = code
                 return
             print(end="", flush=True)
-            crawls.sleep_until(began + seconds)
-            if crawls.stopped:
+            launcher.sleep_until(began + seconds)
+            if launcher.stopped:
                 return
 
     def _round_summary(self, site: str, since: str) -> _RoundSummary | None:

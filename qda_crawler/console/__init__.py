@@ -1,1 +1,1 @@
-"""What the commands share. Scrapy would take any command class in `commands` for a command."""
+"""Code that the commands share. It is not in `commands`, where Scrapy would list the base class as a command."""

@@ -1,4 +1,4 @@
-"""What the commands share: errors as one message and an exit code, and finding a site's settings."""
+"""The base class of the commands. It turns errors into a message and an exit code, and finds a site's settings."""
 
 import argparse
 import io
@@ -16,7 +16,7 @@ from qda_crawler.project import database_path
 from qda_crawler.wording import printable
 
 
-def complain(message: object) -> None:
+def print_error(message: object) -> None:
     print(printable(str(message)), file=sys.stderr, flush=True)
 
 
@@ -26,7 +26,7 @@ class QdaCommand(ScrapyCommand):
     requires_project = True
     requires_crawler_process = False
     settings: Settings
-    #: The least and the most positional arguments.
+    #: The minimum and maximum number of positional arguments.
     arity = (0, 0)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -44,17 +44,18 @@ class QdaCommand(ScrapyCommand):
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # A site's text need not fit the terminal's charset.
+            # A site's text may have characters that the terminal's encoding lacks.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             self._check_arguments(args)
             self.execute(args, opts)
             sys.stdout.flush()
         except QdaError as error:
-            complain(error)
+            print_error(error)
             self.exitcode = error.exit_code
         except OSError as error:
-            if not isinstance(error, BrokenPipeError):  # As with `| head`.
-                complain(f"{error.filename or 'the output'}: {error.strerror or error}")
+            if not isinstance(error, BrokenPipeError):  # A closed pipe, as with `| head`, is not an error.
+                print_error(f"{error.filename or 'the output'}: {error.strerror or error}")
                 self.exitcode = 1
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except KeyboardInterrupt:
@@ -71,7 +72,7 @@ class QdaCommand(ScrapyCommand):
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
     def site_settings(self, site: str | None) -> Settings:
-        """The settings with the site's own `[settings]`, if its file is still there and can be read."""
+        """Return the settings with the site's `[settings]` applied, if its file exists and can be read."""
         settings = self.settings.copy()
         if site is not None:
             try:

@@ -1,4 +1,4 @@
-"""Tables and JSON lines on standard output."""
+"""Prints tables and JSON lines to standard output."""
 
 import json
 import shutil
@@ -10,12 +10,12 @@ from qda_crawler.wording import printable
 
 
 def print_json(record: Mapping[str, Any]) -> None:
-    # Escaped to ASCII, so that no control code and no terminal's encoding comes into it.
+    # The output is escaped to ASCII, so it has no control characters and suits any terminal's encoding.
     print(json.dumps(record, default=str))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers go to the right and NULL is blank. Only a terminal's width makes cells wrap."""
+    """Print a table with numbers aligned right and None as a blank. Cells wrap only on a terminal."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -1,4 +1,4 @@
-"""Runs one spider to its end, with progress on a terminal."""
+"""Runs one spider to its end, and shows its progress on a terminal."""
 
 import gc
 import logging
@@ -21,13 +21,14 @@ logger = logging.getLogger(__name__)
 
 
 def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) -> RunExtension:
-    """Return the extension of the ended run, which has yet to report. Raise QdaError if the run could not begin."""
+    """Run the spider and return its RunExtension, whose report the caller prints. Raise QdaError if it cannot start."""
     if not isinstance(process, AsyncCrawlerProcess):
         raise InputError("sites need Scrapy's asyncio reactor; leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone")
-    Options.from_settings(crawler.settings)  # Scrapy would hide what is wrong with them behind an error of its own.
+    # The dupefilter's settings are checked now, because Scrapy would replace the error with a vaguer one.
+    Options.from_settings(crawler.settings)
 
     def spider_opened() -> None:
-        # What start-up has made lives to the end. Searching it for garbage again and again took a tenth of a crawl.
+        # The objects from start-up live until the end. Scanning them for garbage took a tenth of a crawl's time.
         gc.freeze()
         gc.set_threshold(5000)
         gc.enable()
@@ -44,7 +45,7 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     if task.done() and not task.cancelled() and (error := task.exception()):
         if not isinstance(error, QdaError):
             logger.info("The crawl could not start", exc_info=error)
-            kind = QdaError if run else InputError  # Without a run, there was no request either.
+            kind = QdaError if run else InputError  # If no run began, nothing was requested.
             error = kind(f"the crawl could not start: {describe(error)}; check the settings (-L INFO shows more)")
         if extension and run:
             run.abort(str(error))
@@ -52,12 +53,12 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
         raise error
     if not (extension and run):
         raise QdaError("the crawl ended before its run had begun")
-    extension.end(stop="forced")  # This does nothing, unless a second Ctrl-C has kept the spider from closing.
+    extension.end(stop="forced")  # This has an effect only if a second Ctrl-C kept the spider from closing.
     return extension
 
 
 def run_extension(crawler: Crawler) -> RunExtension | None:
-    with suppress(RuntimeError):  # Scrapy has not built the extensions.
+    with suppress(RuntimeError):  # Scrapy raises this until it has built the extensions.
         return crawler.get_extension(RunExtension)
     return None
 
