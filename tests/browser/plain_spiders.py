@@ -1,4 +1,4 @@
-"""Spiders of the plain project: ``python plain_spiders.py NAME`` reads job.json and writes result.json."""
+"""The spiders of the plain Scrapy project. ``python plain_spiders.py NAME`` reads job.json and writes result.json."""
 
 import json
 import sys
@@ -20,13 +20,17 @@ cookies._split_domain = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=Non
 
 
 def browser_processes():
-    """This process's own browsers: the main process of each."""
+    """Return the main process of each browser that this process started."""
     found = psutil.Process().children(recursive=True)
     return [p for p in found if p.status() != "zombie" and p.parent().name() == "chromedriver"]
 
 
 class Cases(scrapy.Spider):
-    """A case has url, and may have browser, request, meta, then (more cases) and upset (mishaps by page)."""
+    """Requests each case of the job.
+
+    A case has `url`, and may have `browser`, `request`, `meta`, `then` (the cases to run after it) and `faults` (the
+    fault to inject after each page).
+    """
 
     async def start(self):
         for name, case in self.job.items():
@@ -59,22 +63,22 @@ class Cases(scrapy.Spider):
             **result,
         }
         page = response.meta.get("browser", {}).get("page")
-        if upset := case.get("upset", {}).pop(str(page), None):
-            self.upset(upset, name)
+        if fault := case.get("faults", {}).pop(str(page), None):
+            self.inject_fault(fault, name)
         if result.get("more"):
             yield self.request(name, case, page=page + 1)
             return
         for following in case.get("then", {}).items():
             yield self.request(*following)
 
-    def upset(self, how, name):
-        if how == "end lease":
+    def inject_fault(self, fault, name):
+        if fault == "end lease":
             self.crawler.signals.send_catch_log(lease_ended, lease=name)
-        elif how == "raise":
+        elif fault == "raise":
             raise SystemExit(7)
         else:
             for process in browser_processes():
-                getattr(process, how)()
+                getattr(process, fault)()
 
     def failed(self, failure):
         name, case = failure.request.cb_kwargs.values()
@@ -84,7 +88,7 @@ class Cases(scrapy.Spider):
 
 
 class Ported(scrapy.Spider):
-    """Written for scrapy-selenium. ``job`` is the site's address."""
+    """A spider written for scrapy-selenium. ``job`` is the site's address."""
 
     def request(self, path, callback, **arguments):
         from scrapy_selenium import SeleniumRequest
@@ -154,7 +158,7 @@ class Ported(scrapy.Spider):
 
 
 class Profile(Ported):
-    """``job`` is a whole address."""
+    """Requests one page. ``job`` is its full address."""
 
     async def start(self):
         yield self.request("", self.cookie)

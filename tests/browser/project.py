@@ -1,4 +1,4 @@
-"""Running spiders in a plain Scrapy project, whose only setting of ours is the middleware's line."""
+"""Runs spiders in a plain Scrapy project, which uses nothing of qda_crawler but the Selenium middleware."""
 
 import json
 import os
@@ -17,7 +17,7 @@ TIMEOUT = 200
 
 @dataclass(frozen=True)
 class Crawl:
-    """``items`` has a list for each case."""
+    """The result of a crawl. ``items`` has a list for each case."""
 
     items: dict
     stats: dict

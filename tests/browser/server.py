@@ -132,8 +132,8 @@ class Handler(BaseHTTPRequestHandler):
         self.query = dict(parse_qsl(url.query)) | dict(parse_qsl(body))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.hits.append(Hit(time.monotonic(), url.path, self.query, headers, body))
-        self.server.asked[self.path] += 1
-        self.times = self.server.asked[self.path]
+        self.server.request_counts[self.path] += 1
+        self.times = self.server.request_counts[self.path]
         if url.path in PAGES:
             self.answer(HELPERS + PAGES[url.path])
         else:
@@ -154,7 +154,11 @@ class Handler(BaseHTTPRequestHandler):
             pass
 
     def page_api(self):
-        """Rows of page p. The query's fail, flake (once), busy (once), hang, slow and blank each name a page."""
+        """Send the rows of page p.
+
+        The query parameters fail, flake, busy, hang, slow and blank each name a page that misbehaves in that way.
+        `flake` and `busy` apply only to the first request.
+        """
         page, mode = int(self.query["p"]), {k for k, v in self.query.items() if v == self.query["p"]}
         if "hang" in mode:
             return self.page_hang()
@@ -173,7 +177,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer("No such page", 404)
         time.sleep(0.1)
         rows = "".join(f"<tr><td class=n>{n}<td class=v>{n * 10}" for n in range(page * 3 - 2, page * 3 + 1))
-        button = f"<input type=submit id=next {'disabled' * (page == 3)}>"
+        button = f"<input type=submit id=next {'disabled' if page == 3 else ''}>"
         form = f"<form method=post><input type=hidden name=p value={page + 1}>{button}</form>"
         return self.answer(f"<table id=t><tbody>{rows}</table>{form}")
 
@@ -222,7 +226,7 @@ class Site(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.robots = robots
         self.hits = []
-        self.asked = Counter()
+        self.request_counts = Counter()
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

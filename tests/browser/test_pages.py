@@ -1,4 +1,4 @@
-"""Waiting, paging and steps: one crawl of many pages, in a plain Scrapy project."""
+"""Tests of waiting, paging and steps. They share one crawl of many pages in a plain Scrapy project."""
 
 import re
 import socket
@@ -27,7 +27,7 @@ def cases(site, other, closed):
         return case | {"meta": {"dont_retry": True}}
 
     secret = {"headers": {"X-Key": "secret", "User-Agent": "tester/1"}}
-    fenced = {"meta": {"allowed_hosts": ["127.0.0.1"]}}
+    one_host = {"meta": {"allowed_hosts": ["127.0.0.1"]}}
     elsewhere = other.url.replace("127.0.0.1", "localhost")
     return {
         **{f"late {n}": page(f"/late?n={n}&ms={(9 - n) * 70}", "#n::text") for n in upto(8)},
@@ -49,7 +49,7 @@ def cases(site, other, closed):
         "spinner": once(page("/spinner", timeout=4)),
         "never": once(page("/empty", wait="#never", timeout=4)),
         "postback 404": once(clicks("/postback?gone=2")),
-        "lease lost": clicks("/xhr?case=lost") | {"upset": {"2": "end lease"}},
+        "lease lost": clicks("/xhr?case=lost") | {"faults": {"2": "end lease"}},
         "more": clicks("/more?size=250&pages=4"),
         "endless": page("/endless?last=4&slow=3", scroll=True),
         "endless fails": once(page("/endless?fail=3", scroll=True)),
@@ -71,9 +71,9 @@ def cases(site, other, closed):
         "refused": {"url": closed, "browser": {}, "meta": {"dont_obey_robotstxt": True}},
         "download": page("/file"),
         "private": page("/private"),
-        "redirect": page("/redirect?to=/table") | fenced,
-        "redirect away": page(f"/redirect?to={elsewhere}/away") | fenced,
-        "script away": page(f"/leaves?to={elsewhere}/away") | fenced,
+        "redirect": page("/redirect?to=/table") | one_host,
+        "redirect away": page(f"/redirect?to={elsewhere}/away") | one_host,
+        "script away": page(f"/leaves?to={elsewhere}/away") | one_host,
         "post": page("/postback") | {"request": {"method": "POST", "body": "p=2"}},
         "proxy": page("/late?n=4&ms=1", "#n") | {"meta": {"proxy": other.url}},
         "gate": {
@@ -95,27 +95,27 @@ def sites(needs_chromium):
 
 @pytest.fixture(scope="module")
 def run(sites, tmp_path_factory):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        job = cases(*sites, f"http://127.0.0.1:{unheard.getsockname()[1]}/")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        job = cases(*sites, f"http://127.0.0.1:{not_listening.getsockname()[1]}/")
         settings = {"QDA_BROWSERS": 4, "ROBOTSTXT_OBEY": True, "QDA_BROWSER_BLOCK": [r"\?tracker$"]}
-        # Chromium sends all but loopback requests to a proxy, which so sees any call of its own.
+        # Chromium sends all requests except loopback ones to the proxy, so the proxy sees any that it makes itself.
         settings["SELENIUM_DRIVER_ARGUMENTS"] = [f"--proxy-server={sites[1].url}"]
         return crawl(tmp_path_factory.mktemp("pages"), "cases", job, settings)
 
 
-def test_each_page_has_its_own_late_number(run):
+def test_each_response_has_the_number_that_its_own_page_rendered_late(run):
     for n in upto(8):
         assert run.one(f"late {n}")["text"] == str(n)
         assert f"n={n}&" in run.one(f"late {n}")["url"]
     assert run.stats["browser/started"] == 4
 
 
-def test_routes_are_rendered_apart(run):
+def test_hash_routes_are_rendered_separately(run):
     assert [run.one(f"route {n}")["text"] for n in (1, 2)] == ["1", "2"]
 
 
-def test_a_placeholder_zero_is_waited_out(run):
+def test_a_placeholder_zero_is_not_taken_for_the_value(run):
     assert run.one("zero")["text"] == "7"
 
 
@@ -156,7 +156,7 @@ def test_lists_that_repeat_rows_lose_none(run, case, last):
     assert run.items[case][-1]["more"] is False
 
 
-def test_a_growing_list_does_not_hand_over_all_its_rows_again(run):
+def test_a_growing_list_does_not_return_all_its_rows_again(run):
     assert max(len(item["rows"]) for item in run.items["more"]) <= 250 + 21
 
 
@@ -186,7 +186,7 @@ def test_a_lost_lease_is_replayed_from_page_one(run, sites):
         ("script away", 0, ["PageError", "another host, localhost"]),
     ],
 )
-def test_a_failure_is_never_the_last_page(run, case, rows, words):
+def test_a_failure_is_never_taken_for_the_last_page(run, case, rows, words):
     assert sorted(set(run.rows(case))) == upto(rows)
     assert all(item.get("more", True) for item in run.items[case])
     for word in words:
@@ -194,7 +194,8 @@ def test_a_failure_is_never_the_last_page(run, case, rows, words):
 
 
 def test_a_failed_request_is_retried(run, sites):
-    assert len(sites[0].hits_of("/api", fail="3", p="3")) == 2 + 1  # the endless list's one attempt
+    # The third request is the infinite scroll's single attempt.
+    assert len(sites[0].hits_of("/api", fail="3", p="3")) == 2 + 1
 
 
 def test_a_refused_requests_retry_after_is_obeyed(run, sites):
@@ -204,10 +205,10 @@ def test_a_refused_requests_retry_after_is_obeyed(run, sites):
 
 def test_only_a_request_that_really_hangs_is_given_up(run, sites):
     assert re.findall(r"Went on without an answer from \S+(/\w+);", run.log) == ["/hang"]
-    assert "/hang?tracker" not in sites[0].asked
+    assert "/hang?tracker" not in sites[0].request_counts
 
 
-def test_another_host_is_not_even_asked(run, sites):
+def test_another_host_gets_no_request(run, sites):
     assert sites[1].hits_of("/away") == []
 
 
@@ -256,5 +257,5 @@ def test_scrapys_own_css_extensions_work(run):
     assert run.one("contains")["text"] == "1"
 
 
-def test_the_browser_calls_nobody_else(run, sites):
+def test_the_browser_contacts_no_other_host(run, sites):
     assert {hit.headers["host"].partition(":")[0] for hit in sites[1].hits} == {"127.0.0.1", "localhost"}

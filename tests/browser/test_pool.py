@@ -1,4 +1,4 @@
-"""Finding, pacing, replacing and ending browsers."""
+"""Tests of how browsers are found, rate-limited, replaced and stopped."""
 
 import contextlib
 import shutil
@@ -16,7 +16,7 @@ import pytest
 from tests.browser.project import crawl, finish, start
 from tests.browser.server import Site
 
-WORN = [f"worn {n}" for n in range(4)]
+RECYCLED = [f"recycled {n}" for n in range(4)]
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_loads_steps_clicks_and_replays_keep_the_delay(tmp_path, site):
     steps = [{"select": "#land", "option": "South"}, {"select": "#city", "index": 1}, {"click": "#go"}]
     job = {
         "steps": page(site, "/form", steps=steps, click="#next"),
-        "replay": page(site, "/postback", click="#next") | {"upset": {"2": "end lease"}},
+        "replay": page(site, "/postback", click="#next") | {"faults": {"2": "end lease"}},
         **{f"static {n}": {"url": f"{site.url}/slow?s=0&n={n}"} for n in range(3)},
     }
     run = crawl(tmp_path, "cases", job, {"DOWNLOAD_DELAY": 0.4, "DOWNLOAD_DELAY_JITTER": 0})
@@ -106,7 +106,7 @@ def test_one_browser_serves_many_lists_while_static_requests_go_on(tmp_path, sit
 
 @contextlib.contextmanager
 def other_driver():
-    """A chromedriver that is not the crawl's, with its address."""
+    """Start a chromedriver that does not belong to the crawl, and yield its process and its address."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -123,23 +123,23 @@ def test_no_browser_outlives_its_run(tmp_path, site, ending):
     last = {
         "url": site.url + "/hang",
         "browser": {},
-        "upset": {"1": "raise"} if ending == "exception" else {},
+        "faults": {"1": "raise"} if ending == "exception" else {},
     }
-    with other_driver() as (bystander, _), tempfile.TemporaryDirectory() as scratch:
+    with other_driver() as (unrelated, _), tempfile.TemporaryDirectory() as scratch:
         process = start(tmp_path, "cases", {"page": last}, {"RETRY_TIMES": 0}, {"TMPDIR": scratch})
         try:
             eventually(lambda: site.hits_of("/hang"))
-            family = psutil.Process(process.pid).children(recursive=True)
-            assert len(family) > 3
+            descendants = psutil.Process(process.pid).children(recursive=True)
+            assert len(descendants) > 3
             if not isinstance(ending, str):
                 process.send_signal(ending)
             site.closing.set()
             process.wait(60)
         finally:
             process.kill()
-        eventually(lambda: not running(family))
+        eventually(lambda: not running(descendants))
         assert list(Path(scratch).iterdir()) == []
-        assert running([bystander])
+        assert running([unrelated])
 
 
 def test_a_remote_executor_is_used_and_its_session_ended(tmp_path, site):
@@ -151,15 +151,15 @@ def test_a_remote_executor_is_used_and_its_session_ended(tmp_path, site):
         eventually(lambda: not running(driver.children(recursive=True)))
 
 
-def test_crashed_hung_and_worn_browsers_are_replaced(tmp_path, site):
-    worn = {case: page(site, "/table") for case in WORN}
-    frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": worn}
+def test_browsers_are_replaced_after_a_crash_a_hang_or_the_page_limit(tmp_path, site):
+    recycled = {case: page(site, "/table") for case in RECYCLED}
+    frozen = page(site, "/frozen", timeout=2) | {"meta": {"dont_retry": True}, "then": recycled}
     after = page(site, "/table") | {"then": {"frozen": frozen}}
-    hung = page(site, "/table") | {"upset": {"1": "suspend"}, "then": {"after": after}}
-    crash = page(site, "/xhr", click="#next") | {"upset": {"2": "kill"}, "then": {"hang": hung}}
+    hung = page(site, "/table") | {"faults": {"1": "suspend"}, "then": {"after": after}}
+    crash = page(site, "/xhr", click="#next") | {"faults": {"2": "kill"}, "then": {"hang": hung}}
     run = crawl(tmp_path, "cases", {"crash": crash}, {"QDA_BROWSERS": 1, "QDA_BROWSER_RECYCLE": 5})
     assert run.rows("crash") == list(range(1, 13))
-    for case in ("hang", "after", *WORN):
+    for case in ("hang", "after", *RECYCLED):
         assert run.rows(case) == [1, 2, 3]
     assert "waited 2 s for the page's scripts" in run.error("frozen")
     assert run.stats["browser/started"] == 4

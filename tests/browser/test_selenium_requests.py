@@ -20,7 +20,7 @@ def run(site, tmp_path_factory):
         "SELENIUM_DRIVER_NAME": "chrome",
         "SELENIUM_DRIVER_EXECUTABLE_PATH": shutil.which("chromedriver"),
         "SELENIUM_DRIVER_ARGUMENTS": ["--headless"],
-        # As in an older project: no asyncio, and one request at a time for a host.
+        # These are the settings of an older project: no asyncio, and one request at a time for each host.
         "TWISTED_REACTOR": None,
         "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
         "ROBOTSTXT_OBEY": True,
@@ -65,7 +65,7 @@ def test_cookies_of_the_request_and_of_a_callbacks_driver_are_sent(run):
     assert "signed=1" in run.one("signed")["text"]
 
 
-def test_a_profile_and_a_user_agent_among_the_arguments_hold(site, tmp_path):
+def test_a_profile_and_a_user_agent_in_the_driver_arguments_are_used(site, tmp_path):
     settings = {"SELENIUM_DRIVER_ARGUMENTS": [f"--user-data-dir={tmp_path / 'profile'}", "--user-agent=mine/2"]}
     crawl(tmp_path, "profile", site.url + "/gate?cookie=kept", settings)
     assert crawl(tmp_path, "profile", site.url + "/echo?from=profile", settings).one("profile")["text"] == "kept=1"

@@ -70,7 +70,7 @@ def test_failures_are_named_and_the_pages_before_them_stored(project, site):
         assert words in result.text
 
 
-def test_a_stalled_page_is_told_from_the_end_of_a_numbered_listing(project, site):
+def test_a_stalled_page_is_not_taken_for_the_end_of_a_numbered_listing(project, site):
     browser = 'browser = { wait = "td.n", timeout = 8 }\n'
     project.site(f'url = "{site.url}/paged?last=4&stall=2&page={{page}}"\n{browser}{ROWS}{FIELDS}')
     result = project.crawl(*ONCE, code=3)
@@ -95,7 +95,7 @@ def test_followed_pages_and_routes_are_rendered(project, site):
     assert len(site.hits_of("/app")) == 3
 
 
-def test_clicks_keep_the_crawl_delay_and_turn_pages_of_one_row(project, site):
+def test_clicks_keep_the_crawl_delay_and_work_on_pages_of_one_row(project, site):
     site.robots = "User-agent: *\nCrawl-delay: 1\n"
     fields = '[fields]\nkind = "h1"\nn = { select = "#n::text", type = "number" }'
     project.site(f'url = "{site.url}/cards"\npages = {{ click = "#next" }}\nkey = ["n"]\n{fields}')

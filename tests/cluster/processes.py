@@ -10,8 +10,8 @@ import redis
 
 from tests.project import FAST, Project, fork, run_scrapy, wait_until
 
-#: Long enough for a busy machine to show a sign of life.
-QUICK = ("-s", "QDA_WORKER_TIMEOUT=2")
+#: This timeout is short, but still lets a busy machine send a heartbeat.
+SHORT_TIMEOUT = ("-s", "QDA_WORKER_TIMEOUT=2")
 
 
 def free_port():
@@ -20,8 +20,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Running:
-    """`scrapy ARGUMENTS` in the background."""
+class BackgroundCommand:
+    """Runs `scrapy ARGUMENTS` in the background."""
 
     def __init__(self, project, arguments, log):
         self._logs = log.with_suffix(".out"), log.with_suffix(".err")
@@ -48,8 +48,8 @@ class Running:
 
 class Cluster:
     def __init__(self, folder):
-        #: Where workers run. It has no site files.
-        self.home = Project(folder / "worker")
+        #: The workers run in this project, which has no site files.
+        self.worker_project = Project(folder / "worker")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self._logs = (folder / f"{number}.log" for number in count())
@@ -58,10 +58,10 @@ class Cluster:
         self.start_redis()
 
     def start_redis(self, *options, **client_options):
-        """An empty one, in place of the one before."""
+        """Start an empty Redis in place of the previous one."""
         self.stop_redis()
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *map(str, options)]
-        self._server = subprocess.Popen(command, cwd=self.home.path, stdout=subprocess.DEVNULL)
+        self._server = subprocess.Popen(command, cwd=self.worker_project.path, stdout=subprocess.DEVNULL)
         wait_until(self._listens)
         self.redis = redis.Redis("127.0.0.1", self.port, protocol=2, **client_options)
 
@@ -81,11 +81,11 @@ class Cluster:
         return ("-s", f"QDA_REDIS_URL={self.url}")
 
     def start(self, project, *arguments):
-        self._started.append(Running(project, (*arguments, *self.setting), next(self._logs)))
+        self._started.append(BackgroundCommand(project, (*arguments, *self.setting), next(self._logs)))
         return self._started[-1]
 
     def workers(self, number, *arguments):
-        started = [self.start(self.home, "worker", *arguments) for _ in range(number)]
+        started = [self.start(self.worker_project, "worker", *arguments) for _ in range(number)]
         for worker in started:
             wait_until(lambda worker=worker: "ready at" in worker.text or not worker.process.is_alive())
             assert worker.process.is_alive(), worker.text
@@ -106,5 +106,5 @@ class Cluster:
     def close(self):
         for running in self._started:
             running.kill()
-        self.home.close()
+        self.worker_project.close()
         self.stop_redis()

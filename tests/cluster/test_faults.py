@@ -1,4 +1,4 @@
-"""Workers, coordinators and Redis that die, stall, lack something or are not there."""
+"""Tests with workers, coordinators and a Redis that die, stall, are misconfigured or are missing."""
 
 import itertools
 import json
@@ -11,7 +11,7 @@ import time
 import pytest
 
 from qda_crawler.cluster.connection import VERSION
-from tests.cluster.processes import QUICK, Cluster, free_port
+from tests.cluster.processes import SHORT_TIMEOUT, Cluster, free_port
 from tests.project import ROOT, Project, wait_until
 from tests.server import Reply
 from tests.sites import DETAIL, all_rows, detail, details, links, numbered
@@ -27,7 +27,7 @@ def cluster(tmp_path, needs_redis):
     made.close()
 
 
-class Stall:
+class StallingSite:
     """A site of 12 followed pages. The last four to be asked for answer only once `go` is set."""
 
     def __init__(self, project, server):
@@ -59,15 +59,15 @@ def test_a_slow_page_is_waited_for_and_not_taken_from_its_worker(project, server
 
     server.pages |= {"/": detail("top", 0) + links(["slow"]), "/d/slow": slow, "/d/behind": detail("behind", 2)}
     project.site(f'url = "{server.url}/"\nfollow = {{ links = "a", recursive = true }}\n{DETAIL}')
-    cluster.workers(2, *QUICK)
-    cluster.crawl(project, *QUICK)
+    cluster.workers(2, *SHORT_TIMEOUT)
+    cluster.crawl(project, *SHORT_TIMEOUT)
     assert project.rows() == [("behind", 2), ("slow", 1), ("top", 0)]
     assert server.requested() == ["/", "/d/slow", "/d/behind"]
 
 
 def test_status_shows_the_queue_and_a_killed_workers_pages_are_taken_over(project, server, cluster):
-    stall, first = Stall(project, server), cluster.worker("-s", "CONCURRENT_REQUESTS=3", *QUICK)
-    crawl = cluster.start_crawl(project, *QUICK)
+    stall, first = StallingSite(project, server), cluster.worker("-s", "CONCURRENT_REQUESTS=3", *SHORT_TIMEOUT)
+    crawl = cluster.start_crawl(project, *SHORT_TIMEOUT)
     stall.reached(3)
     [answers], [tasks] = cluster.keys("*:answers"), cluster.keys("*:fetch")
     wait_until(lambda: cluster.redis.xlen(tasks) == 4 and cluster.redis.xlen(answers) <= 1)
@@ -87,7 +87,7 @@ def test_status_shows_the_queue_and_a_killed_workers_pages_are_taken_over(projec
 
 
 def test_a_worker_that_is_stopped_hands_its_pages_back(project, server, cluster):
-    stall, first = Stall(project, server), cluster.worker()
+    stall, first = StallingSite(project, server), cluster.worker()
     crawl = cluster.start_crawl(project, "-s", "QDA_WORKER_TIMEOUT=600")
     stall.reached()
     first.signal(signal.SIGINT)
@@ -99,7 +99,7 @@ def test_a_worker_that_is_stopped_hands_its_pages_back(project, server, cluster)
 
 
 def test_redis_restarts_empty(project, server, cluster):
-    stall = Stall(project, server)
+    stall = StallingSite(project, server)
     cluster.worker()
     crawl = cluster.start_crawl(project, "-o", "rows.csv")
     stall.reached()
@@ -110,15 +110,15 @@ def test_redis_restarts_empty(project, server, cluster):
     assert len((project.path / "rows.csv").read_text().splitlines()) == 1 + len(VALUES)
 
 
-def test_redis_stays_away(project, server, cluster):
-    stall = Stall(project, server)
+def test_redis_stays_down(project, server, cluster):
+    stall = StallingSite(project, server)
     cluster.worker()
     crawl = cluster.start_crawl(project, "-s", "QDA_WORKER_WAIT=1")
     stall.reached()
     wait_until(project.rows)
     cluster.stop_redis()
-    impatient = cluster.start(cluster.home, "worker", "-s", "QDA_WORKER_WAIT=1")
-    early = cluster.start(cluster.home, "worker")
+    impatient = cluster.start(cluster.worker_project, "worker", "-s", "QDA_WORKER_WAIT=1")
+    early = cluster.start(cluster.worker_project, "worker")
     crawl.end(3)
     assert f"Redis at 127.0.0.1:{cluster.port}" in project.last_run("reason")
     assert "check that it runs" in cluster.crawl(project, code=1).err
@@ -131,9 +131,9 @@ def test_redis_stays_away(project, server, cluster):
 
 @pytest.mark.parametrize("number, status", [(signal.SIGKILL, "killed"), (signal.SIGTERM, "partial")])
 def test_a_coordinator_is_ended_and_restarted(project, server, cluster, number, status):
-    stall = Stall(project, server)
+    stall = StallingSite(project, server)
     cluster.worker()
-    crawl = cluster.start_crawl(project, *QUICK)
+    crawl = cluster.start_crawl(project, *SHORT_TIMEOUT)
     stall.reached()
     wait_until(lambda: len(project.rows()) == 8)
     crawl.signal(number)
@@ -149,21 +149,21 @@ def test_a_coordinator_is_ended_and_restarted(project, server, cluster, number, 
 
 def test_with_no_worker_it_says_so_and_then_fails(project, server, cluster):
     project.site(numbered(server, 1))
-    said = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
-    assert "waiting up to 1 s for a worker" in said and "no worker came in 1 s" in said
+    output = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
+    assert "waiting up to 1 s for a worker" in output and "no worker came in 1 s" in output
     assert project.last_run() == "failed" and not server.hits and not cluster.keys("*")
 
 
 def test_a_page_that_keeps_killing_workers_is_given_up(project, server, cluster):
-    def poison(hit):
+    def kill_worker(hit):
         workers[-1].kill()
-        workers.append(cluster.worker(*QUICK))
+        workers.append(cluster.worker(*SHORT_TIMEOUT))
         return Reply(fault="reset")
 
     project.site(details(server, VALUES))
-    server.pages["/d/n03"] = poison
-    workers = [cluster.worker(*QUICK)]
-    assert "/d/n03: 3 workers died" in cluster.crawl(project, *QUICK, code=3).err
+    server.pages["/d/n03"] = kill_worker
+    workers = [cluster.worker(*SHORT_TIMEOUT)]
+    assert "/d/n03: 3 workers died" in cluster.crawl(project, *SHORT_TIMEOUT, code=3).err
     assert project.rows() == [row for row in VALUES.items() if row[0] != "n03"] and len(workers) == 4
 
 
@@ -171,18 +171,18 @@ def test_another_version_and_a_missing_secret_are_refused(project, server, clust
     older = tmp_path / "qda_crawler-0.0.1.dist-info"
     older.mkdir()
     (older / "METADATA").write_text("Name: qda-crawler\nVersion: 0.0.1\n")
-    cluster.home.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), str(ROOT)])
-    old = cluster.home.start("worker", *cluster.setting)
+    cluster.worker_project.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), str(ROOT)])
+    old = cluster.worker_project.start("worker", *cluster.setting)
     cluster.worker()
     assert "ready at" in old.stdout.readline()
     project.site(numbered(server, 1, 'request.headers.X-Key = "${ONLY_HERE}"'))
-    said = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
-    assert "it is version 0.0.1/" in said and "${ONLY_HERE} is not set" in said and "no worker can serve" in said
+    output = cluster.crawl(project, "-s", "QDA_WORKER_WAIT=1", code=1).err
+    assert "it is version 0.0.1/" in output and "${ONLY_HERE} is not set" in output and "no worker can serve" in output
     assert f"cannot serve s: the crawl is version {VERSION}" in old.stdout.readline()
     assert not server.hits
 
 
-def test_a_long_pause_holds_up_no_other_crawl_though_of_the_same_name_and_host(project, server, cluster, tmp_path):
+def test_a_long_pause_does_not_delay_another_crawl_of_the_same_name_and_host(project, server, cluster, tmp_path):
     project.site(details(server, VALUES))
     server.pages |= {f"/d/{name}": Reply("", 429, {"Retry-After": "600"}) for name in VALUES}
     other = Project(tmp_path / "other")
@@ -194,8 +194,8 @@ def test_a_long_pause_holds_up_no_other_crawl_though_of_the_same_name_and_host(p
     assert other.rows() == all_rows(1, 2) and sum(hit.path.startswith("/d/") for hit in server.hits) == 1
 
 
-def test_garbage_in_redis_is_passed_over_and_nothing_in_it_is_run(project, server, cluster, tmp_path):
-    stall, worker = Stall(project, server), cluster.worker()
+def test_garbage_in_redis_is_ignored_and_nothing_in_it_is_run(project, server, cluster, tmp_path):
+    stall, worker = StallingSite(project, server), cluster.worker()
     crawl = cluster.start_crawl(project)
     stall.reached()
     [answers], [tasks] = cluster.keys("*:answers"), cluster.keys("*:fetch")
@@ -220,16 +220,16 @@ def test_garbage_in_redis_is_passed_over_and_nothing_in_it_is_run(project, serve
     worker.end()
 
 
-def test_only_plain_settings_travel(project, server, cluster):
-    stall = Stall(project, server)
+def test_only_the_shared_settings_reach_workers(project, server, cluster):
+    stall = StallingSite(project, server)
     server.pages["/d/n00"] = detail("n00", 0) + " " * 2000
     cluster.worker()
     crawl = cluster.start_crawl(
         project, "-s", "DOWNLOAD_MAXSIZE=1000", "-s", "SELENIUM_DRIVER_EXECUTABLE_PATH=/bin/own"
     )
     stall.reached(3)
-    [offer] = cluster.keys("*:offer")
-    assert b"/bin/own" not in cluster.redis.get(offer)
+    [spec_key] = cluster.keys("*:offer")
+    assert b"/bin/own" not in cluster.redis.get(spec_key)
     stall.go.set()
     assert "larger than the limit" in crawl.end(3)
 
@@ -244,11 +244,11 @@ def test_tls_and_a_password_that_reaches_no_log(project, server, cluster, tmp_pa
     users = f"--user default off --user qda on >{PASSWORD} ~qda:* +@all -@dangerous +info"
     cluster.start_redis(*tls, *users.split())
     project.site(numbered(server, 2))
-    cluster.home.env["REDIS_PASSWORD"] = PASSWORD
+    cluster.worker_project.env["REDIS_PASSWORD"] = PASSWORD
     cluster.url = f"rediss://qda:${{REDIS_PASSWORD}}@127.0.0.1:{port}/3?ssl_ca_certs={pem}"
     worker = cluster.worker("-L", "DEBUG")
     cluster.url = right = cluster.url.replace("${REDIS_PASSWORD}", "hunter2%2Fof%40course")
-    said = cluster.crawl(project, "-L", "DEBUG").text + project.run("status", *cluster.setting, code=0).text
+    output = cluster.crawl(project, "-L", "DEBUG").text + project.run("status", *cluster.setting, code=0).text
     assert project.rows() == all_rows(1, 2)
     for url, code, words in (
         (right.replace("course", "x"), 1, "check the user and password"),
@@ -256,9 +256,9 @@ def test_tls_and_a_password_that_reaches_no_log(project, server, cluster, tmp_pa
         (right.replace("%2F", "/"), 2, "percent-encode"),
     ):
         cluster.url = url
-        said += cluster.crawl(project, "-L", "DEBUG", code=code).text
-        assert words in said
-    assert "hunter2" not in said + worker.text + str(project.sql("SELECT * FROM runs"))
+        output += cluster.crawl(project, "-L", "DEBUG", code=code).text
+        assert words in output
+    assert "hunter2" not in output + worker.text + str(project.sql("SELECT * FROM runs"))
 
 
 @pytest.mark.parametrize(
@@ -277,5 +277,5 @@ def test_a_bad_setting_exits_2(project, cluster, setting, words):
 
 def test_a_download_handler_of_the_sites_own_is_refused(project, server, cluster):
     project.site(numbered(server, 1))
-    said = cluster.crawl(project, "-s", 'DOWNLOAD_HANDLERS={"http": "own.Handler"}', code=2).err
-    assert "the workers download" in said and not server.hits
+    output = cluster.crawl(project, "-s", 'DOWNLOAD_HANDLERS={"http": "own.Handler"}', code=2).err
+    assert "the workers download" in output and not server.hits

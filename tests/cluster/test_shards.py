@@ -1,4 +1,4 @@
-"""`scrapy crawlall --shard`."""
+"""Tests of `scrapy crawlall --shard`."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ from tests.sites import TABLE, all_rows, numbered
 HOSTS = {f"site{number}": [f"host{number}.example"] for number in range(2000)}
 
 
-def test_shares_are_even_and_a_new_machine_takes_sites_only_for_itself():
+def test_shards_are_even_and_sites_move_only_to_a_new_machine():
     four, five = assign(HOSTS, 4), assign(HOSTS, 5)
     assert all(430 < count < 570 for count in Counter(four.values()).values())
     moved = [site for site in HOSTS if four[site] != five[site]]
@@ -59,9 +59,9 @@ def test_each_site_is_crawled_by_one_machine(project, server, other_server):
         project.site(numbered(host, 1), name=name)
     project.site("not TOML", name="broken")
     project.write("sites/py.py", f'import scrapy\nclass S(scrapy.Spider): name, start_urls = "py", ["{server.url}"]')
-    shares = [project.run("crawlall", "--list", "--shard", f"{n}/4", code=0).out.split() for n in range(1, 5)]
-    assert sorted(name for share in shares for name in share) == ["a", "b", "broken", "c", "py"]
-    assert any({"a", "c", "py"} <= set(share) for share in shares)
-    index, share = next((index, share) for index, share in enumerate(shares, 1) if "b" in share)
-    project.run("crawlall", "--shard", f"{index}/4", "-s", "DOWNLOAD_DELAY=0", code=2 if "broken" in share else 0)
+    shards = [project.run("crawlall", "--list", "--shard", f"{n}/4", code=0).out.split() for n in range(1, 5)]
+    assert sorted(name for shard in shards for name in shard) == ["a", "b", "broken", "c", "py"]
+    assert any({"a", "c", "py"} <= set(shard) for shard in shards)
+    index, shard = next((index, shard) for index, shard in enumerate(shards, 1) if "b" in shard)
+    project.run("crawlall", "--shard", f"{index}/4", "-s", "DOWNLOAD_DELAY=0", code=2 if "broken" in shard else 0)
     assert project.rows(name="b") == all_rows(1) and not server.hits

@@ -1,4 +1,4 @@
-"""A crawl through workers gives what a local one gives."""
+"""Tests that a crawl through workers gives the same results as a local one."""
 
 import gzip
 import json
@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 from hypothesis import given
-from hypothesis import settings as trials
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from qda_crawler.cluster.secret_masking import SecretMasker
@@ -38,16 +38,16 @@ def cluster(tmp_path, needs_redis):
 
 
 @pytest.fixture(scope="module")
-def staffed(tmp_path_factory, needs_redis):
-    """Two workers that serve one crawl after another."""
+def shared_cluster(tmp_path_factory, needs_redis):
+    """Start a cluster with two workers, which the tests of this module share."""
     made = Cluster(tmp_path_factory.mktemp("cluster"))
-    made.home.env |= {"KEY": SECRET, "PASSWORD": SECRET, "OFFSET": "1000"}
-    made.staff = made.workers(2, "-L", "DEBUG", "-s", "QDA_BROWSERS=1")
+    made.worker_project.env |= {"KEY": SECRET, "PASSWORD": SECRET, "OFFSET": "1000"}
+    made.started_workers = made.workers(2, "-L", "DEBUG", "-s", "QDA_BROWSERS=1")
     yield made
-    for worker in made.staff:
+    for worker in made.started_workers:
         worker.process.terminate()
     try:
-        for worker in made.staff:
+        for worker in made.started_workers:
             worker.process.join(20)
             assert worker.process.exitcode == 0, worker.text[-2000:]
     finally:
@@ -57,9 +57,9 @@ def staffed(tmp_path_factory, needs_redis):
 def stored(project):
     with closing(sqlite3.connect(project.database)) as db:
         columns = [column for _, column, *_ in db.execute("PRAGMA table_info(data_s)")]
-    timeless = ", ".join(column for column in columns if not column.endswith(("_seen", "_changed")))
+    compared_columns = ", ".join(column for column in columns if not column.endswith(("_seen", "_changed")))
     return {
-        "rows": project.rows(timeless),
+        "rows": project.rows(compared_columns),
         "history": project.sql(
             "SELECT key, metric, value, unit, raw, url, valid_to IS NULL FROM metrics ORDER BY 1, 2, valid_from"
         ),
@@ -70,20 +70,23 @@ def stored(project):
 
 
 @pytest.fixture
-def both(project, staffed, tmp_path):
-    """Crawl the project through workers and a twin of it locally. Only the twin has the secrets."""
-    twin = Project(tmp_path / "twin")
-    twin.env = staffed.home.env
+def crawl_both(project, shared_cluster, tmp_path):
+    """Return a function that crawls through workers and locally, and compares the results.
+
+    The local crawl runs in a copy of the project, and only that copy has the secrets.
+    """
+    local_project = Project(tmp_path / "twin")
+    local_project.env = shared_cluster.worker_project.env
 
     def crawl(*arguments, code=0):
         for path in (project.path / "sites").glob("*.*"):
-            (twin.path / "sites" / path.name).write_bytes(path.read_bytes())
-        twin.crawl("-O", "rows.jsonl", *arguments, code=code)
-        result = staffed.crawl(project, "-O", "rows.jsonl", *arguments, code=code)
-        assert stored(project) == stored(twin)
+            (local_project.path / "sites" / path.name).write_bytes(path.read_bytes())
+        local_project.crawl("-O", "rows.jsonl", *arguments, code=code)
+        result = shared_cluster.crawl(project, "-O", "rows.jsonl", *arguments, code=code)
+        assert stored(project) == stored(local_project)
         return result
 
-    crawl.twin = twin
+    crawl.local_project = local_project
     return crawl
 
 
@@ -97,22 +100,22 @@ def commands_during(cluster, action):
     return "\n".join(seen)
 
 
-def test_tables_their_history_and_rejects(project, server, both):
+def test_tables_their_history_and_rejects(project, server, crawl_both):
     project.site(numbered(server, 3))
     server.pages["/p?page=2"] = Reply(
         gzip.compress(table([("Umeå", "1.5 %"), ("北京", 7), ("bad", "1 or 2")]).encode()),
         headers={"Content-Encoding": "gzip"},
     )
-    both(code=3)
+    crawl_both(code=3)
     server.pages["/p?page=2"] = table([("Umeå", "2.5 %"), ("北京", 7)])
-    both()
+    crawl_both()
     assert project.sql("SELECT value, unit FROM metrics WHERE key = '[\"Umeå\"]' ORDER BY 1") == [
         (1.5, "%"),
         (2.5, "%"),
     ]
 
 
-def test_followed_pages_with_304s_redirects_and_failures(project, server, both):
+def test_followed_pages_with_304s_redirects_and_failures(project, server, crawl_both):
     project.site(details(server, dict.fromkeys(["tagged", "moved", "refreshed", "gone", "broken", "private"], 0)))
     server.pages |= {
         "/robots.txt": "User-agent: *\nDisallow: /d/private",
@@ -126,14 +129,14 @@ def test_followed_pages_with_304s_redirects_and_failures(project, server, both):
         "/d/gone": None,
         "/d/broken": Reply(detail("broken", 4), fault="cut"),
     }
-    assert "the response was cut off" in both(code=3).err
+    assert "the response was cut off" in crawl_both(code=3).err
     server.pages["/d/broken"] = detail("broken", 4)
-    both()
+    crawl_both()
     assert project.rows() == [("broken", 4), ("moved", 2), ("refreshed", 3), ("tagged", 1)]
     assert project.last_run("pages_unchanged") == 1
 
 
-def test_sitemaps_and_search(project, server, both):
+def test_sitemaps_and_search(project, server, crawl_both):
     pages = "".join(f"<url><loc>{server.url}/d/{name}</loc></url>" for name in ("rye", "oats"))
     server.pages |= {
         "/map.xml": Reply(
@@ -147,12 +150,14 @@ def test_sitemaps_and_search(project, server, both):
         "/d/oats": "<title>Oats</title>" + detail("oats", 2) + "<p>A good harvest, and a cheap harvest.",
     }
     project.site(f'sitemap = "{server.url}/map.xml"\nsearch = true\n{DETAIL}')
-    both()
-    found, local = (one.run("search", "harvest", "--json", code=0).records for one in (project, both.twin))
+    crawl_both()
+    found, local = (
+        one.run("search", "harvest", "--json", code=0).records for one in (project, crawl_both.local_project)
+    )
     assert found == local and {page["title"] for page in found} == {"Rye", "Oats"}
 
 
-def test_a_json_body_with_dates_a_cursor_and_a_secret(project, server, both):
+def test_a_json_body_with_dates_a_cursor_and_a_secret(project, server, crawl_both):
     def api(hit):
         asked = json.loads(hit.body)
         if asked["key"] != SECRET or hit.headers["X-Key"] != SECRET:
@@ -169,135 +174,141 @@ def test_a_json_body_with_dates_a_cursor_and_a_secret(project, server, both):
         key = ["name"]
         fields = {{ name = "name", value = {{ select = "value", type = "number" }} }}
     """)
-    both()
+    crawl_both()
     assert len(project.rows()) == 4
 
 
-def test_a_site_that_is_down_fails_alike(project, server, both):
+def test_a_site_that_is_down_fails_as_in_a_local_run(project, server, crawl_both):
     project.site(numbered(server, 1))
     server.close()
-    assert "the connection was refused" in both(code=1).err
+    assert "the connection was refused" in crawl_both(code=1).err
 
 
-def test_a_sign_in_holds_across_workers_and_its_password_stays_with_them(project, server, staffed):
+def test_a_sign_in_holds_across_workers_and_its_password_stays_with_them(project, server, shared_cluster):
     login = f'login = {{ url = "{server.url}/login", form = {{ password = "${{PASSWORD}}" }}, check = ".logout" }}'
     project.site(f'url = "{server.url}/p?page={{page}}"\n{login}\n{TABLE}')
     members = Members(server, life=2)
-    traffic = commands_during(staffed, lambda: staffed.crawl(project))
+    traffic = commands_during(shared_cluster, lambda: shared_cluster.crawl(project))
     assert project.rows() == all_rows(1, 2, 3) and members.sign_ins == 2
     assert "password=" in traffic and "s3cr3t" not in traffic
 
 
-@pytest.mark.parametrize("settings", [(), ("-s", "HTTPCACHE_ENABLED=1")], ids=["read by workers", "bodies travel"])
-def test_a_secret_that_the_site_echoes_reaches_neither_redis_nor_a_log(project, server, staffed, both, settings):
+@pytest.mark.parametrize(
+    "settings", [(), ("-s", "HTTPCACHE_ENABLED=1")], ids=["read by workers", "read by the coordinator"]
+)
+def test_a_secret_that_the_site_echoes_reaches_neither_redis_nor_a_log(
+    project, server, shared_cluster, crawl_both, settings
+):
     def page(hit):
         if hit.query["key"] != SECRET:
             return 403
         number = int(hit.query.get("n", 1))
         if number == 2:
             return redirect(f"/?n=3&key={quote(SECRET, safe='')}", Set_Cookie=f"key={quote(SECRET)}")
-        onward = f'<a class="next" href="?key={quote(SECRET, safe="")}&n=2">more</a>' * (number == 1)
-        return table([*rows_of(number), (f"echo {number} {SECRET}", 1)]) + onward
+        next_link = f'<a class="next" href="?key={quote(SECRET, safe="")}&n=2">more</a>' if number == 1 else ""
+        return table([*rows_of(number), (f"echo {number} {SECRET}", 1)]) + next_link
 
     server.pages["/"] = page
     project.site(f'url = "{server.url}/?key=${{KEY}}"\npages = {{ next = "a.next" }}\n{TABLE}')
-    crawl = (lambda: staffed.crawl(project, *settings)) if settings else both
-    traffic = commands_during(staffed, crawl)
+    crawl = (lambda: shared_cluster.crawl(project, *settings)) if settings else crawl_both
+    traffic = commands_during(shared_cluster, crawl)
     assert project.rows() == sorted([*all_rows(1, 3), ("echo 1 ${KEY}", 1), ("echo 3 ${KEY}", 1)])
     assert server.hits[-1].headers["Cookie"] == f"key={quote(SECRET)}"
-    assert "r3-1" in traffic and "s3cr3t" not in traffic + "".join(worker.text for worker in staffed.staff)
+    assert "r3-1" in traffic and "s3cr3t" not in traffic + "".join(
+        worker.text for worker in shared_cluster.started_workers
+    )
 
 
-def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, both):
+def test_a_page_with_a_secret_in_its_address_is_unchanged(project, server, crawl_both):
     server.pages["*"] = lambda hit: Reply(detail("a", 1), 304 if hit.headers["If-None-Match"] else 200, {"ETag": "1"})
     project.site(f'url = "{server.url}/${{KEY}}?key=${{KEY}}"\nfields.name = ".name"')
-    both()
-    both()
+    crawl_both()
+    crawl_both()
     assert project.last_run("pages_unchanged") == 1
 
 
 @given(st.text(st.sampled_from("zZ9 /+@&=%\"\\'<~:ü北"), min_size=4, max_size=12))
-@trials(derandomize=True, deadline=None)
-def test_every_spelling_of_a_secret_is_hidden_and_comes_back(value):
+@hypothesis_settings(derandomize=True, deadline=None)
+def test_every_encoding_of_a_secret_is_masked_and_unmasked(value):
     masker = SecretMasker(KEYED, "salt", {"KEY": value}, "")
-    for spelling in encoded_forms("KEY", value):
-        assert re.fullmatch(r"\[qdasalt0[a-z]+\]", masked := masker.mask(f"[{spelling}]"))
-        assert masker.unmask(masked) == f"[{spelling}]"
+    for encoded in encoded_forms("KEY", value):
+        assert re.fullmatch(r"\[qdasalt0[a-z]+\]", masked := masker.mask(f"[{encoded}]"))
+        assert masker.unmask(masked) == f"[{encoded}]"
 
 
 def test_a_secret_may_name_the_host(project, server, cluster):
     project.site(details(server, {"a": 1}).replace(server.url, "${BASE}"))
     assert "the crawl needs it as well as the workers" in cluster.crawl(project, code=2).err
-    project.env["BASE"] = cluster.home.env["BASE"] = server.url
+    project.env["BASE"] = cluster.worker_project.env["BASE"] = server.url
     cluster.worker()
     assert server.url not in commands_during(cluster, lambda: cluster.crawl(project))
     assert project.rows() == [("a", 1)]
 
 
-def test_a_python_spider(project, server, both):
+def test_a_python_spider(project, server, crawl_both):
     details(server, {"a": 1, "b": 2, "c": 3})
     server.pages |= {"/": Reply(links("abcd"), headers={"Set-Cookie": "k=1"}), "/d/c": 500}
     spider(project, server, 'def parse(self, response):\n    return response.follow_all(css="a", callback=self.row)')
-    both(code=3)
+    crawl_both(code=3)
     assert project.rows() == [("a", 1), ("b", 2)]
     assert server.hits[-1].headers["Cookie"] == "k=1"
 
 
-def test_crawlall_has_its_sites_served(project, server, staffed):
+def test_crawlall_uses_workers(project, server, shared_cluster):
     project.site(numbered(server, 1), name="first")
-    project.run("crawlall", *FAST, *staffed.setting, code=0)
+    project.run("crawlall", *FAST, *shared_cluster.setting, code=0)
     assert project.rows(name="first") == all_rows(1)
-    assert max(worker.text.count("serving first") for worker in staffed.staff) == 1
+    assert max(worker.text.count("serving first") for worker in shared_cluster.started_workers) == 1
 
 
 @pytest.mark.parametrize("robots, delay", [("", "0.3"), ("User-agent: *\nCrawl-delay: 0.3", "0")])
-def test_the_delay_holds_across_workers(project, server, staffed, robots, delay):
+def test_the_delay_holds_across_workers(project, server, shared_cluster, robots, delay):
     project.site(details(server, dict.fromkeys("abcde", 1)))
     server.pages["/robots.txt"] = robots
-    staffed.crawl(project, "-s", f"DOWNLOAD_DELAY={delay}")
+    shared_cluster.crawl(project, "-s", f"DOWNLOAD_DELAY={delay}")
     assert len(server.hits) == 7
     assert min(after.time - before.time for before, after in pairwise(server.hits)) >= 0.28
 
 
-def test_retry_after_holds_across_workers(project, server, staffed):
+def test_retry_after_holds_across_workers(project, server, shared_cluster):
     project.site(details(server, {"a": 1}))
     replies = iter([Reply("", 429, {"Retry-After": "1"})])
     server.pages["/d/a"] = lambda hit: next(replies, detail("a", 1))
-    staffed.crawl(project)
+    shared_cluster.crawl(project)
     assert server.hits[-1].time - server.hits[-2].time >= 1 and project.rows() == [("a", 1)]
 
 
-def test_each_clicked_through_listing_stays_in_its_tab(project, staffed, needs_chromium):
+def test_each_clicked_through_listing_stays_in_its_tab(project, shared_cluster, needs_chromium):
     with Site() as site:
         project.site(f'url = "{site.url}/form"\n{FORM}')
-        staffed.crawl(project)
+        shared_cluster.crawl(project)
         cities = [("North", "Oslo", 1001), ("North", "Umeå", 1007), ("South", "北京", 1013)]
         assert project.rows("land, city, n") == [(*city, first + n) for *city, first in cities for n in range(6)]
         # One load for the lands, one for each land's cities, and one for each city. A change of tab would add one.
         assert len(site.hits_of("/form")) == 1 + 2 + 3
 
 
-def test_cookies_pass_between_rendered_and_plain_pages(project, server, staffed, needs_chromium):
+def test_cookies_pass_between_rendered_and_plain_pages(project, server, shared_cluster, needs_chromium):
     script = "<script>document.cookie = 'drawn=1'</script>"
     server.pages |= {
         "/robots.txt": Reply(headers={"Set-Cookie": "plain=1"}),
-        "/list": lambda hit: links(["a"]) * (hit.headers["Cookie"] == "plain=1") + script,
+        "/list": lambda hit: (links(["a"]) if hit.headers["Cookie"] == "plain=1" else "") + script,
         "/d/a": lambda hit: detail(" ".join(sorted(hit.headers["Cookie"].split("; "))), 1),
     }
     project.site(f'url = "{server.url}/list"\nbrowser = true\nfollow = {{ links = "a", browser = false }}\n{DETAIL}')
-    staffed.crawl(project)
+    shared_cluster.crawl(project)
     assert project.rows() == [("drawn=1 plain=1", 1)]
 
 
-def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browser(project, cluster, needs_chromium):
-    path, cluster.home.env["PATH"] = cluster.home.env["PATH"], str(cluster.home.path)
-    cluster.home.env["SE_CACHE_PATH"] = str(cluster.home.path)
-    bare = cluster.worker()
-    cluster.home.env["PATH"] = path
+def test_clicks_keep_the_delay_when_a_worker_stops_and_another_has_no_browser(project, cluster, needs_chromium):
+    path, cluster.worker_project.env["PATH"] = cluster.worker_project.env["PATH"], str(cluster.worker_project.path)
+    cluster.worker_project.env["SE_CACHE_PATH"] = str(cluster.worker_project.path)
+    browserless = cluster.worker()
+    cluster.worker_project.env["PATH"] = path
     with Site() as site:
         project.site(f'url = "{site.url}/xhr"\npages = {{ click = "#next" }}\n{ROWS}{FIELDS}')
         crawl = cluster.start_crawl(project, "-s", "DOWNLOAD_DELAY=0.4")
-        wait_until(lambda: "apt install chromium" in bare.text)
+        wait_until(lambda: "apt install chromium" in browserless.text)
         first = cluster.worker()
         wait_until(lambda: site.hits_of("/api", p="2"))
         first.process.terminate()
@@ -308,5 +319,5 @@ def test_clicks_keep_the_delay_and_outlive_their_worker_and_one_without_a_browse
         second.end()
         assert project.rows("n") == [(n,) for n in range(1, 13)]
         assert len(site.hits_of("/xhr")) == 2
-        turns = [hit.time for hit in site.hits if hit.path == "/xhr" or hit.query.get("p", "1") != "1"]
-        assert min(after - before for before, after in pairwise(turns)) >= 0.38
+        action_times = [hit.time for hit in site.hits if hit.path == "/xhr" or hit.query.get("p", "1") != "1"]
+        assert min(after - before for before, after in pairwise(action_times)) >= 0.38
