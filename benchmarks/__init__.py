@@ -1,1 +1,1 @@
-"""Speed and memory beside a peer. Run one with `python -m benchmarks.NAME`."""
+"""Compares speed and memory with a baseline. Run a benchmark with `python -m benchmarks.NAME`."""

@@ -1,4 +1,4 @@
-"""Time and memory of `export`, `changes` and `report` on a large database, beside pandas' CSV export.
+"""Measures `export`, `changes` and `report` on a large database, and compares them with pandas' CSV export.
 
 The database is written by the store's own row writer, and kept in the folder for the next time. Each command is a
 process of its own; the figures are its CPU time, start-up included, and its peak resident memory.

@@ -1,6 +1,7 @@
-"""The browser middleware beside a loop that sleeps 0.5 s after each click, on two table widgets from npm.
+"""Compares the browser middleware with a loop that sleeps 0.5 s after each click, on two table widgets from npm.
 
-Each table has 500 rows on 20 pages. Pages a second count the 19 turns, from the first page read to the last.
+Each table has 500 rows on 20 pages. The speed is measured over the 19 page changes, from the first page read to the
+last.
 """
 
 import argparse
@@ -101,13 +102,13 @@ class Handler(SimpleHTTPRequestHandler):
 
 
 @dataclass
-class Reading:
+class Measurement:
     times: list[float] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)
 
     def add(self, html: str, widget: Widget) -> None:
-        firsts = (row.css("::text").get("") for row in Selector(text=html).css(widget.rows))
-        self.ids += [int(text) for text in firsts if text.isdecimal()]
+        first_cells = (row.css("::text").get("") for row in Selector(text=html).css(widget.rows))
+        self.ids += [int(text) for text in first_cells if text.isdecimal()]
         self.times.append(time.perf_counter())
 
     @property
@@ -122,25 +123,25 @@ class Reading:
 Case = tuple[Widget, str]
 
 
-def sleep_loop(urls: dict[Case, str]) -> dict[Case, Reading]:
-    readings = {case: Reading() for case in urls}
+def sleep_loop(urls: dict[Case, str]) -> dict[Case, Measurement]:
+    measurements = {case: Measurement() for case in urls}
     driver = launch.start(BrowserConfig.from_settings(Settings()))
     try:
         for (widget, mode), url in urls.items():
             driver.get(url)
             for page in range(PAGES):
                 if page:
-                    # Quicker than a WebDriver click, and so kind to the peer.
+                    # This is faster than a WebDriver click, which favours the baseline.
                     driver.execute_script("document.querySelector(arguments[0]).click()", widget.next)
                 time.sleep(SLEEP)
-                readings[widget, mode].add(driver.page_source, widget)
+                measurements[widget, mode].add(driver.page_source, widget)
     finally:
         launch.stop(driver)
-    return readings
+    return measurements
 
 
-def middleware(urls: dict[Case, str]) -> dict[Case, Reading]:
-    readings = {case: Reading() for case in urls}
+def middleware(urls: dict[Case, str]) -> dict[Case, Measurement]:
+    measurements = {case: Measurement() for case in urls}
     waiting = list(urls)
 
     def request(case: Case, page: int) -> Request:
@@ -154,7 +155,7 @@ def middleware(urls: dict[Case, str]) -> dict[Case, Reading]:
             yield request(waiting.pop(0), 1)
 
         def parse(self, response: Response, case: Case) -> Iterator[Request]:
-            readings[case].add(response.text, case[0])
+            measurements[case].add(response.text, case[0])
             if response.meta["browser_result"]["more"]:
                 yield request(case, response.meta["browser"]["page"] + 1)
             elif waiting:
@@ -170,7 +171,7 @@ def middleware(urls: dict[Case, str]) -> dict[Case, Reading]:
     )
     process.crawl(Tables)
     process.start()
-    return readings
+    return measurements
 
 
 def main() -> None:
@@ -183,11 +184,11 @@ def main() -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         base = f"http://127.0.0.1:{server.server_port}"
         urls = {(widget, mode): f"{base}/{widget.name}?mode={mode}" for widget in WIDGETS for mode in MODES}
-        ours, peer = middleware(urls), sleep_loop(urls)
+        ours, baseline = middleware(urls), sleep_loop(urls)
     print(f"{'':32}{'sleep 0.5 s':40}middleware")
     for case in urls:
-        ratio = ours[case].speed / peer[case].speed
-        print(f"{case[0].name:11}{MODES[case[1]]:21}{peer[case]}    {ours[case]}   {ratio:4.1f}x")
+        ratio = ours[case].speed / baseline[case].speed
+        print(f"{case[0].name:11}{MODES[case[1]]:21}{baseline[case]}    {ours[case]}   {ratio:4.1f}x")
 
 
 if __name__ == "__main__":

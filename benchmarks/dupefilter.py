@@ -1,7 +1,7 @@
-"""HSDBFDupeFilter beside Scrapy's RFPDupeFilter: answers, CPU time and resident memory.
+"""Compares HSDBFDupeFilter with Scrapy's RFPDupeFilter on answers, CPU time and resident memory.
 
-Each filter lives in a fresh process. They take turns on the same links, so that load on the machine slows
-all of them alike.
+Each filter runs in its own process. They alternate on the same batches of links, so that load on the machine slows all
+of them equally.
 """
 
 import multiprocessing
@@ -21,15 +21,15 @@ from scrapy.settings import Settings
 from benchmarks.urls import UrlList, made_up, url_parser
 
 MILLION = 1_000_000
-_TURN = 5_000
-# In a crawl a request meets the filter just after it is made, while w3lib still has its URL in a cache of
-# 128. Building more at once would be unfair to Scrapy.
+_BATCH = 5_000
+# In a crawl, a request reaches the filter just after it is built, while its URL is still in w3lib's cache of 128.
+# Building more requests at once would be unfair to Scrapy.
 _BURST = 100
 
 
 @dataclass
 class Result:
-    """One filter's figures. Each list has an entry for each turn."""
+    """One filter's figures. Each list has an entry for each batch."""
 
     seconds: list[float] = field(default_factory=list)
     wrong: list[int] = field(default_factory=list)
@@ -38,33 +38,33 @@ class Result:
     stats: dict[str, float] = field(default_factory=dict)
 
     def microseconds(self, calls: int | None = None) -> float:
-        turns = self.seconds[: calls and calls // _TURN]
-        return sum(turns) / (len(turns) * _TURN) * 1e6
+        batches = self.seconds[: calls and calls // _BATCH]
+        return sum(batches) / (len(batches) * _BATCH) * 1e6
 
 
-def race(urls: UrlList, calls: int, filters: dict[str, Any], hurry: bool = False) -> dict[str, Result]:
-    """Run filters on the same links. Each is given by our settings, or None for Scrapy's, which is first.
+def compare(urls: UrlList, calls: int, filters: dict[str, Any], fast_reference: bool = False) -> dict[str, Result]:
+    """Run filters on the same links. `filters` has the settings of each, or None for Scrapy's, which comes first.
 
-    With `hurry`, Scrapy's filter gets its fingerprints the quick way: its answers and memory still count,
-    but not its time.
+    With `fast_reference`, Scrapy's filter uses a faster fingerprint function. Its answers and memory are still valid,
+    but its time is not.
     """
     context = multiprocessing.get_context("spawn")
     pipes = {}
     for name, settings in filters.items():
-        pipes[name], far = context.Pipe()
-        context.Process(target=_serve, args=(far, settings, hurry), daemon=True).start()
-        far.close()
+        pipes[name], child_end = context.Pipe()
+        context.Process(target=_serve, args=(child_end, settings, fast_reference), daemon=True).start()
+        child_end.close()
     results = {name: Result() for name in filters}
     links = urls.links()
-    for _ in range(calls // _TURN):
-        turn, truth = list(islice(links, _TURN)), None
+    for _ in range(calls // _BATCH):
+        batch, expected = list(islice(links, _BATCH)), None
         for name, result in results.items():
-            pipes[name].send(turn)
+            pipes[name].send(batch)
             answers, seconds, memory = pipes[name].recv()
-            truth = truth or answers
+            expected = expected or answers
             result.seconds.append(seconds)
-            result.wrong.append(sum(a != b for a, b in zip(answers, truth, strict=True)))
-            result.new.append(truth.count(False))
+            result.wrong.append(sum(a != b for a, b in zip(answers, expected, strict=True)))
+            result.new.append(expected.count(False))
             result.memory = max(result.memory, memory)
     for name, result in results.items():
         pipes[name].send(None)
@@ -72,27 +72,27 @@ def race(urls: UrlList, calls: int, filters: dict[str, Any], hurry: bool = False
     return results
 
 
-def _serve(pipe: Connection, settings: dict[str, Any] | None, hurry: bool) -> None:
+def _serve(pipe: Connection, settings: dict[str, Any] | None, fast_reference: bool) -> None:
     process, stats = psutil.Process(), {}
-    make: Callable[[str], Request] = _unchecked_request if hurry else Request
-    turn = pipe.recv()
+    make: Callable[[str], Request] = _unchecked_request if fast_reference else Request
+    batch = pipe.recv()
     baseline = process.memory_info().rss
-    dupefilter = _build(settings, stats, hurry)
-    while turn:
+    dupefilter = _build(settings, stats, fast_reference)
+    while batch:
         answers, seconds = [], 0.0
-        for start in range(0, len(turn), _BURST):
-            requests = list(map(make, turn[start : start + _BURST]))
+        for start in range(0, len(batch), _BURST):
+            requests = list(map(make, batch[start : start + _BURST]))
             began = time.process_time()
             answers += map(dupefilter.request_seen, requests)
             seconds += time.process_time() - began
         pipe.send((answers, seconds, process.memory_info().rss - baseline))
-        turn = pipe.recv()
+        batch = pipe.recv()
     dupefilter.close("finished")
     pipe.send(stats)
 
 
-def _build(settings: dict[str, Any] | None, stats: dict[str, float], hurry: bool) -> Any:
-    # Imported late, so that the memory of our code, SQLite and bitarray counts against us.
+def _build(settings: dict[str, Any] | None, stats: dict[str, float], fast_reference: bool) -> Any:
+    # These imports come after the baseline is measured, so that our code, SQLite and bitarray count as our memory.
     if settings is not None:
         from qda_crawler.dupefilter import HSDBFDupeFilter
         from qda_crawler.seen.options import Options
@@ -100,7 +100,7 @@ def _build(settings: dict[str, Any] | None, stats: dict[str, float], hurry: bool
         options = Options.from_settings(Settings(settings))
         stats["bound"] = options.error_rate
         return HSDBFDupeFilter(options=options, stats=SimpleNamespace(set_value=stats.__setitem__))
-    if hurry:
+    if fast_reference:
         from qda_crawler.seen.fingerprints import default_fingerprint
 
         return RFPDupeFilter(fingerprinter=SimpleNamespace(fingerprint=default_fingerprint))
@@ -108,7 +108,7 @@ def _build(settings: dict[str, Any] | None, stats: dict[str, float], hurry: bool
 
 
 def _unchecked_request(url: str) -> Request:
-    """Skip the escaping, which the list has had and which takes longer than the filter."""
+    """Build a request without escaping its URL, which is already escaped. Escaping takes longer than the filter."""
     request = Request(url, meta={"verbatim_url": True})
     request.meta.clear()
     return request
@@ -126,7 +126,7 @@ def _table(calls: int, results: dict[str, Result], untimed: str = "") -> None:
 
 
 def speed_and_memory(urls: UrlList, calls: int) -> None:
-    results = race(urls, calls, {"RFPDupeFilter": None, "exact": {}, "inexact": {"HSDBF_EXACT": False}})
+    results = compare(urls, calls, {"RFPDupeFilter": None, "exact": {}, "inexact": {"HSDBF_EXACT": False}})
     _table(calls, results)
     scrapy, exact, inexact = results.values()
     _target("exact, no wrong answer", f"{sum(exact.wrong)} wrong", not any(exact.wrong))
@@ -138,7 +138,7 @@ def speed_and_memory(urls: UrlList, calls: int) -> None:
 
 
 def ten_million(urls: UrlList) -> None:
-    results = race(urls, 10 * MILLION, {"RFPDupeFilter": None, "exact": {}}, hurry=True)
+    results = compare(urls, 10 * MILLION, {"RFPDupeFilter": None, "exact": {}}, fast_reference=True)
     _table(10 * MILLION, results, untimed="RFPDupeFilter")
     scrapy, exact = results.values()
     _target("no wrong answer", f"{sum(exact.wrong)} wrong", not any(exact.wrong))
@@ -152,37 +152,37 @@ def ten_million(urls: UrlList) -> None:
 def error_after_growth(urls: UrlList) -> None:
     capacity = 2_000
     settings = {"HSDBF_EXACT": False, "HSDBF_CAPACITY": capacity}
-    result = race(urls, 500_000, {"RFPDupeFilter": None, "inexact": settings}, hurry=True)["inexact"]
-    grown = next(turn for turn in range(len(result.new)) if sum(result.new[:turn]) >= 100 * capacity)
+    result = compare(urls, 500_000, {"RFPDupeFilter": None, "inexact": settings}, fast_reference=True)["inexact"]
+    grown = next(batch for batch in range(len(result.new)) if sum(result.new[:batch]) >= 100 * capacity)
     wrong, new, bound = sum(result.wrong[grown:]), sum(result.new[grown:]), result.stats["bound"]
     print(f"\nInexact, past 100 times a first capacity of {capacity:,}")
     _target(f"error within {bound:.1%}", f"{wrong / new:.3%} of the next {new:,} URLs", wrong / new <= bound)
 
 
-def paper_marks(urls: UrlList) -> None:
-    print("\nInexact, the paper's marks")
+def paper_targets(urls: UrlList) -> None:
+    print("\nInexact, the paper's targets")
     filters = {"RFPDupeFilter": None, "inexact": {"HSDBF_EXACT": False}}
-    right = 1 - sum(race(urls, 35_000, filters, hurry=True)["inexact"].wrong) / 35_000
+    right = 1 - sum(compare(urls, 35_000, filters, fast_reference=True)["inexact"].wrong) / 35_000
     _target("99.95% right at 35,000 URLs", f"{right:.3%}", right >= 0.9995)
-    size = race(urls, 20_000, filters, hurry=True)["inexact"].stats["hsdbf/bytes"] / 1e6
+    size = compare(urls, 20_000, filters, fast_reference=True)["inexact"].stats["hsdbf/bytes"] / 1e6
     _target("0.28 MB of filter at 20,000 URLs", f"{size:.3f} MB", size <= 0.28)
 
 
 def main() -> None:
     parser = url_parser(__doc__)
-    parser.add_argument("--calls", type=int, default=MILLION, help="length of the first race (a million)")
-    parser.add_argument("--ten-million", action="store_true", help="run only the race of ten million calls")
+    parser.add_argument("--calls", type=int, default=MILLION, help="length of the first comparison (a million)")
+    parser.add_argument("--ten-million", action="store_true", help="run only the comparison of ten million calls")
     args = parser.parse_args()
-    if args.calls < _TURN:
-        parser.error(f"--calls must be at least {_TURN}")
+    if args.calls < _BATCH:
+        parser.error(f"--calls must be at least {_BATCH}")
     urls = args.urls or made_up()
     print(f"{urls.origin}, 22% repeats. CPU time, fingerprinting included; peak growth in resident memory.")
     if args.ten_million:
         ten_million(urls)
         return
-    speed_and_memory(urls, args.calls // _TURN * _TURN)
+    speed_and_memory(urls, args.calls // _BATCH * _BATCH)
     error_after_growth(urls)
-    paper_marks(urls)
+    paper_targets(urls)
     print("\nAdd --ten-million for the targets at that size. It takes several minutes and 1 GB of memory.")
 
 

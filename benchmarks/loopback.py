@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-# Without bytecode, a checkout would be compiled anew on each start, which an installed package never is.
+# Without bytecode, a checkout would be compiled at every start, unlike an installed package.
 _UNSET = ("SCRAPY_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
 
 
@@ -22,7 +22,7 @@ class Usage:
 
 @contextmanager
 def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]]:
-    """Give the server's address, and the list to which it adds each path that it answers with 200."""
+    """Yield the server's address, and a list to which it adds each path that it answers with 200."""
     served: list[str] = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -52,7 +52,7 @@ def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]
 
 
 def measure(folder: Path, *arguments: str) -> Usage:
-    """Run Python with these arguments, start-up included."""
+    """Run Python with these arguments, and return its resource usage, including start-up."""
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
@@ -63,7 +63,7 @@ def measure(folder: Path, *arguments: str) -> Usage:
 
 
 def make_project(folder: Path, site: str) -> Path:
-    """A project whose one site is called `site`."""
+    """Create a project with one site, which is called `site`."""
     (folder / "sites").mkdir(parents=True)
     (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
     (folder / "sites" / "site.toml").write_text(site + "\n[settings]\nDOWNLOAD_DELAY = 0\n")

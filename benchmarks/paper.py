@@ -1,4 +1,4 @@
-"""Luo and Zhou's experiments on the three filters. Rewrites the tables and plots of docs/paper.md."""
+"""Repeats Luo and Zhou's experiments on the three filters, and rewrites the tables and plots of docs/paper.md."""
 
 import os
 import platform
@@ -79,7 +79,7 @@ class Experiment:
     def draw(self, axes: Axes) -> None:
         xs = list(self.rows)
         for name in self.rows[xs[0]]:
-            # A measured zero has no place on a logarithmic axis.
+            # A zero cannot be drawn on a logarithmic axis.
             axes.plot(xs, [self.rows[x][name] or float("nan") for x in xs], STYLES[name], label=name, ms=4)
         for name, stated in PAPER[self.name].items():
             colour = STYLES[name][:2]
@@ -107,7 +107,7 @@ def error_experiment(urls: UrlList, varied: str, values: Sequence[int], **fixed:
     for value in values:
         given = {**fixed, varied: value}
         measured = {name: trial.misjudged for name, trial in trials(urls, **given).items()}
-        # Each URL meets the filter as full as it is then, so the prediction is a mean over the run.
+        # The filter fills up during the run, so the prediction is the mean error over all fill levels.
         shape, distinct = HSDBF(given["m"], given["k"]).shape, len(set(islice(urls.links(), given["n"])))
         predicted = 100 * fmean(shape.error_rate(held) for held in range(0, distinct, 10))
         rows[value] = {name: measured.pop(name) for name in (PLAIN, MULTI, SPLIT)}

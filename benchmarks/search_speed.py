@@ -1,4 +1,4 @@
-"""The second half of `benchmarks.search`: CPU time of a query on a large made-up site, beside plain FTS5."""
+"""The speed part of `benchmarks.search`. It compares query time on a large made-up site with plain FTS5."""
 
 import random
 import re

@@ -1,4 +1,4 @@
-"""The peers of `benchmarks.crawl`: spiders as Scrapy's manual would have them written."""
+"""The baselines of `benchmarks.crawl`: spiders that are written as Scrapy's manual recommends."""
 
 import sqlite3
 

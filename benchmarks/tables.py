@@ -1,6 +1,6 @@
-"""Time to read a table's cells as values, beside plain parsel and pandas.read_html.
+"""Compares the time to read a table's cells as values with plain parsel and pandas.read_html.
 
-Each reader starts from the page's text. The figure is the least CPU time of a few turns.
+Each reader starts from the page's text. The figure is the lowest CPU time of a few repeats.
 """
 
 import argparse
@@ -22,7 +22,7 @@ Rows = list[list[Any]]
 
 
 def make_page(count: int, *, untidy: bool) -> tuple[str, Rows]:
-    """A page with a table of a name and five numbers a row, and the values in it."""
+    """Return a page with a table, whose rows have a name and five numbers, and the values in that table."""
     rng = random.Random(count)
     head = "<tr><th>Name</th>" + "".join(f"<th>Value {n}</th>" for n in range(1, COLUMNS)) + "</tr>"
     html, values = [head], []
@@ -50,7 +50,7 @@ def with_qda(page: str) -> Rows:
 
 
 def with_parsel(page: str) -> Rows:
-    """What a spider's author writes for a tidy table."""
+    """Read the table as a spider's author would if it is tidy."""
     rows = []
     for row in Selector(text=page).css("tr"):
         if cells := row.xpath("td/text()").getall():

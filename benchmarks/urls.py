@@ -15,20 +15,20 @@ from qda_crawler.canonical import canonical_url
 # The paper's data has 4,326 repeats in 20,000 links.
 REPEATS = 0.22
 
-# An IP address takes no prefix.
+# A subdomain can be put before a host name, but not before an IP address.
 _NAMED_HOST = re.compile(r"\w+://[\w.-]*[a-z][:/]")
 _SECTIONS = ["data", "news", "prices", "regions", "reports", "series", "surveys", "tables"]
 
 
 @dataclass(frozen=True)
 class UrlList:
-    """URLs of different pages, and the words that say where they came from."""
+    """The URLs of distinct pages, and a description of their source."""
 
     urls: list[str]
     origin: str
 
     def __getitem__(self, index: int) -> str:
-        """Past its end, the list starts again under numbered host names."""
+        """Return a URL. Past its end, the list repeats with numbered host names."""
         lap, place = divmod(index, len(self.urls))
         url = self.urls[place]
         if not lap:

@@ -1,4 +1,4 @@
-"""How a crawl scales with workers, and what its coordinator spends: python -m benchmarks.workers"""
+"""Measures how a crawl scales with workers, and how much CPU time its coordinator uses."""
 
 import argparse
 import socket
@@ -36,7 +36,7 @@ class Cluster:
 
 @contextmanager
 def cluster(count: int, concurrency: int) -> Iterator[Cluster]:
-    """A redis-server and workers of its own. With no workers, the settings of a local crawl."""
+    """Start a redis-server and `count` workers. If `count` is 0, yield only the settings of a local crawl."""
     if not count:
         yield Cluster(tuple(f"--set=CONCURRENT_REQUESTS{part}={concurrency}" for part in ("", "_PER_DOMAIN")))
         return
@@ -53,10 +53,10 @@ def cluster(count: int, concurrency: int) -> Iterator[Cluster]:
             started += [psutil.Popen(command, **options) for _ in range(count)]
             for worker in started[1:]:
                 await_line(worker, "ready at")
-            using = Cluster((setting,), started[0], tuple(started[1:]))
-            # Workers live long, and import much with their first page.
-            crawl(using, 2 * count * concurrency, 1, partial(time.sleep, LATENCY))
-            yield using
+            setup = Cluster((setting,), started[0], tuple(started[1:]))
+            # Real workers run for a long time, so the imports that their first page causes are kept out of the figures.
+            crawl(setup, 2 * count * concurrency, 1, partial(time.sleep, LATENCY))
+            yield setup
         finally:
             for process in reversed(started):
                 with suppress(psutil.NoSuchProcess):
@@ -69,8 +69,8 @@ def await_line(process: psutil.Popen, words: str) -> None:
         raise SystemExit(f"{' '.join(process.args)} did not start")
 
 
-def crawl(using: Cluster, pages: int, rows: int, on_page: Callable[[], object] = lambda: None) -> float:
-    """Crawl followed pages of so many rows each, and give the CPU seconds of `scrapy crawl`."""
+def crawl(setup: Cluster, pages: int, rows: int, on_page: Callable[[], object] = lambda: None) -> float:
+    """Crawl `pages` followed pages with `rows` rows each, and return the CPU seconds of `scrapy crawl`."""
 
     def page(path: str) -> bytes | None:
         if path == "/list":
@@ -83,64 +83,64 @@ def crawl(using: Cluster, pages: int, rows: int, on_page: Callable[[], object] =
 
     with TemporaryDirectory() as folder, serve(page) as (url, served):
         project = make_project(Path(folder), SITE.format(url=url))
-        usage = measure(project, "-m", "scrapy", "crawl", "site", *using.settings)
+        usage = measure(project, "-m", "scrapy", "crawl", "site", *setup.settings)
         if len(set(served)) != pages + 1:
             raise SystemExit("the crawl missed pages")
         return usage.cpu_seconds
 
 
 def speed(count: int, pages: int) -> float:
-    """Pages a second as the site sees them, from the first followed page to the end of the last."""
-    asked: list[float] = []
+    """Return the pages a second that the site sees, from the first followed page to the end of the last."""
+    request_times: list[float] = []
 
     def slowly() -> None:
-        asked.append(time.monotonic())
+        request_times.append(time.monotonic())
         time.sleep(LATENCY)
 
-    with cluster(count, CONCURRENCY) as using:
-        crawl(using, pages, 1, slowly)
-    return pages / (asked[-1] + LATENCY - asked[0])
+    with cluster(count, CONCURRENCY) as setup:
+        crawl(setup, pages, 1, slowly)
+    return pages / (request_times[-1] + LATENCY - request_times[0])
 
 
 def costs(count: int, pages: int, rows: int) -> list[float]:
-    """CPU milliseconds a page of the crawl, the workers and Redis, less those of a short run for the start-up."""
+    """Return the CPU milliseconds a page of the crawl, the workers and Redis. A short run's start-up is subtracted."""
 
     def spent(size: int) -> list[float]:
-        groups = (using.workers, [using.redis]) if using.redis else ()
+        groups = (setup.workers, [setup.redis]) if setup.redis else ()
         before = [sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
-        own = crawl(using, size, rows)
+        own = crawl(setup, size, rows)
         after = [sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
         return [own, *(late - early for early, late in zip(before, after, strict=True))]
 
-    with cluster(count, 16) as using:
+    with cluster(count, 16) as setup:
         return [(long - short) * 1000 / pages for short, long in zip(spent(50), spent(50 + pages), strict=True)]
 
 
 def takeover() -> float:
-    """Seconds from the death of a worker until another asks for the page that it held."""
-    asked: list[float] = []
-    with cluster(2, 1) as using:
-        doomed, spare = using.workers
+    """Return the seconds from a worker's death until another worker requests its page."""
+    request_times: list[float] = []
+    with cluster(2, 1) as setup:
+        killed, spare = setup.workers
         spare.suspend()
 
         def kill_once() -> None:
-            asked.append(time.monotonic())
-            if len(asked) == 1:
-                doomed.kill()
+            request_times.append(time.monotonic())
+            if len(request_times) == 1:
+                killed.kill()
                 spare.resume()
 
         try:
             with redirect_stderr(StringIO()):  # The server reports the broken connection.
-                crawl(using, 1, 1, kill_once)
+                crawl(setup, 1, 1, kill_once)
         finally:
             spare.resume()
-    return asked[1] - asked[0]
+    return request_times[1] - request_times[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10, help="that each crawl of the slow site takes at best")
-    parser.add_argument("--pages", type=int, default=2000, help="of each crawl whose CPU time is measured")
+    parser.add_argument("--seconds", type=int, default=10, help="the shortest duration of each crawl of the slow site")
+    parser.add_argument("--pages", type=int, default=2000, help="the pages of each crawl whose CPU time is measured")
     options = parser.parse_args()
     each = int(options.seconds * CONCURRENCY / LATENCY)
     print(f"A site that answers in {LATENCY * 1000:.0f} ms, {CONCURRENCY} requests at a time in each process:\n")
