@@ -40,7 +40,7 @@ bench: .venv/.installed-dev system-packages
 paper: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.paper $(URLS)
 
-# Pin anew what pyproject.toml declares.
+# Pin the packages that pyproject.toml declares.
 requirements: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra all --universal --python-version 3.11 --no-annotate --no-header -o requirements.txt
 	$(BIN)/uv pip compile pyproject.toml --extra all --extra dev --universal --python-version 3.11 --no-annotate --no-header \

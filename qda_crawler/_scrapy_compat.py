@@ -12,6 +12,7 @@ from protego import Protego
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
 from scrapy import Request, Spider, signals
 from scrapy.core.downloader import Slot as Slot
+from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
@@ -111,6 +112,13 @@ def protego_rules(parser: RobotParser) -> Protego | None:
     return parser.rp if isinstance(parser, ProtegoRobotParser) else None
 
 
+def tunnel_error_class() -> type[Exception]:
+    """Return the error of a proxy that refuses CONNECT. It is in `RETRY_EXCEPTIONS`, but not in `scrapy.exceptions`."""
+    from scrapy.core.downloader.handlers.http11 import TunnelError
+
+    return TunnelError
+
+
 def use_bundled_suffix_list() -> None:
     """Keep Scrapy's cookie middleware from downloading the public suffix list. It has no setting for that."""
     from scrapy.downloadermiddlewares import cookies
@@ -133,6 +141,9 @@ class EnginelessCrawler(Crawler):
     def __init__(self, settings: Settings, name: str) -> None:
         super().__init__(Spider, settings)
         self.spider, self.stats = Spider(name), DummyStatsCollector(self)
+
+    def download_handlers(self) -> DownloadHandlers:
+        return DownloadHandlers(self)
 
     def _update_root_log_handler(self) -> None:
         """A new handler would lack the filter that masks secrets."""

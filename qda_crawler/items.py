@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 Value = int | float | str | None
 #: A value, its unit and the text that it was read from. Only numbers have the last two.
 Cell = tuple[Value, str | None, str | None]
-#: Field name to cell. A field that was a reject is absent, so that the value stored before stays.
+#: The cell of each field. A field that was a reject is absent, so that the value stored before stays.
 Row = dict[str, Cell]
 
 NULL: Cell = (None, None, None)
@@ -31,7 +31,7 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True)
 class RowShape:
-    """The columns of `data_SITE`: name to `text`, `url`, `number` or `date`, and which identify a row."""
+    """The columns of `data_SITE` with their types (`text`, `url`, `number` or `date`), and those that form the key."""
 
     key: tuple[str, ...]
     types: Mapping[str, str]
@@ -45,7 +45,7 @@ class RowShape:
 
     @cached_property
     def columns(self) -> Mapping[str, str]:
-        """The names and types of an item's values: the fields, after the address if that is part of the key."""
+        """Return the names and types of an item's values: the fields, after the address if that is part of the key."""
         return {ADDRESS: "url", **self.types} if ADDRESS in self.key else self.types
 
     def key_of(self, row: Row) -> str:
@@ -57,7 +57,7 @@ class PageText(NamedTuple):
 
     title: str
     lines: list[str]
-    #: A letter for each line: see `extract.lines`.
+    #: It has one letter for each line: see `extract.lines`.
     kinds: str
     #: The address and the text of each link that counts for the graph.
     links: list[list[str]]
@@ -66,17 +66,17 @@ class PageText(NamedTuple):
 
 @dataclass
 class Page:
-    """All that was read from one response. It is plain data: `from_json` undoes `vars`."""
+    """All that was read from one response. `vars(page)` can be written as JSON, and `from_json` reads that back."""
 
     url: str
     rows: list[Row] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
-    #: Rows that were rejected whole, for want of a key.
+    #: The number of rows that were rejected because they have no key.
     keyless: int = 0
     links: list[str] = field(default_factory=list)
-    #: For fields `on` the listing: the cells that stood beside each link.
+    #: The cells that stood beside each link, for the fields that are `on` the listing.
     link_rows: list[Row] = field(default_factory=list)
-    #: Addresses or cursors of the next page; of further sitemaps, in a sitemap.
+    #: The addresses or cursors of the next page. In a sitemap, they are those of further sitemaps.
     next: list[str] = field(default_factory=list)
     total: int | None = None
     #: What the page has in place of the table, rows or links that the site file names.
@@ -85,7 +85,7 @@ class Page:
     filtered_links: int = 0
     signed_out: bool = False
     text: PageText | None = None
-    #: Of its text, where that alone makes it a page with content: on a site with `search` and no fields.
+    #: A hash of the text. It is set on a site with `search` and no fields, where text is all that a page has.
     digest: int | None = None
 
     @property

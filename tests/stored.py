@@ -36,7 +36,7 @@ def store_run(
         cells = [dict(zip(types, map(_cell, row), strict=True)) for row in rows]
         RowWriter(db, stored, run, figures).write(cells, Source(URL, 1, ""), now)
         if status == "ok":
-            figures.rows_removed += removal.sweep(db, stored, run, [1], [1])
+            figures.rows_removed += removal.remove_unseen(db, stored, run, [1], [1])
         runs.add_rejects(db, site, run, URL, rejects)
         runs.save_figures(db, run, figures)
         runs.end_run(db, run, status, reason)

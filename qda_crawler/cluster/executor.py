@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from redis import RedisError
 from scrapy import Request
-from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
@@ -63,7 +62,7 @@ class TaskExecutor:
         # The coordinator limits the requests to each host. Here the setting is only the number of open connections.
         settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
         self._crawler = crawler = _WorkerCrawler(settings)
-        self._handlers = DownloadHandlers(crawler)
+        self._handlers = crawler.download_handlers()
         self._proxies = HttpProxyMiddleware.from_crawler(crawler) if settings.getbool("HTTPPROXY_ENABLED") else None
         self._compression = (
             HttpCompressionMiddleware(crawler=crawler) if settings.getbool("COMPRESSION_ENABLED") else None

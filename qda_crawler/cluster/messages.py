@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from scrapy import Request, exceptions
-from scrapy.core.downloader.handlers.http11 import TunnelError
 from scrapy.http import Headers
 from twisted.internet import error as twisted
 
-from qda_crawler._scrapy_compat import proxy_is_from_environment
+from qda_crawler._scrapy_compat import proxy_is_from_environment, tunnel_error_class
 from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.secret_masking import SecretMasker, as_bytes, as_text, map_strings
 from qda_crawler.crawl.failures import describe
@@ -44,7 +43,7 @@ _ERRORS: dict[str, type[Exception]] = {
         exceptions.IgnoreRequest,
         exceptions.ResponseDataLossError,
         exceptions.UnsupportedURLSchemeError,
-        TunnelError,
+        tunnel_error_class(),
         twisted.ConnectError,
         twisted.ConnectionDone,
         twisted.ConnectionLost,

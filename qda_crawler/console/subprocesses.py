@@ -38,6 +38,8 @@ class CrawlLauncher:
         sys.stdout.flush()
         # The crawl gets its own process group. Otherwise Ctrl-C would reach it twice, and force an unclean stop.
         self._child = subprocess.Popen(command, stdout=sys.stderr if quiet else None, process_group=0)
+        if self.stopped:  # The signal came while the process was being started.
+            self._child.terminate()
         code = self._child.wait()
         if code not in _SEVERITY and not self.stopped:
             print(f"{site}: the crawl died (exit {code}); the next run goes on from there", file=sys.stderr)

@@ -59,7 +59,7 @@ class PageFacts:
     has_next: bool = False
     #: The last run had a page after this one, whose address or cursor this run has not tried.
     had_next: bool = False
-    #: The selector that a browser waited for in vain.
+    #: The selector that a browser waited for until its timeout.
     waited_for: str | None = None
     #: The page belongs to a dropdown's option that has stored rows.
     option_had_rows: bool = False
@@ -175,7 +175,7 @@ def _after_page(state: PagingState, page: PageFacts) -> Next | End:
     if page.all_known:
         return End(gaps, at_known_page=True)
 
-    goes_on, doubt = (_has_more(state, page), None) if failed else _way_on(state, page, has_rows)
+    goes_on, doubt = (_has_more(state, page), None) if failed else _whether_to_go_on(state, page, has_rows)
     if failed and page.kind.is_missing and number == 1 and not rules.pages_before:
         goes_on &= rules.page_count is not None  # The address is wrong, and so will the next ones be.
     goes_on &= state.pages_without_rows < MAX_PAGES_WITHOUT_ROWS or rules.page_count is not None
@@ -207,14 +207,14 @@ def _count_page_without_rows(state: PagingState, page: PageFacts, failed: bool) 
     return replace(state, ends_without_table=no_table) if is_first else state
 
 
-def _way_on(state: PagingState, page: PageFacts, has_rows: bool) -> tuple[bool, str | None]:
+def _whether_to_go_on(state: PagingState, page: PageFacts, has_rows: bool) -> tuple[bool, str | None]:
     """Return whether to read another page, and what is wrong with this one should rows go on there."""
     rules, number = state.rules, state.number
     if rules.mode is Mode.NUMBERS and (has_rows or page.kind is PageKind.FILTERED):
         return _has_more(state, page), None
     doubt = f"{_GOES_ON} {page.cause or 'it shows no new rows'}"
     if page.waited_for:
-        doubt = f"{_GOES_ON} the browser waited in vain for {page.waited_for} to appear"
+        doubt = f"{_GOES_ON} the browser timed out waiting for {page.waited_for} to appear"
     if page.has_next:
         # Even a page whose rows were all seen leads on, since new rows may have pushed them down.
         return True, doubt if lacks_table(rules, page) else None

@@ -1,4 +1,4 @@
-"""One run's hold on the database: the site's lock, the `runs` row, and the tally that its verdict is made from."""
+"""What one run keeps open: the site's lock, the `runs` row, and the tally that its verdict is made from."""
 
 import logging
 import time
@@ -117,8 +117,8 @@ class Run:
         elif config.python_spider and not conflict:
             shape = replace(shape, types={**site.shape.types, **shape.types})
         digest = "" if config.python_spider else config.site.extraction_digest
-        if config.rebuild or conflict or site.reading != digest:
-            sites.start_over(db, site, digest)
+        if config.rebuild or conflict or site.extraction_digest != digest:
+            sites.forget_pages(db, site, digest)
         return sites.reshape(db, site, shape)
 
     def _open_index(self, site: sites.StoredSite) -> "SiteIndex | None":
@@ -223,8 +223,8 @@ class Run:
         )
         if verdict.count_misses:
             scope = verdict.count_misses, verdict.remove_at_once
-            figures.rows_removed += removal.sweep(db, self.rows.site, self.id, *scope)
-            self.pages.sweep(*scope)
+            figures.rows_removed += removal.remove_unseen(db, self.rows.site, self.id, *scope)
+            self.pages.delete_unreached(*scope)
             if self.index:
                 self.index.store.remove_deleted_pages()
         for tally in tallies:

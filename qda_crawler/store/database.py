@@ -1,4 +1,4 @@
-"""Opening the database, bringing it up to date, and transactions."""
+"""Opens and migrates the database, and provides transactions and the lock of each site."""
 
 import sqlite3
 import time
@@ -27,7 +27,7 @@ _ADVICE = {
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """ISO 8601 in UTC, to the millisecond. Such texts sort by time."""
+    """Return the time in ISO 8601 and UTC, to the millisecond. Such texts sort by time."""
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
@@ -79,7 +79,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One snapshot of the database, for a command that only reads. Rows can be indexed by column name."""
+    """Open one snapshot of the database, for a command that only reads. Rows can be indexed by column name."""
     if not path.exists():
         raise StorageError(f"{shown_path(path)} does not exist yet; run `scrapy crawl SITE` first")
     with storage_errors(path):

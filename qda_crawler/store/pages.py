@@ -125,7 +125,7 @@ class PageRecords:
     def make_due(self, identity: bytes) -> None:
         self._db.execute("UPDATE pages SET due = 1 WHERE site = ? AND identity = ?", (self._site, identity))
 
-    def sweep(self, listings: Collection[int], at_once: Collection[int]) -> None:
+    def delete_unreached(self, listings: Collection[int], at_once: Collection[int]) -> None:
         """Delete the records of pages that two whole passes did not reach, as is done with their rows."""
         unreached = (
             "site = ?1 AND listing IN (SELECT value FROM json_each(?2))"

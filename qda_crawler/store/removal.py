@@ -19,7 +19,7 @@ def count_found(db: sqlite3.Connection, site: StoredSite) -> dict[int, tuple[int
     return {listing: (found, total - found) for listing, found, total in cursor}
 
 
-def sweep(
+def remove_unseen(
     db: sqlite3.Connection, site: StoredSite, run: int, listings: Collection[int], at_once: Collection[int]
 ) -> int:
     """Count a miss for the unseen rows of whole listings, and remove those with two. Return their number."""

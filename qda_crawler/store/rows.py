@@ -1,4 +1,4 @@
-"""Writing rows: what is new, what changed, and which of two rows with one key is kept."""
+"""Writes rows, and decides which are new, which have changed, and which of two rows with one key is kept."""
 
 import json
 import sqlite3
@@ -23,7 +23,7 @@ class Source:
     identity: bytes = b""
 
 
-class _Current(NamedTuple):
+class _StoredRow(NamedTuple):
     """A row as `rows_ID` holds it."""
 
     first_seen: str
@@ -73,7 +73,7 @@ class RowWriter:
         by_key: dict[str, Row] = {}
         for row in rows:
             first = by_key.setdefault(key := self.site.shape.key_of(row), row)
-            if first is not row and (names := _differences(_as_current(first), row)):
+            if first is not row and (names := _differences(_as_stored_row(first), row)):
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
         batch = _Batch(self._db, self.site, self._run, source, now, self._figures)
         found = self._look_up(list(by_key))
@@ -99,7 +99,7 @@ class RowWriter:
         reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
         return Reject(next(iter(values)), shorten(compact_json(values), 500), reason)
 
-    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _Current | None, Source | None, str | None]]:
+    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _StoredRow | None, Source | None, str | None]]:
         names = list(self.site.shape.types)
         cursor = self._db.execute(
             f"""SELECT keys.key, keys.id, s.url, s.listing, s.rank, s.identity, claims.before,
@@ -111,18 +111,15 @@ class RowWriter:
             LEFT JOIN sources AS s ON s.id = claims.source""",
             (compact_json(keys), self.site.id),
         )
-        return {
-            r[0]: (
-                r[1],
-                r[7] and _Current(r[7], r[8], json.loads(r[9]) if r[9] else {}, dict(zip(names, r[10:], strict=True))),
-                None if r[2] is None else Source(*r[2:6]),
-                r[6],
-            )
-            for r in cursor
-        }
+        found = {}
+        for key, number, url, listing, rank, identity, before, first_seen, last_changed, units, *cells in cursor:
+            values = dict(zip(names, cells, strict=True))
+            row = first_seen and _StoredRow(first_seen, last_changed, json.loads(units) if units else {}, values)
+            found[key] = number, row, None if url is None else Source(url, listing, rank, identity), before
+        return found
 
-    def _undo(self, key: int, current: _Current, before: str | None) -> _Current | None:
-        """Take back what this run did to a row, and return the row as it was."""
+    def _undo(self, key: int, current: _StoredRow, before: str | None) -> _StoredRow | None:
+        """Undo what this run did to a row, and return the row as it was."""
         change = self._db.execute(
             "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
             (self._run, key),
@@ -135,15 +132,15 @@ class RowWriter:
             return None
         self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
         self._figures.rows_changed -= 1
-        return _Current(*json.loads(before))
+        return _StoredRow(*json.loads(before))
 
 
-def _as_current(row: Row) -> _Current:
+def _as_stored_row(row: Row) -> _StoredRow:
     units = {name: cell[1] for name, cell in row.items() if cell[1]}
-    return _Current("", "", units, {name: cell[0] for name, cell in row.items()})
+    return _StoredRow("", "", units, {name: cell[0] for name, cell in row.items()})
 
 
-def _differences(current: _Current, row: Row) -> list[str]:
+def _differences(current: _StoredRow, row: Row) -> list[str]:
     values, units = current.values, current.units
     return [
         name
@@ -180,7 +177,7 @@ class _Batch:
         self._queued["touch"].append((self._listing, self._url, self._now, key))
         self._queued["claim"].append((key, self._source, before))
 
-    def apply(self, key: int, current: _Current | None, row: Row, rewrite: bool = False) -> None:
+    def apply(self, key: int, current: _StoredRow | None, row: Row, rewrite: bool = False) -> None:
         if current is None:
             self._add(key, row)
         elif names := _differences(current, row):
@@ -193,30 +190,30 @@ class _Batch:
     def _add(self, key: int, row: Row) -> None:
         values = {name: row[name][0] for name in self._names if name in row}
         units = {name: cell[1] for name, cell in row.items() if cell[1]}
-        self._put(key, _Current(self._now, self._now, units, values), None)
-        self._open(key, row, [name for name in self._metrics if values.get(name) is not None])
-        self._log(key, "added", None, values, {}, units)
+        self._put(key, _StoredRow(self._now, self._now, units, values), None)
+        self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
+        self._log_change(key, "added", None, values, {}, units)
         self._figures.rows_added += 1
 
-    def _change(self, key: int, current: _Current, row: Row, names: list[str]) -> None:
+    def _change(self, key: int, current: _StoredRow, row: Row, names: list[str]) -> None:
         old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
         units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
-        self._put(key, _Current(current.first_seen, self._now, units, current.values | new), compact_json(current))
+        self._put(key, _StoredRow(current.first_seen, self._now, units, current.values | new), compact_json(current))
         metrics = [name for name in names if name in self._metrics]
         self._queued["close"] += [(self._now, key, name) for name in metrics]
-        self._open(key, row, metrics)
-        self._log(key, "changed", old, new, current.units, units)
+        self._open_versions(key, row, metrics)
+        self._log_change(key, "changed", old, new, current.units, units)
         self._figures.rows_changed += 1
 
-    def _put(self, key: int, row: _Current, before: str | None) -> None:
+    def _put(self, key: int, row: _StoredRow, before: str | None) -> None:
         head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._now, _json(row.units))
         self._queued["put"].append((*head, *map(row.values.get, self._names)))
         self._queued["claim"].append((key, self._source, before))
 
-    def _open(self, key: int, row: Row, metrics: list[str]) -> None:
+    def _open_versions(self, key: int, row: Row, metrics: list[str]) -> None:
         self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._now) for name in metrics]
 
-    def _log(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
+    def _log_change(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
         self._queued["log"].append((self._run, key, kind, self._now, self._url, *map(_json, details)))
 
     def execute(self) -> None:

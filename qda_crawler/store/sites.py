@@ -20,7 +20,8 @@ class StoredSite:
     id: int
     name: str
     shape: RowShape
-    reading: str
+    #: The `Site.extraction_digest` with which the stored pages were read.
+    extraction_digest: str
 
     @property
     def table(self) -> str:
@@ -28,12 +29,12 @@ class StoredSite:
 
     @property
     def view(self) -> str:
-        """The public view's name, quoted for SQL."""
+        """Return the public view's name, quoted for SQL."""
         return quote(view_name(self.name))
 
 
 def column(field: str) -> str:
-    """A field's column in `rows_ID`, quoted for SQL. The prefix keeps it apart from the table's own."""
+    """Return a field's column in `rows_ID`, quoted for SQL. The prefix keeps it apart from the table's own."""
     return quote(f"f:{field}")
 
 
@@ -43,9 +44,9 @@ def all_sites(db: sqlite3.Connection) -> dict[str, StoredSite]:
             number,
             name,
             RowShape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names))),
-            reading,
+            digest,
         )
-        for number, name, key, types, names, reading in db.execute(
+        for number, name, key, types, names, digest in db.execute(
             "SELECT id, name, key, types, vars, reading FROM sites ORDER BY name"
         )
     }
@@ -59,7 +60,7 @@ def find_site(db: sqlite3.Connection, name: str) -> StoredSite:
 
 
 def searchable(db: sqlite3.Connection) -> list[str]:
-    """The names of the sites that have a part in the search index."""
+    """Return the names of the sites that have a part in the search index."""
     return [name for (name,) in db.execute("SELECT name FROM sites JOIN search_sites ON site = id ORDER BY name")]
 
 
@@ -89,13 +90,13 @@ def count_rows(db: sqlite3.Connection, site: StoredSite) -> int:
 
 
 def has_rows(db: sqlite3.Connection, site: StoredSite, listing: int, cells: Row) -> bool:
-    """Whether any of a listing's rows has these values."""
+    """Return True if any of a listing's rows has these values."""
     query = f"SELECT 1 FROM {site.table} WHERE listing = ?" + "".join(f" AND {column(name)} = ?" for name in cells)
     return db.execute(query, (listing, *(cell[0] for cell in cells.values()))).fetchone() is not None
 
 
 def conflict(old: RowShape, new: RowShape) -> str | None:
-    """Why rows stored in one shape cannot go on in the other."""
+    """Return the reason why rows stored in the old shape cannot be kept in the new one, if there is one."""
     if old.key != new.key:
         return f"key: was {quoted(old.key)} and is now {quoted(new.key)}"
     for name, kind in new.types.items():
@@ -141,8 +142,8 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape) -> Stored
     return replace(site, shape=shape)
 
 
-def start_over(db: sqlite3.Connection, site: StoredSite, reading: str) -> None:
-    """Make every page due and forget what it held: it was read in another way."""
-    db.execute("UPDATE sites SET reading = ? WHERE id = ?", (reading, site.id))
+def forget_pages(db: sqlite3.Connection, site: StoredSite, extraction_digest: str) -> None:
+    """Make every page due and forget what it held, because the site file now reads pages differently."""
+    db.execute("UPDATE sites SET reading = ? WHERE id = ?", (extraction_digest, site.id))
     db.execute("UPDATE pages SET due = 1, content = NULL WHERE site = ?", (site.id,))
     db.execute("UPDATE listings SET whole = 0, settled = 0, trail = '[]' WHERE site = ?", (site.id,))

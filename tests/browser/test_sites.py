@@ -77,7 +77,7 @@ def test_a_stalled_page_is_not_taken_for_the_end_of_a_numbered_listing(project, 
     assert numbers(project) == [1, 2, 3, *range(7, 13)]
     assert project.last_run("pages_failed") == 1
     assert "page=2" in result.text
-    assert "waited in vain for td.n" in result.text
+    assert "timed out waiting for td.n" in result.text
 
 
 def test_a_virtual_list_is_scrolled_to_its_end(project, site):

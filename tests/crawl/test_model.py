@@ -29,8 +29,7 @@ class Model:
         self.dice = Random(seed)
         self.rows = {f"n{number}": self.row() for number in range(40)}
         self.fault_rate = 0
-        #: Counts requests down to the one at which the crawl is killed.
-        self.fuse, self.pidfile = None, None
+        self.requests_until_kill, self.pidfile = None, None
         self.ever = set()
 
     def row(self):
@@ -44,9 +43,9 @@ class Model:
             self.rows[name] = self.row()
 
     def answer(self, hit):
-        if self.fuse is not None:
-            self.fuse -= 1
-            if self.fuse == 0:
+        if self.requests_until_kill is not None:
+            self.requests_until_kill -= 1
+            if self.requests_until_kill == 0:
                 os.kill(int(self.pidfile.read_text()), signal.SIGKILL)
         if hit.path.startswith("/d/"):
             name = hit.path[3:]
@@ -70,13 +69,12 @@ def test_the_database_equals_the_site_after_two_clean_runs(project, server, seed
     for round_number in range(6):
         model.change()
         model.fault_rate = dice.choice([0, 0.1, 0.3])
-        model.fuse = dice.randrange(1, 45) if round_number % 2 == seed % 2 else None
-        # The delay spreads a doomed run over several commits.
-        pace = ("-s", "DOWNLOAD_DELAY=0.02") if model.fuse else FAST
-        # With a feed, pages take the longer way through Scrapy's scheduler and item signals.
+        model.requests_until_kill = dice.randrange(1, 45) if round_number % 2 == seed % 2 else None
+        # The delay spreads a run that will be killed over several commits.
+        pace = ("-s", "DOWNLOAD_DELAY=0.02") if model.requests_until_kill else FAST
         feed = ("-O", "rows.jsonl") * (seed == 2)
         assert project.run("crawl", "s", *pace, *feed, "--pidfile", "pid").code in (0, 1, 3, -signal.SIGKILL)
-    model.fault_rate, model.fuse = 0, None
+    model.fault_rate, model.requests_until_kill = 0, None
     project.crawl()
     project.crawl()
     assert project.rows('name, "group", rank, value') == sorted((name, *row) for name, row in model.rows.items())

@@ -1,0 +1,90 @@
+"""What kind of page an answer is, decided without a server."""
+
+from dataclasses import replace
+
+import pytest
+
+from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
+from qda_crawler.items import Page, Reject
+
+TYPES = {"name": "text", "price": "number"}
+NO_PRICE = Reject("price", None, '".price" matches nothing')
+
+
+def page(name=None, price=None, **members):
+    cells = {"name": name, "price": price}
+    row = {field: (value, None, None) for field, value in cells.items() if value is not None}
+    return Page("http://h/", [row] if row else [], **members)
+
+
+RYE, NOTICE = page("rye", 5), page(lacks="it has no table")
+LISTING = PageContext(field_types=TYPES)
+FOLLOWED = replace(LISTING, followed=True, before=RYE)
+
+
+@pytest.mark.parametrize(
+    ("status", "guessed", "kind"),
+    [
+        (200, False, None),
+        (204, True, None),
+        (404, False, PageKind.NOT_FOUND),
+        (410, True, PageKind.NOT_FOUND),
+        (400, True, PageKind.OUT_OF_RANGE),
+        (416, True, PageKind.OUT_OF_RANGE),
+        (422, True, PageKind.OUT_OF_RANGE),
+        (400, False, PageKind.FAILED),
+        (302, False, PageKind.FAILED),
+        (403, True, PageKind.FAILED),
+        (500, True, PageKind.FAILED),
+    ],
+)
+def test_statuses(status, guessed, kind):
+    assert classify_status(status, guessed) is kind
+
+
+@pytest.mark.parametrize(
+    ("now", "known", "kind"),
+    [
+        (RYE, LISTING, PageKind.CONTENT),
+        (page(links=["http://h/a"]), LISTING, PageKind.CONTENT),
+        (page(keyless=1), LISTING, PageKind.CONTENT),
+        (page(), LISTING, PageKind.EMPTY),
+        (NOTICE, LISTING, PageKind.NO_TABLE),
+        # Only the pages around it tell whether a listing's page without the table has failed.
+        (NOTICE, replace(LISTING, before=RYE), PageKind.NO_TABLE),
+        # A full page of unwanted links is not the end. A few of them, as in a menu, are.
+        (page(filtered_links=20), replace(LISTING, links_before=20), PageKind.FILTERED),
+        (page(filtered_links=3), replace(LISTING, links_before=20), PageKind.EMPTY),
+        # On a site for search, a notice has text too.
+        (page(digest=1), LISTING, PageKind.CONTENT),
+        (page(digest=1, lacks="no links"), replace(LISTING, before=page(links=["http://h/a"])), PageKind.FAILED),
+        # A followed page is compared with what it held before.
+        (page("rye", 6), FOLLOWED, PageKind.CONTENT),
+        (NOTICE, FOLLOWED, PageKind.FAILED),
+        (NOTICE, replace(FOLLOWED, before=None), PageKind.NO_TABLE),
+        (NOTICE, replace(FOLLOWED, before=NOTICE), PageKind.NO_TABLE),
+        (page(), FOLLOWED, PageKind.EMPTY),
+        (page(), replace(FOLLOWED, recursive=True), PageKind.FAILED),
+        (page("Access denied", rejects=[NO_PRICE]), FOLLOWED, PageKind.FAILED),
+        (page("rye", rejects=[NO_PRICE]), FOLLOWED, PageKind.CONTENT),
+        (page("oats", rejects=[Reject("price", "soon", "not a number")]), FOLLOWED, PageKind.CONTENT),
+    ],
+)
+def test_pages(now, known, kind):
+    found, cause = classify(now, known)
+    assert found is kind
+    assert ("--accept-drop" in (cause or "")) == (kind is PageKind.FAILED)
+
+
+@pytest.mark.parametrize(
+    ("now", "only_field", "rejects", "keyless"),
+    [
+        (NOTICE, "name", [Reject("name", None, "it has no table")], 1),
+        (NOTICE, None, [Reject(None, None, "it has no table")], 0),
+        (page(), "name", [], 0),
+        (RYE, "name", [], 0),
+    ],
+)
+def test_a_followed_page_that_never_had_data_is_a_reject(now, only_field, rejects, keyless):
+    result = with_reject_if_blank(now, only_field)
+    assert (result.rejects, result.keyless) == (rejects, keyless)

@@ -1,0 +1,57 @@
+"""Rules for the source as a whole."""
+
+import ast
+import re
+import sys
+import tomllib
+from collections import Counter
+from importlib.metadata import packages_distributions
+
+import pytest
+from scrapy.utils.misc import load_object
+
+from tests.project import ROOT
+
+NODES = [node for path in (ROOT / "qda_crawler").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+
+
+def normalized(requirement):
+    return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [name for extra, names in project["optional-dependencies"].items() if extra != "dev" for name in names]
+    declared = set(map(normalized, project["dependencies"] + extras))
+    modules = {node.module for node in NODES if isinstance(node, ast.ImportFrom) and not node.level}
+    modules |= {alias.name for node in NODES if isinstance(node, ast.Import) for alias in node.names}
+    packages = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"qda_crawler"}
+    distributions = packages_distributions()
+    assert {name for name in packages if declared.isdisjoint(map(normalized, distributions[name]))} == set()
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for node in NODES if isinstance(node, ast.ClassDef))
+    # Every command's class has the name that is usual in Scrapy.
+    assert [name for name, count in names.items() if count > 1] == ["Command"]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "qda_crawler.addon.Addon",
+        "qda_crawler.bloom.GrowingFilter",
+        "qda_crawler.browser.lease_ended",
+        "qda_crawler.canonical.canonical_url",
+        "qda_crawler.crawl.identity.PageFingerprinter",
+        "qda_crawler.crawl.logs.QuietLogFormatter",
+        "qda_crawler.dupefilter.HSDBFDupeFilter",
+        "qda_crawler.middlewares.SeleniumMiddleware",
+        "qda_crawler.pipelines.StoragePipeline",
+        "qda_crawler.settings.ADDONS",
+        "qda_crawler.spiders.MetricSpider",
+        "qda_crawler.spiders.loader.SiteLoader",
+    ],
+)
+def test_a_released_name_can_still_be_imported(path):
+    assert load_object(path)
