@@ -5,7 +5,7 @@ from typing import Any
 
 from scrapy.settings import Settings
 
-from qda_crawler._scrapy_compat import use_bundled_suffix_list
+from qda_crawler._scrapy_compat import DirectStatsCollector, use_bundled_suffix_list
 from qda_crawler.component import Component
 from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
@@ -40,6 +40,8 @@ _FOR_SITE_FILES: Components = {
     "DOWNLOADER_MIDDLEWARES": {
         "qda_crawler.middlewares.login.LoginMiddleware": -1001,
         "qda_crawler.middlewares.revalidate.RevalidateMiddleware": -1000,
+        # `AddressMiddleware` keeps requests on the site's hosts.
+        "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
     },
     "SPIDER_MIDDLEWARES": {
         # The spider judges statuses itself, and `AddressMiddleware` counts and names the links that are too long.
@@ -75,6 +77,7 @@ class Addon(Component):
         if isinstance(self._crawler.spider, SiteSpider):
             _add(settings, _FOR_SITE_FILES)
             settings.set("SCHEDULER_MEMORY_QUEUE", "qda_crawler.scheduler.SpillingFifoQueue", "addon")
+            settings.set("STATS_CLASS", DirectStatsCollector, "addon")
             # Workers render a site file's pages. A Python spider's callback may want the driver, so it keeps its own.
             if settings["QDA_REDIS_URL"]:
                 settings["DOWNLOADER_MIDDLEWARES_BASE"][_SELENIUM] = None

@@ -17,6 +17,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.robotstxt import ProtegoRobotParser, PythonRobotParser
 from scrapy.settings import Settings
+from scrapy.statscollectors import StatsCollector
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.misc import load_object
 
@@ -187,6 +188,13 @@ async def test_engineless_crawler(crawler, response):
     handlers = compat.EnginelessCrawler(Settings(), "worker").download_handlers()
     assert (await handlers.download_request_async(response.follow("/next"))).body == b"ok"
     assert logging.root.handlers == before
+
+
+@as_callback(STATS_CLASS=compat.DirectStatsCollector)
+async def test_direct_stats_collector(crawler, response):
+    assert "__getattribute__" in vars(StatsCollector), "Scrapy has dropped the hook, so the class can go"
+    crawler.stats.inc_value("response_received_count", spider=crawler.spider)
+    assert crawler.stats.get_value("response_received_count") == 2
 
 
 def test_is_inspection():

@@ -53,10 +53,8 @@ def _write_page(run: Run, task: PageTask, result: PageResult) -> None:
     elif result.fetch:
         run.pages.keep(task.identity, task.listing, now if result.fetch is Fetch.NOT_MODIFIED else None)
 
-    if page.rows or page.keyless:
-        tally = run.tally
-        rows_read = tally.rows_read + len(page.rows) + page.keyless
-        run.note(rows_read=rows_read, rows_without_key=tally.rows_without_key + page.keyless)
+    run.rows_read += len(page.rows) + page.keyless
+    run.rows_without_key += page.keyless
     _write_rejects(run, source.url, page.rejects)
     for loser, reject in run.rows.write(page.rows, source, now) if page.rows else ():
         _write_rejects(run, loser.url, [reject])

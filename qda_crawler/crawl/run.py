@@ -83,6 +83,7 @@ class Run:
         self.path, self.config, self._on_abort = path, config, on_abort
         self.figures, self.tally = runs.Figures(), RunTally(config.expect)
         self.passes: dict[int, Pass] = {}
+        self.rows_read = self.rows_without_key = 0
         self._skipped_links: Counter[str] = Counter()
         self._started = time.monotonic()
         with ExitStack() as stack, storage_errors(path):
@@ -218,9 +219,9 @@ class Run:
             )
             for number, one in self.passes.items()
         )
-        verdict = self._verdict = judge(
-            replace(self.tally, listings=tallies, other_rows=sum(map(sum, counts.values())))
-        )
+        self.note(rows_read=self.rows_read, rows_without_key=self.rows_without_key)
+        self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
+        verdict = self._verdict = judge(self.tally)
         if verdict.count_misses:
             scope = verdict.count_misses, verdict.remove_at_once
             figures.rows_removed += removal.remove_unseen(db, self.rows.site, self.id, *scope)

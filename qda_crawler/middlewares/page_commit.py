@@ -7,6 +7,7 @@ items has been scraped or dropped, or has caused an error.
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 from scrapy import Request, signals
@@ -78,14 +79,15 @@ class PageCommitMiddleware(Component):
 
     def _items_have_a_receiver(self) -> bool:
         """Return True if a pipeline or a signal handler needs the items. Feeds get theirs from the commit."""
-        crawler = self._crawler
-        if any(not isinstance(one, DuplicateKeyPipeline | StoragePipeline) for one in item_pipelines(crawler)):
-            return True
-        return any(
+        return self._has_pipeline or any(
             not str(getattr(receiver, "__module__", "")).startswith(_OWN_RECEIVERS)
             for signal in (signals.item_scraped, signals.item_dropped)
-            for receiver in signal_receivers(crawler, signal)
+            for receiver in signal_receivers(self._crawler, signal)
         )
+
+    @cached_property
+    def _has_pipeline(self) -> bool:
+        return not all(isinstance(one, DuplicateKeyPipeline | StoragePipeline) for one in item_pipelines(self._crawler))
 
     def _item_scraped(self, item: Any, response: object) -> None:
         self._item_left(response, [item])
