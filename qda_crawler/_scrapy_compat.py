@@ -31,6 +31,12 @@ def is_closing(crawler: Crawler) -> bool:
     return slot is None or slot.closing is not None
 
 
+def has_requests(crawler: Crawler) -> bool:
+    """Return True if a request is scheduled or under way. Scrapy is never idle before `start` has ended."""
+    slot = crawler.engine._slot
+    return slot is not None and (bool(slot.inprogress) or slot.scheduler.has_pending_requests())
+
+
 def fail_waiting_downloads(crawler: Crawler, error: type[Exception]) -> None:
     """Fail the requests that wait for their host's delay. Scrapy would wait out each one before it stops."""
     for slot in crawler.engine.downloader.slots.values():

@@ -15,6 +15,8 @@ Row = dict[str, Cell]
 NULL: Cell = (None, None, None)
 #: The key field that stands for the page's address.
 ADDRESS = "_url"
+#: The signature of every JSON answer has this feature.
+JSON_FEATURE = -1
 RESERVED_NAMES = ("_key", ADDRESS, "_first_seen", "_last_changed", "_last_seen")
 
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -87,6 +89,19 @@ class Page:
     text: PageText | None = None
     #: A hash of the text. It is set on a site with `search` and no fields, where text is all that a page has.
     digest: int | None = None
+    #: Why the page is only a notice: `blocked` matches, or an API reports errors in place of its data.
+    notice: str | None = None
+    #: `pages.end` matches.
+    is_end: bool = False
+    #: What a listing's page shows around its data: see `extract.layout`.
+    signature: list[int] = field(default_factory=list)
+    pager: dict[str, str] = field(default_factory=dict)
+    #: For each number or column field, a digest of its definition, and its header or its place on a one-row page.
+    layout: dict[str, list[str]] = field(default_factory=dict)
+
+    def was_edited(self, name: str, before: "Page") -> bool:
+        """Return True if the site file has changed how the field is read since the page's earlier reading."""
+        return name in before.layout and before.layout[name][:1] != self.layout.get(name, [])[:1]
 
     @property
     def empty(self) -> bool:

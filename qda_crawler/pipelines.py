@@ -13,7 +13,7 @@ from scrapy.utils.asyncio import create_looping_call
 from qda_crawler._scrapy_compat import divert_feeds
 from qda_crawler.component import Component
 from qda_crawler.crawl.cleaning import Cleaner, as_item, type_of
-from qda_crawler.crawl.commit import commit_page
+from qda_crawler.crawl.commit import commit_page, commit_waiting_rows
 from qda_crawler.crawl.feeds import FeedBuffer, row_stored
 from qda_crawler.crawl.tasks import PageCommit
 from qda_crawler.errors import StorageError
@@ -71,7 +71,7 @@ class CleaningPipeline(_RunPipeline):
                 single = value[0] if isinstance(value, list) and len(value) == 1 else value
                 types[name] = type_of(single) or UNTYPED
         if types != self._run.shape.types:
-            self._run.reshape(replace(self._run.shape, types=types))
+            self._run.shape = replace(self._run.shape, types=types)
 
 
 class DuplicateKeyPipeline(_RunPipeline):
@@ -120,6 +120,7 @@ class StoragePipeline(_RunPipeline):
     def close_spider(self) -> None:
         if self._timer.running:
             self._timer.stop()
+        commit_waiting_rows(self._run)
         self._flush(everything=True)
 
     def _flush(self, *, everything: bool = False) -> None:

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.utils.httpobj import urlparse_cached
 
 from qda_crawler._scrapy_compat import Slot, download_slot
 
@@ -25,6 +25,8 @@ BACKOFF_STEP = 0.5
 MAX_BACKOFF = 30
 MAX_RETRY_AFTER = 900
 _GOOD_ANSWERS_BEFORE_EASING = 3
+#: A host is given up when this many addresses in a row, over this many times the timeout, have had no answer.
+MAX_UNANSWERED, MAX_SILENT_TIMEOUTS = 3, 3
 # A request can take longer to arrive than the one after it.
 _MARGIN = 0.05
 
@@ -42,6 +44,9 @@ class HostThrottle:
         self._asked = self._backoff = self._not_before = 0.0
         self._good_answers = 0
         self._last_contact = float("-inf")
+        self._unanswered: set[str] = set()
+        self._silent_since = 0.0
+        self.is_given_up = False
 
     @property
     def least_delay(self) -> float:
@@ -63,7 +68,16 @@ class HostThrottle:
         self._asked = max(self._asked, asked_delay)
         self._update_slot()
 
+    def after_silence(self, url: str, timeout: float) -> None:
+        """A request has timed out, or found no server."""
+        if not self._unanswered:
+            self._silent_since = time.monotonic()
+        self._unanswered.add(url)
+        is_long = time.monotonic() - self._silent_since >= MAX_SILENT_TIMEOUTS * timeout
+        self.is_given_up |= is_long and len(self._unanswered) >= MAX_UNANSWERED
+
     def after_response(self, status: int, headers: Mapping[Any, Any]) -> None:
+        self._unanswered.clear()
         if status in OVERLOAD_STATUSES:
             self._backoff += BACKOFF_STEP
             self._good_answers = 0
@@ -131,12 +145,21 @@ _THROTTLES: WeakKeyDictionary[Crawler, dict[str, HostThrottle]] = WeakKeyDiction
 
 def host_throttle(crawler: Crawler, request: Request) -> HostThrottle:
     """Return the throttle of the download slot that the request has entered."""
-    name = request.meta.get("download_slot") or urlsplit(request.url).hostname or ""
+    name = _slot_name(request)
     throttles, slot = _THROTTLES.setdefault(crawler, {}), download_slot(crawler, name)
     if name not in throttles:
         throttles[name] = HostThrottle(name, slot, crawler.settings.getbool("AUTOTHROTTLE_ENABLED"))
     throttles[name].slot = slot  # Scrapy replaces a slot that was idle for a minute.
     return throttles[name]
+
+
+def is_given_up(crawler: Crawler, request: Request) -> bool:
+    throttle = _THROTTLES.get(crawler, {}).get(_slot_name(request))
+    return throttle is not None and throttle.is_given_up
+
+
+def _slot_name(request: Request) -> str:
+    return request.meta.get("download_slot") or urlparse_cached(request).hostname or ""
 
 
 def worker_pause(status: int, headers: Mapping[Any, Any], delay: float) -> float:

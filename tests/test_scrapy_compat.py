@@ -102,6 +102,16 @@ async def test_download_slot(crawler, response):
 
 
 @as_callback()
+async def test_has_requests(crawler, response):
+    assert compat.has_requests(crawler)
+    crawler.engine._slot.inprogress.remove(response.request)
+    assert not compat.has_requests(crawler)
+    crawler.engine.crawl(response.follow("/next", callback=lambda response: None))
+    assert compat.has_requests(crawler)
+    crawler.engine._slot.inprogress.add(response.request)
+
+
+@as_callback()
 async def test_requests_in_callbacks(crawler, response):
     assert compat.requests_in_callbacks(crawler) == {response.request}
 

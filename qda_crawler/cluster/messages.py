@@ -110,6 +110,9 @@ def pack_page(page: Page, shape: RowShape, secrets: Secrets, masker: SecretMaske
         "lacks": page.lacks and secrets.mask(page.lacks),
         "text": page.text and page_text_masker(secrets)(page.text),
         "links": map_strings(masker.mask_url, page.links),
+        "pager": map_strings(masker.mask_url, page.pager),
+        "layout": map_strings(secrets.mask, page.layout),
+        "notice": page.notice and secrets.mask(page.notice),
         "next": map_strings(masker.mask_url, page.next),
         "rows": [secrets.mask_row(row, shape) for row in page.rows],
         "link_rows": [secrets.mask_row(row, shape) for row in page.link_rows],
@@ -120,6 +123,7 @@ def pack_page(page: Page, shape: RowShape, secrets: Secrets, masker: SecretMaske
 def unpack_page(data: dict[str, Any], masker: SecretMasker) -> Page:
     page = Page.from_json(data)
     page.links, page.next = masker.unmask_all(page.links), masker.unmask_all(page.next)
+    page.pager = masker.unmask_all(page.pager)
     return page
 
 

@@ -30,11 +30,8 @@ class Command(QdaCommand, crawl.Command):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--accept-drop", action="store_true", help="accept a loss of rows that `expect` refuses")
-        parser.add_argument(
-            "--rebuild",
-            action="store_true",
-            help="close the current rows, keep their history, and read every page again",
-        )
+        parser.add_argument("--accept-change", action="store_true", help="accept the changes that were held back")
+        parser.add_argument("--rebuild", action="store_true", help="read every row afresh, and keep the history")
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
@@ -64,8 +61,8 @@ class Command(QdaCommand, crawl.Command):
     def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider
 
-        for name, given in (("QDA_ACCEPT_DROP", opts.accept_drop), ("QDA_REBUILD", opts.rebuild)):
-            crawler.settings.set(name, given, "cmdline")
+        for option in ("accept_drop", "accept_change", "rebuild"):
+            crawler.settings.set(f"QDA_{option.upper()}", getattr(opts, option), "cmdline")
         extension = run_spider(self.crawler_process, crawler, opts.spargs)
         outcome, causes = extension.end(), extension.causes()
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))

@@ -1,5 +1,6 @@
 import argparse
 import asyncio
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from qda_crawler.console.command import QdaCommand
 from qda_crawler.console.output import print_json, print_table
 from qda_crawler.errors import InputError
 from qda_crawler.project import database_path
-from qda_crawler.wording import printable
+from qda_crawler.wording import plural, printable
 
 _RUNS_OF_ONE_SITE = 10
 _COLUMNS = {
@@ -64,10 +65,15 @@ class Command(QdaCommand):
             for cause in (latest.get("reason") or "").splitlines():
                 print(printable(f"{name}: {cause}"))
             try:
-                if name in loader.list():
-                    loader.load(name)
+                site = getattr(loader.load(name), "site", None) if name in loader.list() else None
             except InputError as error:
                 print(printable(str(error)))
+                continue
+            if latest.get("unlisted_rows") and site and site.remove:
+                rows, command = plural(latest["unlisted_rows"], "row"), f"scrapy crawl {shlex.quote(name)} --rebuild"
+                print(
+                    printable(f"{name}: {rows} of listings that the site file no longer has; `{command}` removes them")
+                )
 
     def _stored_names(self) -> list[str]:
         from qda_crawler.store.database import reading
@@ -80,6 +86,7 @@ class Command(QdaCommand):
 
     def _runs(self, name: str, limit: int) -> Iterator[dict[str, Any]]:
         from qda_crawler.store.database import is_locked, reading
+        from qda_crawler.store.removal import count_unlisted
         from qda_crawler.store.runs import last_ok, last_runs
         from qda_crawler.store.sites import all_sites, count_rows
 
@@ -88,6 +95,7 @@ class Command(QdaCommand):
             with reading(path) as db:
                 if site := all_sites(db).get(name):
                     site_columns = {"rows": count_rows(db, site), "last_ok": last_ok(db, name)}
+                    site_columns["unlisted_rows"] = count_unlisted(db, site)
                     for run in map(dict, last_runs(db, name, limit)):
                         if run["status"] == "running" and not is_locked(path, name):
                             run |= {

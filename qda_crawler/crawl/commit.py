@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from qda_crawler.crawl.held import Release, describe_move
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.soft_errors import PageKind
-from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
+from qda_crawler.crawl.tasks import Fetch, PageCommit, PageTask
 from qda_crawler.items import Page, Reject
 from qda_crawler.store import runs
 from qda_crawler.store.database import timestamp
@@ -17,6 +18,8 @@ from qda_crawler.store.rows import Source
 def commit_page(run: Run, commit: PageCommit) -> None:
     """Count the page, and queue its writes as one."""
     task, result = commit.task, commit.result
+    if result.warning:
+        run.link_skipped(task.url, "with an older copy", f"{result.warning}, which is kept")
     if result.kind is PageKind.FAILED:
         run.passes[task.listing].failed = True
         if result.cause:
@@ -29,7 +32,20 @@ def commit_page(run: Run, commit: PageCommit) -> None:
     else:
         run.figures.pages_fetched += result.fetch is Fetch.DOWNLOADED
         if commit.keep:
-            run.writer.add(partial(_write_page, run, task, result), page=task.identity, rows=len(result.page.rows))
+            run.writer.add(partial(_write_page, run, commit), page=task.identity, rows=len(result.page.rows))
+
+
+def commit_waiting_rows(run: Run) -> None:
+    """Queue the rows that had to wait for the run's other pages. Call this when no more pages are read."""
+
+    def write() -> None:
+        all_pages_read = all(one.done and not one.failed for one in run.passes.values())
+        for release in run.held.release_waiting(all_pages_read):
+            _write_rows(run, release)
+        for name, move in run.held.moves.items():
+            run.problem(f"fields.{name}: {describe_move(move)}")
+
+    run.writer.add(write)
 
 
 def _write_missing(run: Run, identity: bytes) -> None:
@@ -38,25 +54,46 @@ def _write_missing(run: Run, identity: bytes) -> None:
         run.index.store.remove_missing(identity)
 
 
-def _write_page(run: Run, task: PageTask, result: PageResult) -> None:
-    page, now = result.page, timestamp()
+def _write_page(run: Run, commit: PageCommit) -> None:
+    task, result, page, now = commit.task, commit.result, commit.result.page, timestamp()
     source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity)
     if result.fetch is Fetch.DOWNLOADED:
-        replayable = task.role == "followed" or result.etag or result.modified or page.digest
-        content = _pack(run, page, task) if replayable else None
-        # If an emptied page were replayed, one look at it would count as both of the passes that remove a row.
-        due = result.emptied or bool(page.rejects)
-        record = StoredPage(due, True, now, result.etag, result.modified, content)
+        due = bool(page.rejects) or _has_lost_something(run, commit)
+        record = StoredPage(due, True, now, result.etag, result.modified, _pack(run, page, task), result.age)
         number = run.pages.save(task.identity, source.url, task.listing, record)
         if run.index and page.text:
             run.index.put(number, page.url, task.url, page.text)
     elif result.fetch:
-        run.pages.keep(task.identity, task.listing, now if result.fetch is Fetch.NOT_MODIFIED else None)
+        run.pages.keep(task.identity, task.listing, now if result.fetch is Fetch.NOT_MODIFIED else None, result.age)
+        if result.due:
+            run.pages.make_due(task.identity)
 
     run.rows_read += len(page.rows) + page.keyless
     run.rows_without_key += page.keyless
     _write_rejects(run, source.url, page.rejects)
-    for loser, reject in run.rows.write(page.rows, source, now) if page.rows else ():
+    if page.rows:
+        run.apply_shape()
+        run.note_values(page.rows)
+        is_new_reading = result.fetch in (Fetch.DOWNLOADED, None)
+        _write_rows(run, run.held.review(page, commit.before, source, is_new_reading))
+
+
+def _has_lost_something(run: Run, commit: PageCommit) -> bool:
+    """If such a page were replayed, one reading would count as both of the passes that remove a row."""
+    page, before = commit.result.page, commit.before
+    if before is None:
+        return False
+    if commit.task.role != "followed":  # Its rows and links move on to the next page all the time.
+        return len(page.rows) < len(before.rows) or len(page.links) < len(before.links)
+    links, keys = set(page.links), set(map(run.shape.key_of, page.rows))
+    return not (links.issuperset(before.links) and keys.issuperset(map(run.shape.key_of, before.rows)))
+
+
+def _write_rows(run: Run, release: Release) -> None:
+    _write_rejects(run, release.source.url, release.rejects)
+    if release.is_partial:
+        run.pages.make_due(release.source.identity)
+    for loser, reject in run.rows.write(release.rows, release.source, timestamp()) if release.rows else ():
         _write_rejects(run, loser.url, [reject])
         run.pages.make_due(loser.identity)
 
@@ -70,6 +107,7 @@ def _pack(run: Run, page: Page, task: PageTask) -> bytes:
             links=[secrets.mask(link) for link in page.links],
             link_rows=[secrets.mask_row(row, run.shape) for row in page.link_rows],
             next=[secrets.mask(link) if isinstance(link, str) else link for link in page.next],
+            pager={label: secrets.mask(link) for label, link in page.pager.items()},
             lacks=page.lacks and secrets.mask(page.lacks),
         )
     return pack(page, secrets.mask_row(task.cells, run.shape))
@@ -83,7 +121,7 @@ def _write_rejects(run: Run, url: str, rejects: Sequence[Reject]) -> None:
     run.figures.rejects += len(masked)
     by_field = dict(run.tally.rejects)
     for reject in masked:
-        if reject.field is not None:
+        if reject.field is not None and reject.cells:
             first = by_field.get(reject.field)
             by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
     run.note(rejects=by_field)

@@ -49,6 +49,10 @@ class NotDueError(exceptions.IgnoreRequest):
     """No request is needed, because the database already has the answer."""
 
 
+class FollowLimitError(exceptions.IgnoreRequest):
+    """The run has requested as many followed pages as `follow.max` allows."""
+
+
 class PostponedError(exceptions.IgnoreRequest):
     """Another request is fetching the same page, and this one is scheduled again after it."""
 

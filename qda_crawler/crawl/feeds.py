@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 
 from qda_crawler.crawl.run import Run
@@ -34,6 +35,9 @@ class FeedBuffer:
         if lowest and "~" in lowest:
             # Pages below the first level of links rank by address, so any of them may still lead to a lower rank.
             lowest = lowest[: lowest.index("~") + 1]
+        if waiting := self._run.held.lowest_rank:
+            lowest = min(waiting, lowest or waiting)
         for rank, items in self._pages.drain(below=lowest):
             for key in self._run.rows.keys_won_by(rank, list(items)):
+                ItemAdapter(items[key]).update(dict.fromkeys(self._run.held.fields.get(rank, ())))
                 self._crawler.signals.send_catch_log(row_stored, item=items[key], spider=self._crawler.spider)

@@ -1,6 +1,7 @@
 """Decides which pages and listings are due, and for which ones the stored content can stand in."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
 from qda_crawler.store.listings import Settled
@@ -8,6 +9,10 @@ from qda_crawler.store.pages import StoredPage
 
 #: A date without rows is asked for this long, unless a later date has rows. Yearly figures can take that long.
 MAX_PUBLICATION_DELAY = timedelta(days=730)
+#: A run continues an interrupted one only within this time. Later, the pages that it finished are out of date.
+MAX_PAUSE = timedelta(days=2)
+#: `Age` is in whole seconds, and an answer takes time to arrive.
+_AGE_TOLERANCE = timedelta(seconds=5)
 
 
 class Action(Enum):
@@ -39,6 +44,22 @@ def is_due(stored: StoredPage, revisit: timedelta, now: datetime) -> bool:
     return stored.fetched is None or abs(now - datetime.fromisoformat(stored.fetched)) >= revisit
 
 
+def may_continue(last_fetched: str, now: datetime) -> bool:
+    return abs(now - datetime.fromisoformat(last_fetched)) <= MAX_PAUSE
+
+
+def is_older_copy(stored: StoredPage, modified: str | None, age: int, now: datetime) -> bool:
+    """Return True if an answer's `Last-Modified` or `Age` shows that it is older than the stored one."""
+    if stored.fetched is None:
+        return False
+    fetched, old, new = datetime.fromisoformat(stored.fetched), _http_date(stored.modified), _http_date(modified)
+    # A date that lay in the future when it was sent says nothing.
+    if old and new and old != new and old <= fetched + timedelta(days=1):
+        return new < old
+    made_before, made = fetched - timedelta(seconds=stored.age), now - timedelta(seconds=age)
+    return age > 0 and fetched <= now and made + _AGE_TOLERANCE < made_before
+
+
 def listing_is_due(past_refresh: bool, settled: Settled) -> bool:
     """A listing whose date is older than `refresh` is requested only until it has been read for good."""
     return not past_refresh or settled is not Settled.YES
@@ -59,3 +80,11 @@ def settled_after(before: Settled, *, had_content: bool, past_refresh: bool, lac
 def may_be_late(day: date, latest_with_rows: date | None, today: date) -> bool:
     """Return True if a date without rows may still be published, because no later date has rows yet."""
     return day > max(today - MAX_PUBLICATION_DELAY, latest_with_rows or date.min)
+
+
+def _http_date(text: str | None) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text or "")
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

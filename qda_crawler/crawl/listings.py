@@ -16,6 +16,7 @@ from scrapy.http import Response
 from qda_crawler.browser import lease_ended
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.browser_requests import with_browser
+from qda_crawler.crawl.endings import Endings
 from qda_crawler.crawl.identity import CellAwareFingerprinter
 from qda_crawler.crawl.pagination import Mode
 from qda_crawler.crawl.plan import Listing, SitePlan
@@ -55,6 +56,14 @@ class ListingTracker:
         self._fetching: dict[bytes, tuple[str, list[Request]]] = {}
         # Later pages with addresses of their own may know the chosen option only by the session.
         self._one_option_at_a_time = bool(plan.numbered or plan.site.pages.next or plan.site.pages.cursor)
+        site = plan.site
+        has_own_addresses = not (
+            site.rendered or site.pages.next or site.pages.first or site.request.form or site.request.body
+        )
+        #: The server may keep a listing's search in the session, so that only one listing can be read at a time.
+        self.may_share_a_session = not has_own_addresses and crawler.settings.getbool("COOKIES_ENABLED")
+        self._has_cookies = bool(site.login)
+        self._endings = Endings(run.memory, run.config.expect.accept_drop)
         self._latest_dates: dict[tuple[object, ...], date] = {}
         self._empty_dates: list[tuple[Listing, Pass]] = []
         self._skipped_with_rows: Listing | None = None
@@ -76,6 +85,16 @@ class ListingTracker:
             if last.found:
                 self._skipped_with_rows = listing
                 self._note_date_with_rows(listing)
+
+    def review(self, task: PageTask, result: PageResult, response: Response) -> PageResult:
+        """Return the result, or a failure if the page would end its listing and is not known to be the end."""
+        if self.may_share_a_session and not self._has_cookies and response.status < 500:
+            sent = response.request.headers if response.request else ()
+            self.may_share_a_session = self._has_cookies = "Set-Cookie" in response.headers or "Cookie" in sent
+        if task.role != "listing":
+            return result
+        series = self._open[task.listing].series[task.series]
+        return series.review(task, result, self._endings, is_redirected="redirect_urls" in response.meta)
 
     def record(self, task: PageTask, result: PageResult) -> bool:
         """Take note of a page, and return True if it is to be stored."""
@@ -115,7 +134,8 @@ class ListingTracker:
             if series.state.rules.mode in (Mode.CLICKS, Mode.SCROLL):
                 self._crawler.signals.send_catch_log(lease_ended, lease=series.lease)
             entry.waiting.extendleft(reversed(series.branches))
-            for _ in range(min(1, len(entry.waiting)) if self._one_option_at_a_time else len(entry.waiting)):
+            one_at_a_time = self._one_option_at_a_time or self.may_share_a_session
+            for _ in range(min(1, len(entry.waiting)) if one_at_a_time else len(entry.waiting)):
                 yield self._open_series(entry, entry.waiting.popleft())
 
     def postpone(self, request: Request, task: PageTask) -> bool:
@@ -140,6 +160,8 @@ class ListingTracker:
         self._finish(commit.task)
 
     def close(self, finished: bool) -> None:
+        for listing_id, url, cause in self._endings.close():
+            self._run.page_failed(listing_id, url, cause)
         for listing, ended in self._empty_dates:
             assert listing.day
             if freshness.may_be_late(listing.day, self._latest_dates.get(listing.archive), date.today()):
@@ -207,7 +229,7 @@ class ListingTracker:
         current = entry.current
         current.shortened |= not all(series.ended for series in entry.series.values())
         for series in entry.series.values():
-            series.check_total()
+            series.check_rows()
         self._run.end_pass(current)
         del self._open[current.last.id]
         if current.had_content:

@@ -7,12 +7,15 @@ from qda_crawler.crawl.soft_errors import ACCEPT_ADVICE, PageKind
 
 #: After this many failed or empty pages in a row, no further page is tried.
 MAX_PAGES_WITHOUT_ROWS = 3
+#: The same for empty pages, while a pager has shown that more follow.
+MAX_EMPTY_PAGES_IN_PAGER = 10
 #: If the address is in the key, this many pages with equal values are taken for one page that is shown again.
 MAX_EQUAL_PAGES = 10
 MAX_SITEMAP_DEPTH = 5
 #: Some APIs refuse to page past a multiple of this many rows, just as others refuse the page past the end.
 ROW_CAP_STEP = 500
 _MAX_REPORTED_GAPS = 100
+SHORTER_ADVICE = "if the listing has really become shorter, run with --accept-drop"
 _GOES_ON = "the listing goes on after this page, but"
 
 
@@ -41,6 +44,8 @@ class PagingRules:
     #: The first page may answer 404, as for a date without data.
     may_be_missing: bool = False
     accept_drop: bool = False
+    #: The site file has `pages.end`, so no other page ends the listing.
+    has_end_marker: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class PageFacts:
     all_known: bool = False
     #: It has a next link, cursor or button that leads somewhere new.
     has_next: bool = False
-    #: The last run had a page after this one, whose address or cursor this run has not tried.
+    #: The last run or a pager has shown a page after this one, whose address or cursor this run has not tried.
     had_next: bool = False
     #: The selector that a browser waited for until its timeout.
     waited_for: str | None = None
@@ -65,6 +70,10 @@ class PageFacts:
     option_had_rows: bool = False
     #: It is a sitemap at the deepest level allowed, and names further sitemaps.
     too_deep: bool = False
+    #: `pages.end` matches.
+    is_end: bool = False
+    #: The highest page number that the pagers of this page and the earlier ones link to.
+    last_in_pager: int = 0
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class PagingState:
     equal_pages: int = 0
     #: These pages have failed if rows follow them.
     gaps_if_rows_follow: tuple[Gap, ...] = ()
-    #: These pages had rows last time and now look like notices. They have failed if the listing ends with them.
+    #: These pages had rows last time and are now refused. They have failed if the listing ends with them.
     gaps_if_ended: tuple[Gap, ...] = ()
     #: The page after `last_page` had no table.
     ends_without_table: bool = False
@@ -121,14 +130,13 @@ def next_step(state: PagingState, page: PageFacts) -> Next | End:
     if state.rules.mode is Mode.INDEX:
         return _after_index(state, page)
     if state.rules.mode in (Mode.CLICKS, Mode.SCROLL):
-        return _after_click(state, page)
-    if _is_set_aside(state.rules, state.number, page):
-        if state.equal_pages + 1 < MAX_EQUAL_PAGES:
-            return Next(replace(state, number=state.number + 1, equal_pages=state.equal_pages + 1))
-    elif state.equal_pages:
-        step = _after_page(replace(state, equal_pages=0, last_page=state.number - 1), page)
-        return replace(step, read_again=range(state.number - state.equal_pages, state.number))
-    return _after_page(replace(state, equal_pages=0), page)
+        step = _after_click(state, replace(page, has_next=page.has_next and not page.is_end))
+    else:
+        step = _after_addressed_page(state, page)
+    is_plain_end = isinstance(step, End) and not (step.gaps or step.at_limit or step.at_known_page or page.is_end)
+    if state.rules.has_end_marker and is_plain_end and page.kind is PageKind.CONTENT:
+        return End((Gap(page.url, "no further page is found, but pages.end does not match; check that selector"),))
+    return step
 
 
 def keeps_rows(rules: PagingRules, number: int, page: PageFacts) -> bool:
@@ -162,6 +170,16 @@ def total_mismatch(selector: str, totals: tuple[int, ...], found: int) -> str | 
     return f"pages.total: the site counts {totals[0]:,} rows, but {found:,} were found; check pages and key"
 
 
+def _after_addressed_page(state: PagingState, page: PageFacts) -> Next | End:
+    if _is_set_aside(state.rules, state.number, page):
+        if state.equal_pages + 1 < MAX_EQUAL_PAGES:
+            return Next(replace(state, number=state.number + 1, equal_pages=state.equal_pages + 1))
+    elif state.equal_pages:
+        step = _after_page(replace(state, equal_pages=0, last_page=state.number - 1), page)
+        return replace(step, read_again=range(state.number - state.equal_pages, state.number))
+    return _after_page(replace(state, equal_pages=0), page)
+
+
 def _after_page(state: PagingState, page: PageFacts) -> Next | End:
     rules, number = state.rules, state.number
     gaps = _own_gaps(state, page)
@@ -174,11 +192,14 @@ def _after_page(state: PagingState, page: PageFacts) -> Next | End:
         state = _count_page_without_rows(state, page, failed)
     if page.all_known:
         return End(gaps, at_known_page=True)
+    if page.is_end:
+        return End(gaps, page_count=state.last_page)
 
     goes_on, doubt = (_has_more(state, page), None) if failed else _whether_to_go_on(state, page, has_rows)
     if failed and page.kind.is_missing and number == 1 and not rules.pages_before:
         goes_on &= rules.page_count is not None  # The address is wrong, and so will the next ones be.
-    goes_on &= state.pages_without_rows < MAX_PAGES_WITHOUT_ROWS or rules.page_count is not None
+    patience = MAX_EMPTY_PAGES_IN_PAGER if number < page.last_in_pager and not failed else MAX_PAGES_WITHOUT_ROWS
+    goes_on &= state.pages_without_rows < patience or rules.page_count is not None
     probing = doubt is not None and not page.has_next
     if goes_on and number < rules.max_pages:
         doubts = _with_gap(state.gaps_if_rows_follow, page, doubt)
@@ -200,7 +221,10 @@ def _count_page_without_rows(state: PagingState, page: PageFacts, failed: bool) 
         return replace(state, last_page=number, gaps_if_ended=(), ends_without_table=False)
     is_first = state.pages_without_rows == 1 or number == state.last_page + 1
     no_table = lacks_table(rules, page)
-    looks_like_notice = no_table and 1 < number <= rules.pages_before and not rules.ended_without_table
+    # A page that only lacks the table has passed `soft_errors.doubt_about_end`, but a status has not.
+    looks_like_notice = (
+        no_table and page.kind.is_missing and 1 < number <= rules.pages_before and not rules.ended_without_table
+    )
     if looks_like_notice and not rules.accept_drop and (is_first or rules.parallel):
         cause = f"it had rows, and now {page.cause}; {ACCEPT_ADVICE}"
         state = replace(state, gaps_if_ended=_with_gap(state.gaps_if_ended, page, cause))
@@ -217,15 +241,17 @@ def _whether_to_go_on(state: PagingState, page: PageFacts, has_rows: bool) -> tu
         doubt = f"{_GOES_ON} the browser timed out waiting for {page.waited_for} to appear"
     if page.has_next:
         # Even a page whose rows were all seen leads on, since new rows may have pushed them down.
-        return True, doubt if lacks_table(rules, page) else None
+        is_gap = lacks_table(rules, page) or (page.kind is PageKind.EMPTY and number < page.last_in_pager)
+        return True, doubt if is_gap else None
     if rules.parallel:
         return _has_more(state, page) and not page.kind.is_missing, doubt
     if has_rows:
-        ends_early, doubt = number < rules.pages_before, f"{_GOES_ON} it has no next link or cursor"
+        ends_early, doubt = number < rules.pages_before, f"{_GOES_ON} it has no next link or cursor; {SHORTER_ADVICE}"
     else:
         unsure = number <= rules.pages_before or bool(page.waited_for) or page.kind is PageKind.OUT_OF_RANGE
         ends_early = (unsure and not state.probing) or (rules.page_count is not None and number > 1)
-    return (_has_more(state, page), doubt) if ends_early and not rules.accept_drop else (False, None)
+    goes_on = (ends_early and not rules.accept_drop) or number < page.last_in_pager
+    return (_has_more(state, page), doubt) if goes_on else (False, None)
 
 
 def _after_click(state: PagingState, page: PageFacts) -> Next | End:
@@ -257,8 +283,12 @@ def _after_index(state: PagingState, page: PageFacts) -> Next | End:
 def _own_gaps(state: PagingState, page: PageFacts) -> tuple[Gap, ...]:
     """Return the page as a gap if it has failed whatever follows it."""
     rules = state.rules
+    if page.is_end:
+        return ()
     if page.kind.is_missing:
-        must_exist = rules.page_count is not None or rules.mode not in (Mode.NUMBERS, Mode.LINKS)
+        must_exist = (
+            rules.has_end_marker or rules.page_count is not None or rules.mode not in (Mode.NUMBERS, Mode.LINKS)
+        )
         if must_exist if state.number > 1 else not rules.may_be_missing:
             advice = ", or pages.from and pages.to" if rules.page_count is not None else ""
             return (Gap(page.url, f"{page.cause}{advice}"),)

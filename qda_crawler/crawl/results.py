@@ -1,17 +1,34 @@
 """Makes a `PageResult` from a response, from a failed download, or from what the database holds of the page."""
 
+import re
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from scrapy.http import Response
 
-from qda_crawler.crawl.failures import NotDueError, OffsiteError, SkippedLinkError, describe, describe_status
+from qda_crawler.crawl import freshness, same_page
+from qda_crawler.crawl.failures import (
+    FollowLimitError,
+    NotDueError,
+    OffsiteError,
+    SkippedLinkError,
+    describe,
+    describe_status,
+)
+from qda_crawler.crawl.layout_check import check_headers, moved_values
+from qda_crawler.crawl.plausibility import CHANGE_ADVICE
 from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.tasks import EARLY_READING, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
-from qda_crawler.extract.page import PageReader, Role
+from qda_crawler.extract.page import PageReader, Role, header_values
 from qda_crawler.items import Page
 from qda_crawler.store.pages import StoredPage, unpack
+from qda_crawler.wording import plural
+
+_OLDER_COPY = "its Last-Modified or Age shows an older copy than the stored one"
+_MORE_PAGES = 'its Link header says that more pages exist; to read them, set pages.next = "header:Link"'
 
 
 def read_page(reader: PageReader, response: Response, role: Role) -> Page:
@@ -30,56 +47,58 @@ def body_size(response: Response) -> int:
 
 def history_of(run: Run, task: PageTask, stored: StoredPage) -> PageHistory:
     if not stored.content:
-        return PageHistory(outcome=stored.outcome)
+        return PageHistory(stored=stored)
     page, cells = unpack(stored.content)
     if secrets := run.config.secrets:
         page.links = [secrets.reveal(link) for link in page.links]
         page.next = [secrets.reveal(link) if isinstance(link, str) else link for link in page.next]
+        page.pager = {label: secrets.reveal(link) for label, link in page.pager.items()}
     today = secrets.mask_row(task.cells, run.shape)
     if cells != today:
         page.rows = [{name: cell for name, cell in row.items() if name not in cells} | today for row in page.rows]
-    return PageHistory(page, cells == today, stored.outcome)
+    return PageHistory(page, cells == today, replace(stored, content=None))
 
 
 def result_of_response(
     run: Run, reader: PageReader, task: PageTask, history: PageHistory, response: Response
 ) -> PageResult:
-    site = reader.site
     run.figures.bytes += body_size(response)
+    age = int(found[0]) if (found := re.match(r"\d{1,9}", _header(response, "Age") or "")) else 0
     if response.status == 304 and history.page:
         run.figures.pages_unchanged += 1
-        return _stored_result(task, history.page, Fetch.NOT_MODIFIED)
+        return replace(_stored_result(task, history.page, Fetch.NOT_MODIFIED), age=age)
     if kind := classify_status(response.status, task.guessed):
         if kind is PageKind.NOT_FOUND and task.role == "followed":
             run.link_skipped(task.url, "not found")
-        return PageResult(kind, Page(task.url), describe_status(response))
+        is_end = kind.is_missing and task.role == "listing" and reader.is_end(response)
+        return PageResult(kind, Page(task.url, is_end=is_end), describe_status(response))
     browser = response.meta.get("browser_result") or {}
     if browser.get("options") is not None:
         return PageResult(PageKind.EMPTY, Page(response.url), browser=browser)
 
-    page, followed = read_page(reader, response, task.role), task.role == "followed"
-    before = None if run.config.expect.accept_drop else history.page
-    context = PageContext(followed, site.follow.recursive, before, task.links_before, site.shape.types)
-    kind, cause = classify(page, context)
-    if kind is PageKind.FAILED:
-        return PageResult(kind, Page(task.url), cause)
-    if followed and site.fields and not site.follow.recursive:
-        is_one_row = site.rows_on_listing or not (site.table or site.rows)
-        page = with_reject_if_blank(page, next(iter(site.fields)) if is_one_row else None)
-    rows = [run.config.secrets.mask_row(task.cells | row, run.shape) for row in page.rows]
-    etag, modified = ((response.headers.get(name) or b"").decode("latin-1") for name in ("ETag", "Last-Modified"))
-    emptied = bool(before and before.rows and not rows)
-    return PageResult(
-        kind, replace(page, rows=rows), cause, Fetch.DOWNLOADED, browser, etag or None, modified or None, emptied
-    )
+    page = read_page(reader, response, task.role)
+    if task.role == "listing" and not reader.site.is_paged and header_values(response, "Link"):
+        run.warn_once(f"{task.url}: {_MORE_PAGES}", topic=_MORE_PAGES)
+    result = _judge(run, task, history, page, is_redirected="redirect_urls" in response.meta)
+    if result.fetch is not Fetch.DOWNLOADED:
+        return result
+    etag, modified = _header(response, "ETag"), _header(response, "Last-Modified")
+    if _is_older_copy(run, history, result.page, modified, age):
+        return _instead_of_older_copy(task, history)
+    return _compare_layout(run, task, history, replace(result, browser=browser, etag=etag, modified=modified, age=age))
 
 
 def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseException) -> PageResult:
     if isinstance(error, NotDueError):
-        if history.outcome in ("failed", "missing") or not history.page:
-            return PageResult(PageKind.FAILED if history.outcome == "failed" else PageKind.NOT_FOUND, Page(task.url))
-        run.figures.pages_skipped += history.outcome is None
+        outcome = history.stored.outcome
+        if outcome in ("failed", "missing") or not history.page:
+            return PageResult(PageKind.FAILED if outcome == "failed" else PageKind.NOT_FOUND, Page(task.url))
+        run.figures.pages_skipped += outcome is None
         return _stored_result(task, history.page, Fetch.REPLAYED)
+    if isinstance(error, FollowLimitError):
+        limit = plural(run.config.site.follow.max, "followed page")
+        run.problem(f"follow.max: stopped after {limit}; raise it, or narrow follow.allow if the links never end")
+        return PageResult(PageKind.FAILED, Page(task.url))
     # A page with data that now redirects off the site has failed: it may lead to a consent or parking page.
     if (
         isinstance(error, SkippedLinkError)
@@ -93,6 +112,78 @@ def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseE
     return PageResult(PageKind.FAILED, Page(task.url), describe(error))
 
 
+def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redirected: bool) -> PageResult:
+    """Decide whether the page is the one that was asked for, and add the listing's cells to its rows."""
+    site, followed, secrets = run.config.site, task.role == "followed", run.config.secrets
+    checks_address = is_redirected and site.expect.same_page and not page.is_end
+    is_aside = checks_address and followed and same_page.leads_aside(task.url, page.url)
+    before = None if run.config.expect.accept_drop else history.page
+    is_single_row = site.rows_on_listing or not (site.table or site.rows)
+    was_edited = before and any(page.was_edited(name, before) for name in page.layout)
+    context = PageContext(
+        followed,
+        site.follow.recursive,
+        before,
+        task.links_before,
+        site.shape.types,
+        checks_single_row=is_single_row and run.checks_changes and not was_edited,
+        inherited=tuple(task.cells),
+        redirected_to=page.url if is_aside else None,
+    )
+    if checks_address and not page.empty and _is_another_page(run, task, page.url):
+        kind, cause = classify(page, replace(context, before=None))
+        if kind is not PageKind.FAILED:
+            kind, cause = PageKind.NOT_FOUND, f"it redirects to {page.url}, which is another page; {SAME_PAGE_ADVICE}"
+            run.link_skipped(task.url, "redirected to another page", cause)
+        return PageResult(kind, Page(task.url), cause)
+    kind, cause = classify(page, context)
+    if kind is PageKind.FAILED:
+        return PageResult(kind, Page(task.url), cause, may_retry=bool(page.notice))
+    if followed and site.fields and not site.follow.recursive:
+        page = with_reject_if_blank(page, next(iter(site.fields)) if is_single_row else None)
+    if secrets:
+        page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
+    page = replace(page, rows=[secrets.mask_row(task.cells | row, run.shape) for row in page.rows])
+    return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+
+
+def _is_another_page(run: Run, task: PageTask, final: str) -> bool:
+    """Return True if the rows would get cells from the listing that belong to the page that was asked for."""
+    if task.role == "followed":
+        return run.config.site.rows_on_listing and same_page.leads_to_another_item(task.url, final)
+    return same_page.replaces_a_value(task.url, final, task.var_texts)
+
+
+def _is_older_copy(run: Run, history: PageHistory, page: Page, modified: str | None, age: int) -> bool:
+    before = history.page
+    if not before or not history.same_cells or run.config.expect.accept_change:
+        return False
+    is_older = freshness.is_older_copy(history.stored, modified, age, datetime.now(UTC))
+    return is_older and (page.rows, page.links) != (before.rows, before.links)
+
+
+def _instead_of_older_copy(task: PageTask, history: PageHistory) -> PageResult:
+    """One old copy is a cache that lags. If the next run gets one too, the site may have gone back."""
+    assert history.page
+    if history.stored.due:
+        return PageResult(PageKind.FAILED, Page(task.url), f"{_OLDER_COPY}; {CHANGE_ADVICE}", may_retry=True)
+    return replace(_stored_result(task, history.page, Fetch.REPLAYED), due=True, may_retry=True, warning=_OLDER_COPY)
+
+
+def _compare_layout(run: Run, task: PageTask, history: PageHistory, result: PageResult) -> PageResult:
+    before = history.page
+    if before and run.checks_changes and (rejects := moved_values(result.page, before, run.config.site)):
+        return _stored_result(task, replace(before, rejects=rejects), Fetch.REPLAYED)
+    try:
+        return replace(result, page=check_headers(run, task, result.page, before))
+    except PageError as error:
+        return PageResult(PageKind.FAILED, Page(task.url), str(error))
+
+
 def _stored_result(task: PageTask, page: Page, fetch: Fetch) -> PageResult:
     kind, cause = classify(page, PageContext(links_before=task.links_before))
     return PageResult(kind, page, cause, fetch)
+
+
+def _header(response: Response, name: str) -> str | None:
+    return value.decode("latin-1") if (value := response.headers.get(name)) else None

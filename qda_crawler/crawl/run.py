@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qda_crawler.crawl import freshness
+from qda_crawler.crawl.held import HeldValues
 from qda_crawler.crawl.outcome import Outcome
-from qda_crawler.crawl.verdict import Expectations, ListingTally, RunTally, Verdict, judge
-from qda_crawler.errors import InputError, StorageError
-from qda_crawler.items import RowShape
-from qda_crawler.sitefile.schema import Site
-from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
+from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge
+from qda_crawler.errors import StorageError
+from qda_crawler.items import Row
 from qda_crawler.store import listings, removal, runs, sites
 from qda_crawler.store.database import connect, lock_site, storage_errors, transaction
 from qda_crawler.store.listings import LastPass, Settled
@@ -31,20 +31,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _MAX_WARNINGS = 20
-
-
-@dataclass(frozen=True)
-class RunConfig:
-    name: str
-    #: What messages call the site file or the Python spider.
-    label: str
-    site: Site
-    shape: RowShape
-    secrets: Secrets
-    expect: Expectations
-    #: A Python spider's fields turn up during the run, and its pages have no records.
-    python_spider: bool = False
-    rebuild: bool = False
 
 
 @dataclass(slots=True)
@@ -84,6 +70,10 @@ class Run:
         self.figures, self.tally = runs.Figures(), RunTally(config.expect)
         self.passes: dict[int, Pass] = {}
         self.rows_read = self.rows_without_key = 0
+        self.checks_changes = config.site.expect.steady and not (config.expect.accept_change or config.expect.rebuild)
+        self._has_new_key = False
+        self._headers: dict[str, set[str]] = defaultdict(set)
+        self._warned: set[str] = set()
         self._skipped_links: Counter[str] = Counter()
         self._started = time.monotonic()
         with ExitStack() as stack, storage_errors(path):
@@ -92,35 +82,19 @@ class Run:
             self.db = stack.enter_context(closing(connect(path)))
             with transaction(self.db):
                 self.id = runs.begin_run(self.db, config.name)
-                site = self._register_site()
+                # `shape` has the fields so far. A Python spider adds to them.
+                site, self.shape, self.memory = register_site(self.db, config)
                 self.index = self._open_index(site)
-            self.rows = RowWriter(self.db, site, self.id, self.figures)
-            self.pages = PageRecords(self.db, site.id, self.id)
+                self.pages = PageRecords(self.db, site.id, self.id)
+                end_long_pause(self.db, config.name, self.pages)
+            self.rows = RowWriter(self.db, site, self.id, self.figures, config.expect.rebuild)
+            self.held = HeldValues(self.rows, self.checks_changes)
             self.writer = BatchWriter(self.db, path, self.id, self.figures, self.abort)
             #: The listing and the address of each page that is requested and not yet committed, by rank.
             self.pending: TempMap[tuple[int, str]] = stack.enter_context(closing(TempMap()))
             self._resources = stack.pop_all()
-        #: The fields so far. The database gets a Python spider's new ones with the next batch.
-        self.shape = site.shape
-
-    def _register_site(self) -> sites.StoredSite:
-        db, config, shape = self.db, self.config, self.config.shape
-        site = sites.all_sites(db).get(config.name) or sites.create_site(db, config.name)
-        conflict = sites.conflict(site.shape, shape)
-        if conflict and not config.rebuild and sites.count_rows(db, site):
-            raise InputError(
-                f"{config.label}: {conflict}; change it back, or run `scrapy crawl {config.name} --rebuild`, "
-                "which closes the current rows and keeps their history"
-            )
-        if config.rebuild:
-            self.figures.rows_removed = removal.remove(db, site, self.id)
-            listings.forget_counts(db, site.id)
-        elif config.python_spider and not conflict:
-            shape = replace(shape, types={**site.shape.types, **shape.types})
-        digest = "" if config.python_spider else config.site.extraction_digest
-        if config.rebuild or conflict or site.extraction_digest != digest:
-            sites.forget_pages(db, site, digest)
-        return sites.reshape(db, site, shape)
+        fields = {} if self.rows.had_rows else config.site.fields
+        self._always_null = {name for name in self.shape.metrics if name in fields and not fields[name].optional}
 
     def _open_index(self, site: sites.StoredSite) -> "SiteIndex | None":
         config = self.config
@@ -128,14 +102,16 @@ class Run:
             return None
         from qda_crawler.search.index import open_index
 
-        return open_index(self.db, site, config.secrets, enabled=config.site.search, rebuild=config.rebuild)
+        return open_index(self.db, site, config.secrets, enabled=config.site.search, rebuild=config.expect.rebuild)
 
-    def reshape(self, shape: RowShape) -> None:
-        def write() -> None:
-            self.rows.site = sites.reshape(self.db, self.rows.site, shape)
-
-        self.shape = shape
-        self.writer.add(write)
+    def apply_shape(self) -> None:
+        """Give the database this run's columns before rows are written. Call this in a transaction."""
+        stored = self.rows.site
+        if stored.shape != self.shape:
+            if stored.shape.key != self.shape.key:
+                self._has_new_key = True
+                removal.mark_all_missed(self.db, stored)
+            self.rows.site = sites.reshape(self.db, stored, self.shape)
 
     def note(self, **changes: Any) -> None:
         self.tally = replace(self.tally, **changes)
@@ -143,6 +119,23 @@ class Run:
     def note_lack(self, url: str, cause: str) -> None:
         if not self.tally.first_lack:
             self.note(first_lack=f"{url}: {cause}")
+
+    def note_header(self, definition: str, header: str) -> None:
+        if len(self._headers[definition]) < 2:
+            self._headers[definition].add(header)
+
+    def note_values(self, rows: list[Row]) -> None:
+        self._always_null = {n for n in self._always_null if all(n in row and row[n][0] is None for row in rows)}
+
+    def problem(self, message: str) -> None:
+        """Make the run partial for a cause that is not one page's."""
+        if message not in self.tally.problems:
+            self.note(problems=(*self.tally.problems[:10], message))
+
+    def warn_once(self, message: str, topic: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            logger.warning("%s", self.config.secrets.mask(message))
 
     def abort(self, cause: str) -> None:
         """End the run because no further page can be fetched or stored."""
@@ -163,7 +156,7 @@ class Run:
             logger.warning("%s: %s", shorten(self.config.secrets.mask(url), 300), warning)
 
     def register_listings(self, names: Iterable[str]) -> None:
-        self.writer.add(partial(listings.register, self.db, self.rows.site.id, names))
+        self.writer.add(partial(listings.register, self.db, self.rows.site.id, names, self.config.has_all_listings))
         self.writer.flush()
 
     def last_pass(self, name: str) -> LastPass:
@@ -222,12 +215,14 @@ class Run:
         self.note(rows_read=self.rows_read, rows_without_key=self.rows_without_key)
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
         verdict = self._verdict = judge(self.tally)
-        if verdict.count_misses:
-            scope = verdict.count_misses, verdict.remove_at_once
-            figures.rows_removed += removal.remove_unseen(db, self.rows.site, self.id, *scope)
-            self.pages.delete_unreached(*scope)
-            if self.index:
-                self.index.store.remove_deleted_pages()
+        if verdict.count_misses and (self.config.site.remove or self._has_new_key):
+            self._remove_rows(verdict)
+        runs.delete_repeated_rejects(db, self.config.name, self.id)
+        self._save_memory()
+        for name in sorted(self._always_null) if figures.rows_added else ():
+            logger.warning(
+                "%s: fields.%s is NULL in every row; check it, or set optional = true", self.config.label, name
+            )
         for tally in tallies:
             one, trusted = self.passes[tally.id], tally.id in verdict.trusted
             listings.set_whole(db, tally.id, trusted)
@@ -240,6 +235,21 @@ class Run:
             self.pages.finish()
         figures.urls_known = figures.urls_known or self.pages.count()
         runs.end_run(db, self.id, verdict.status, self._reason)
+
+    def _remove_rows(self, verdict: Verdict) -> None:
+        db, site, scope = self.db, self.rows.site, (verdict.count_misses, verdict.remove_at_once)
+        self.figures.rows_removed += removal.remove_unseen(db, site, self.id, *scope)
+        if self.config.expect.rebuild and self.config.has_all_listings and verdict.count_misses == self.passes.keys():
+            self.figures.rows_removed += removal.remove(db, site, self.id, removal.UNLISTED)
+        self.pages.delete_unreached(*scope)
+        if self.index:
+            self.index.store.remove_deleted_pages()
+
+    def _save_memory(self) -> None:
+        for definition, headers in self._headers.items():
+            earlier = self.memory.headers.get(definition, ()) if self.checks_changes else ()
+            self.memory.headers[definition] = sorted(headers.union(earlier))[:2]
+        sites.save_memory(self.db, self.rows.site, self.memory)
 
     def _refresh_index(self, index: "SiteIndex") -> None:
         """Use many transactions, since one would keep other writers waiting for minutes on a large site."""

@@ -3,7 +3,6 @@
 This module remembers what the pages have shown and builds their requests. The decisions are in `pagination`.
 """
 
-from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain
@@ -11,24 +10,33 @@ from typing import Any
 
 from scrapy import Request
 
-from qda_crawler.crawl import pagination
+from qda_crawler.crawl import pagination, same_page
 from qda_crawler.crawl.browser_requests import with_browser
-from qda_crawler.crawl.pagination import End, Mode, PageFacts, PagingRules, PagingState
+from qda_crawler.crawl.endings import Endings
+from qda_crawler.crawl.pagination import SHORTER_ADVICE, End, Mode, PageFacts, PagingRules, PagingState
 from qda_crawler.crawl.plan import Listing, SitePlan
+from qda_crawler.crawl.positions import Positions
+from qda_crawler.crawl.repeats import SeenRows, stray_repeats
 from qda_crawler.crawl.run import Pass, Run
-from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
+from qda_crawler.crawl.soft_errors import EndEvidence, PageKind, describe_doubt
 from qda_crawler.crawl.tasks import PageResult, PageTask
-from qda_crawler.extract.links import without_ignored_params
-from qda_crawler.items import ADDRESS, NULL, Page, Row
+from qda_crawler.items import Page, Row
 from qda_crawler.store.sites import has_rows
 from qda_crawler.wording import plural
 
 Steps = list[dict[str, Any]]
+#: A smaller step may count something else than rows, such as years.
+MIN_OFFSET_STEP = 10
+#: The number of the extra page that checks whether an offset's step is too large.
+_PROBE = 0
+_UNSTABLE_ORDER = (
+    "so their order changes between requests and others are never shown; "
+    "sort by something unique in url, or set expect.distinct = false if the site really lists them twice"
+)
 
 
 class PageSeries:
-    """A page's position is its number, address or cursor. The first page of the last two kinds has None."""
-
     def __init__(
         self, run: Run, plan: SitePlan, listing: Listing, current: Pass, rank: str, options: Row, steps: Steps
     ) -> None:
@@ -40,21 +48,17 @@ class PageSeries:
         self._run, self._plan, self._pass, self._options, self._steps = run, plan, current, options, steps
         self._pages = plan.site.pages
         # The options of a dropdown share one listing, and so have no positions of their own from the last run.
-        self._positions_before = [] if options else current.last.positions
+        before = [] if options else current.last.positions
         self._may_stop = self._pages.stop == "known" and current.last.whole
-        self.state = PagingState(self._rules())
-        self._positions: list[Any] = [None]
-        self._requested: set[Any] = set()
-        self._sitemap_depths = [1]
+        self.state = PagingState(self._rules(len(before)))
+        self._positions = Positions(plan, listing, self.state.rules.mode, before)
         #: Pages that have arrived and wait for an earlier one, by number.
         self._arrived: dict[int, PageFacts] = {}
-        self._row_hashes = array("q")
-        self._page_hashes: set[int] = set()
-        self._previous_values: int | None = None
+        self._seen = SeenRows(plan.site)
         self._links_before = 0
         self._totals: list[int] = []
 
-    def _rules(self) -> PagingRules:
+    def _rules(self, pages_before: int) -> PagingRules:
         pages, last, accept_drop = self._pages, self._pass.last, self._run.config.expect.accept_drop
         if self._plan.site.sitemap or any("each" in step for step in self._steps):
             mode = Mode.INDEX
@@ -68,24 +72,20 @@ class PageSeries:
             pages.max,
             page_count=count,
             parallel=count is not None and not self._may_stop and not self._steps,
-            pages_before=len(self._positions_before),
+            pages_before=pages_before,
             ended_without_table=last.ended_without_table,
             may_be_missing=accept_drop if last.found or last.positions else bool(self.listing.values),
             accept_drop=accept_drop,
+            has_end_marker=bool(pages.end) and self._plan.site.is_paged,
         )
 
     def request(self, number: int) -> tuple[Request, dict[str, Any]]:
         """Return the request for a page, and the members of its `PageTask` that only the series knows."""
         plan, pages, mode = self._plan, self._pages, self.state.rules.mode
-        position = self._position(number)
-        if mode is Mode.NUMBERS:
-            request = plan.page_request(self.listing, page=position)
-        elif position is None or pages.cursor:
-            request = plan.page_request(self.listing, cursor=position)
-        else:
-            request = plan.link_request(self.listing, position)
-        if mode in (Mode.LINKS, Mode.INDEX):
-            self._requested.add(self._comparable(position if pages.cursor else request.url))
+        is_probe = number == _PROBE
+        request = self._positions.request(
+            pages.start + (self._short_page_size() or 0) if is_probe else self._positions[number]
+        )
         if mode in (Mode.CLICKS, Mode.SCROLL):
             turn: dict[str, Any] = {"click": pages.click, "scroll": pages.scroll, "page": number, "lease": self.lease}
             with_browser(plan.site, request, steps=self._steps, **turn)
@@ -93,8 +93,37 @@ class PageSeries:
             with_browser(plan.site, request, steps=self._steps)
         elif not plan.site.sitemap:
             with_browser(plan.site, request, empty="calm" if plan.numbered and pages.to is None else "never")
-        guessed = pagination.is_guessed(self.state, len(self._row_hashes))
-        return request, {"series": self.rank, "number": number, "guessed": guessed, "links_before": self._links_before}
+        guessed = is_probe or pagination.is_guessed(self.state, self._seen.count)
+        place = {"series": self.rank, "number": number, "guessed": guessed, "links_before": self._links_before}
+        return request, place | {"var_texts": self._positions.var_texts}
+
+    def review(self, task: PageTask, result: PageResult, endings: Endings, is_redirected: bool) -> PageResult:
+        """Return a failure in place of a page without rows that cannot be the end of the listing."""
+        page, rules, number = result.page, self.state.rules, task.number
+        if result.kind is PageKind.CONTENT:
+            endings.add_page_with_rows(page.signature)
+        if result.kind is PageKind.FAILED and task.guessed and rules.mode is Mode.LINKS:
+            return replace(result, cause=f"no link leads here any more, and {result.cause}; {SHORTER_ADVICE}")
+        is_blank = result.kind is PageKind.NO_TABLE or (result.kind is PageKind.EMPTY and rules.has_end_marker)
+        if not is_blank or page.is_end or number == _PROBE or self.ended or rules.mode is Mode.INDEX:
+            return result
+        evidence = EndEvidence(
+            had_rows=1 < number <= rules.pages_before,
+            is_in_pager=number <= self._positions.last_in_pager and number > 1,
+            redirected_aside=is_redirected and same_page.leads_aside(task.url, page.url),
+            has_ended_before=number > 1 and rules.pages_before > 0,
+            ended_without_table=rules.ended_without_table,
+        )
+        if self._pages.end:
+            cause = f"pages.end does not match, and {result.cause or 'it has no rows'}"
+        elif number == 1:
+            endings.add_first_page(page.signature, evidence, task.listing, task.url, result.cause or "")
+            return result
+        elif doubt := endings.doubt(page.signature, evidence):
+            cause = describe_doubt(doubt, result.cause)
+        else:
+            return result
+        return PageResult(PageKind.FAILED, page, cause, browser=result.browser, may_retry=True)
 
     def record(self, task: PageTask, result: PageResult, is_known: Callable[[Page], bool]) -> bool:
         """Take note of a page, and return True if it is to be stored."""
@@ -103,15 +132,20 @@ class PageSeries:
         if rules.mode is Mode.INDEX:
             self._arrived[task.number] = self._record_index(facts, result, task.number)
             return task.role == "sitemap"
+        if task.number == _PROBE:
+            if not self._seen.distinct().issuperset(self._seen.hashes(page)):
+                size = self._short_page_size()
+                self._report(f"pages.step: a full page has only {size} rows, so rows are left out; set it to {size}")
+            return False
         # The page past the end may count its own rows, which are none.
         if page.total is not None and not (page.empty and self._totals):
             self._totals.append(page.total)
-        hashes, is_read_again = self._hashes(page), task.number < self.state.number or self.ended
+        hashes, is_read_again = self._seen.hashes(page), task.number < self.state.number or self.ended
         if result.kind is PageKind.CONTENT and not is_read_again:
-            facts = self._compare(facts, page, hashes)
+            facts = self._seen.compare(facts, page, hashes, self.state.probing)
         keep = pagination.keeps_rows(rules, task.number, facts)
         if keep:
-            self._row_hashes.extend(hashes)
+            self._seen.add(task.number, hashes)
             self._links_before, self._pass.had_content = len(page.links), True
             facts = replace(facts, all_known=self._may_stop and is_known(page))
         elif task.number == 1 and result.kind is not PageKind.FAILED:
@@ -133,6 +167,7 @@ class PageSeries:
             numbers.append(step.read_again)
             if isinstance(step, End):
                 self._end(step)
+                numbers.append([_PROBE] if self._short_page_size() else [])
                 continue
             self.state = step.state
             if not rules.parallel:
@@ -141,11 +176,16 @@ class PageSeries:
                 numbers.append(range(2, min(rules.page_count or 0, rules.max_pages) + 1))
         return chain.from_iterable(numbers)
 
-    def check_total(self) -> None:
+    def check_rows(self) -> None:
         """Call this when all pages of the listing have been dealt with."""
-        selector, conclusive = self._pages.total, not (self._pass.failed or self._pass.shortened)
-        if selector and conclusive and self.state.rules.mode is not Mode.INDEX:
-            self._report(pagination.total_mismatch(selector, tuple(self._totals), len(set(self._row_hashes))))
+        site, mode = self._plan.site, self.state.rules.mode
+        if self._pass.failed or self._pass.shortened or mode is Mode.INDEX:
+            return
+        must_be_distinct = site.expect.distinct and mode is not Mode.SCROLL and not site.follow.recursive
+        if site.pages.total:
+            self._report(pagination.total_mismatch(site.pages.total, tuple(self._totals), len(self._seen.distinct())))
+        elif must_be_distinct and (repeats := stray_repeats(self._seen.pages)):
+            self._report(f"pages: {repeats:,} rows repeat on later pages, {_UNSTABLE_ORDER}")
 
     def _end(self, end: End) -> None:
         self.ended = True
@@ -154,51 +194,45 @@ class PageSeries:
             pages = plural(self._pages.max, "page")
             self._report(f"pages.max: stopped after {pages}; raise it if the listing is that long")
         if end.page_count is not None and not self._options:
-            positions, mask = map(self._position, range(1, end.page_count + 1)), self._plan.secrets.mask
+            positions, mask = map(self._positions.__getitem__, range(1, end.page_count + 1)), self._plan.secrets.mask
             self._pass.positions = [mask(one) if isinstance(one, str) else one for one in positions]
             self._pass.ends_without_table = end.without_table
 
     def _report(self, problem: str | None) -> None:
         if problem:
             self._pass.failed = True
-            named = f"{problem} (listing {self.listing.label})" if self.listing.label else problem
-            self._run.note(problems=(*self._run.tally.problems[:10], named))
-
-    def _position(self, number: int) -> Any:
-        if self.state.rules.mode is Mode.NUMBERS:
-            return self._pages.start + (number - 1) * self._pages.step
-        return self._positions[number - 1] if number <= len(self._positions) else None
-
-    def _comparable(self, position: Any) -> Any:
-        return without_ignored_params(position, self._plan.site.ignore_params) if self._pages.next else position
+            self._run.problem(f"{problem} (listing {self.listing.label})" if self.listing.label else problem)
 
     def _find_next(self, facts: PageFacts, result: PageResult, number: int) -> PageFacts:
-        """Note where the next page is: where this one points to, or else where it was in the last run."""
-        if self.state.rules.mode is not Mode.LINKS:
-            has_button = bool(result.browser.get("more")) and self.state.rules.mode is not Mode.NUMBERS
-            return replace(facts, has_next=has_button)
-        reveal = self._plan.secrets.reveal
-        before = [reveal(one) if isinstance(one, str) else one for one in self._positions_before[number : number + 1]]
-        offered, former = (
-            [one for one in positions if one is not None and self._comparable(one) not in self._requested]
-            for positions in (result.page.next, before)
-        )
-        self._positions += [*offered, *former][:1]
-        return replace(facts, has_next=bool(offered), had_next=bool(former))
+        mode, page, positions = self.state.rules.mode, result.page, self._positions
+        if result.kind is PageKind.CONTENT:
+            positions.add_pager(number, page.pager, page.next)
+        facts = replace(facts, last_in_pager=positions.last_in_pager, is_end=page.is_end)
+        if mode is not Mode.LINKS:
+            return replace(facts, has_next=bool(result.browser.get("more")) and mode is not Mode.NUMBERS)
+        has_next, had_next, left_out = positions.add_next(number, page.url, page.next)
+        if left_out and not (page.is_end or positions.is_another_listing(left_out)):
+            cause = f"its next link is not followed, since {left_out} seems to be another listing; {SAME_PAGE_ADVICE}"
+            if number < self.state.rules.pages_before and not self.state.rules.accept_drop:
+                self._report(f"{page.url}: {cause}, or else run with --accept-drop")
+            else:
+                self._run.warn_once(f"{page.url}: {cause}, or else set pages.end", topic="next link")
+        return replace(facts, has_next=has_next, had_next=had_next)
 
     def _record_index(self, facts: PageFacts, result: PageResult, number: int) -> PageFacts:
         self._pass.had_content |= bool(result.page.links)
         if result.cause and result.kind is not PageKind.FAILED:
             self._run.note_lack(facts.url, result.cause)
         self.branches = [self._branch(index, text) for index, text in result.browser.get("options") or ()]
-        sitemaps = [url for url in dict.fromkeys(result.page.next) if url not in self._requested]
-        depth = self._sitemap_depths[number - 1]
-        if depth < pagination.MAX_SITEMAP_DEPTH and len(self._positions) <= self._pages.max:
-            self._requested.update(sitemaps)
-            self._positions += sitemaps
-            self._sitemap_depths += [depth + 1] * len(sitemaps)
-        too_deep = bool(sitemaps) and depth >= pagination.MAX_SITEMAP_DEPTH
+        too_deep = not self._positions.add_sitemaps(number, result.page.next)
         return replace(facts, has_next=number < len(self._positions), too_deep=too_deep)
+
+    def _short_page_size(self) -> int | None:
+        """Return the size of the full pages if it is below the step of an offset, so that rows may be left out."""
+        pages, size = self._pages, max(map(len, self._seen.pages), default=0)
+        is_offset = self.state.rules.mode is Mode.NUMBERS and pages.start in (0, 1) and pages.step >= MIN_OFFSET_STEP
+        is_whole = not (self._pass.failed or self._pass.shortened)
+        return size if is_offset and is_whole and 0 < size < pages.step else None
 
     def _branch(self, index: int, text: str) -> "PageSeries":
         place, step = next((place, step) for place, step in enumerate(self._steps) if "each" in step)
@@ -206,26 +240,3 @@ class PageSeries:
         steps[place] = {"select": step["select"], "index": index, "option": text}
         options: Row = self._options | {step["each"]: (text, None, None)}
         return PageSeries(self._run, self._plan, self.listing, self._pass, f"{self.rank}.{index:06d}", options, steps)
-
-    def _hashes(self, page: Page) -> list[int]:
-        """Return a hash for each link or source row. It covers only what identifies it, since values may tick."""
-        site = self._plan.site
-        if page.digest and not page.links:
-            return [page.digest]
-        if site.follows and not site.follow.recursive:
-            return [*map(hash, page.links), *(hash(repr(sorted(row.items()))) for row in page.rows)]
-        names = [name for name in site.shape.key if name != site.column_label]
-        keys = [tuple(row.get(name, NULL)[0] for name in names) for row in page.rows]
-        return list(map(hash, keys or page.links))
-
-    def _compare(self, facts: PageFacts, page: Page, hashes: list[int]) -> PageFacts:
-        """Compare a page with those that came before it."""
-        whole = hash((frozenset(hashes), *(reject.raw for reject in page.rejects if page.keyless)))
-        repeated = whole in self._page_hashes or (self.state.probing and set(self._row_hashes).issuperset(hashes))
-        self._page_hashes.add(whole)
-        if repeated or not page.rows or ADDRESS not in page.rows[0]:
-            return replace(facts, repeated=repeated)
-        # The address is in the key, so a last page that is shown again under the next number has new keys.
-        values = hash(repr([{**row, ADDRESS: NULL} for row in page.rows]))
-        equal, self._previous_values = values == self._previous_values, values
-        return replace(facts, equals_previous=equal)

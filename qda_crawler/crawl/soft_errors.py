@@ -4,12 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from qda_crawler.items import ADDRESS, Page, Reject, Row
+from qda_crawler.crawl.plausibility import CHANGE_ADVICE, is_overwritten
+from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
+from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject, Row
+from qda_crawler.wording import quoted
 
 ACCEPT_ADVICE = "if that is real, run with --accept-drop"
 NOT_FOUND_STATUSES = (404, 410)
 #: Some APIs answer with these to a page number past the end, or to an expired cursor.
 OUT_OF_RANGE_STATUSES = (400, 416, 422)
+#: A frame with fewer features says nothing about other pages.
+MIN_FRAME = 2
+#: The share of its features that a page must have in common with the site's frame, and with an earlier ending.
+MIN_FRAME_SHARE, MIN_ENDING_SHARE = 0.25, 0.5
+Signature = frozenset[int]
 
 
 class PageKind(Enum):
@@ -41,6 +49,34 @@ class PageContext:
     #: The number of links on the listing's previous page.
     links_before: int = 0
     field_types: Mapping[str, str] = field(default_factory=dict)
+    #: The page stands for one row, whose values may not all give way to a notice.
+    checks_single_row: bool = False
+    #: The names of the cells that come from the listing.
+    inherited: tuple[str, ...] = ()
+    #: The unrelated address that a followed link has redirected to, if it has.
+    redirected_to: str | None = None
+
+
+@dataclass(frozen=True)
+class KnownPages:
+    """The features of the site's pages with rows, and the other features of the pages that have ended its listings."""
+
+    frame: Signature = frozenset()
+    endings: tuple[Signature, ...] = ()
+
+
+@dataclass(frozen=True)
+class EndEvidence:
+    """What is known about the place of a page without the table."""
+
+    #: The last run found rows on this page.
+    had_rows: bool = False
+    #: An earlier page's pager shows its number.
+    is_in_pager: bool = False
+    redirected_aside: bool = False
+    has_ended_before: bool = False
+    #: Last time, the listing ended with a page without the table.
+    ended_without_table: bool = False
 
 
 def classify_status(status: int, guessed: bool) -> PageKind | None:
@@ -57,13 +93,49 @@ def classify_status(status: int, guessed: bool) -> PageKind | None:
 
 def classify(page: Page, known: PageContext) -> tuple[PageKind, str | None]:
     """Return the page's kind, and the cause if it failed or lacks something."""
+    if page.notice:
+        return PageKind.FAILED, page.notice
+    if known.redirected_to and _lacks_data(page, known):
+        return PageKind.FAILED, f"it redirects to {known.redirected_to}, which lacks the data; {SAME_PAGE_ADVICE}"
     if known.before and (loss := _loss(page, known.before, known)):
         return PageKind.FAILED, f"{loss}; {ACCEPT_ADVICE}"
+    if (
+        known.before
+        and known.checks_single_row
+        and is_overwritten(page, known.before, known.field_types, known.inherited)
+    ):
+        shown = quoted(cell[2] or cell[0] for name, cell in page.rows[0].items() if name != ADDRESS and cell[0])
+        return PageKind.FAILED, f"no field is as it was, and it looks like a notice: {shown}; {CHANGE_ADVICE}"
     if not page.empty:
         return PageKind.CONTENT, page.lacks
     if page.filtered_links >= max(1, known.links_before):
         return PageKind.FILTERED, page.lacks
     return PageKind.NO_TABLE if page.lacks else PageKind.EMPTY, page.lacks
+
+
+def doubt_about_end(signature: Signature, known: KnownPages, evidence: EndEvidence) -> str | None:
+    """Return why a page without the table is not the end of its listing, or None if it may be."""
+    if any(_share(signature - known.frame, ending - known.frame) >= MIN_ENDING_SHARE for ending in known.endings):
+        return None
+    if evidence.ended_without_table and not known.endings:
+        return None  # The page that ended it was not recorded.
+    if evidence.had_rows:
+        return "it had rows, and now"
+    if evidence.is_in_pager:
+        return "the pager links to it, but"
+    if evidence.redirected_aside:
+        return "it redirects to another page, where"
+    if JSON_FEATURE in known.frame | signature:
+        is_alike = signature <= known.frame or not known.frame
+    elif len(known.frame) < MIN_FRAME:
+        is_alike = not evidence.has_ended_before
+    else:
+        is_alike = len(signature & known.frame) >= max(1, MIN_FRAME_SHARE * min(len(signature), len(known.frame)))
+    return None if is_alike else "it is unlike the site's other pages, and"
+
+
+def describe_doubt(doubt: str, lack: str | None) -> str:
+    return f"{doubt} {lack}; if such a page means that there are no more rows, run with --accept-drop, or set pages.end"
 
 
 def with_reject_if_blank(page: Page, only_field: str | None) -> Page:
@@ -74,6 +146,17 @@ def with_reject_if_blank(page: Page, only_field: str | None) -> Page:
     if not (page.empty and page.lacks):
         return page
     return replace(page, rejects=[*page.rejects, Reject(only_field, None, page.lacks)], keyless=int(bool(only_field)))
+
+
+def _share(one: Signature, other: Signature) -> float:
+    return len(one & other) / len(one | other) if one or other else 1
+
+
+def _lacks_data(page: Page, known: PageContext) -> bool:
+    """The heading of a consent page may well match a text field. In a recursive crawl, many pages have no data."""
+    if any(reject.raw is None for reject in page.rejects):
+        return not any(_has_data(row, Page(""), known) for row in page.rows)
+    return bool(page.empty and page.lacks)
 
 
 def _loss(page: Page, before: Page, known: PageContext) -> str | None:

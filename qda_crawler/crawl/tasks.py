@@ -7,6 +7,7 @@ from typing import Any, Literal
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Row
+from qda_crawler.store.pages import StoredPage
 
 #: The keys of a request's `PageTask`, its `PageHistory`, its `EarlyReading` and its `PageCommit`.
 TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"
@@ -36,6 +37,8 @@ class PageTask:
     number: int = 0
     guessed: bool = False
     links_before: int = 0
+    #: The values of the vars, as the listing's address has them.
+    var_texts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,8 @@ class PageHistory:
     page: Page | None = None
     #: The stored rows had the same listing cells as today's.
     same_cells: bool = True
-    #: What this run has already made of the page: "read", "failed", "missing" or None.
-    outcome: str | None = None
+    #: The rest of its record.
+    stored: StoredPage = field(default_factory=StoredPage)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +81,13 @@ class PageResult:
     browser: dict[str, Any] = field(default_factory=dict)
     etag: str | None = None
     modified: str | None = None
-    #: The page had rows last time, and has none now.
-    emptied: bool = False
+    age: int = 0
+    #: The next run must fetch the page again, because this reading alone is not to be trusted.
+    due: bool = False
+    #: The page has failed in a way that another request may cure.
+    may_retry: bool = False
+    #: Why the stored content stands in for the answer.
+    warning: str | None = None
 
 
 @dataclass(slots=True)
@@ -88,6 +96,8 @@ class PageCommit:
 
     task: PageTask
     result: PageResult
+    #: What the page held last time.
+    before: Page | None = None
     #: It is False for a page that may lie past the end of its listing, and is only counted.
     keep: bool = True
     #: The rows come from the callback's items, as they leave the pipelines, and not from `result`.

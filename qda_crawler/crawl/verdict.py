@@ -15,6 +15,9 @@ class Expectations:
     min_rows: int = 1
     max_drop: float = 0.5
     accept_drop: bool = False
+    accept_change: bool = False
+    #: Rows that are read again are added afresh, perhaps under another key, and the others go at once.
+    rebuild: bool = False
     #: The site has no fields, so its pages count for their text.
     text_only: bool = False
 
@@ -84,6 +87,8 @@ def judge(tally: RunTally) -> Verdict:
     conclusive = [listing for listing in tally.listings if listing.group not in unsure]
     # Rows that moved to another listing, or gave way to new ones, are no loss.
     dropped = [one for one in conclusive if min(one.expected - one.found, one.missing) > expect.max_drop * one.expected]
+    if expect.rebuild:
+        dropped = [one for one in dropped if not one.found]
     found = sum(listing.found for listing in tally.listings)
     total = tally.other_rows + found + sum(one.missing for one in tally.listings if one.group in unsure)
 
@@ -93,11 +98,12 @@ def judge(tally: RunTally) -> Verdict:
     # If many rows had no readable key, those that seem to be gone may be among them.
     keys_known = expect.accept_drop or tally.rows_without_key <= MAX_REJECT_SHARE * tally.rows_read
     removing = usable and keys_known and (accepted or not unmet)
+    at_once = conclusive if expect.rebuild else dropped or conclusive if unmet else []
     distrusted = frozenset() if accepted else _ids(dropped)
     return Verdict(
         *_status(tally, usable, [] if accepted else unmet),
         count_misses=_ids(conclusive if removing else []),
-        remove_at_once=_ids(dropped or conclusive if removing and unmet else []),
+        remove_at_once=_ids(at_once if removing else []),
         trusted=_ids([one for one in tally.listings if usable and one.whole]) - distrusted,
     )
 

@@ -101,8 +101,13 @@ class RunExtension(Component):
 
     def _new_run(self) -> Run:
         settings, config = self._crawler.settings, self._spider.run_config()
-        expect = replace(config.expect, accept_drop=settings.getbool("QDA_ACCEPT_DROP"))
-        config = replace(config, expect=expect, rebuild=settings.getbool("QDA_REBUILD"))
+        expect = replace(
+            config.expect,
+            accept_drop=settings.getbool("QDA_ACCEPT_DROP"),
+            accept_change=settings.getbool("QDA_ACCEPT_CHANGE"),
+            rebuild=settings.getbool("QDA_REBUILD"),
+        )
+        config = replace(config, expect=expect)
         scrub_logs(config.secrets)
         return Run(database_path(settings) if self._is_real else None, config, self._check_for_stop)
 

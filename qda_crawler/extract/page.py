@@ -9,8 +9,10 @@ from scrapy.http import Response
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.errors import InputError, PageError, UnclearValueError
+from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.layout import pager_links, signature
 from qda_crawler.extract.links import base_of, hrefs, is_on_hosts, resolve, without_anchor, without_ignored_params
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
@@ -19,9 +21,11 @@ from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject
 from qda_crawler.sitefile.schema import Field, Site
+from qda_crawler.sitefile.selectors import header_name
 
 Role = Literal["listing", "followed", "sitemap"]
 _DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
+_NEXT_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"]*\bnext\b|'?next\b)""", re.IGNORECASE)
 _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
 
 
@@ -43,6 +47,11 @@ class PageReader:
         readers = {name: CellReader(field, site.locale, site.timezone) for name, field in fields.items()}
         self._listing_readers = {name: reader for name, reader in readers.items() if reader.field.on == "listing"}
         self._other_readers = {name: reader for name, reader in readers.items() if name not in self._listing_readers}
+        self._digests = {
+            name: site.field_digest(name)
+            for name, field in site.fields.items()
+            if field.column or field.type == "number"
+        }
         self._allow = [re.compile(pattern) for pattern in site.follow.allow]
         self._deny = [re.compile(pattern) for pattern in site.follow.deny]
         self._keep_routes = site.rendered and site.follow.browser
@@ -54,7 +63,7 @@ class PageReader:
     def read(self, response: Response, role: Role) -> Page:
         """Return the page's content. Raise PageError if the page cannot be read as the site file describes."""
         site = self.site
-        page = Page(self.address(response))
+        page = Page(self.address(response), layout={name: [digest, ""] for name, digest in self._digests.items()})
         if role == "sitemap":
             addresses, sitemaps = read_sitemap(response)
             page.links = self._followable_links(addresses, response.url)
@@ -65,25 +74,33 @@ class PageReader:
         document = open_document(response, site.encoding)
         if document is None:
             page.lacks = "the response is no HTML, XML or JSON"
+        elif blocked := next((one for one in site.blocked if _matches(document, one)), None):
+            page.notice = f'it is a block page, since blocked = "{blocked}" matches; run again later'
         elif self._is_signed_out(document):
             page.signed_out = True
         else:
             self._read_content(document, page, role)
+            apply_api_errors(document, page, site)
             if role == "listing":
-                self._read_paging(document, page)
-        if site.search and not page.signed_out:
+                self._read_paging(document, page, response)
+        if site.search and not (page.signed_out or page.notice):
             from qda_crawler.extract.content import add_text
 
             add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
         return page
 
+    def is_end(self, response: Response) -> bool:
+        """Return True if `pages.end` matches the body of an error."""
+        with suppress(PageError):
+            document = open_document(response, self.site.encoding) if self.site.pages.end else None
+            return document is not None and _matches(document, self.site.pages.end)
+        return False
+
     def _is_signed_out(self, document: Document) -> bool:
         if self.site.login is None:
             return False
         try:
-            return all(
-                match is None or match is False for match in document.select(document.root, self.site.login.check)
-            )
+            return not _holds(document, self.site.login.check)
         # An HTML selector fails on JSON. That does not mean signed out, because a sign-in page is HTML.
         except PageError:
             return document.kind != "json"
@@ -157,21 +174,29 @@ class PageReader:
             return None
         return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None
 
-    def _read_paging(self, document: Document, page: Page) -> None:
-        pages = self.site.pages
+    def _read_paging(self, document: Document, page: Page, response: Response) -> None:
+        site, pages = self.site, self.site.pages
+
+        def select(selector: str) -> list[Any]:
+            name = header_name(selector)
+            return header_values(response, name) if name else document.select(document.root, selector)
+
+        data = [site.table, site.rows, site.follow.links, pages.next, pages.click, pages.total]
+        if not (site.table or site.rows or site.follows):
+            data += [field.select for field in site.fields.values()]
+        page.signature = signature(document, (match for one in data for match in _elements(document, one)))
+        page.pager, page.is_end = pager_links(document) if site.is_paged else {}, _matches(document, pages.end)
         if pages.next:
-            found = [href for href in hrefs(document.select(document.root, pages.next)) if href.strip()]
+            found = [href for href in hrefs(select(pages.next)) if href.strip()]
             urls = [resolve(base_of(document), href, document.encoding) for href in found]
             page.next = list(dict.fromkeys(without_anchor(url, self.site.rendered) for url in urls if url))
             if not page.next and any(_SCRIPT_CALL.match(href) for href in found):
                 raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.click')
         if pages.cursor:
-            tokens = map(_match_text, document.select(document.root, pages.cursor))
+            tokens = map(_match_text, select(pages.cursor))
             page.next = [token for token in tokens if token != "" and type(token) in (str, int, float)]
         if pages.total:
-            page.total = self._parse_total(
-                [_match_text(match) for match in document.select(document.root, pages.total)]
-            )
+            page.total = self._parse_total([_match_text(match) for match in select(pages.total)])
 
     def _parse_total(self, texts: list[Any]) -> int | None:
         """Return the total that the page states. In a sentence such as "1 to 20 of 1,045" it is the largest number."""
@@ -184,6 +209,31 @@ class PageReader:
                 return int(number[0])
         groups = _DIGIT_GROUPS.findall(str(texts[0])[:500])
         return max((int(re.sub(r"\D", "", digits)) for digits in groups), default=None)
+
+
+def header_values(response: Response, name: str) -> list[str]:
+    """Return the values of a header. Of `Link`, they are the addresses with `rel="next"`."""
+    values = [value.decode("latin-1") for value in response.headers.getlist(name)]
+    return [url for value in values for url in _NEXT_LINK.findall(value)] if name.lower() == "link" else values
+
+
+def _holds(document: Document, selector: str) -> bool:
+    return any(match is not None and match is not False for match in document.select(document.root, selector))
+
+
+def _matches(document: Document, selector: str | None) -> bool:
+    """A selector for HTML does not match a JSON answer, nor the other way round."""
+    with suppress(PageError):
+        return bool(selector and _holds(document, selector))
+    return False
+
+
+def _elements(document: Document, selector: str | None) -> list[Any]:
+    with suppress(PageError):
+        return (
+            document.select(document.root, selector.partition("::")[0]) if selector and document.kind != "json" else []
+        )
+    return []
 
 
 def _match_text(match: Any) -> Any:

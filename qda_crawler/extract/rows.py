@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from qda_crawler.errors import PageError, UnclearValueError
 from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.layout import place_of
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.tables import HtmlTable, read_table
@@ -13,6 +15,7 @@ from qda_crawler.items import Page, Reject, Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import quoted, shorten
 
+_ENDING_ON_TEXT = re.compile(r"(::text|::attr\(.*\)|/text\(\)|/@[\w-]+)$")
 #: Maps a field name to the raw texts that the field matched.
 Matches = dict[str, list[Any]]
 #: For fields with `columns`, maps each header label to the columns that each field has under that label.
@@ -64,6 +67,8 @@ class RowReader:
             yield from self._table_matches(site.table, readers, lenient)
             return
         nodes = document.select(document.root, site.rows) if repeated and site.rows else [document.root]
+        if not (repeated and site.rows) and document.kind == "html":
+            self._note_places(readers)
         matched = False
         for node in nodes:
             matches = self._select(node, readers)
@@ -75,6 +80,21 @@ class RowReader:
             self.page.lacks = f"no field's selector matches; {document.describe(nodes[0], 'fields')}"
         elif not document.has_empty_list(site.rows or "@"):
             self.page.lacks = f'rows: nothing matches "{site.rows}"; {document.describe(document.root, "rows")}'
+
+    def _note_places(self, readers: dict[str, CellReader]) -> None:
+        for name, reader in readers.items():
+            if name in self.page.layout and reader.field.select:
+                selector = _ENDING_ON_TEXT.sub("", reader.field.select)
+                with suppress(PageError):
+                    found = filter(is_element, self.document.select(self.document.root, selector))
+                    self.page.layout[name][1] = next(map(place_of, found), "")
+
+    def _note_headers(self, table: HtmlTable, readers: dict[str, CellReader], columns: dict[str, list[int]]) -> None:
+        """Without a header, only the number of columns can show that another one has moved into a field's place."""
+        for name, indexes in columns.items():
+            if table.rows and indexes and readers[name].field.column and not self.page.layout[name][1]:
+                header = table.headers[indexes[0]] if any(table.headers) else f"none, of {len(table.headers)} columns"
+                self.page.layout[name][1] = shorten(header, 200)
 
     def _select(self, node: Any, readers: dict[str, CellReader]) -> Matches:
         select = self.document.select
@@ -106,6 +126,7 @@ class RowReader:
                 raise PageError(column_error)
             else:
                 found_table = found_table or not column_error
+                self._note_headers(table, readers, columns)
                 yield from self._table_rows(table, readers, columns, by_label)
         if errors and not found_table and not lenient:
             raise PageError(errors[0])

@@ -9,7 +9,7 @@ from scrapy.http import Response
 
 from qda_crawler.component import Component
 from qda_crawler.crawl import freshness
-from qda_crawler.crawl.failures import NotDueError, PostponedError, describe_status
+from qda_crawler.crawl.failures import FollowLimitError, NotDueError, PostponedError, describe_status
 from qda_crawler.crawl.freshness import Action
 from qda_crawler.crawl.results import history_of
 from qda_crawler.crawl.tasks import HISTORY, TASK, PageTask
@@ -28,7 +28,8 @@ class RevalidateMiddleware(Component):
         settings = crawler.settings
         self._spider = cast(SiteSpider, crawler.spider)
         # The HTTP cache would store a 304 as the page. It revalidates by its own policy.
-        self._sends_validators = not settings.getbool("HTTPCACHE_ENABLED")
+        self._sends_validators = self._spider.site.conditional and not settings.getbool("HTTPCACHE_ENABLED")
+        self._followed = 0
         own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
         self._user_changes_rows = bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
 
@@ -52,6 +53,10 @@ class RevalidateMiddleware(Component):
             raise NotDueError
         if task.role == "followed" and not stored.outcome and self._spider.listings.postpone(request, task):
             raise PostponedError
+        if task.role == "followed":
+            self._followed += 1
+            if self._followed > self._spider.site.follow.max:
+                raise FollowLimitError
         request.meta[HISTORY] = history
         is_plain_get = request.method == "GET" and "browser" not in request.meta
         if action is Action.REVALIDATE and is_plain_get and self._sends_validators and _IN_FULL not in request.meta:

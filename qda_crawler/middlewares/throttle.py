@@ -4,11 +4,12 @@ from urllib.parse import urlsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError, DownloadTimeoutError
 from scrapy.http import Response
 
 from qda_crawler.component import Component
-from qda_crawler.errors import FatalError
-from qda_crawler.throttle import host_throttle
+from qda_crawler.errors import FatalError, PageError
+from qda_crawler.throttle import host_throttle, is_given_up
 
 #: The key in `meta` for the delay that the host's robots.txt asks for.
 ASKED_DELAY = "qda_asked_delay"
@@ -24,10 +25,17 @@ class ThrottleMiddleware(Component):
         crawler.signals.connect(self._response_downloaded, signals.response_downloaded)
 
     def process_request(self, request: Request) -> None:
-        """Scrapy leaves a redirected request in the slot of the host that it came from."""
+        # Scrapy leaves a redirected request in the slot of the host that it came from.
         history = request.meta.get("redirect_urls")
         if history and request.meta.get("download_slot") == urlsplit(history[-1]).hostname:
             del request.meta["download_slot"]
+        if is_given_up(self._crawler, request):
+            raise PageError("its host has stopped answering; raise DOWNLOAD_TIMEOUT if it is only slow")
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if isinstance(exception, DownloadTimeoutError | DownloadConnectionRefusedError | CannotResolveHostError):
+            timeout = request.meta.get("download_timeout") or self._crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
+            host_throttle(self._crawler, request).after_silence(request.url, timeout)
 
     def process_response(self, request: Request, response: Response) -> Response:
         if reason := request.meta.get(_STOP_REASON):

@@ -116,7 +116,7 @@ def _check_paging(site: Site) -> SiteErrors:
         yield "pages.step", "must not be 0"
     if pages.to is not None and (pages.to - pages.start) * pages.step < 0:
         yield "pages.to", f"is never reached from {pages.start} in steps of {pages.step}"
-    if site.sitemap and (methods or pages.total or pages.stop):
+    if site.sitemap and (methods or pages.total or pages.stop or pages.end):
         yield "pages", "a sitemap has no paging; remove pages"
 
 

@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 from scrapy.settings import default_settings
 
-from qda_crawler.sitefile.selectors import check_selector
+from qda_crawler.sitefile.selectors import check_selector, header_name
 from qda_crawler.wording import nearest
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -123,6 +123,7 @@ AnyCase = BeforeValidator(_lower)
 OneOrMore = BeforeValidator(_as_list)
 Text = Annotated[str, BeforeValidator(_number_as_text)]
 Selector = Annotated[str, AfterValidator(check_selector)]
+SelectorOrHeader = Annotated[str, AfterValidator(lambda text: text if header_name(text) else check_selector(text))]
 Regex = Annotated[str, AfterValidator(_check_regex)]
 Revisit = Annotated[timedelta, PlainValidator(_parse_revisit)]
 Change = Annotated[Amount, PlainValidator(_parse_amount)]

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from qda_crawler.items import ADDRESS, RowShape
 from qda_crawler.sitefile import scalars
 from qda_crawler.sitefile.scalars import AnyCase, OneOrMore, Regex, Selector, Text
+from qda_crawler.sitefile.templates import placeholders
 from qda_crawler.sitefile.variables import Var, parse_var
 
 
@@ -61,12 +62,13 @@ class Pages(Model):
     step: int = 1
     to: int | None = None
     first: str | None = None
-    next: Selector | None = None
-    cursor: Selector | None = None
+    next: scalars.SelectorOrHeader | None = None
+    cursor: scalars.SelectorOrHeader | None = None
     click: Selector | None = None
     scroll: bool = False
     max: int = pydantic.Field(10_000, ge=1)
-    total: Selector | None = None
+    total: scalars.SelectorOrHeader | None = None
+    end: Selector | None = None
     stop: Annotated[Literal["known"] | None, AnyCase] = None
 
 
@@ -78,6 +80,7 @@ class Follow(Model):
     recursive: bool = False
     revisit: scalars.Revisit = timedelta(0)
     browser: bool = True
+    max: int = pydantic.Field(1_000_000, ge=1)
 
 
 class Step(Model):
@@ -99,6 +102,9 @@ class BrowserOptions(Model):
 class Expect(Model):
     min_rows: int | None = pydantic.Field(None, ge=0)
     max_drop: scalars.Share = 0.5
+    steady: bool = True
+    same_page: bool = True
+    distinct: bool = True
 
 
 def _expand_field_shorthand(value: object) -> object:
@@ -125,6 +131,9 @@ class Site(Model):
     timezone: scalars.ZoneName = "UTC"
     encoding: scalars.Encoding | None = None
     ignore_params: Annotated[list[str], OneOrMore] = []
+    blocked: Annotated[list[Selector], OneOrMore] = []
+    conditional: bool = True
+    remove: bool = True
     browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_browser_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
@@ -146,6 +155,11 @@ class Site(Model):
     @property
     def rendered(self) -> bool:
         return bool(self.browser or self.pages.click or self.pages.scroll)
+
+    @cached_property
+    def is_paged(self) -> bool:
+        names = {name for template in self.templates.values() for name, _ in placeholders(template)}
+        return "page" in names or bool(self.pages.next or self.pages.cursor or self.pages.click or self.pages.scroll)
 
     @property
     def steps(self) -> list[Step]:
@@ -195,10 +209,25 @@ class Site(Model):
     @property
     def extraction_digest(self) -> str:
         """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
-        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars"), True)
-        excluded |= {"follow": {"revisit"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
+        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars", "conditional", "remove"), True)
+        excluded |= {"follow": {"revisit", "max"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
         dumped = self.model_dump(exclude=excluded, exclude_defaults=True, exclude_unset=True)
         return hashlib.sha256(repr((_sorted_items(dumped), sorted(self.vars))).encode()).hexdigest()
+
+    @property
+    def paging_digest(self) -> str:
+        """Return a digest of the keys that say where the pages of a listing are."""
+        pages = self.pages
+        return _short_digest([self.templates, pages.start, pages.step, pages.next, pages.cursor])
+
+    def field_digest(self, name: str) -> str:
+        """Return a digest of the keys that say how a field is read."""
+        keys = self.fields[name].model_dump(exclude={"alert"}, exclude_defaults=True)
+        return _short_digest([_sorted_items(keys), self.locale, self.table])
+
+
+def _short_digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:6]
 
 
 def _sorted_items(value: object) -> object:

@@ -20,6 +20,17 @@ def is_xpath(selector: str) -> bool:
 
 
 @cache
+def header_name(selector: str) -> str | None:
+    """Return NAME for "header:NAME". A selector such as "header:first-child" is CSS."""
+    match = re.fullmatch(r"header: ?([\w-]+)", selector)
+    try:
+        compile_css_or_xpath(selector)
+    except ValueError:
+        return match[1] if match else None
+    return None
+
+
+@cache
 def compile_css_or_xpath(selector: str, markup: Markup = "html") -> etree.XPath:
     """Raise ValueError with the reason if the selector is not valid CSS or XPath."""
     translator = HTMLTranslator() if markup == "html" else GenericTranslator()

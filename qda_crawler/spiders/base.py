@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 from scrapy import Request, Spider
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.crawl.registration import RunConfig
+    from qda_crawler.crawl.run import Run
     from qda_crawler.crawl.tasks import PageCommit
 
 

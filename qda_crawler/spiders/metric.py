@@ -9,7 +9,8 @@ from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import PageTracker, StoringSpider
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.crawl.registration import RunConfig
+    from qda_crawler.crawl.run import Run
 
 
 class MetricSpider(StoringSpider):
@@ -24,7 +25,7 @@ class MetricSpider(StoringSpider):
     expect: ClassVar[Mapping[str, Any]] = {}
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.run import RunConfig
+        from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.crawl.verdict import Expectations
         from qda_crawler.items import RowShape
         from qda_crawler.sitefile.load import validate

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from scrapy import Request, signals
+from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import HtmlResponse, Response
 
-from qda_crawler._scrapy_compat import through_spider_middlewares
+from qda_crawler._scrapy_compat import has_requests, through_spider_middlewares
 from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
-from qda_crawler.crawl.tasks import COMMIT, HISTORY, TASK, Fetch, PageCommit, PageHistory, PageResult
+from qda_crawler.crawl.tasks import COMMIT, EARLY_READING, HISTORY, TASK, Fetch, PageCommit, PageHistory, PageResult
 from qda_crawler.errors import FatalError, InputError, StorageError
 from qda_crawler.project import shown_path
 from qda_crawler.spiders.base import StoringSpider
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
     from qda_crawler.crawl.listings import ListingTracker
     from qda_crawler.crawl.plan import SitePlan
-    from qda_crawler.crawl.run import Run, RunConfig
+    from qda_crawler.crawl.registration import RunConfig
+    from qda_crawler.crawl.run import Run
     from qda_crawler.extract.page import PageReader
     from qda_crawler.sitefile.schema import Site
     from qda_crawler.sitefile.secrets import Secrets
@@ -77,6 +79,8 @@ class SiteSpider(StoringSpider):
             # Scrapy would take all start requests at once. This opens a listing only when there is room for it.
             if self.crawler.engine.needs_backout():
                 await self.crawler.signals.wait_for(signals.scheduler_empty)
+            while self.listings.may_share_a_session and has_requests(self.crawler):
+                await self.crawler.signals.wait_for(signals.scheduler_empty)
 
     def parse(self, response: Response, **kwargs: Any) -> Iterator[Any]:
         from qda_crawler.crawl.results import result_of_error, result_of_response
@@ -88,10 +92,25 @@ class SiteSpider(StoringSpider):
             return preview(self.plan, self.reader, response)
         try:
             result = result_of_response(self.run, self.reader, task, history, response)
+            result = self.listings.review(task, result, response)
         except Exception as error:
             logger.debug("%s cannot be read", response, exc_info=True)
             result = result_of_error(self.run, task, history, error)
-        return self._output(response, result)
+        return iter(()) if result.may_retry and self._retry(response) else self._output(response, result)
+
+    def _retry(self, response: Response) -> bool:
+        """Schedule the request again, as Scrapy does after an error status. Return False if that is not possible."""
+        request = response.request
+        assert request
+        is_repeatable = "redirect_urls" not in request.meta and not request.meta.get("browser", {}).get("lease")
+        is_allowed = self.settings.getbool("RETRY_ENABLED") and not request.meta.get("dont_retry")
+        retry = get_retry_request(request, spider=self, reason="notice") if is_repeatable and is_allowed else None
+        if retry:
+            retry.meta.pop(EARLY_READING, None)
+            retry.meta["dont_cache"] = True
+            retry.headers.setdefault("Cache-Control", "no-cache")
+            self.crawler.engine.crawl(retry)
+        return retry is not None
 
     def handle_failure(self, failure: Failure) -> AsyncIterator[Any] | None:
         """This is the errback. Besides failed downloads, it gets the pages that need no download."""
@@ -113,9 +132,9 @@ class SiteSpider(StoringSpider):
         task, history = response.meta[TASK], response.meta.get(HISTORY, PageHistory())
         keep = self.listings.record(task, result)
         # A page that this run has read for another listing gives new rows, with this listing's cells.
-        is_shared = result.fetch is Fetch.REPLAYED and history.outcome is not None and not history.same_cells
+        is_shared = result.fetch is Fetch.REPLAYED and history.stored.outcome is not None and not history.same_cells
         from_items = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
-        commit = response.meta[COMMIT] = PageCommit(task, result, keep, from_items)
+        commit = response.meta[COMMIT] = PageCommit(task, result, history.page, keep, from_items)
 
         def output() -> Iterator[Any]:
             for row in result.page.rows if from_items else ():
@@ -128,14 +147,16 @@ class SiteSpider(StoringSpider):
         return output()
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.run import RunConfig
+        from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.crawl.verdict import Expectations
 
         if not hasattr(self, "plan"):
             self.prepare()
         site = self.site
         expect = Expectations(site.min_rows, site.expect.max_drop, text_only=not site.fields)
-        return RunConfig(self.name, self.label, site, site.shape, self.plan.secrets, expect)
+        return RunConfig(
+            self.name, self.label, site, site.shape, self.plan.secrets, expect, has_all_listings=not self.arguments
+        )
 
     def open_run(self, run: Run) -> ListingTracker:
         from qda_crawler.crawl.listings import ListingTracker

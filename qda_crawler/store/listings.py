@@ -30,8 +30,15 @@ class LastPass:
     ended_without_table: bool
 
 
-def register(db: sqlite3.Connection, site: int, names: Iterable[str]) -> None:
-    db.executemany("INSERT OR IGNORE INTO listings (site, name) VALUES (?, ?)", ((site, name) for name in names))
+def register(db: sqlite3.Connection, site: int, names: Iterable[str], are_all: bool) -> None:
+    """`are_all` says that the site file has no other listings."""
+    if are_all:
+        db.execute("UPDATE listings SET listed = 0 WHERE site = ?", (site,))
+    db.executemany(
+        "INSERT INTO listings (site, name, listed) VALUES (?1, ?2, ?3)"
+        " ON CONFLICT (site, name) DO UPDATE SET listed = listed OR ?3",
+        ((site, name, are_all) for name in names),
+    )
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
@@ -58,5 +65,5 @@ def set_positions(db: sqlite3.Connection, listing: int, positions: list[Any], en
     db.execute("UPDATE listings SET trail = ?, bare_end = ? WHERE id = ?", values)
 
 
-def forget_counts(db: sqlite3.Connection, site: int) -> None:
-    db.execute("UPDATE listings SET found = 0 WHERE site = ?", (site,))
+def forget_positions(db: sqlite3.Connection, site: int) -> None:
+    db.execute("UPDATE listings SET trail = '[]' WHERE site = ?", (site,))

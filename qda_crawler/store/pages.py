@@ -13,20 +13,22 @@ from qda_crawler.items import Page, Row, compact_json, row_from_json
 @dataclass(frozen=True)
 class StoredPage:
     #: The page must be fetched, whatever its age.
-    due: bool
+    due: bool = True
     #: The page was read by a run that has not reached its end.
-    unfinished: bool
-    fetched: str | None
-    etag: str | None
-    modified: str | None
-    content: bytes | None
+    unfinished: bool = False
+    fetched: str | None = None
+    etag: str | None = None
+    modified: str | None = None
+    content: bytes | None = None
+    #: The seconds that the answer had spent in caches.
+    age: int = 0
     #: What this run has made of it so far: `read`, `failed`, `missing` or None.
     outcome: str | None = None
 
 
 def pack(page: Page, cells: Row) -> bytes:
     """`cells` are the part of the page's rows that came from the listing."""
-    names = ("url", "rows", "links", "link_rows", "next", "total", "lacks", "digest")
+    names = ("url", "rows", "links", "link_rows", "next", "total", "lacks", "digest", "is_end", "pager", "layout")
     kept = {name: getattr(page, name) for name in names}
     return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, cells]).encode(), 1)
 
@@ -47,7 +49,7 @@ class PageRecords:
     def get(self, identity: bytes) -> StoredPage:
         return StoredPage(
             *self._db.execute(
-                "SELECT coalesce(due, 1), unfinished, fetched, etag, modified, content,"
+                "SELECT coalesce(due, 1), unfinished, fetched, etag, modified, content, coalesce(age, 0),"
                 " (SELECT outcome FROM reached WHERE identity = ?2)"
                 " FROM (SELECT 1) LEFT JOIN pages ON site = ?1 AND identity = ?2",
                 (self._site, identity),
@@ -64,12 +66,12 @@ class PageRecords:
         return int(
             self._db.execute(
                 """INSERT INTO pages (site, identity, url, first_run, listing, due, unfinished, missed,
-                                      fetched, etag, modified, content)
-                VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?)
+                                      fetched, etag, modified, content, age)
+                VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?)
                 ON CONFLICT (site, identity) DO UPDATE SET
                     url = excluded.url, listing = excluded.listing, due = excluded.due, unfinished = 1,
                     missed = 0, fetched = excluded.fetched, etag = excluded.etag,
-                    modified = excluded.modified, content = excluded.content
+                    modified = excluded.modified, content = excluded.content, age = excluded.age
                 RETURNING id""",
                 (
                     self._site,
@@ -82,17 +84,19 @@ class PageRecords:
                     page.etag,
                     page.modified,
                     page.content,
+                    page.age,
                 ),
             ).fetchall()[0][0]
         )
 
-    def keep(self, identity: bytes, listing: int, confirmed: str | None) -> None:
+    def keep(self, identity: bytes, listing: int, confirmed: str | None, age: int) -> None:
         """Record that the stored content was used. `confirmed` is when the site said that it had not changed."""
         self._reach(identity, "read")
         self._db.execute(
             "UPDATE pages SET listing = ?1, missed = 0, fetched = coalesce(?2, fetched),"
-            " unfinished = unfinished OR ?2 IS NOT NULL WHERE site = ?3 AND identity = ?4",
-            (listing, confirmed, self._site, identity),
+            " unfinished = unfinished OR ?2 IS NOT NULL, age = iif(?2 IS NULL, age, ?5)"
+            " WHERE site = ?3 AND identity = ?4",
+            (listing, confirmed, self._site, identity, age),
         )
 
     def fail(self, identity: bytes, url: str, listing: int) -> None:
@@ -139,6 +143,12 @@ class PageRecords:
     def finish(self) -> None:
         """Record that the run reached its end, so that the next one does not continue it."""
         self._db.execute("UPDATE pages SET unfinished = 0 WHERE site = ? AND unfinished", (self._site,))
+
+    def last_unfinished(self) -> str | None:
+        """Return when a run that did not reach its end last fetched a page."""
+        query = "SELECT max(fetched) FROM pages WHERE site = ? AND unfinished"
+        fetched: str | None = self._db.execute(query, (self._site,)).fetchone()[0]
+        return fetched
 
     def count(self) -> int:
         return int(

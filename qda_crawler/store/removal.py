@@ -9,6 +9,16 @@ from qda_crawler.store.database import timestamp
 from qda_crawler.store.sites import StoredSite, column
 
 _UNSEEN = "listing IN (SELECT value FROM json_each(?)) AND key NOT IN (SELECT key FROM claims)"
+#: Matches the rows of listings that the site file no longer has.
+UNLISTED = "listing IN (SELECT id FROM listings WHERE NOT listed)"
+
+
+def count_unlisted(db: sqlite3.Connection, site: StoredSite) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {site.table} WHERE {UNLISTED}").fetchone()[0])
+
+
+def mark_all_missed(db: sqlite3.Connection, site: StoredSite) -> None:
+    db.execute(f"UPDATE {site.table} SET missed = 1")
 
 
 def count_found(db: sqlite3.Connection, site: StoredSite) -> dict[int, tuple[int, int]]:
@@ -30,20 +40,22 @@ def remove_unseen(
     return removed
 
 
-def remove(db: sqlite3.Connection, site: StoredSite, run: int, where: str = "1", values: tuple[str, ...] = ()) -> int:
+def remove(
+    db: sqlite3.Connection, site: StoredSite, run: int, where: str = "1", values: tuple[object, ...] = ()
+) -> int:
     """Close rows, by default all: they leave `data_SITE`, and their history stays."""
     now, names = timestamp(), list(site.shape.types)
     columns = "".join(f", {column(name)}" for name in names)
-    rows = db.execute(f"SELECT key, url, units{columns} FROM {site.table} WHERE {where}", values)
+    rows = db.execute(f"SELECT key, last_changed, url, units{columns} FROM {site.table} WHERE {where}", values)
     db.executemany(
         "INSERT INTO changes VALUES (?, ?, 'removed', ?, ?, ?, NULL, ?, NULL)",
         (
-            (run, key, now, url, compact_json(dict(zip(names, cells, strict=True))), units)
-            for key, url, units, *cells in rows
+            (run, key, max(now, last_changed), url, compact_json(dict(zip(names, cells, strict=True))), units)
+            for key, last_changed, url, units, *cells in rows
         ),
     )
     db.execute(
-        "UPDATE versions SET valid_to = ? WHERE valid_to IS NULL"
+        "UPDATE versions SET valid_to = max(?, valid_from) WHERE valid_to IS NULL"
         f" AND key IN (SELECT key FROM {site.table} WHERE {where})",
         (now, *values),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject, Row, compact_json
+from qda_crawler.store.removal import remove
 from qda_crawler.store.runs import Figures
 from qda_crawler.store.sites import StoredSite, column
 from qda_crawler.wording import shorten
@@ -23,13 +24,26 @@ class Source:
     identity: bytes = b""
 
 
-class _StoredRow(NamedTuple):
+class _Record(NamedTuple):
     """A row as `rows_ID` holds it."""
 
     first_seen: str
     last_changed: str
     units: dict[str, str]
     values: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRow:
+    """A row that an earlier run stored, and this run has not yet found."""
+
+    url: str
+    listing: int
+    units: dict[str, str]
+    values: dict[str, Any]
+
+    def differences(self, row: Row) -> list[str]:
+        return _differences(self, row)
 
 
 class RowWriter:
@@ -39,9 +53,12 @@ class RowWriter:
     says which page holds each key, and what the row was before this run, so that the loser leaves no trace.
     """
 
-    def __init__(self, db: sqlite3.Connection, site: StoredSite, run: int, figures: Figures) -> None:
-        self._db, self._run, self._figures = db, run, figures
+    def __init__(
+        self, db: sqlite3.Connection, site: StoredSite, run: int, figures: Figures, rebuild: bool = False
+    ) -> None:
+        self._db, self._run, self._figures, self._rebuild = db, run, figures, rebuild
         self.site = site
+        self.had_rows = db.execute(f"SELECT 1 FROM {site.table}").fetchone() is not None
         db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
         db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
 
@@ -54,6 +71,24 @@ class RowWriter:
             (self.site.id, compact_json(keys), self._run),
         ).fetchone()
         return bool(known < len(set(keys)))
+
+    def stored_rows(self, keys: Sequence[str]) -> dict[str, StoredRow]:
+        if self._rebuild:
+            return {}
+        names = list(self.site.shape.types)
+        cursor = self._db.execute(
+            f"""SELECT keys.key, urls.url, listing, units{"".join(f", {column(name)}" for name in names)}
+            FROM json_each(?) AS wanted
+            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
+            CROSS JOIN {self.site.table} AS r ON r.key = keys.id
+            CROSS JOIN urls ON urls.id = r.url
+            WHERE keys.id NOT IN (SELECT key FROM claims)""",
+            (compact_json(keys), self.site.id),
+        )
+        return {
+            key: StoredRow(url, listing, json.loads(units) if units else {}, dict(zip(names, cells, strict=True)))
+            for key, url, listing, units, *cells in cursor
+        }
 
     def keys_won_by(self, rank: str, keys: Sequence[str]) -> list[str]:
         """Return those of the keys whose row in this run came from the page with this rank."""
@@ -73,8 +108,10 @@ class RowWriter:
         by_key: dict[str, Row] = {}
         for row in rows:
             first = by_key.setdefault(key := self.site.shape.key_of(row), row)
-            if first is not row and (names := _differences(_as_stored_row(first), row)):
+            if first is not row and (names := _differences(_as_record(first), row)):
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
+        if self._rebuild:
+            self._close(list(by_key))
         batch = _Batch(self._db, self.site, self._run, source, now, self._figures)
         found = self._look_up(list(by_key))
         for key, row in by_key.items():
@@ -95,11 +132,19 @@ class RowWriter:
         batch.execute()
         return losers
 
+    def _close(self, keys: list[str]) -> None:
+        """Close the rows that earlier runs stored under these keys, so that they are added afresh."""
+        where = (
+            "key IN (SELECT id FROM keys WHERE site = ? AND key IN (SELECT value FROM json_each(?)))"
+            " AND key NOT IN (SELECT key FROM claims)"
+        )
+        self._figures.rows_removed += remove(self._db, self.site, self._run, where, (self.site.id, compact_json(keys)))
+
     def _duplicate(self, key: str, values: dict[str, Any], winner: Source) -> Reject:
         reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
         return Reject(next(iter(values)), shorten(compact_json(values), 500), reason)
 
-    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _StoredRow | None, Source | None, str | None]]:
+    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _Record | None, Source | None, str | None]]:
         names = list(self.site.shape.types)
         cursor = self._db.execute(
             f"""SELECT keys.key, keys.id, s.url, s.listing, s.rank, s.identity, claims.before,
@@ -114,11 +159,11 @@ class RowWriter:
         found = {}
         for key, number, url, listing, rank, identity, before, first_seen, last_changed, units, *cells in cursor:
             values = dict(zip(names, cells, strict=True))
-            row = first_seen and _StoredRow(first_seen, last_changed, json.loads(units) if units else {}, values)
+            row = first_seen and _Record(first_seen, last_changed, json.loads(units) if units else {}, values)
             found[key] = number, row, None if url is None else Source(url, listing, rank, identity), before
         return found
 
-    def _undo(self, key: int, current: _StoredRow, before: str | None) -> _StoredRow | None:
+    def _undo(self, key: int, current: _Record, before: str | None) -> _Record | None:
         """Undo what this run did to a row, and return the row as it was."""
         change = self._db.execute(
             "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
@@ -132,15 +177,15 @@ class RowWriter:
             return None
         self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
         self._figures.rows_changed -= 1
-        return _StoredRow(*json.loads(before))
+        return _Record(*json.loads(before))
 
 
-def _as_stored_row(row: Row) -> _StoredRow:
+def _as_record(row: Row) -> _Record:
     units = {name: cell[1] for name, cell in row.items() if cell[1]}
-    return _StoredRow("", "", units, {name: cell[0] for name, cell in row.items()})
+    return _Record("", "", units, {name: cell[0] for name, cell in row.items()})
 
 
-def _differences(current: _StoredRow, row: Row) -> list[str]:
+def _differences(current: _Record | StoredRow, row: Row) -> list[str]:
     values, units = current.values, current.units
     return [
         name
@@ -162,6 +207,7 @@ class _Batch:
         self._url, self._last_key = db.execute(
             "SELECT id, (SELECT coalesce(max(id), 0) FROM keys) FROM urls WHERE url = ?", (source.url,)
         ).fetchone()
+        self._first_new_key, self._time = self._last_key + 1, now
         self._source = db.execute(
             "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?)",
             (source.url, source.listing, source.rank, source.identity),
@@ -177,7 +223,9 @@ class _Batch:
         self._queued["touch"].append((self._listing, self._url, self._now, key))
         self._queued["claim"].append((key, self._source, before))
 
-    def apply(self, key: int, current: _StoredRow | None, row: Row, rewrite: bool = False) -> None:
+    def apply(self, key: int, current: _Record | None, row: Row, rewrite: bool = False) -> None:
+        # If the clock was set back, a row's history still runs forwards.
+        self._time = max(self._now, current.last_changed if current else self._removed_at(key))
         if current is None:
             self._add(key, row)
         elif names := _differences(current, row):
@@ -187,34 +235,39 @@ class _Batch:
         else:
             self.touch(key)
 
+    def _removed_at(self, key: int) -> str:
+        if key >= self._first_new_key:
+            return ""
+        return self._db.execute("SELECT max(valid_to) FROM versions WHERE key = ?", (key,)).fetchone()[0] or ""
+
     def _add(self, key: int, row: Row) -> None:
         values = {name: row[name][0] for name in self._names if name in row}
         units = {name: cell[1] for name, cell in row.items() if cell[1]}
-        self._put(key, _StoredRow(self._now, self._now, units, values), None)
+        self._put(key, _Record(self._time, self._time, units, values), None)
         self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
         self._log_change(key, "added", None, values, {}, units)
         self._figures.rows_added += 1
 
-    def _change(self, key: int, current: _StoredRow, row: Row, names: list[str]) -> None:
+    def _change(self, key: int, current: _Record, row: Row, names: list[str]) -> None:
         old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
         units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
-        self._put(key, _StoredRow(current.first_seen, self._now, units, current.values | new), compact_json(current))
+        self._put(key, _Record(current.first_seen, self._time, units, current.values | new), compact_json(current))
         metrics = [name for name in names if name in self._metrics]
-        self._queued["close"] += [(self._now, key, name) for name in metrics]
+        self._queued["close"] += [(self._time, key, name) for name in metrics]
         self._open_versions(key, row, metrics)
         self._log_change(key, "changed", old, new, current.units, units)
         self._figures.rows_changed += 1
 
-    def _put(self, key: int, row: _StoredRow, before: str | None) -> None:
-        head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._now, _json(row.units))
+    def _put(self, key: int, row: _Record, before: str | None) -> None:
+        head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._time, _json(row.units))
         self._queued["put"].append((*head, *map(row.values.get, self._names)))
         self._queued["claim"].append((key, self._source, before))
 
     def _open_versions(self, key: int, row: Row, metrics: list[str]) -> None:
-        self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._now) for name in metrics]
+        self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._time) for name in metrics]
 
     def _log_change(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
-        self._queued["log"].append((self._run, key, kind, self._now, self._url, *map(_json, details)))
+        self._queued["log"].append((self._run, key, kind, self._time, self._url, *map(_json, details)))
 
     def execute(self) -> None:
         table, columns = self._site.table, "".join(f", {column(name)}" for name in self._names)
@@ -223,7 +276,8 @@ class _Batch:
             "put": f"INSERT OR REPLACE INTO {table}"
             f" (missed, key, listing, url, first_seen, last_changed, last_seen, units{columns})"
             f" VALUES (0{', ?' * (7 + len(self._names))})",
-            "touch": f"UPDATE {table} SET missed = 0, listing = ?, url = ?, last_seen = ? WHERE key = ?",
+            "touch": f"UPDATE {table}"
+            " SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key = ?",
             "close": "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL",
             "open": "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
             "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -54,11 +54,28 @@ def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row
     return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
 
 
+def previous_reason(db: sqlite3.Connection, site: str) -> str:
+    """Return the reason of the run before the one that is running."""
+    found = db.execute("SELECT reason FROM runs WHERE site = ? ORDER BY id DESC LIMIT 1 OFFSET 1", (site,)).fetchone()
+    return (found and found[0]) or ""
+
+
 def add_rejects(db: sqlite3.Connection, site: str, run: int, url: str, rejects: Iterable[Reject]) -> None:
     db.executemany(
         "INSERT INTO rejects VALUES (?, ?, ?, ?, ?, ?)",
         ((site, run, url, reject.field, reject.raw, reject.reason) for reject in rejects),
     )
+
+
+def delete_repeated_rejects(db: sqlite3.Connection, site: str, run: int) -> None:
+    """Keep a reject only under the latest run that had it."""
+    same = "coalesce(url, ''), coalesce(field, ''), coalesce(raw, ''), reason"
+    if db.execute("SELECT 1 FROM rejects WHERE run = ?", (run,)).fetchone():
+        db.execute(
+            "DELETE FROM rejects WHERE run IN (SELECT id FROM runs WHERE site = ?1 AND id < ?2)"
+            f" AND ({same}) IN (SELECT {same} FROM rejects WHERE run = ?2)",
+            (site, run),
+        )
 
 
 def all_rejects(db: sqlite3.Connection) -> list[Reject]:

@@ -153,5 +153,14 @@ _SEARCH = (
     )""",
 )
 
+_EVIDENCE = (
+    # JSON: see `sites.SiteMemory`.
+    "ALTER TABLE sites ADD COLUMN memory TEXT NOT NULL DEFAULT '{}'",
+    # It is 0 if the site file no longer has this listing.
+    "ALTER TABLE listings ADD COLUMN listed INTEGER NOT NULL DEFAULT 1",
+    # The seconds that the answer had spent in caches when it was fetched.
+    "ALTER TABLE pages ADD COLUMN age INTEGER NOT NULL DEFAULT 0",
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _EVIDENCE)

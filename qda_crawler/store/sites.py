@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from qda_crawler.errors import InputError
 from qda_crawler.items import Row, RowShape, compact_json
@@ -33,9 +33,23 @@ class StoredSite:
         return quote(view_name(self.name))
 
 
-def column(field: str) -> str:
+@dataclass
+class SiteMemory:
+    """What earlier runs have learnt about a site's pages."""
+
+    #: A digest of the keys that say where the listings' pages are.
+    paging: str = ""
+    #: The features that the listings' pages have around their rows.
+    frame: list[int] = field(default_factory=list)
+    #: The other features of each kind of page without the table that has ended a listing.
+    endings: list[list[int]] = field(default_factory=list)
+    #: One header for each column field that has had the same on all pages, or else two.
+    headers: dict[str, list[str]] = field(default_factory=dict)
+
+
+def column(name: str) -> str:
     """Return a field's column in `rows_ID`, quoted for SQL. The prefix keeps it apart from the table's own."""
-    return quote(f"f:{field}")
+    return quote(f"f:{name}")
 
 
 def all_sites(db: sqlite3.Connection) -> dict[str, StoredSite]:
@@ -115,7 +129,7 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape) -> Stored
     db.execute(f"DROP VIEW IF EXISTS {site.view}")
     for name in set(old.metrics) - set(shape.metrics):
         db.execute(
-            f"UPDATE versions SET valid_to = ? WHERE key IN (SELECT key FROM {site.table})"
+            f"UPDATE versions SET valid_to = max(?, valid_from) WHERE key IN (SELECT key FROM {site.table})"
             " AND metric = ? AND valid_to IS NULL",
             (timestamp(), name),
         )
@@ -142,8 +156,19 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape) -> Stored
     return replace(site, shape=shape)
 
 
-def forget_pages(db: sqlite3.Connection, site: StoredSite, extraction_digest: str) -> None:
-    """Make every page due and forget what it held, because the site file now reads pages differently."""
+def forget_pages(db: sqlite3.Connection, site: StoredSite, extraction_digest: str, *, keep_content: bool) -> None:
+    """Make every page due, because the site file now reads pages differently.
+
+    What the pages held, and where the listings ended, still shows whether the next answers are only notices.
+    """
     db.execute("UPDATE sites SET reading = ? WHERE id = ?", (extraction_digest, site.id))
-    db.execute("UPDATE pages SET due = 1, content = NULL WHERE site = ?", (site.id,))
-    db.execute("UPDATE listings SET whole = 0, settled = 0, trail = '[]' WHERE site = ?", (site.id,))
+    db.execute("UPDATE pages SET due = 1, content = iif(?, content, NULL) WHERE site = ?", (keep_content, site.id))
+    db.execute("UPDATE listings SET whole = 0, settled = 0 WHERE site = ?", (site.id,))
+
+
+def read_memory(db: sqlite3.Connection, site: StoredSite) -> SiteMemory:
+    return SiteMemory(**json.loads(db.execute("SELECT memory FROM sites WHERE id = ?", (site.id,)).fetchone()[0]))
+
+
+def save_memory(db: sqlite3.Connection, site: StoredSite, memory: SiteMemory) -> None:
+    db.execute("UPDATE sites SET memory = ? WHERE id = ?", (compact_json(vars(memory)), site.id))

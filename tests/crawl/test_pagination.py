@@ -12,12 +12,14 @@ from qda_crawler.crawl.soft_errors import PageKind
 
 ROWS = PageFacts("", PageKind.CONTENT)
 #: A case describes a listing with one word for each page. A ">" after the word gives the page a next link or button,
-#: and a "+" says that the last run found a page after it.
+#: and a "+" says that the last run found a page after it. A ":5" says that its pager links to page 5.
 PAGES = {
     "rows": ROWS,
     "repeat": replace(ROWS, repeated=True),
     "equal": replace(ROWS, equals_previous=True),
     "known": replace(ROWS, all_known=True),
+    "last": replace(ROWS, is_end=True),
+    "past-last": PageFacts("", PageKind.NO_TABLE, "it has no table", is_end=True),
     "too-deep": replace(ROWS, too_deep=True),
     "empty": PageFacts("", PageKind.EMPTY),
     "stalled": PageFacts("", PageKind.EMPTY, waited_for="td"),
@@ -30,17 +32,20 @@ PAGES = {
 }
 
 
-def facts(number, word):
-    return replace(PAGES[word.rstrip(">+")], url=str(number), has_next=">" in word, had_next="+" in word)
+def facts(number, word, last_in_pager=0):
+    page = PAGES[word.rstrip(">+")]
+    return replace(page, url=str(number), has_next=">" in word, had_next="+" in word, last_in_pager=last_in_pager)
 
 
 def read(rules, listing):
     """Return each step up to the end of the listing, which must come with the last of its words."""
-    state, steps = PagingState(rules), []
-    for number, word in enumerate(listing.split(), 1):
+    state, steps, last_in_pager = PagingState(rules), [], 0
+    for number, page in enumerate(listing.split(), 1):
+        word, _, pager = page.partition(":")
+        last_in_pager = int(pager or last_in_pager)
         assert not (steps and isinstance(steps[-1], End)), f"the listing ended before page {number}"
         assert state.number == number
-        steps.append(pagination.next_step(state, facts(number, word)))
+        steps.append(pagination.next_step(state, facts(number, word, last_in_pager)))
         state = getattr(steps[-1], "state", state)
     assert isinstance(steps[-1], End), "the listing goes on"
     return steps
@@ -80,10 +85,24 @@ CLICKS, SCROLL, INDEX = (PagingRules(mode) for mode in (Mode.CLICKS, Mode.SCROLL
         # A listing that ends earlier than last time is read one page further.
         (numbers(pages_before=3), "rows empty rows empty", [2], 3),
         (numbers(pages_before=3), "rows empty empty", [], 1),
-        (numbers(pages_before=3), "rows notice notice", [2], None),
-        (numbers(pages_before=3), "rows notice empty", [], 1),
-        (numbers(pages_before=3, ended_without_table=True), "rows notice notice", [], 1),
-        (numbers(pages_before=3, accept_drop=True), "rows notice", [], 1),
+        (numbers(pages_before=3), "rows 400 400", [2], None),
+        (numbers(pages_before=3, ended_without_table=True), "rows 400 400", [], 1),
+        (numbers(pages_before=3, accept_drop=True), "rows 400", [], 1),
+        # So is one whose pager shows more pages.
+        (numbers(), "rows:3 empty rows empty", [2], 3),
+        (numbers(), "rows:6 empty empty empty empty rows empty", [2, 3, 4, 5], 6),
+        (numbers(), "rows:2 empty", [], 1),
+        (numbers(), "rows:3 empty empty", [], 1),
+        (links(), "rows>:3 empty+ rows", [2], 3),
+        (links(), "rows>:3 empty> rows", [2], 3),
+        (links(), "rows> empty> rows", [], 3),
+        # With pages.end, only its page ends the listing.
+        (numbers(has_end_marker=True), "rows last", [], 2),
+        (numbers(has_end_marker=True), "rows past-last", [], 1),
+        (numbers(has_end_marker=True), "rows 404 last", [2], 3),
+        (numbers(has_end_marker=True), "rows repeat", [2], None),
+        (links(has_end_marker=True), "rows> last>", [], 2),
+        (links(has_end_marker=True), "rows> rows", [2], None),
         # With pages.to, every page must exist.
         (numbers(page_count=3), "rows rows rows", [], 3),
         (numbers(page_count=3), "rows 404 rows", [2], 3),
@@ -99,7 +118,7 @@ CLICKS, SCROLL, INDEX = (PagingRules(mode) for mode in (Mode.CLICKS, Mode.SCROLL
         (links(pages_before=3), "rows> 500+ rows", [], 3),
         (links(pages_before=3), "rows> rows+ rows", [2], 3),
         (links(pages_before=3), "rows> rows+ 404", [], 2),
-        (links(pages_before=3), "rows> notice+ notice", [2], None),
+        (links(pages_before=3), "rows> 404+ 404", [], 1),
         (links(pages_before=3, accept_drop=True), "rows> rows+", [], 2),
         (links(), "lost-option", [1], 0),
         (links(accept_drop=True), "lost-option", [], 0),

@@ -1,0 +1,63 @@
+"""Brings a site's record in the database in line with its site file, as a run begins."""
+
+import sqlite3
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from qda_crawler.crawl import freshness
+from qda_crawler.crawl.verdict import Expectations
+from qda_crawler.errors import InputError
+from qda_crawler.items import RowShape
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.store import listings, runs, sites
+from qda_crawler.store.pages import PageRecords
+from qda_crawler.store.sites import SiteMemory, StoredSite
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    name: str
+    #: What messages call the site file or the Python spider.
+    label: str
+    site: Site
+    shape: RowShape
+    secrets: Secrets
+    expect: Expectations
+    #: A Python spider's fields turn up during the run, and its pages have no records.
+    python_spider: bool = False
+    #: It is False if `-a` has replaced the values of a var.
+    has_all_listings: bool = True
+
+
+def register_site(db: sqlite3.Connection, config: RunConfig) -> tuple[StoredSite, RowShape, SiteMemory]:
+    """Return the site's record, the shape of this run's rows, and what earlier runs have learnt.
+
+    A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
+    """
+    site = sites.all_sites(db).get(config.name) or sites.create_site(db, config.name)
+    shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
+    conflict, has_rows = sites.conflict(site.shape, shape), sites.count_rows(db, site) > 0
+    if conflict and has_rows and not rebuild:
+        raise InputError(
+            f"{config.label}: {conflict}; change it back, or run `scrapy crawl {config.name} --rebuild`, "
+            "which reads all rows again and keeps their history"
+        )
+    if config.python_spider and not (conflict or rebuild):
+        shape = replace(shape, types={**site.shape.types, **shape.types})
+    digest = "" if config.python_spider else config.site.extraction_digest
+    if rebuild or conflict or site.extraction_digest != digest:
+        sites.forget_pages(db, site, digest, keep_content=not conflict)
+        if memory.paging != config.site.paging_digest:
+            listings.forget_positions(db, site.id)
+    memory.paging = config.site.paging_digest
+    sites.save_memory(db, site, memory)
+    return site if rebuild and has_rows else sites.reshape(db, site, shape), shape, memory
+
+
+def end_long_pause(db: sqlite3.Connection, name: str, pages: PageRecords) -> None:
+    """Do not continue a run that was interrupted long ago, unless a `CLOSESPIDER` limit splits the work on purpose."""
+    last_fetched = pages.last_unfinished()
+    is_out_of_date = last_fetched and not freshness.may_continue(last_fetched, datetime.now(UTC))
+    if is_out_of_date and "(closespider_" not in runs.previous_reason(db, name):
+        pages.finish()

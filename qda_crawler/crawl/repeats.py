@@ -1,0 +1,79 @@
+"""Remembers the rows and links of a listing's pages, to tell which pages and rows repeat."""
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from qda_crawler.crawl.pagination import PageFacts
+from qda_crawler.items import ADDRESS, NULL, Page
+from qda_crawler.sitefile.schema import Site
+
+#: More repeats than this, and than this share of a listing's rows, show that its order is not stable.
+MAX_STRAY_REPEATS, MAX_STRAY_SHARE = 1, 0.05
+
+
+class SeenRows:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._pages: dict[int, array[int]] = {}
+        self._page_hashes: set[int] = set()
+        self._previous_values: int | None = None
+        self.count = 0
+
+    def hashes(self, page: Page) -> list[int]:
+        """Return a hash for each link or source row. It covers only what identifies it, since values may tick."""
+        site = self._site
+        if page.digest and not page.links:
+            return [page.digest]
+        if site.follows and not site.follow.recursive:
+            return [*map(hash, page.links), *(hash(repr(sorted(row.items()))) for row in page.rows)]
+        names = [name for name in site.shape.key if name != site.column_label]
+        keys = [tuple(row.get(name, NULL)[0] for name in names) for row in page.rows]
+        return list(map(hash, keys or page.links))
+
+    def add(self, number: int, hashes: Sequence[int]) -> None:
+        self._pages[number] = array("q", dict.fromkeys(hashes))
+        self.count += len(hashes)
+
+    @property
+    def pages(self) -> list[Sequence[int]]:
+        return [self._pages[number] for number in sorted(self._pages)]
+
+    def distinct(self) -> set[int]:
+        return set[int]().union(*self._pages.values())
+
+    def compare(self, facts: PageFacts, page: Page, hashes: list[int], probing: bool) -> PageFacts:
+        """Compare a page with those that came before it."""
+        whole = hash((frozenset(hashes), *(reject.raw for reject in page.rejects if page.keyless)))
+        repeated = whole in self._page_hashes or (probing and self.distinct().issuperset(hashes))
+        self._page_hashes.add(whole)
+        if repeated or not page.rows or ADDRESS not in page.rows[0]:
+            return replace(facts, repeated=repeated)
+        # The address is in the key, so a last page that is shown again under the next number has new keys.
+        values = hash(repr([{**row, ADDRESS: NULL} for row in page.rows]))
+        equal, self._previous_values = values == self._previous_values, values
+        return replace(facts, equals_previous=equal)
+
+
+def stray_repeats(pages: Sequence[Sequence[int]]) -> int:
+    """Return the number of repeated rows, if they show that the order changed between the pages. Otherwise return 0.
+
+    Rows that keep their place on each page, as a total does, and rows that were pushed down do not count.
+    """
+    counts = Counter(row for page in pages for row in page)
+    places: dict[int, list[tuple[int, int]]] = {row: [] for row, count in counts.items() if count > 1}
+    for page in pages if places else ():
+        for index, row in enumerate(page):
+            if row in places:
+                places[row].append((index, len(page) - index))
+    fixed = {row for row, found in places.items() if any(len(set(side)) == 1 for side in zip(*found, strict=True))}
+    moving = [[row for row in page if row not in fixed] for page in pages]
+    seen, strays = set(moving[0] if moving else ()), 0
+    for previous, page in pairwise(moving):
+        overlap = previous[previous.index(page[0]) :] if page and page[0] in previous else []
+        pushed_down = len(overlap) if page[: len(overlap)] == overlap else 0
+        strays += sum(row in seen for row in page[pushed_down:])
+        seen.update(page)
+    return strays if strays > max(MAX_STRAY_REPEATS, MAX_STRAY_SHARE * len(counts)) else 0

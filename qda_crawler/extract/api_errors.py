@@ -1,0 +1,32 @@
+"""Reads the errors that an API reports beside its data, as GraphQL does with status 200."""
+
+from typing import Any
+
+from qda_crawler.extract.select import Document
+from qda_crawler.items import Page, Reject
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.wording import shorten
+
+
+def apply_api_errors(document: Document, page: Page, site: Site) -> None:
+    """If the answer has errors, a null is no value: it becomes a reject, and a missing row fails the page."""
+    root = document.root
+    if not isinstance(root, dict) or site.rows in ("errors", "error"):
+        return
+    # An `error` member is no standard, and may be a remark. It counts only on a page without rows.
+    errors = root.get("errors") or (root.get("error") if page.empty and not page.lacks else None)
+    if not errors or not isinstance(errors, list | dict | str):
+        return
+    cause = f'the answer reports an error, "{shorten(_message(errors), 200)}"'
+    if page.empty or page.keyless or (site.rows and None in document.select(root, site.rows)):
+        page.notice = f"{cause}; run again later, or mend the request"
+        return
+    for row in (*page.rows, *page.link_rows):
+        for name in [name for name, cell in row.items() if cell[0] is None]:
+            del row[name]
+            page.rejects.append(Reject(name, "null", f"{cause}, so the stored value stays"))
+
+
+def _message(errors: Any) -> str:
+    first = errors[0] if isinstance(errors, list) else errors
+    return str(first.get("message", first) if isinstance(first, dict) else first)
