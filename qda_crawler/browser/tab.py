@@ -16,7 +16,10 @@ from qda_crawler.browser.network import NetworkTracker
 from qda_crawler.browser.targets import BLANK, new_context, open_target
 from qda_crawler.errors import PageError
 
-SOURCES = [(files(__package__) / "js" / name).read_text("utf-8") for name in ("find.js", "watch.js", "act.js")]
+SOURCES = [
+    (files(__package__) / "js" / name).read_text("utf-8")
+    for name in ("shadow.js", "find.js", "figures.js", "watch.js", "act.js")
+]
 SCRIPT = "(() => {\n" + "\n".join(SOURCES) + "})()"
 RESET_TIMEOUT = 5.0
 

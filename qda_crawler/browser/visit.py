@@ -169,7 +169,10 @@ class PageVisit:
             self.tab.network.begin_action()
 
     def _settle(self, condition: WaitCondition) -> PageState:
-        if state := self._waiter.settle(condition):
+        state = self._waiter.settle(condition)
+        if state and condition.expects_rows and self._waiter.try_run("showFigures", self._content, self._plan.scroll):
+            state = self._waiter.settle(condition)
+        if state:
             return state
         document = self.tab.network.document
         if condition.digest is not None and not document.is_server_failure:

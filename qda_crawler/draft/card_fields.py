@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from qda_crawler.draft.card_selectors import HEADINGS, guess_label, name_selectors, selector_options
 from qda_crawler.draft.layout import SampledColumn
 from qda_crawler.draft.markup import (
     INVISIBLE_TAGS,
@@ -17,15 +18,14 @@ from qda_crawler.draft.markup import (
 )
 from qda_crawler.draft.number_phrases import escape, name_and_number_columns, without_leading_words
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import collapse, is_hidden, visible_text, word_set
+from qda_crawler.extract.styles import is_hidden
+from qda_crawler.extract.text import collapse, visible_text, word_set
 
 #: Fields are searched for in at most this many cards, spread over the sample, and are then read from all cards.
 SEARCHED_CARDS = 120
 MAX_FIELDS = 80
 _MAX_DEPTH = 30
 _EMPHASIS = word_set("b i em strong u sub sup br small abbr mark code wbr img")
-_HEADINGS = word_set("h1 h2 h3 h4 h5 h6")
-_NAMING_ATTRIBUTES = ("itemprop", "data-label", "data-field", "data-column", "data-title", "data-testid", "col-id")
 _LABEL_CLASS = re.compile(r"label|key|term|caption|\blbl\b|^k$", re.IGNORECASE)
 _INLINE_LABEL = re.compile(r"(?:^|[|·•;,–] )\s*([^\W\d_][^:：|·•;,]{0,39}?) ?(?::(?!\S)|：)")
 _COUNT_AND_NOUN = re.compile(r"\d[\d.,]* ?([^\W\d][\w ]{1,19}?)s?")
@@ -181,9 +181,9 @@ class _CardFieldFinder:
 
     def _record_sale_price(self, element: Any, card: Any) -> bool:
         """Record the current price where some cards also show an old price that is struck out."""
-        for name in _name_selectors(element)[:1] if self._has_sale_prices and element is not card else ():
+        for name in name_selectors(element)[:1] if self._has_sale_prices and element is not card else ():
             if self._matches(f"{name} > ins"):
-                return self._record(f"{name} > ins, {name}:not(:has(> ins))", _guess_label(element, card), 1)
+                return self._record(f"{name} > ins, {name}:not(:has(> ins))", guess_label(element, card), 1)
         return False
 
     def _caption(self, element: Any, own_text: bool) -> str:
@@ -196,7 +196,7 @@ class _CardFieldFinder:
     def _record_by_markup(self, element: Any, card: Any, *, own_text: bool = False) -> None:
         if not visible_text(element) or element.tag == "button":
             return
-        options = [option for option in _selector_options(element, card) if self._matches(option[0]) is not None]
+        options = [option for option in selector_options(element, card) if self._matches(option[0]) is not None]
         if not options:
             return
         # Prefer the name that most cards have, because another name may depend on this card's value.
@@ -216,7 +216,7 @@ class _CardFieldFinder:
             if all(found.get("datetime") for found in elements):
                 selector += "/@datetime" if selector.startswith("./") else "::attr(datetime)"
         if not any(known == selector for known, _ in self.found):
-            label = (self._caption(element, own_text) if own_text or element is not card else "") or _guess_label(
+            label = (self._caption(element, own_text) if own_text or element is not card else "") or guess_label(
                 element, card
             )
             self.found[selector, label] = weight * (0.5 if links else 1)
@@ -232,7 +232,7 @@ class _CardFieldFinder:
         if not word or len(lines) < 2 or not any(word in line and len(line) > 1 for line in lines):
             return False
         own = f"{element.tag}[not(.//{element.tag})][contains(., {xpath_literal(word)})]"
-        for selector in (f".//{own}", f"{_selector_options(element.getparent(), card)[-1][0]}/{own}"):
+        for selector in (f".//{own}", f"{selector_options(element.getparent(), card)[-1][0]}/{own}"):
             found = self._matches(selector) or []
             if element in found and all(_counted_noun(other) == word for other in found):
                 return self._record(selector, word, 1)
@@ -290,7 +290,7 @@ def is_split_number(element: Any) -> bool:
 
 def _is_one_value(element: Any, children: list[Any], own_texts: list[str]) -> bool:
     """Return True if the element's children only style its text, or are the currency, cents or unit of its number."""
-    if element.tag in _HEADINGS and len(children) == 1 and not own_texts and not len(children[0]):
+    if element.tag in HEADINGS and len(children) == 1 and not own_texts and not len(children[0]):
         return not stable_classes(children[0])
     if own_texts and all(
         child.tag in _EMPHASIS and not (stable_classes(child) and visible_text(child)) for child in children
@@ -309,55 +309,6 @@ def _is_one_value(element: Any, children: list[Any], own_texts: list[str]) -> bo
         and len(parts) - len(without_digits) == 1
         and all(_is_mostly_digits(p) or p in without_digits for p in parts)
     )
-
-
-def _name_selectors(element: Any) -> list[str]:
-    named = [
-        f'[{name}="{element.get(name)}"]'
-        for name in _NAMING_ATTRIBUTES
-        if re.fullmatch(r"[\w ./()%-]+", element.get(name, ""))
-    ]
-    return named + [f".{name}" for name in stable_classes(element) if not is_styling_class(name)]
-
-
-def _selector_options(element: Any, card: Any) -> list[tuple[str, float]]:
-    """Return the possible selectors for an element within its card, each with the weight that its values get."""
-    if element is card:
-        return [(".", 0.9)]
-    parent, own = element.getparent(), _name_selectors(element)
-    options: list[tuple[str, float]] = [(name, 1) for name in own]
-    if element.tag not in ("div", "span", "p", "li", "td"):
-        options.append((element.tag, 0.95))
-    if parent is not card:
-        outer = _name_selectors(parent)
-        if parent.tag in _HEADINGS:
-            outer.append(parent.tag)
-        options += [(f"{name} > {inner}", 0.95) for name in outer for inner in [*own[:1], element.tag]]
-    options += [(f"{element.tag}.{name}", 0.9) for name in stable_classes(element) if is_styling_class(name)]
-    steps = []
-    while element is not card:
-        steps.append(f"{element.tag}[{1 + sum(1 for _ in element.itersiblings(element.tag, preceding=True))}]")
-        element = element.getparent()
-    return [*options, ("./" + "/".join(reversed(steps)), 0.75)]
-
-
-def _guess_label(element: Any, card: Any) -> str:
-    for node in (element, element.getparent()):
-        if node is card or element is card:
-            break
-        for name in _NAMING_ATTRIBUTES:
-            if node.get(name):
-                return str(node.get(name))
-        own = [name for name in stable_classes(node) if not is_styling_class(name)]
-        unshared = [name for name in own if sum(name in stable_classes(other) for other in card.iter(node.tag)) == 1]
-        if unshared:
-            prefixes = "|".join(map(re.escape, ("card", "item", "js", "field", *stable_classes(card))))
-            return re.sub(rf"^(?:.*__|(?:{prefixes})[-_])(?=.)", "", unshared[0])
-        if node.tag in _HEADINGS:
-            return "title"
-    if not hasattr(element, "text_content"):  # In XML the tag is the name.
-        return str(element.tag)
-    return {"a": "name", "time": "date", "address": "address"}.get(element.tag, "")
 
 
 def _attribute_columns(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:

@@ -17,7 +17,7 @@ from qda_crawler.draft.fields import DraftField, draft_fields
 from qda_crawler.draft.first_page import find_first_page
 from qda_crawler.draft.keys import KeyChoice, choose_key
 from qda_crawler.draft.layout import Candidate
-from qda_crawler.draft.locales import choose_locale, declared_locale
+from qda_crawler.draft.locales import choose_locale
 from qda_crawler.draft.paging import Paging, find_paging
 from qda_crawler.draft.records import find_records
 from qda_crawler.draft.sampling import Fetch, SampledPage, Sampler
@@ -31,6 +31,7 @@ from qda_crawler.extract.select import Document, open_document
 from qda_crawler.extract.tables import read_table
 from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
+from qda_crawler.sitefile.scalars import declared_locale
 from qda_crawler.wording import plural, quoted, shorten
 
 #: At most this many consecutive pages are read, if the key or a type is still uncertain after the first three.
@@ -49,7 +50,8 @@ class Draft:
 class DraftSchema:
     """The locale, fields and key that fit the sampled pages best."""
 
-    locale: str
+    #: This is None if the default fits, and the page declares no other language.
+    locale: str | None
     fields: list[DraftField]
     key: KeyChoice
 
@@ -189,9 +191,8 @@ def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
         {row: at for at, row in enumerate(zip(*(c.texts for c in columns), strict=True)) if any(row)}.values()
     )
     columns = [column.select_rows(rows) for column in columns]
-    language = first.document.root.get("lang") if first.document.kind == "html" else None
-    language = language or (first.response.headers.get("Content-Language") or b"").decode("latin-1")
-    locale_choice = choose_locale(columns, declared_locale(language))
+    declared = declared_locale(first.document.language(next(iter(first.layout.nodes(first.document)), None)))
+    locale_choice = choose_locale(columns, declared)
     fields = draft_fields(columns, locale_choice)[:MAX_FIELDS]
     key = choose_key(fields, first.layout.declared_key(first.document), [pages[row] for row in rows], all_rows=all_rows)
     # A row is lost if a key field holds no clear number or date. Such a field becomes text, which accepts any value.
@@ -199,7 +200,9 @@ def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
         replace(f, inferred=f.inferred.as_text()) if f.name in key.names and not f.inferred.parses_all else f
         for f in fields
     ]
-    return DraftSchema(locale_choice.locale, fields, key)
+    return DraftSchema(
+        None if {locale_choice.locale, declared} <= {"en_US", None} else locale_choice.locale, fields, key
+    )
 
 
 def _add_total(paging: Paging) -> None:
@@ -235,7 +238,7 @@ def _site_file_lines(paging: Paging, schema: DraftSchema, ranked: list[Candidate
         lines.append(toml_pair("pages", paging.pages))
     if first.rendered:
         lines.append(toml_pair("browser", True))
-    if schema.locale != "en_US":
+    if schema.locale:
         lines.append(toml_pair("locale", schema.locale))
     for other in ranked[1:]:
         if other.layout.option_name == first.layout.option_name == "table" and other.score > ranked[0].score / 10:

@@ -2,18 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-
-from babel.core import get_global
 
 from qda_crawler.draft.layout import SampledColumn
 from qda_crawler.draft.names import is_identifier, is_shared_code
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
-from qda_crawler.extract.numbers import parse_number
-from qda_crawler.sitefile.scalars import check_locale
+from qda_crawler.extract.numbers import try_parse_number
 
 #: The list has one locale for each way of writing numbers, followed by the locales with the most common month names.
 _COMMON_LOCALES = ("en_US", "de_DE", "fr_FR", "en_IN", "es_ES", "it_IT", "nl_NL", "pt_BR", "pl_PL", "sv_SE", "ru_RU")
@@ -28,28 +24,11 @@ class LocaleChoice:
     alternative: str | None
 
 
-def try_parse_number(text: str, locale: str) -> tuple[int | float, str | None] | None:
-    try:
-        return parse_number(text, locale)
-    except UnclearValueError:
-        return None
-
-
 def try_parse_date(text: str, locale: str, format: str | None = None) -> str | None:
     try:
         return parse_date(text, locale, "UTC", format)
     except UnclearValueError:
         return None
-
-
-def declared_locale(language: str) -> str | None:
-    """Return the locale for a language tag such as `de` or `en-GB`."""
-    tag = language.split(",")[0].strip().replace("-", "_")
-    with suppress(ValueError):
-        if likely := get_global("likely_subtags").get(tag.lower()):
-            tag = f"{tag}_{likely.rpartition('_')[2]}"
-        return check_locale(tag) if re.fullmatch(r"\w{2,12}", tag, re.ASCII) else None
-    return None
 
 
 def choose_locale(columns: Sequence[SampledColumn], declared: str | None) -> LocaleChoice:

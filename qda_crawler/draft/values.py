@@ -8,8 +8,9 @@ from typing import Any
 
 from qda_crawler.draft import names
 from qda_crawler.draft.layout import SampledColumn
-from qda_crawler.draft.locales import LocaleChoice, try_parse_date, try_parse_number
+from qda_crawler.draft.locales import LocaleChoice, try_parse_date
 from qda_crawler.extract.datenames import date_names
+from qda_crawler.extract.numbers import try_parse_number
 from qda_crawler.extract.text import is_no_value
 from qda_crawler.wording import quoted
 

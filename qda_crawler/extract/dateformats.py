@@ -9,12 +9,13 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
 from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.calendars import gregorian_year
 from qda_crawler.extract.datenames import date_names, fold
 from qda_crawler.extract.text import normalize_characters
 from qda_crawler.extract.times import (
     ZONE_PATTERN,
+    DateStyle,
     TimeOfDay,
-    gregorian_year,
     iso_day,
     iso_instant,
     iso_period,
@@ -43,6 +44,8 @@ _PART_OF_CODE = {
     for code in codes
 }
 _DIGIT_PATTERNS = {"Y": r"\d{4}", "y": r"\d\d", "q": "[1-4]", "j": r"\d{1,3}", "f": r"\d{1,9}"}
+# A Japanese era year has been rewritten as four digits before the format is applied.
+_YEAR_PATTERNS: dict[str | None, str] = {"roc": r"\d{2,4}", "japanese": r"\d{4}"}
 _NAME_CODES = {"b": "months", "B": "months", "h": "months", "a": "weekdays", "A": "weekdays", "p": "day_periods"}
 _REQUIRED_PART = {"day": "month", "hour": "day", "minute": "hour", "second": "minute", "zone": "hour", "half": "hour"}
 
@@ -73,17 +76,17 @@ def check_format(format: str) -> None:
         raise ValueError("%I is the hour of a 12-hour clock and needs %p; %H is that of a 24-hour clock")
 
 
-def read_formatted(text: str, locale: str, timezone: str, format: str) -> str | None:
+def read_formatted(text: str, style: DateStyle, format: str) -> str | None:
     """Return the date as ISO text, or None if the text does not match the format."""
     if format in _UNIX_TICKS_PER_SECOND:
         return _read_epoch(text, _UNIX_TICKS_PER_SECOND[format])
-    match = _compile_format(format, locale).fullmatch(fold(text))
+    locale = style.locale
+    match = _compile_format(format, locale, style.calendar).fullmatch(fold(text))
     if match is None:
         return None
     found = match.groupdict()
     parts = {part: _part_number(part, value, locale) for part, value in found.items() if part != "zone"}
-    year = parts["year"]
-    year = gregorian_year(year, locale) if len(found["year"]) == 4 else year + (1900 if year > 68 else 2000)
+    year = gregorian_year(found["year"], locale, style.calendar)
     if "ordinal" in parts:
         parts["month"], parts["day"] = _month_and_day(year, parts["ordinal"])
     if "day" not in parts:
@@ -92,7 +95,7 @@ def read_formatted(text: str, locale: str, timezone: str, format: str) -> str | 
     if "hour" not in parts:
         return day
     minute, second = parts.get("minute", 0), parts.get("second", 0)
-    return iso_time(day, TimeOfDay(parts["hour"], minute, second, parts.get("half"), found.get("zone")), timezone)
+    return iso_time(day, TimeOfDay(parts["hour"], minute, second, parts.get("half"), found.get("zone")), style)
 
 
 def _read_epoch(text: str, per_second: int) -> str | None:
@@ -125,7 +128,7 @@ def _split_format(format: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _compile_format(format: str, locale: str) -> re.Pattern[str]:
+def _compile_format(format: str, locale: str, calendar: str | None) -> re.Pattern[str]:
     pieces = _split_format(normalize_characters(format))
     literals, codes = pieces[::2], pieces[1::2]
     is_numeric = [code not in (*_NAME_CODES, "z", "Z", "%") for code in codes]
@@ -135,6 +138,8 @@ def _compile_format(format: str, locale: str) -> re.Pattern[str]:
     for index, code in enumerate(codes):
         if code in _NAME_CODES:
             part_pattern = getattr(date_names(locale), _NAME_CODES[code]).pattern
+        elif code in "Yy" and calendar in _YEAR_PATTERNS:
+            part_pattern = _YEAR_PATTERNS[calendar]
         elif code in "zZ":
             part_pattern = ZONE_PATTERN
         else:

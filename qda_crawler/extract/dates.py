@@ -4,11 +4,12 @@ import re
 from functools import cache, lru_cache
 
 from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.calendars import calendar_hint, gregorian_year, with_gregorian_year
 from qda_crawler.extract.dateformats import check_format, read_formatted
 from qda_crawler.extract.datenames import date_names, fold
 from qda_crawler.extract.footnotes import SUPERSCRIPT_DIGITS
 from qda_crawler.extract.text import clean_value_text, collapse, is_no_value, normalize_characters
-from qda_crawler.extract.times import ZONE_PATTERN, TimeOfDay, gregorian_year, iso_day, iso_period, iso_time
+from qda_crawler.extract.times import ZONE_PATTERN, DateStyle, TimeOfDay, iso_day, iso_period, iso_time
 
 __all__ = ["check_format", "parse_date"]
 
@@ -32,23 +33,41 @@ _NUMBER_THAT_IS_NOT_A_DAY = re.compile(r"^\D*\d{4}(?:[-/]\d\d?(?!\d)| ?\(\d|[年
 _MONTH_CODE = re.compile(r"(\d{4}) ?-?m(\d\d?)")
 
 
-def parse_date(text: str, locale: str, timezone: str, format: str | None = None) -> str | None:
+def parse_date(
+    text: str,
+    locale: str,
+    timezone: str,
+    format: str | None = None,
+    calendar: str | None = None,
+    occurrence: int | None = None,
+) -> str | None:
     """Return the date as ISO text, or None if the text means "no value".
 
     Raise UnclearValueError if the text is not one clear date. `timezone` applies to times that have no offset.
-    `format` must have passed `check_format`.
+    `format` must have passed `check_format`. `occurrence` chooses between the two instants of a time that the clocks
+    repeat.
     """
     if len(text) > MAX_LENGTH and len(text := collapse(text)) > MAX_LENGTH:
         raise UnclearValueError(f"over {MAX_LENGTH} characters, too long for a date")
-    return _parse(text, locale, timezone, format)
+    try:
+        return _parse(text, locale, timezone, format, calendar, occurrence)
+    except UnclearValueError as error:
+        if calendar is None and (hint := calendar_hint(normalize_characters(text))):
+            raise UnclearValueError(str(error).partition(";")[0] + hint) from None
+        raise
 
 
 @lru_cache(maxsize=4096)
-def _parse(raw: str, locale: str, timezone: str, format: str | None) -> str | None:
+def _parse(
+    raw: str, locale: str, timezone: str, format: str | None, calendar: str | None, occurrence: int | None
+) -> str | None:
+    style = DateStyle(locale, timezone, calendar, occurrence)
+    if calendar:
+        raw = with_gregorian_year(normalize_characters(raw), calendar, has_format=format is not None)
     text = collapse(_SUPERSCRIPT_MARK.sub(" ", clean_value_text(raw)))
     if format is not None:
         for form in (text, normalize_characters(raw)):
-            if found := read_formatted(form, locale, timezone, format):
+            if found := read_formatted(form, style, format):
                 return found
     if is_no_value(text):
         return None
@@ -59,16 +78,16 @@ def _parse(raw: str, locale: str, timezone: str, format: str | None) -> str | No
         raise UnclearValueError("may be a range of hours; for an offset from UTC, set `format` with %z")
     if iso := _ISO.fullmatch(text):
         year, month, day, hour, minute, second, zone = iso.groups()[:7] if iso[1] else iso.groups()[7:]
-        found = iso_day(gregorian_year(int(year), locale), int(month), int(day))
+        found = iso_day(gregorian_year(year, locale, calendar), int(month), int(day))
         if hour is None:
             return found
-        return iso_time(found, TimeOfDay(int(hour), int(minute), int(second or 0), zone=zone), timezone)
+        return iso_time(found, TimeOfDay(int(hour), int(minute), int(second or 0), zone=zone), style)
     text = _CJK_EVENING.sub("下午", _CJK_MORNING.sub("上午", _CJK_GAP.sub("", text)))
     text, time_of_day = _extract_time(text, locale)
-    found = _read_date(text.strip(" ,"), locale)
+    found = _read_date(text.strip(" ,"), locale, calendar)
     if time_of_day and len(found) < len("2024-03-05"):
         raise UnclearValueError("a time with no day")
-    return iso_time(found, time_of_day, timezone) if time_of_day else found
+    return iso_time(found, time_of_day, style) if time_of_day else found
 
 
 @cache
@@ -114,9 +133,9 @@ def _extract_name(text: str, locale: str, kind: str) -> tuple[str, int | None]:
     return f"{text[: match.start()]} {text[match.end() :]}", number
 
 
-def _read_date(text: str, locale: str) -> str:
+def _read_date(text: str, locale: str, calendar: str | None) -> str:
     if code := _MONTH_CODE.fullmatch(text):
-        return iso_period(gregorian_year(int(code[1]), locale), int(code[2]))
+        return iso_period(gregorian_year(code[1], locale, calendar), int(code[2]))
     rest, quarter = _extract_name(_CJK_DAY.sub(" ", _QUARTER_BEFORE_YEAR.sub(r"\1 ", text)), locale, "quarters")
     rest, month = _extract_name(rest, locale, "months")
     rest, weekday = _extract_name(rest, locale, "weekdays")
@@ -128,7 +147,7 @@ def _read_date(text: str, locale: str) -> str:
     count = len(short_numbers) + (month is not None)
     if len(years) != 1 or len(short_numbers) != len(numbers) - 1 or count > (0 if quarter else 2):
         raise UnclearValueError("not one date")
-    year = gregorian_year(int(years[0]), locale)
+    year = gregorian_year(years[0], locale, calendar)
     if count == 2:
         if month and _NUMBER_THAT_IS_NOT_A_DAY.search(rest):
             raise UnclearValueError("not one date")

@@ -1,20 +1,46 @@
 """Converts what a field's selector matched into one cell."""
 
+import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from itertools import islice
+from typing import Any, cast
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.links import hrefs, resolve
 from qda_crawler.extract.numbers import normalize_number, parse_number
 from qda_crawler.extract.select import is_element
+from qda_crawler.extract.styles import is_hidden, is_struck_out
 from qda_crawler.extract.text import is_null, visible_text
 from qda_crawler.items import NULL, Cell, compact_json
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import quoted
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+#: Numbers that are written for programs have this locale's decimal point.
+MACHINE_LOCALE = "en_US"
+
+
+class SourceText(str):
+    """The text of a number or date, with its place in the page and with what `context` has learned from that place."""
+
+    element: Any = None
+    #: The name of the attribute that holds the text, if one does.
+    attribute: str | None = None
+    #: The locale that applies in place of the field's.
+    locale: str | None = None
+    #: The flag at the end of the text, such as the "p" of a provisional value.
+    flag = ""
+    is_negative = False
+    #: Which of the two instants is meant, for a time that the clocks repeat.
+    occurrence: int | None = None
+    #: The reason to reject the text.
+    doubt: str | None = None
+
+
+_NO_CONTEXT = SourceText()
 
 
 class CellReader:
@@ -23,20 +49,26 @@ class CellReader:
     def __init__(self, field: Field, locale: str, timezone: str) -> None:
         self.field = field
         self._type = field.type
-        self._locale, self._timezone = locale, timezone
+        self.locale, self.timezone = field.locale or locale, timezone
+        self.uses_context = field.type in ("number", "date")
         self._regex = re.compile(field.regex) if field.regex else None
         self._nulls = frozenset(" ".join(text.split()).casefold() for text in field.null)
+        self._null_numbers = {_null_number(text, self.locale) for text in field.null if field.type == "number"}
 
     def raw(self, match: Any) -> Any:
         """Return the text of a match. A JSON number, boolean or null is returned unchanged."""
         if isinstance(match, str):
             text = " ".join(match.split())
-            return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-        if is_element(match):
-            if self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
-                return links[0] if len(set(links)) == 1 else links
-            return visible_text(match, as_text=self._type in ("text", "url"))
-        return match
+            text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+        elif not is_element(match):
+            return match
+        elif self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
+            return links[0] if len(set(links)) == 1 else links
+        else:
+            text = visible_text(match, as_text=not self.uses_context)
+            if self._regex and self.uses_context and not self._regex.search(text):
+                text = visible_text(match, as_text=False, keep_struck=True)
+        return _with_origin(text, match) if self.uses_context else text
 
     def read(self, raw_values: Sequence[Any], base: str = "") -> Cell:
         if len(raw_values) == 1:
@@ -47,27 +79,34 @@ class CellReader:
             raise UnclearValueError(f'nothing matches "{self.field.select or self.field.columns}"')
         if self._regex:
             raw_values = [raw for raw in raw_values if self._regex.search(str(raw))] or raw_values[:1]
+        raw_values = [raw for raw in raw_values if _is_current(raw)] or raw_values
         cells = [self.convert(raw, base) for raw in raw_values]
         if any(cell[:2] != cells[0][:2] for cell in cells):
             raise UnclearValueError(f"several different matches: {quoted(raw_values, 4)}; narrow the selector")
         return cells[0]
 
     def convert(self, raw: Any, base: str = "") -> Cell:
+        context = raw if isinstance(raw, SourceText) else _NO_CONTEXT
+        if context.doubt:
+            raise UnclearValueError(context.doubt)
+        locale = context.locale or self.locale
         if not isinstance(raw, str):
-            if raw is None:
+            if raw is None or (isinstance(raw, float) and math.isnan(raw)):
                 return NULL
             if isinstance(raw, dict | list):
                 raise UnclearValueError("several values, not one; narrow the selector")
             text = compact_json(raw)
-            if self._type == "number" and not self._regex and text not in self._nulls:
-                return (normalize_number(int(raw) if isinstance(raw, bool) else raw), self.field.unit, text)
-            raw = text
-        text = self._apply_regex_and_null(raw) if self._regex or self._nulls else raw
+            if self._type == "number" and not self._regex and text.casefold() not in self._nulls:
+                return self._number_cell((normalize_number(int(raw) if isinstance(raw, bool) else raw), None), text)
+            raw, locale = text, MACHINE_LOCALE if self._type == "number" else locale
+        text = self.value_text(raw)
         if self._type == "number":
-            number = parse_number(text, self._locale)
-            return (number[0], number[1] or self.field.unit, raw) if number else (None, None, raw)
+            number = parse_number(text.removesuffix(context.flag), locale)
+            if number and context.is_negative:
+                number = (-number[0], number[1])
+            return self._number_cell(number, str(raw))
         if self._type == "date":
-            return (parse_date(text, self._locale, self._timezone, self.field.format), None, None)
+            return (self.date(text, locale, context.occurrence), None, None)
         if is_null(text):
             return NULL
         value = resolve(base, text) if self._type == "url" else text
@@ -75,8 +114,18 @@ class CellReader:
             raise UnclearValueError("not a web address")
         return (value, None, None)
 
-    def _apply_regex_and_null(self, text: str) -> str:
+    def date(self, text: str, locale: str, occurrence: int | None = None) -> str | None:
+        return parse_date(text, locale, self.timezone, self.field.format, self.field.calendar, occurrence)
+
+    def _number_cell(self, number: tuple[int | float, str | None] | None, raw: str) -> Cell:
+        if number is None or (self._null_numbers and not self._null_numbers.isdisjoint((number, (number[0], None)))):
+            return (None, None, raw)
+        return (number[0], number[1] or self.field.unit, raw)
+
+    def value_text(self, text: str) -> str:
         """Return the part of the text that the field's `regex` keeps, or "" if the field's `null` lists the text."""
+        if not (self._regex or self._nulls):
+            return text
         if self._regex and text.casefold() not in self._nulls:
             if match := self._regex.search(text):
                 text = (match[1] if self._regex.groups else match[0]) or ""
@@ -85,3 +134,28 @@ class CellReader:
             else:
                 raise UnclearValueError(f"does not match the regex '{self._regex.pattern}'")
         return "" if text.strip().casefold() in self._nulls else text.strip()
+
+
+def _null_number(text: str, locale: str) -> tuple[int | float, str | None] | None:
+    """Return the number that an entry of `null` stands for, so that `-999` also matches `-999.0`."""
+    for candidate in (locale, MACHINE_LOCALE) if re.match(r"[-+−]?\d", text) else ():
+        with suppress(UnclearValueError):
+            return parse_number(text, candidate)
+    return None
+
+
+def _with_origin(text: str, match: Any) -> SourceText:
+    found = SourceText(text)
+    if not isinstance(match, str):
+        found.element = match
+    elif hasattr(match, "getparent") and (origin := cast("Any", match)).getparent() is not None:
+        found.element = origin.getparent().getparent() if origin.is_tail else origin.getparent()
+        found.attribute = origin.attrname
+    return found
+
+
+def _is_current(raw: Any) -> bool:
+    """Return False for a match that is struck out or that a wide screen does not show."""
+    if not isinstance(raw, SourceText) or raw.element is None:
+        return True
+    return not any(is_struck_out(e) or is_hidden(e) for e in (raw.element, *islice(raw.element.iterancestors(), 3)))

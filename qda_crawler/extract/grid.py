@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from lxml.html import HtmlElement
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.text import is_hidden
+from qda_crawler.extract.styles import is_hidden
 
 MAX_CELLS = 5_000_000
 MAX_COLUMNS = 20_000

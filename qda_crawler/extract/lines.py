@@ -6,7 +6,8 @@ from typing import Any
 
 from lxml import etree
 
-from qda_crawler.extract.text import collapse, is_hidden, word_set
+from qda_crawler.extract.styles import is_hidden
+from qda_crawler.extract.text import collapse, word_set
 
 HEADING = "h"
 #: The line names a table, a column or a defined term.

@@ -69,8 +69,10 @@ def is_on_hosts(url: str, hosts: frozenset[str]) -> bool:
 
 
 def base_of(document: Document) -> str:
-    base = document.root.find("head/base[@href]") if document.kind == "html" else None
-    return document.url if base is None else resolve(document.url, base.get("href")) or document.url
+    for base in document.root.iter("base") if document.kind == "html" else ():
+        if base.get("href") is not None and next(base.iterancestors("template", "noscript", "svg"), None) is None:
+            return resolve(document.url, base.get("href")) or document.url
+    return document.url
 
 
 def resolve(base: str, href: str, encoding: str = "utf-8") -> str | None:

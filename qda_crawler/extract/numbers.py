@@ -58,6 +58,13 @@ def parse_number(text: str, locale: str) -> tuple[int | float, str | None] | Non
     return _parse_general(text, locale)
 
 
+def try_parse_number(text: str, locale: str) -> tuple[int | float, str | None] | None:
+    try:
+        return parse_number(text, locale)
+    except UnclearValueError:
+        return None
+
+
 def normalize_number(value: int | float | Decimal) -> int | float:
     """Return the number as it is stored: an integer if it is whole and fits 64 bits, and otherwise a finite float."""
     if isinstance(value, int) and -_INT64 <= value < _INT64:

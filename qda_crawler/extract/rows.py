@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from qda_crawler.errors import PageError, UnclearValueError
+from qda_crawler.extract.context import add_context
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import place_of
 from qda_crawler.extract.links import base_of
@@ -43,9 +44,12 @@ class RowReader:
         }
         page_cells: Row = {}
         page_rejects: list[Reject] = []
-        self._read_cells(self._select(root, page_readers), root, page_cells, page_rejects)
+        page_matches = self._select(root, page_readers)
+        found = list(self._matches(row_readers, repeated, lenient))
+        add_context(site, self.document, self.readers, [page_matches, *(matches for _, matches in found)])
+        self._read_cells(page_matches, root, page_cells, page_rejects)
         count = 0
-        for node, matches in self._matches(row_readers, repeated, lenient):
+        for node, matches in found:
             if row_readers and not any(matches.values()):
                 continue
             if lenient and self._key and not any(matches.get(name, True) for name in self._key):
@@ -99,7 +103,7 @@ class RowReader:
     def _select(self, node: Any, readers: dict[str, CellReader]) -> Matches:
         select = self.document.select
         return {
-            name: [reader.raw(match) for match in select(node, reader.field.select or ".")]
+            name: [reader.raw(match) for match in select(node, reader.field.select or ".", with_origin=True)]
             for name, reader in readers.items()
         }
 
@@ -155,7 +159,9 @@ class RowReader:
         if selector is None:
             return ["" if cells[index] is None else reader.raw(cells[index]) for index in indexes]
         present = [cells[index] for index in indexes if cells[index] is not None]
-        return [reader.raw(match) for cell in present for match in self.document.select(cell, selector)]
+        return [
+            reader.raw(match) for cell in present for match in self.document.select(cell, selector, with_origin=True)
+        ]
 
     def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: list[Reject]) -> bool:
         """Add the cells to the row. Return False if a key field was rejected."""

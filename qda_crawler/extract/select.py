@@ -1,19 +1,28 @@
 """Parses a response into a document and runs selectors on it."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from jmespath.exceptions import JMESPathError
 from lxml import etree
-from parsel import Selector
 from scrapy.http import Response, TextResponse, XmlResponse
+from w3lib.encoding import resolve_encoding
 
 from qda_crawler.errors import PageError
+from qda_crawler.extract.parsing import parse_html, parse_xml, read_browser_html
 from qda_crawler.extract.text import visible_text
 from qda_crawler.sitefile.selectors import compile_css_or_xpath, compile_jmespath
 from qda_crawler.wording import quoted, shorten
+
+_LANGUAGE = etree.XPath("string((ancestor-or-self::*/@*[name() = 'lang' or name() = 'xml:lang'])[last()])")
+# An answer that starts without any of these tags is XML under a wrong media type.
+_HTML_START = re.compile(
+    r"<(?:!--|!doctype html|(?:html|head|body|meta|div|span|table|tr|ul|li|p|a|h\d)\b)", re.IGNORECASE
+)
+_META_LANGUAGE = etree.XPath("string(head/meta[translate(@http-equiv, 'CL', 'cl') = 'content-language']/@content)")
 
 
 def is_element(match: object) -> bool:
@@ -27,15 +36,26 @@ class Document:
     #: Relative links are resolved against this URL, unless the page has a `<base>`.
     url: str
     encoding: str = "utf-8"
+    #: The language that the response's header names.
+    content_language: str = ""
 
-    def select(self, node: Any, selector: str) -> list[Any]:
+    def language(self, element: Any = None) -> str:
+        """Return the language tag that the page declares for an element, or for all its content."""
+        if self.kind == "json":
+            return self.content_language
+        return (
+            str(_LANGUAGE(self.root if element is None else element) or _META_LANGUAGE(self.root))
+            or self.content_language
+        )
+
+    def select(self, node: Any, selector: str, *, with_origin: bool = False) -> list[Any]:
         """Return the matching elements, texts or JSON values. A JSON null is a match, but a missing key is not."""
         try:
             if self.kind == "json":
                 return _select_json(node, selector)
             if not is_element(node):
                 raise ValueError("used on a text; a selector for rows must end on elements")
-            found = compile_css_or_xpath(selector, self.kind)(node)
+            found = compile_css_or_xpath(selector, self.kind, with_origin)(node)
         except (ValueError, etree.XPathError, JMESPathError) as error:
             raise PageError(f'the page is {self.kind.upper()}, and "{selector}" is {error}') from None
         if not isinstance(found, list):
@@ -73,23 +93,33 @@ def declares_json(response: Response) -> bool:
 
 def open_document(response: Response, encoding: str | None = None) -> Document | None:
     """Parse a response as HTML, XML or JSON. Return None for a binary file, such as a PDF or an image."""
-    if encoding and isinstance(response, TextResponse) and not _is_rendered(response):
-        response = response.replace(encoding=encoding)
     if not isinstance(response, TextResponse):
         return None
+    rendered = _is_rendered(response)
+    text, encoding = decode(response, None if rendered else encoding)
+    language = (response.headers.get("Content-Language") or b"").decode("latin-1")
     declared_json = declares_json(response)
-    if response.body[:200].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[") or (declared_json and response.body):
+    start = text[:1000].lstrip()
+    if start.startswith(("{", "[")) or (declared_json and response.body):
         try:
-            return Document(json.loads(response.text), "json", response.url)
+            return Document(json.loads(text), "json", response.url, content_language=language)
         except (ValueError, RecursionError) as error:
             if declared_json:
                 raise PageError(f"the response is not valid JSON ({error})") from None
-    if isinstance(response, XmlResponse) and b"<html" not in response.body[:1000]:
-        selector = response.selector
-        selector.remove_namespaces()
-        return Document(selector.root, "xml", response.url, response.encoding)
-    # `response.selector` would put the tree in a reference cycle, which only the garbage collector can free.
-    return Document(Selector(text=response.text, type="html").root, "html", response.url, response.encoding)
+    if isinstance(response, XmlResponse) and start and "<html" not in start:
+        return Document(parse_xml(text), "xml", response.url, encoding, language)
+    is_xhtml = b"xml" in (response.headers.get("Content-Type") or b"") or not _HTML_START.search(start)
+    root = read_browser_html(text) if rendered else parse_html(text, is_xhtml=is_xhtml)
+    return Document(root, "html", response.url, encoding, language)
+
+
+def decode(response: TextResponse, encoding: str | None) -> tuple[str, str]:
+    """Return the response's text and the name of its encoding. The given encoding overrides the declared one."""
+    if encoding and not resolve_encoding(encoding):
+        # Scrapy ignores an encoding that browsers do not have, such as cp850.
+        return response.body.decode(encoding, "replace").removeprefix("\ufeff"), encoding
+    response = response.replace(encoding=encoding) if encoding else response
+    return response.text, response.encoding
 
 
 def _is_rendered(response: Response) -> bool:

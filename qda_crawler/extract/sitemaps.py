@@ -5,16 +5,16 @@ The kind of file is detected from its content, because file names and media type
 
 import re
 
-from lxml import etree
 from scrapy.http import Response
 from scrapy.utils.gz import gunzip, gzip_magic_number
-from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
+from scrapy.utils.sitemap import sitemap_urls_from_robots
+from w3lib.encoding import html_to_unicode
 
 from qda_crawler.errors import PageError
+from qda_crawler.extract.parsing import parse_xml
 
 #: The sitemap protocol allows 50 MiB.
 MAX_BYTES = 64 * 1024 * 1024
-_ROOT_END = re.compile(rb"</(\w+:)?(urlset|sitemapindex)\s*>|<(\w+:)?(urlset|sitemapindex)[^>]*/>")
 
 
 def read_sitemap(response: Response) -> tuple[list[str], list[str]]:
@@ -34,13 +34,10 @@ def read_sitemap(response: Response) -> tuple[list[str], list[str]]:
         if not pages and not sitemaps:
             raise PageError("neither a sitemap nor a robots.txt that names one")
         return pages, sitemaps
-    try:
-        sitemap = Sitemap(body)
-        addresses = [entry["loc"] for entry in sitemap if entry["loc"]]
-    except (etree.XMLSyntaxError, StopIteration):
-        raise PageError("the sitemap is not valid XML") from None
-    if sitemap.type not in ("urlset", "sitemapindex"):
-        raise PageError(f"not a sitemap: its root element is <{sitemap.type}>")
-    if not _ROOT_END.search(body[-4096:]):
-        raise PageError("the sitemap is cut short")
-    return (addresses, []) if sitemap.type == "urlset" else ([], addresses)
+    if re.search(rb"<html[\s>]", body[:1000], re.IGNORECASE):
+        raise PageError("not a sitemap: its root element is <html>")
+    root = parse_xml(html_to_unicode(None, body, "utf-8")[1])
+    if root.tag not in ("urlset", "sitemapindex"):
+        raise PageError(f"not a sitemap: its root element is <{root.tag!s}>")
+    addresses = [address for loc in root.iterfind("*/loc") if (address := str(loc.xpath("string()")).strip())]
+    return (addresses, []) if root.tag == "urlset" else ([], addresses)

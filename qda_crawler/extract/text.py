@@ -15,6 +15,7 @@ from qda_crawler.extract.footnotes import (
     is_footnote_mark,
     superscript_text,
 )
+from qda_crawler.extract.styles import is_for_screen_readers, is_hidden_by_css, is_struck_out
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -31,15 +32,10 @@ _BLOCKS = word_set(
 _TABLE_PARTS = word_set("td th tr tbody thead tfoot")
 _SPECIAL_ROLES = word_set("invisible superscript footnote")
 _STRIKETHROUGH_TAGS = word_set("del s strike")
-_HIDDEN_CLASSES = word_set("hidden hide d-none is-hidden ng-hide")
-_INVISIBLE_CLASSES = word_set(
-    "sortkey sort-key sort_key sortvalue sort-value sr-only visually-hidden visuallyhidden "
-    "screen-reader-text offscreen a-offscreen"
-)
-_SHOWN_WHEN_WIDE = re.compile(r"\b(?:d-)?(?:sm|md|lg|x?xl)[-:](?:table|block|inline|flex|grid)")
+_SORT_KEY_CLASSES = word_set("sortkey sort-key sort_key sortvalue sort-value")
+_SCREEN_SIZE_CLASS = re.compile(r"mobile|phone|tablet|desktop|narrow|wide|short|long|compact|full", re.I)
 _FOOTNOTE_CLASS = re.compile(r"footnote|noteref|\b(?:fn|fnref|note|ref)\b", re.I)
 _CENTS_CLASS = re.compile(r"(?<![a-z])(?:cents?|fraction|decimals?|sup|super|superscript)\b", re.I)
-_DISPLAY_NONE = re.compile(r"(?<![\w-])display\s*:\s*none", re.I)
 _INVISIBLE_STYLE = re.compile(r"visibility\s*:\s*(?:hidden|collapse)|font-size\s*:\s*0(?![.\d])", re.I)
 _BLOCK_STYLE = re.compile(r"display\s*:\s*(?:block|flex|grid|table|list-item)|float\s*:\s*[lr]", re.I)
 _SUPERSCRIPT_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
@@ -62,11 +58,12 @@ _NOT_ASCII_DIGIT = re.compile(r"(?![0-9])\d")
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("’ʼ‘´`٪،", "'''''%,")
 
 
-def visible_text(element: HtmlElement, *, as_text: bool = True) -> str:
+def visible_text(element: HtmlElement, *, as_text: bool = True, keep_struck: bool = False) -> str:
     """Return an element's text as a browser shows it, on one line and without footnote references.
 
     Pass `as_text=False` to read a number or a date. Every superscript footnote mark is then removed, and digits that
-    the markup separates cannot be mistaken for one number. The element itself is read even if it is hidden.
+    the markup separates cannot be mistaken for one number. Struck-out text is left out too if another number stands
+    beside it, unless `keep_struck` is set. The element itself is read even if it is hidden.
     """
     if not len(element):
         text = element.text or ""
@@ -76,7 +73,10 @@ def visible_text(element: HtmlElement, *, as_text: bool = True) -> str:
         plain = not len(child) and not (child.tail or "").strip() and child.tag not in _TABLE_PARTS
         if plain and _role(child) not in _SPECIAL_ROLES:
             return collapse(child.text or "")
-    text = "".join(_text_pieces(element, as_text))
+    struck = set() if as_text or keep_struck else set(filter(is_struck_out, element.iterdescendants("*")))
+    text = "".join(_text_pieces(element, as_text, struck))
+    if struck and not any(map(str.isdecimal, text)):
+        text = "".join(_text_pieces(element, as_text, set()))
     if not as_text and _BOUNDARY in text:
         text = _GAP_BEFORE_GROUP.sub(_separate_numbers, text)
     return collapse(text.replace(_BOUNDARY, ""))
@@ -118,22 +118,11 @@ def clean_value_text(text: str) -> str:
     return _LEADING_MARKS.sub("", _TRAILING_MARKS.sub("", text)) or text
 
 
-def is_hidden(element: HtmlElement) -> bool:
-    """Return True if the element's own attributes remove it from the page's layout."""
-    return element.get("hidden") is not None or _is_hidden_by_css(element.get("class", ""), element.get("style", ""))
-
-
-@lru_cache(maxsize=1024)
-def _is_hidden_by_css(classes: str, style: str) -> bool:
-    if _DISPLAY_NONE.search(style):
-        return True
-    return not _HIDDEN_CLASSES.isdisjoint(classes.split()) and not _SHOWN_WHEN_WIDE.search(classes)
-
-
 @lru_cache(maxsize=1024)
 def _styled_role(tag: str, classes: str, style: str) -> str:
-    invisible = tag in _INVISIBLE_TAGS or not _INVISIBLE_CLASSES.isdisjoint(classes.lower().split())
-    if invisible or _is_hidden_by_css(classes, style) or (tag not in _BLOCKS and _INVISIBLE_STYLE.search(style)):
+    invisible = tag in _INVISIBLE_TAGS or is_for_screen_readers(classes)
+    invisible = invisible or not _SORT_KEY_CLASSES.isdisjoint(classes.lower().split())
+    if invisible or is_hidden_by_css(classes, style) or (tag not in _BLOCKS and _INVISIBLE_STYLE.search(style)):
         return "invisible"
     if tag in _BLOCKS or tag in _STRIKETHROUGH_TAGS or _BLOCK_STYLE.search(style):
         return "block"
@@ -154,7 +143,7 @@ def _role(element: HtmlElement) -> str:
     return role
 
 
-def _text_pieces(root: HtmlElement, as_text: bool) -> list[str]:
+def _text_pieces(root: HtmlElement, as_text: bool, left_out: set[HtmlElement]) -> list[str]:
     pieces = [root.text or ""]
     # An explicit stack is needed because pages can nest deeper than Python's recursion limit. Each entry records
     # whether a table cell is open, because after an unclosed tag the parser puts the next cells inside that cell.
@@ -168,7 +157,9 @@ def _text_pieces(root: HtmlElement, as_text: bool) -> list[str]:
             continue
         if in_cell and child.tag in _TABLE_PARTS:
             break
-        role, tail = _role(child), child.tail or ""
+        role, tail = "invisible" if child in left_out else _role(child), child.tail or ""
+        if role == "inline" and not as_text and _may_repeat_previous(child):
+            pieces.append(NUMBER_SEPARATOR)
         special_text = "" if role == "invisible" else _footnote_or_cents_text(child, role, pieces, as_text)
         if special_text == _BOUNDARY and pieces[-1][-1:] + tail[:1] in ("()", "[]"):
             pieces[-1], tail = pieces[-1][:-1], tail[1:]
@@ -179,6 +170,16 @@ def _text_pieces(root: HtmlElement, as_text: bool) -> list[str]:
         pieces.append(boundary + (child.text or ""))
         stack.append((iter(child), boundary + tail, in_cell and child.tag != "table"))
     return pieces
+
+
+def _may_repeat_previous(element: HtmlElement) -> bool:
+    """Return True if the element may show its neighbour's number again, for a screen of another size."""
+    previous, text, classes = element.getprevious(), element.text or "", element.get("class", "")
+    if previous is None or previous.tail or not (text[:1].isdecimal() and (previous.text or "")[-1:].isdecimal()):
+        return False
+    if _role(previous) == "invisible" or is_struck_out(previous) or previous.get("class", "") == classes:
+        return False
+    return (len(text) > 1 and text == previous.text) or _SCREEN_SIZE_CLASS.search(classes) is not None
 
 
 def _footnote_or_cents_text(element: HtmlElement, role: str, pieces: list[str], as_text: bool) -> str | None:

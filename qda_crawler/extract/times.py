@@ -47,6 +47,17 @@ ZONE_PATTERN = (
 
 
 @dataclass(frozen=True)
+class DateStyle:
+    """How a date is written. `timezone` applies to a time that names no zone."""
+
+    locale: str
+    timezone: str
+    calendar: str | None = None
+    #: For a time that the clocks repeat, this is 0 for its first occurrence and 1 for its second.
+    occurrence: int | None = None
+
+
+@dataclass(frozen=True)
 class TimeOfDay:
     """On a 12-hour clock, `half` is 0 for AM and 12 for PM. `zone` is a name or an offset in lower case."""
 
@@ -55,16 +66,6 @@ class TimeOfDay:
     second: int = 0
     half: int | None = None
     zone: str | None = None
-
-
-def gregorian_year(year: int, locale: str) -> int:
-    """Convert a Buddhist year to the Gregorian calendar. Raise UnclearValueError for a Persian or Islamic year."""
-    language = locale.partition("_")[0]
-    if language in ("th", "lo") and year > 2400:
-        return year - 543
-    if language in ("fa", "ps", "ar") and year < 1600:
-        raise UnclearValueError(f"{year} is no year of the Gregorian calendar")
-    return year
 
 
 def iso_period(year: int, month: int | None = None, quarter: int | None = None) -> str:
@@ -84,8 +85,8 @@ def iso_day(year: int, month: int, day: int, weekday: int | None = None) -> str:
     return found.isoformat()
 
 
-def iso_time(day: str, time_of_day: TimeOfDay, timezone: str) -> str:
-    """Return the time in UTC as ISO text. `timezone` applies if the time of day names no zone."""
+def iso_time(day: str, time_of_day: TimeOfDay, style: DateStyle) -> str:
+    """Return the time in UTC as ISO text."""
     hour = time_of_day.hour
     if time_of_day.half is not None:
         if hour > 12 and not time_of_day.half:
@@ -99,7 +100,7 @@ def iso_time(day: str, time_of_day: TimeOfDay, timezone: str) -> str:
         local = datetime.fromisoformat(day) + timedelta(
             hours=hour, minutes=time_of_day.minute, seconds=time_of_day.second
         )
-        return iso_instant(local.replace(tzinfo=_resolve_zone(local, time_of_day.zone, timezone)))
+        return iso_instant(local.replace(tzinfo=_resolve_zone(local, time_of_day.zone, style)))
     except OverflowError:
         raise UnclearValueError("the time is outside the years 1 to 9999") from None
 
@@ -108,7 +109,8 @@ def iso_instant(instant: datetime) -> str:
     return instant.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
-def _resolve_zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
+def _resolve_zone(local: datetime, name: str | None, style: DateStyle) -> tzinfo:
+    timezone = style.timezone
     if name and (offset := re.fullmatch(_OFFSET, name)):
         shift = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         if shift > timedelta(hours=14):
@@ -127,6 +129,9 @@ def _resolve_zone(local: datetime, name: str | None, timezone: str) -> tzinfo:
         if name not in _ZONE_OFFSETS:
             raise UnclearValueError(f'"{name.upper()}" is not one time zone; set `timezone` to the site\'s')
         return fixed_zone(timedelta(hours=_ZONE_OFFSETS[name]))
-    if candidates[0].utcoffset() != candidates[1].utcoffset():
+    first, second = (candidate.utcoffset() or timedelta() for candidate in candidates)
+    if first > second and style.occurrence is not None:
+        return fixed_zone((first, second)[style.occurrence])
+    if first != second:
         raise UnclearValueError(f"clocks in {timezone} skip or repeat this time, and it gives no offset")
     return zone

@@ -173,9 +173,17 @@ def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
 
 
 def _check_field_type(field: Field) -> SiteErrors:
-    for key, kind in (("format", "date"), ("unit", "number"), ("alert", "number")):
+    for key, kind in {
+        "format": "date",
+        "calendar": "date",
+        "unit": "number",
+        "sign": "number",
+        "alert": "number",
+    }.items():
         if getattr(field, key) is not None and field.type != kind:
             yield f".{key}", f'needs type = "{kind}"'
+    if field.locale and field.type not in ("number", "date"):
+        yield ".locale", 'needs type = "number" or "date"'
     if field.alert and not field.alert.model_fields_set:
         yield ".alert", "needs above, below or change"
 

@@ -2,8 +2,10 @@
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
@@ -69,6 +71,19 @@ def check_locale(name: str) -> str:
     except (UnknownLocaleError, ValueError):
         hint = nearest(name, localedata.locale_identifiers())
         raise ValueError(f'unknown locale "{name}"; {hint}') from None
+
+
+@lru_cache(maxsize=256)
+def declared_locale(language: str) -> str | None:
+    """Return the locale for a language tag such as `de` or `en-GB`."""
+    from babel.core import get_global
+
+    tag = language.split(",")[0].strip().replace("-", "_")
+    with suppress(ValueError):
+        if likely := get_global("likely_subtags").get(tag.lower()):
+            tag = f"{tag}_{likely.rpartition('_')[2]}"
+        return check_locale(tag) if re.fullmatch(r"\w{2,12}", tag, re.ASCII) else None
+    return None
 
 
 def check_timezone(name: str) -> str:

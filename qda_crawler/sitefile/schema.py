@@ -32,6 +32,9 @@ class Field(Model):
     each: str | None = None
     type: Annotated[Literal["text", "number", "date", "url"], AnyCase] = "text"
     format: str | None = None
+    locale: scalars.LocaleName | None = None
+    calendar: Annotated[Literal["gregorian", "buddhist", "roc", "japanese"] | None, AnyCase] = None
+    sign: Annotated[Literal["text", "markup"] | None, AnyCase] = None
     regex: Regex | None = None
     unit: str | None = None
     null: Annotated[list[Text], OneOrMore] = []

@@ -31,12 +31,15 @@ def header_name(selector: str) -> str | None:
 
 
 @cache
-def compile_css_or_xpath(selector: str, markup: Markup = "html") -> etree.XPath:
-    """Raise ValueError with the reason if the selector is not valid CSS or XPath."""
+def compile_css_or_xpath(selector: str, markup: Markup = "html", with_origin: bool = False) -> etree.XPath:
+    """Raise ValueError with the reason if the selector is not valid CSS or XPath.
+
+    With `with_origin`, each text that is found knows its element, and so keeps the whole tree in memory.
+    """
     translator = HTMLTranslator() if markup == "html" else GenericTranslator()
     try:
         path = selector if is_xpath(selector) else translator.css_to_xpath(selector)
-        compiled = etree.XPath(path, namespaces=_EXSLT, smart_strings=False)
+        compiled = etree.XPath(path, namespaces=_EXSLT, smart_strings=with_origin)
         compiled(_test_tree(path))
     except (SelectorError, etree.XPathError) as error:
         raise ValueError(f"not valid {'XPath' if is_xpath(selector) else 'CSS'} ({error})") from None

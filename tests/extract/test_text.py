@@ -101,7 +101,7 @@ def test_visible_text(html, text):
         ("1<sup>a</sup>200", "reject"),
         ("120<br>100", "reject"),
         ("<div>120</div><div>100</div>", "reject"),
-        ("<del>120</del><ins>100</ins>", "reject"),
+        ("<del>120</del><ins>100</ins>", (100, None)),
         ("<b>120</b> <i>100</i>", "reject"),
         ("12<small>345</small>", "reject"),
     ],

@@ -108,8 +108,8 @@ async function scrollDown(content) {
 function oldRows(content) {
   const rows = content ? readRows(content).filter((row) => row.element) : [];
   const earlier = sentRows;
-  sentRows = new Set(rows.map((row) => (row.markup ??= row.element.outerHTML)));
-  const old = rows.filter((row) => earlier.has(row.markup)).map((row) => row.element);
+  sentRows = new Set(rows.map((row) => (row.markup ??= flatCopy(row.element).outerHTML)));
+  const old = rows.filter((row) => earlier.has(row.markup)).map((row) => flatCopy(row.element));
   if (old.length < PRUNE_FROM || document.querySelector("tbody [rowspan]:not([rowspan='1'])")) return [];
   return old.slice(KEPT_AT_EACH_END, -KEPT_AT_EACH_END - (old.length % 2));
 }
@@ -118,7 +118,7 @@ function snapshot(content) {
   const dropped = new Set(oldRows(content));
   const ancestors = new Set();
   for (let node of dropped) while ((node = node.parentNode) && !ancestors.has(node)) ancestors.add(node);
-  let root = document.documentElement;
+  let root = flatDocument().documentElement;
   if (dropped.size) {
     const inert = document.implementation.createHTMLDocument();
     const copy = (node) => {
@@ -144,5 +144,5 @@ const canAct = (action, selector, step) => Boolean(prepare(action, selector, ste
 const exists = (selector) => findAll(selector).length > 0;
 const beginWait = (content) => markStart(readRows(content), true);
 Object.defineProperty(window, "__qda", {
-  value: { readState, nextActivity, canAct, exists, beginWait, act, options, scrollDown, snapshot, leave },
+  value: { readState, nextActivity, canAct, exists, beginWait, act, options, scrollDown, showFigures, snapshot, leave },
 });

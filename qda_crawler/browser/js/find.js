@@ -1,4 +1,4 @@
-// Finds elements and reads the rows. The three files run as one script, before the page's own scripts.
+// Finds elements and reads the rows. The files of this folder run as one script, before the page's own scripts.
 
 const LOADING_WORDS =
   "loading|please wait|processing|searching|fetching|lädt|wird geladen|laden|bitte warten|chargement|" +
@@ -12,6 +12,10 @@ const visible = (element) => element.checkVisibility({ visibilityProperty: true 
 
 /** Return the elements that a selector matches. The selector is given as {text, css, xpath, attribute}. */
 function findAll(selector) {
+  return findIn(flatDocument(), selector).map(original);
+}
+
+function findIn(document, selector) {
   if (selector.css) {
     try {
       return [...document.querySelectorAll(selector.css)];
@@ -80,8 +84,9 @@ function makeRow(text, key, element) {
 function readRow(element, attribute) {
   // Some pagers keep every row in the document and only change which are shown.
   const shown = visible(element);
-  if (rowCache.get(element)?.shown !== shown) {
-    const text = collapseSpaces(`${element.textContent} ${element.getAttribute(attribute ?? "href") ?? ""}`);
+  // A change inside a shadow root is not traced to its row, so such pages are read afresh.
+  if (shadowRoots.size || rowCache.get(element)?.shown !== shown) {
+    const text = collapseSpaces(`${flatCopy(element).textContent} ${element.getAttribute(attribute ?? "href") ?? ""}`);
     const key = `${shown} ${text} ${element.querySelector("a")?.href ?? ""}`;
     rowCache.set(element, { ...makeRow(text, key, element), shown });
   }
@@ -93,7 +98,7 @@ function readRows(content) {
   const elements = content && rowElements(content);
   const rows = elements
     ? elements.map((element) => readRow(element, content.attribute))
-    : (document.body?.innerText ?? "").split("\n").map((line) => makeRow(collapseSpaces(line), line));
+    : [document.body?.innerText ?? "", ...shadowTexts()].join("\n").split("\n").map((line) => makeRow(collapseSpaces(line), line));
   return rows.filter((row) => !row.blank);
 }
 

@@ -2,6 +2,11 @@
 
 const SHORT_TIMER = 2000;
 const LONG_TIMER = 10000;
+// A figure that counts up may keep its value for many ticks, so a timer that repeats is watched for a while.
+const FAST_TIMER = 500;
+const MIN_WATCH = 950;
+const MAX_WATCH = 5000;
+const FIGURE_PAUSE = 2000;
 const native = Object.fromEntries(
   ["setTimeout", "setInterval", "requestAnimationFrame", "clearTimeout", "clearInterval", "cancelAnimationFrame"].map(
     (name) => [name, window[name].bind(window)],
@@ -12,6 +17,7 @@ const { Promise } = window;
 // A timer's kind is its delay and its code. A kind that fired without changing the rows, such as a clock, is idle.
 const timers = new Map();
 const fired = new Set();
+const watched = new Map();
 const idleBefore = new Set();
 const idleNow = new Set();
 let oldKeys = new Set();
@@ -33,7 +39,11 @@ function watchTimers(start, stop, group, repeats) {
       (...values) => {
         if (timers.has(group + id) && !idleNow.has(kind)) noteActivity();
         if (!repeats) timers.delete(group + id);
-        if (!idleNow.has(kind)) fired.add(kind);
+        if (!idleNow.has(kind)) {
+          fired.add(kind);
+          if (!watched.has(kind)) watched.set(kind, { delay, since: performance.now(), ticks: 0 });
+          watched.get(kind).ticks++;
+        }
         run.apply(window, values);
       },
       ...rest,
@@ -45,6 +55,15 @@ function watchTimers(start, stop, group, repeats) {
     if (timers.delete(group + id)) noteActivity();
     native[stop](id);
   };
+}
+
+/** Return whether a kind of timer that has left the rows unchanged may still be in the middle of an animation. */
+function mayAnimate(kind) {
+  const { delay, since, ticks } = watched.get(kind) ?? {};
+  const repeats = ticks > 2 || [...timers.values()].some((timer) => timer.kind === kind);
+  const now = performance.now();
+  if (!repeats || !(delay <= FAST_TIMER) || now - since > MAX_WATCH) return false;
+  return now - since < MIN_WATCH || now - lastFigureChange < FIGURE_PAUSE;
 }
 
 /** Read every fetch body, because the browser reports the end of an uncachable response only once it is read. */
@@ -62,9 +81,12 @@ if (window === top) {
   watchTimers("setTimeout", "clearTimeout", "t", false);
   watchTimers("setInterval", "clearInterval", "t", true);
   watchTimers("requestAnimationFrame", "cancelAnimationFrame", "f", false);
-  const everything = { subtree: true, childList: true, characterData: true, attributes: true };
-  new MutationObserver(invalidateRows).observe(document, everything);
-  new MutationObserver(noteActivity).observe(document, everything);
+  watchFigures();
+  watchDocument((mutations) => {
+    invalidateRows(mutations);
+    noteFigureChanges(mutations);
+    noteActivity();
+  });
   document.addEventListener("readystatechange", noteActivity);
 }
 
@@ -81,11 +103,13 @@ function markStart(rows, keepTimers = false) {
   oldKeys = new Set(rows.map((row) => row.key));
   for (const [id, timer] of timers) if (timer.seen && !keepTimers) timers.delete(id);
   idleNow.clear();
+  watched.clear();
   return { digest: digest(rows), notices: countLoadingNotices() };
 }
 
 async function readState(content, awaited, button) {
   await new Promise((resolve) => native.setTimeout(resolve));
+  findDeclaredRoots();
   let rows = readRows(content);
   // Some widgets draw a few rows, measure them in the next frame and then draw the rest. A full page needs no wait.
   const isFullPage = rows.length > 1 && rows.length === oldKeys.size && !rows.some((row) => oldKeys.has(row.key));
@@ -95,7 +119,7 @@ async function readState(content, awaited, button) {
   const newTexts = [...new Map(newRows.map((row) => [row.key, row.text])).values()];
   const state = { digest: digest(rows), has_next: Boolean(button && findUsable(button)) };
   if (state.digest === lastState?.digest && state.has_next === lastState.has_next) {
-    for (const kind of fired) [idleBefore, idleNow].forEach((kinds) => kinds.add(kind));
+    for (const kind of fired) if (!mayAnimate(kind)) [idleBefore, idleNow].forEach((kinds) => kinds.add(kind));
   }
   fired.clear();
   lastState = { ...state, rows };
