@@ -4,6 +4,8 @@ Each has a test in tests/test_scrapy_compat.py that fails when Scrapy changes it
 version in pyproject.toml.
 """
 
+import logging
+import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any
@@ -19,6 +21,7 @@ from scrapy.http import Response
 from scrapy.robotstxt import ProtegoRobotParser, RobotParser
 from scrapy.settings import Settings
 from scrapy.statscollectors import DummyStatsCollector, MemoryStatsCollector
+from scrapy.utils import log
 from scrapy.utils.asyncgen import as_async_generator
 
 Download = Callable[[Request], Awaitable[Response]]
@@ -131,6 +134,29 @@ def use_bundled_suffix_list() -> None:
     from tldextract import TLDExtract
 
     cookies._split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+def prepare_downloads() -> None:
+    """Make Twisted take headers as long as browsers do, and find root certificates on every system."""
+    from twisted.web._newclient import HTTPClientParser
+
+    HTTPClientParser.MAX_LENGTH = 256 * 1024
+    # Twisted asks OpenSSL for the system's certificates, and that finds them only on Linux.
+    if sys.platform in ("darwin", "win32") and not os.environ.get("SSL_CERT_DIR"):
+        import certifi
+
+        os.environ.setdefault("SSL_CERT_FILE", certifi.where())
+
+
+def adjust_log_handlers(adjust: Callable[[logging.Handler], None]) -> None:
+    """Call `adjust` with each log handler that Scrapy makes from now on, before the handler's first record."""
+    make = log._get_handler
+
+    def make_adjusted(settings: Settings) -> logging.Handler:
+        adjust(handler := make(settings))
+        return handler
+
+    log._get_handler = make_adjusted
 
 
 def selenium_request_class() -> type[Request] | None:

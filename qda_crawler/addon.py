@@ -3,9 +3,9 @@
 import logging
 from typing import Any
 
-from scrapy.settings import Settings
+from scrapy.settings import SETTINGS_PRIORITIES, Settings
 
-from qda_crawler._scrapy_compat import DirectStatsCollector, use_bundled_suffix_list
+from qda_crawler._scrapy_compat import DirectStatsCollector, prepare_downloads, use_bundled_suffix_list
 from qda_crawler.component import Component
 from qda_crawler.errors import InputError
 from qda_crawler.spiders.base import StoringSpider
@@ -23,6 +23,7 @@ _FOR_ALL_SPIDERS: Components = {
         "qda_crawler.middlewares.throttle.ThrottleMiddleware": 560,
         "scrapy.downloadermiddlewares.redirect.MetaRefreshMiddleware": None,
         "qda_crawler.middlewares.refresh.RefreshMiddleware": 580,
+        "qda_crawler.middlewares.whole_body.WholeBodyMiddleware": 920,
         _SELENIUM: 950,
     }
 }
@@ -40,6 +41,7 @@ _FOR_SITE_FILES: Components = {
     "DOWNLOADER_MIDDLEWARES": {
         "qda_crawler.middlewares.login.LoginMiddleware": -1001,
         "qda_crawler.middlewares.revalidate.RevalidateMiddleware": -1000,
+        "qda_crawler.middlewares.cookie_header.CookieHeaderMiddleware": 710,
         # `AddressMiddleware` keeps requests on the site's hosts.
         "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
     },
@@ -65,6 +67,7 @@ _OPTIONAL_EXTENSIONS = {
 class Addon(Component):
     def update_settings(self, settings: Settings) -> None:
         use_bundled_suffix_list()
+        prepare_downloads()
         _add(settings, _FOR_ALL_SPIDERS)
         for switch, extension in _OPTIONAL_EXTENSIONS.items():
             if not settings.getbool(switch):
@@ -76,6 +79,8 @@ class Addon(Component):
             _add(settings, _FOR_WORKERS)
         if isinstance(self._crawler.spider, SiteSpider):
             _add(settings, _FOR_SITE_FILES)
+            if "locale" in (site := self._crawler.spider.site).model_fields_set:
+                _ask_for_language(settings, site.locale)
             settings.set("SCHEDULER_MEMORY_QUEUE", "qda_crawler.scheduler.SpillingFifoQueue", "addon")
             settings.set("STATS_CLASS", DirectStatsCollector, "addon")
             # Workers render a site file's pages. A Python spider's callback may want the driver, so it keeps its own.
@@ -86,6 +91,13 @@ class Addon(Component):
 def _add(settings: Settings, components: Components) -> None:
     for setting, entries in components.items():
         settings[f"{setting}_BASE"].update(entries)
+
+
+def _ask_for_language(settings: Settings, locale: str) -> None:
+    tag = locale.partition("@")[0].replace("_", "-")
+    value = f"{tag},{tag.partition('-')[0]};q=0.9" if "-" in tag else tag
+    # This overrides the project's header, but not one from the site file or the command line.
+    settings["DEFAULT_REQUEST_HEADERS"].set("Accept-Language", value, SETTINGS_PRIORITIES["spider"] - 1)
 
 
 def _add_storage(settings: Settings) -> None:

@@ -86,6 +86,8 @@ class Page:
     #: How many links a listing's page has, where `allow` and `deny` leave none of them.
     filtered_links: int = 0
     signed_out: bool = False
+    #: A doubt about the site file that this page raises. It is shown once a run.
+    warning: str | None = None
     text: PageText | None = None
     #: A hash of the text. It is set on a site with `search` and no fields, where text is all that a page has.
     digest: int | None = None

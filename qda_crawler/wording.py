@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+ELLIPSIS = "…"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -13,7 +14,8 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, limit: int = 80) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """Cut a text only with this function. Its mark is how a secret is recognised after it was cut."""
+    return text if len(text) <= limit else text[: limit - 1] + ELLIPSIS
 
 
 def quoted(names: Iterable[object], limit: int = 20) -> str:

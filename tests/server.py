@@ -15,7 +15,7 @@ class Reply:
     body: str | bytes = ""
     status: int = 200
     headers: dict = field(default_factory=dict)
-    #: "reset" drops the connection; "cut" sends half of the body.
+    #: "reset" drops the connection; "cut" sends half of the body; "no length" ends the body by closing.
     fault: str | None = None
 
 
@@ -78,10 +78,11 @@ class _Handler(BaseHTTPRequestHandler):
             data = b""
         for name, value in {"Content-Type": "text/html; charset=utf-8", **reply.headers}.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(len(data)))
+        if reply.fault != "no length":
+            self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data[: len(data) // 2] if reply.fault == "cut" else data)
-        self.close_connection = self.close_connection or reply.fault == "cut"
+        self.close_connection = self.close_connection or reply.fault is not None
 
     do_POST = do_PUT = do_GET
 

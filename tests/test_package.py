@@ -30,6 +30,12 @@ def test_every_imported_package_is_declared():
     assert {name for name in packages if declared.isdisjoint(map(normalized, distributions[name]))} == set()
 
 
+def test_no_module_that_only_posix_has_is_imported():
+    names = {node.module for node in NODES if isinstance(node, ast.ImportFrom)}
+    names |= {alias.name for node in NODES if isinstance(node, ast.Import) for alias in node.names}
+    assert names.isdisjoint({"fcntl", "grp", "posix", "pty", "pwd", "resource", "syslog", "termios", "tty"})
+
+
 def test_no_two_classes_share_a_name():
     names = Counter(node.name for node in NODES if isinstance(node, ast.ClassDef))
     # Every command's class has the name that is usual in Scrapy.

@@ -9,6 +9,7 @@ import time
 from datetime import time as TimeOfDay
 from pathlib import Path
 
+import certifi
 import pytest
 from scrapy import Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess
@@ -233,6 +234,29 @@ def test_use_bundled_suffix_list(monkeypatch):
     assert not cookies._split_domain.suffix_list_urls
     assert "_split_domain" in cookies._is_public_domain.__code__.co_names
     assert cookies._is_public_domain("co.uk") and not cookies._is_public_domain("example.co.uk")
+
+
+@pytest.mark.parametrize(
+    ("system", "given", "expected"),
+    [("linux", None, None), ("darwin", None, certifi.where()), ("win32", "own.pem", "own.pem")],
+)
+def test_prepare_downloads(monkeypatch, system, given, expected):
+    """tests/test_outside_world.py downloads a long header."""
+    from scrapy.core.downloader.handlers.http11 import _LenientHTTPClientParser
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        patch.setattr(os, "environ", {"SSL_CERT_FILE": given} if given else {})
+        compat.prepare_downloads()
+        assert os.environ.get("SSL_CERT_FILE") == expected
+    assert _LenientHTTPClientParser.MAX_LENGTH == 256 * 1024
+
+
+@as_callback()
+async def test_adjust_log_handlers(crawler, response):
+    compat.adjust_log_handlers((adjusted := []).append)
+    compat.log.install_scrapy_root_handler(crawler.settings)
+    assert adjusted == [compat.log.get_scrapy_root_handler()]
 
 
 def test_selenium_request_class():

@@ -40,6 +40,9 @@ class Notifier:
             if not _add(found, address):
                 self.problems.append(f"{place}: Apprise does not understand an address; {_ADVICE}")
             for index, service in enumerate(found, 1):
+                # By default Apprise sends a message whole, and a service refuses one that is too long for it.
+                if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+                    service.overflow_mode = apprise.OverflowMode.TRUNCATE
                 position = f"{place}: address {index}" if len(found) > 1 else place
                 self._targets[f"{position} ({service.service_name})"] = apprise.Apprise(service)
 

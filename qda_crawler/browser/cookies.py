@@ -10,6 +10,7 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
+from qda_crawler.browser import OWN_COOKIES
 from qda_crawler.browser.devtools import Message
 
 
@@ -32,6 +33,8 @@ def for_browser(jar: CookieJar | None, request: Request) -> list[Message]:
     if jar is None and isinstance(request.cookies, dict):
         own |= {str(name): str(value) for name, value in request.cookies.items()}
     known = {cookie["name"] for cookie in cookies if _domain_matches(cookie["domain"], host)}
+    # A site file's cookie comes last, and so replaces one of the same name that the site has set.
+    known -= {pair.partition(b"=")[0].strip().decode() for pair in request.meta.get(OWN_COOKIES, b"").split(b";")}
     extra = ({"name": name, "value": value, "domain": host, "path": "/"} for name, value in own.items())
     return cookies + [cookie for cookie in extra if cookie["name"] not in known]
 

@@ -4,11 +4,13 @@ import contextlib
 import itertools
 import json
 import logging
+import re
 import threading
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
+from urllib.parse import urlsplit
 
 import websocket
 
@@ -21,6 +23,12 @@ Listener = Callable[[str, Message], None]
 
 COMMAND_TIMEOUT = 20.0
 DETACHED_EVENT = "Inspector.detached"
+# websocket-client reads `http_no_proxy` only if a proxy is named too. Otherwise it takes the one in the environment.
+_NO_PROXY: dict[str, Any] = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}
+
+
+def is_on_this_machine(url: str) -> bool:
+    return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(url).hostname or ""))
 
 
 class CommandError(RenderError):
@@ -36,8 +44,9 @@ class DevTools:
                 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
                 with direct.open(address, timeout=COMMAND_TIMEOUT) as reply:
                     address = json.load(reply)["webSocketDebuggerUrl"]
+            options = _NO_PROXY if is_on_this_machine(address) else {}
             self._socket = websocket.create_connection(
-                address, COMMAND_TIMEOUT, suppress_origin=True, skip_utf8_validation=True, http_no_proxy=["*"]
+                address, COMMAND_TIMEOUT, suppress_origin=True, skip_utf8_validation=True, **options
             )
         except (OSError, websocket.WebSocketException) as error:
             raise BrowserLostError(f"the browser's DevTools port cannot be reached: {error}") from None

@@ -4,6 +4,12 @@ from scrapy.exceptions import DownloadFailedError, DownloadTimeoutError
 
 from qda_crawler.errors import PageError
 
+CERTIFICATE_ADVICE = (
+    "; the browser does not read SSL_CERT_FILE, so add a private authority or an omitted intermediate certificate to "
+    "its own store (Linux: mkdir -p ~/.pki/nssdb; certutil -d sql:$HOME/.pki/nssdb -A -t C,, -n NAME -i FILE), "
+    "or set DOWNLOAD_VERIFY_CERTIFICATES = false"
+)
+
 
 class RenderError(PageError, DownloadFailedError):
     """The page, one of its own requests or the browser failed."""

@@ -12,13 +12,16 @@ from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.chrome.options import Options
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.chrome.webdriver import WebDriver as Chrome
+from selenium.webdriver.common.options import BaseOptions
 from selenium.webdriver.common.selenium_manager import SeleniumManager
 from selenium.webdriver.remote.webdriver import WebDriver
 from urllib3.exceptions import HTTPError
 
 from qda_crawler.browser.config import BrowserConfig
+from qda_crawler.browser.devtools import is_on_this_machine
 from qda_crawler.browser.threads import start_thread
 from qda_crawler.errors import FatalError
+from qda_crawler.wording import shorten
 
 DRIVER_ERRORS = (WebDriverException, HTTPError, OSError)
 QUIT_TIMEOUT = 15
@@ -89,6 +92,8 @@ def start(config: BrowserConfig) -> WebDriver:
     # At Scrapy's default level, DEBUG, Selenium would log every command, including any text that is typed.
     if logging.getLogger("selenium").level == logging.NOTSET:
         logging.getLogger("selenium").setLevel(logging.WARNING)
+    if sys.platform == "win32" and not config.grid:
+        raise FatalError("a browser cannot be started on Windows; set SELENIUM_COMMAND_EXECUTOR to a Selenium Grid")
     options = _options(config)
     if config.grid:
         try:
@@ -126,12 +131,15 @@ def devtools_address(driver: WebDriver, config: BrowserConfig) -> str:
 def error_summary(error: Exception) -> str:
     """Return the error's message on one line, without the driver's stack trace."""
     message = error.msg if isinstance(error, WebDriverException) else str(error)
-    return " ".join((message or type(error).__name__).split("; For documentation")[0].split())[:300]
+    return shorten(" ".join((message or type(error).__name__).split("; For documentation")[0].split()), 300)
 
 
 def _options(config: BrowserConfig) -> Options:
     options = Options()
     options.unhandled_prompt_behavior = "accept"
+    if not config.grid or is_on_this_machine(config.grid):
+        # `http_proxy` is for the pages. The subclass's method warns, in favour of an argument that `Chrome` lacks.
+        BaseOptions.ignore_local_proxy_environment_variables(options)
     needed = list(DEFAULT_ARGUMENTS)
     if not config.grid and os.geteuid() == 0:
         needed.append("--no-sandbox")

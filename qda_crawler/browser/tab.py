@@ -10,7 +10,7 @@ from typing import Any
 from scrapy import Request
 
 from qda_crawler.browser.devtools import DETACHED_EVENT, CommandError, DevTools, Message
-from qda_crawler.browser.errors import BrowserLostError, RenderError, StallError
+from qda_crawler.browser.errors import CERTIFICATE_ADVICE, BrowserLostError, RenderError, StallError
 from qda_crawler.browser.intercept import Interceptor
 from qda_crawler.browser.network import NetworkTracker
 from qda_crawler.browser.targets import BLANK, new_context, open_target
@@ -101,7 +101,7 @@ class Tab:
         if result.get("isDownload"):
             raise PageError("the address gives a file to download, not a page; fetch it without the browser")
         if result.get("errorText") and self.network.document.status < 400:
-            advice = "; see DOWNLOAD_VERIFY_CERTIFICATES" if "ERR_CERT" in result["errorText"] else ""
+            advice = CERTIFICATE_ADVICE if "ERR_CERT" in result["errorText"] else ""
             raise RenderError(f"the browser could not load the page: {result['errorText']}{advice}")
         # Until the new document opens, a script would still run in the previous one.
         self.wait_until(lambda: self._url is not None, timeout, "the page to open")

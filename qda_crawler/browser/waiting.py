@@ -17,6 +17,7 @@ from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.browser.network import NetworkRequest
 from qda_crawler.browser.selector import for_page
 from qda_crawler.browser.tab import Tab
+from qda_crawler.wording import shorten
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -31,7 +32,7 @@ BLOCK_HINT = "if the data does not need that request, match it in QDA_BROWSER_BL
 
 class RequestFailedError(RenderError):
     def __init__(self, request: NetworkRequest, alert: str) -> None:
-        alert_text = f" and the page said {alert[:200]!r}" if alert else ""
+        alert_text = f" and the page said {shorten(alert, 200)!r}" if alert else ""
         super().__init__(f"the page's request to {request}{alert_text}; {BLOCK_HINT}")
         self.request = request
 
@@ -247,7 +248,7 @@ class PageWaiter:
             and network.succeeded
             and self._tab.script_error
         ):
-            problem = self._tab.script_error[:200]
+            problem = shorten(self._tab.script_error, 200)
             raise RenderError(f"{condition.context}, the page's script could not use the answer it got: {problem}")
         with self._tab.changed:
             for request in network.pending.values():

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,16 +19,18 @@ from scrapy.settings import Settings
 from scrapy.signals import engine_stopped
 from scrapy.utils.response import get_meta_refresh
 
-from qda_crawler._scrapy_compat import EnginelessCrawler
+from qda_crawler._scrapy_compat import EnginelessCrawler, prepare_downloads
 from qda_crawler.cluster.job_spec import JobSpec, shared_settings
 from qda_crawler.cluster.messages import Message, pack_error, pack_headers, pack_page, unpack_request
 from qda_crawler.cluster.rate_limit import HostRateLimiter
 from qda_crawler.cluster.secret_masking import map_strings
 from qda_crawler.crawl.failures import describe
-from qda_crawler.errors import FatalError, PageError
+from qda_crawler.crawl.whole_bodies import needs_second_download
+from qda_crawler.errors import FatalError, InputError, PageError
 from qda_crawler.extract.page import PageReader
 from qda_crawler.sitefile.load import read_secrets
 from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.sitefile.templates import secret_names
 
 if TYPE_CHECKING:
     from qda_crawler.cluster.rendering import WorkerRenderer
@@ -48,12 +52,20 @@ class _WorkerCrawler(EnginelessCrawler):
         return self._cookies if cls is CookiesMiddleware else None
 
 
+def allowed_secrets(settings: Settings) -> set[str] | None:
+    """Return the names in the setting `QDA_WORKER_SECRETS`, or else in the environment. None allows every name."""
+    given = settings.get("QDA_WORKER_SECRETS", os.environ.get("QDA_WORKER_SECRETS"))
+    return None if given is None else set(re.findall(r"\w+", given if isinstance(given, str) else " ".join(given)))
+
+
 class TaskExecutor:
-    """The constructor raises InputError if this worker lacks one of the site's secrets."""
+    """The constructor raises InputError if this worker lacks one of the site's secrets, or may not fill it in."""
 
     def __init__(self, name: str, spec: JobSpec, settings: Settings) -> None:
         self.name = name
-        site = spec.read_site(name)
+        site, allowed = spec.read_site(name), allowed_secrets(settings)
+        if site and allowed is not None and (others := sorted(set(secret_names(site.templates)) - allowed)):
+            raise InputError(f"it may not fill in ${{{others[0]}}}; add {others[0]} to the worker's QDA_WORKER_SECRETS")
         self.secrets = read_secrets(site, name) if site else Secrets({})
         self._masker = spec.make_masker(site, self.secrets.values)
         self._reader = PageReader(site, frozenset(self._masker.unmask_all(spec.hosts))) if site else None
@@ -62,6 +74,7 @@ class TaskExecutor:
         # The coordinator limits the requests to each host. Here the setting is only the number of open connections.
         settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
         self._crawler = crawler = _WorkerCrawler(settings)
+        prepare_downloads()
         self._handlers = crawler.download_handlers()
         self._proxies = HttpProxyMiddleware.from_crawler(crawler) if settings.getbool("HTTPPROXY_ENABLED") else None
         self._compression = (
@@ -85,7 +98,7 @@ class TaskExecutor:
             if request.meta.get("browser"):
                 response, extra = await self._render(request, task, limiter)
             else:
-                response, extra = await self._download(request, task.data["turn"], limiter), {"url": None}
+                response, extra = await self._download_whole(request, task.data["turn"], limiter), {"url": None}
             await limiter.pause_if_overloaded(response)
             response.request = request
             loop = asyncio.get_running_loop()
@@ -106,6 +119,17 @@ class TaskExecutor:
         if self._renderer:
             await self._renderer.close()
         await self._crawler.signals.send_catch_log_async(engine_stopped)
+
+    async def _download_whole(self, request: Request, host: str, limiter: HostRateLimiter) -> Response:
+        """The body is checked here, since the coordinator may never see it. The coordinator retries a cut one."""
+        first = None
+        while True:
+            response = await self._download(request, host, limiter)
+            if not needs_second_download(request, response, self._crawler.settings, first):
+                if "partial" in response.flags:  # With this flag, the coordinator would check the body again.
+                    response.flags.remove("partial")
+                return response
+            first = response.body
 
     async def _download(self, request: Request, host: str, limiter: HostRateLimiter) -> Response:
         await limiter.acquire()
@@ -156,7 +180,7 @@ class TaskExecutor:
                     self._reader.read(response, role), self._reader.site.shape, self.secrets, masker
                 )
             except Exception as error:
-                data["unread"] = masker.mask(describe(error))
+                data["unread"] = masker.mask_message(describe(error))
         return Message(data, masker.mask_body(response.body) if _may_redirect(response) else b"")
 
     def _decompressed(self, request: Request, response: Response) -> Response:

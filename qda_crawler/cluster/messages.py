@@ -11,7 +11,7 @@ from twisted.internet import error as twisted
 from qda_crawler._scrapy_compat import proxy_is_from_environment, tunnel_error_class
 from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.secret_masking import SecretMasker, as_bytes, as_text, map_strings
-from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.failures import CutBodyError, describe
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, RowShape
 from qda_crawler.search.secret_masking import page_text_masker
@@ -25,6 +25,7 @@ _META = (
     "download_maxsize",
     "download_timeout",
     "download_warnsize",
+    "dont_obey_robotstxt",
     "proxy",
 )
 _ADDRESS_HEADERS = (b"Location", b"Referer")
@@ -32,6 +33,7 @@ _ADDRESS_HEADERS = (b"Location", b"Referer")
 _ERRORS: dict[str, type[Exception]] = {
     kind.__name__: kind
     for kind in (
+        CutBodyError,
         RenderError,
         StallError,
         PageError,
@@ -131,7 +133,7 @@ def pack_error(error: Exception, masker: SecretMasker) -> list[str]:
     kind = next((kind for kind in type(error).__mro__ if _ERRORS.get(kind.__name__) is kind), None)
     # Twisted's errors start with a sentence from their class, which the rebuilt error would add again.
     text = str(error).removeprefix(str(kind()).rstrip(".") + ": ") if kind else describe(error)
-    return [(kind or PageError).__name__, masker.mask(text)]
+    return [(kind or PageError).__name__, masker.mask_message(text)]
 
 
 def unpack_error(packed: list[str], masker: SecretMasker) -> Exception:

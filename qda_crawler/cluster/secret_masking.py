@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from qda_crawler.sitefile.schema import Site
-from qda_crawler.sitefile.secrets import MIN_MASKED, Secrets, TextReplacer, encoded_forms
+from qda_crawler.sitefile.secrets import MIN_MASKED, MessageMasker, Secrets, TextReplacer, encoded_forms
 from qda_crawler.sitefile.templates import secret_names
 
 #: A token of the kind "" is encoded to suit the place where it occurs. Each other kind stands for one encoding.
@@ -99,6 +99,7 @@ class SecretMasker:
             )
 
         self.mask, self.unmask = TextReplacer(to_token), TextReplacer(to_value)
+        self.mask_message = MessageMasker(to_token)
         #: A link to a URL that the coordinator built must be masked to exactly that URL.
         self.mask_url = TextReplacer({text: as_filled.get(text, token) for text, token in to_token.items()})
         self.unmask_url = TextReplacer(to_value | {token: text for text, token in as_filled.items()})

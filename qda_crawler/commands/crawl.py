@@ -14,6 +14,7 @@ from qda_crawler.spiders.base import StoringSpider
 class Command(QdaCommand, crawl.Command):
     requires_crawler_process = True
     arity = (1, 1)
+    outlasts_full_disk = True
 
     def syntax(self) -> str:
         return "[options] SITE"
@@ -64,10 +65,11 @@ class Command(QdaCommand, crawl.Command):
         for option in ("accept_drop", "accept_change", "rebuild"):
             crawler.settings.set(f"QDA_{option.upper()}", getattr(opts, option), "cmdline")
         extension = run_spider(self.crawler_process, crawler, opts.spargs)
-        outcome, causes = extension.end(), extension.causes()
+        outcome = extension.end()
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
         show = partial(print, file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
         show(outcome.summary)
+        causes = extension.causes()
         self.exitcode = outcome.exit_code or (3 if causes else 0)
         for cause in causes:
             print_error(f"{outcome.site}: {cause}")

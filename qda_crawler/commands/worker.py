@@ -22,7 +22,8 @@ class Command(QdaCommand):
         return (
             "Fetch, render and read pages for every crawl that uses the same QDA_REDIS_URL, until SIGTERM or Ctrl-C. "
             "It takes CONCURRENT_REQUESTS plain requests and QDA_BROWSERS browser pages at a time. It needs no site "
-            "files, and takes their ${NAME} secrets from its own environment."
+            "files, and takes their ${NAME} secrets from its own environment. QDA_WORKER_SECRETS lists the names "
+            "that it may fill in."
         )
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -38,7 +39,10 @@ class Command(QdaCommand):
         worker = Worker(self.settings, lambda line: print(printable(line), flush=True))
         loop = asyncio.get_event_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, worker.stop)
+            try:
+                loop.add_signal_handler(number, worker.stop)
+            except NotImplementedError:  # Windows has no such handlers.
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(worker.stop))
         running = loop.create_task(worker.run())
         running.add_done_callback(lambda _: reactor.stop())  # type: ignore[misc]
         process.start(stop_after_crawl=False, install_signal_handlers=False)

@@ -1,6 +1,7 @@
 """The base class of the commands. It turns errors into a message and an exit code, and finds a site's settings."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -28,24 +29,32 @@ class QdaCommand(ScrapyCommand):
     settings: Settings
     #: The minimum and maximum number of positional arguments.
     arity = (0, 0)
+    #: The command's work matters more than what it prints, so it goes on when that cannot be written.
+    outlasts_full_disk = False
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         raise NotImplementedError
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         super().process_options(args, opts)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A site's text may have characters that the terminal's encoding lacks.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if self.outlasts_full_disk:
+            from qda_crawler.crawl import logs
+
+            logs.tolerate_write_errors()
         try:
             if self.settings["LOG_FILE"]:
                 Path(self.settings["LOG_FILE"]).open("a").close()
         except OSError as error:
-            raise UsageError(
-                f"the log {error.filename} cannot be written: {error.strerror}", print_help=False
-            ) from None
+            label = f"the log {error.filename}"
+            if not (self.outlasts_full_disk and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+                raise UsageError(f"{label} cannot be written: {error.strerror}", print_help=False) from None
+            logs.note_write_error(label, error)
+            self.settings.set("LOG_FILE", None, "cmdline")
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # A site's text may have characters that the terminal's encoding lacks.
-            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             self._check_arguments(args)
             self.execute(args, opts)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import FrameType
 
 #: The exit codes, from worst to best.
@@ -37,12 +38,14 @@ class CrawlLauncher:
         command = [sys.executable, "-P", "-m", "qda_crawler.cli", "crawl", site, *self._options, *extra]
         sys.stdout.flush()
         # The crawl gets its own process group. Otherwise Ctrl-C would reach it twice, and force an unclean stop.
-        self._child = subprocess.Popen(command, stdout=sys.stderr if quiet else None, process_group=0)
+        group = None if sys.platform == "win32" else 0
+        self._child = subprocess.Popen(command, stdout=sys.stderr if quiet else None, process_group=group)
         if self.stopped:  # The signal came while the process was being started.
             self._child.terminate()
         code = self._child.wait()
         if code not in _SEVERITY and not self.stopped:
-            print(f"{site}: the crawl died (exit {code}); the next run goes on from there", file=sys.stderr)
+            with suppress(OSError):  # A full disk must not keep the other sites from being crawled.
+                print(f"{site}: the crawl died (exit {code}); the next run goes on from there", file=sys.stderr)
         if code in _SEVERITY:
             return code
         return 3 if self.stopped else 1

@@ -5,7 +5,7 @@ from http.client import responses
 from scrapy import exceptions
 from scrapy.http import Response
 
-from qda_crawler.errors import QdaError
+from qda_crawler.errors import PageError, QdaError
 from qda_crawler.wording import shorten
 
 _STATUS_ADVICE = {
@@ -14,6 +14,11 @@ _STATUS_ADVICE = {
     404: "check the address",
     429: "raise DOWNLOAD_DELAY",
 }
+_BAD_CERTIFICATE = (
+    "its certificate cannot be verified; if the server omits its intermediate certificate or has a private authority, "
+    "set SSL_CERT_FILE in the environment to a PEM file with the intermediate and the root certificate; "
+    "or set DOWNLOAD_VERIFY_CERTIFICATES = false"
+)
 _CAUSES: dict[type, str] = {
     exceptions.DownloadConnectionRefusedError: "the connection was refused; check that the site is up",
     exceptions.CannotResolveHostError: "the host name was not found; check the address and the network",
@@ -61,6 +66,10 @@ class StoppedError(exceptions.IgnoreRequest):
     """The run is stopping, and this request will not be made."""
 
 
+class CutBodyError(PageError, exceptions.ResponseDataLossError):
+    """The body is not whole, though the download ended without an error."""
+
+
 def describe_status(response: Response) -> str:
     status = f"HTTP {response.status} {responses.get(response.status, '')}".strip()
     return f"{status}; {advice}" if (advice := _STATUS_ADVICE.get(response.status)) else status
@@ -73,7 +82,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, exceptions.DownloadCancelledError) or "DOWNLOAD_MAXSIZE" in text:
         return "the response is larger than the limit; raise DOWNLOAD_MAXSIZE if it is meant to be"
     if "certificate" in text.lower() and not isinstance(error, QdaError):
-        return "its certificate cannot be verified; set SSL_CERT_FILE, or DOWNLOAD_VERIFY_CERTIFICATES = false"
+        return _BAD_CERTIFICATE
     if isinstance(error, exceptions.DownloadFailedError) and not isinstance(error, QdaError):
         return "the connection broke before the response was whole"
     if isinstance(error, QdaError | exceptions.IgnoreRequest) and text:

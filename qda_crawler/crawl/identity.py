@@ -9,8 +9,9 @@ from scrapy.utils.request import RequestFingerprinterProtocol
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.tasks import TASK
-from qda_crawler.extract.links import without_anchor, without_ignored_params
+from qda_crawler.extract.links import varying_params, without_anchor, without_ignored_params
 from qda_crawler.items import compact_json
+from qda_crawler.sitefile.schema import Site
 
 #: The key in `meta` for the values of vars, page and cursor that stand in the request's headers.
 VARIANT = "qda_variant"
@@ -19,15 +20,19 @@ VARIANT = "qda_variant"
 class PageFingerprinter:
     """Unlike Scrapy's, it leaves out ignored parameters, and includes browser steps and `#/routes`."""
 
-    def __init__(self, ignored: frozenset[str] = frozenset()) -> None:
-        self._ignored = ignored
+    def __init__(self, ignored: frozenset[str] = frozenset(), kept: frozenset[str] = frozenset()) -> None:
+        self._ignored, self._kept = ignored, kept
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(frozenset(getattr(crawler.spider, "ignore_params", ())))
+        spider = crawler.spider
+        ignored, kept = (frozenset(getattr(spider, name, ())) for name in ("ignore_params", "keep_params"))
+        if isinstance(site := getattr(spider, "site", None), Site):
+            kept |= {*site.keep_params, *(varying_params(site.starts) - ignored)}
+        return cls(ignored, kept)
 
     def fingerprint(self, request: Request) -> bytes:
-        identity = f"{request.method} {canonical_url(without_ignored_params(request.url, self._ignored))}"
+        identity = f"{request.method} {canonical_url(without_ignored_params(request.url, self._ignored, self._kept))}"
         if variant := request.meta.get(VARIANT):
             identity += f" {variant}"
         plan = request.meta.get("browser")

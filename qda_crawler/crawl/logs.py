@@ -1,6 +1,7 @@
-"""Keeps secrets and control codes out of the log, and shows tracebacks only from level INFO on."""
+"""Keeps secrets, control codes and needless tracebacks out of the log, and keeps a full disk from ending a run."""
 
 import logging
+import sys
 import traceback
 import warnings
 from typing import Any, Self
@@ -9,8 +10,12 @@ from scrapy.crawler import Crawler
 from scrapy.logformatter import LogFormatter
 from twisted.logger import globalLogBeginner
 
+from qda_crawler._scrapy_compat import adjust_log_handlers
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import printable
+
+#: What went wrong with each of the process's logs and standard streams, by name.
+write_errors: dict[str, str] = {}
 
 
 class QuietLogFormatter(LogFormatter):
@@ -50,6 +55,50 @@ class _Scrubber(logging.Filter):
         record.msg, record.args = printable(self._mask(message)), None
         record.exc_info = record.exc_text = None
         return True
+
+
+class _TolerantStream:
+    """Notes the errors of writing to a stream, and does not raise them."""
+
+    def __init__(self, stream: Any, label: str) -> None:
+        self._stream, self._label = stream, label
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._call("write", text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._call("flush")
+
+    def close(self) -> None:
+        self._call("close")
+
+    def _call(self, method: str, *arguments: str) -> None:
+        try:
+            getattr(self._stream, method)(*arguments)
+        except BrokenPipeError:
+            pass  # A closed pipe, as with `| head`, is not an error.
+        except OSError as error:
+            note_write_error(self._label, error)
+
+
+def note_write_error(label: str, error: OSError) -> None:
+    write_errors[label] = f"{label} cannot be written: {error.strerror}; check that its disk has space"
+
+
+def tolerate_write_errors() -> None:
+    """Let the process go on when its output cannot be written, so that `QDA_NOTIFY` still hears how its run ended."""
+
+    def adjust(handler: logging.Handler) -> None:
+        if isinstance(handler, logging.FileHandler):
+            handler.setStream(_TolerantStream(handler.stream, f"the log {handler.baseFilename}"))  # type: ignore[arg-type]
+
+    sys.stdout = sys.stdout and _TolerantStream(sys.stdout, "standard output")
+    sys.stderr = sys.stderr and _TolerantStream(sys.stderr, "standard error")
+    adjust_log_handlers(adjust)
 
 
 def scrub_logs(secrets: Secrets) -> None:

@@ -9,6 +9,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 
 from scrapy import Request
 
+from qda_crawler.browser import OWN_COOKIES
 from qda_crawler.crawl.identity import VARIANT
 from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS
 from qda_crawler.errors import InputError
@@ -121,6 +122,8 @@ class SitePlan:
             for name, template in self.site.request.headers.items():
                 if value := " ".join(fill_text(template, values, self.secrets.values).splitlines()):
                     request.headers[name] = value
+            if cookies := request.headers.get("Cookie"):
+                request.meta[OWN_COOKIES] = cookies
         if self.site.rendered:
             names = {
                 urlsplit(f"//[{host}]" if host.count(":") > 1 else f"//{host}").hostname for host in self._reachable

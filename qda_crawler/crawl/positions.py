@@ -124,7 +124,8 @@ class Positions:
         return False
 
     def _comparable(self, position: Any) -> Any:
-        return without_ignored_params(position, self._plan.site.ignore_params) if self._pages.next else position
+        site = self._plan.site
+        return without_ignored_params(position, site.ignore_params, site.keep_params) if self._pages.next else position
 
 
 def _without_digits(text: str) -> str:

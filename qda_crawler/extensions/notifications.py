@@ -8,6 +8,7 @@ from scrapy.settings import BaseSettings
 
 from qda_crawler.analysis.alerts import alert_lines
 from qda_crawler.analysis.notify import Notification, Notifier
+from qda_crawler.crawl.logs import write_errors
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.errors import QdaError, StorageError
 from qda_crawler.project import database_path, notify_addresses
@@ -24,6 +25,12 @@ Print = Callable[[str], None]
 def send_failure(site: str, cause: str, settings: BaseSettings, print_problem: Print) -> None:
     """Report a run that could not begin."""
     message = Notification(f"{site}: failed", [f"{site}: the run could not begin", cause], "failure")
+    _send(message, settings, lambda problem: print_problem(f"{site}: {problem}"))
+
+
+def send_early_warning(site: str, warning: str, settings: BaseSettings, print_problem: Print) -> None:
+    """Report at the start of a run what cannot wait for its end, which the run may never reach."""
+    message = Notification(f"{site}: needs a look", [f"{site}: {warning}"], "failure")
     _send(message, settings, lambda problem: print_problem(f"{site}: {problem}"))
 
 
@@ -52,6 +59,8 @@ def report_outcome(
             warn(f"alerts wait for the next run: {error}")
     for line in new:
         print_alert(line)
+    if write_errors and not notify_addresses(settings):
+        return  # Nobody has seen the alerts, so they wait for the next run.
     # This comes before sending, which can take long enough for a kill or the next run to come between.
     _mark_printed(path, list(printed), not (unsent or new), warn)
     notes = [f"{site}: {cause}" for cause in causes]

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -15,13 +16,15 @@ from scrapy.utils.defer import deferred_from_coro
 from qda_crawler._scrapy_compat import fail_waiting_downloads, is_closing, is_inspection
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import StoppedError
-from qda_crawler.crawl.logs import scrub_logs
+from qda_crawler.crawl.logs import scrub_logs, write_errors
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.run import Run
-from qda_crawler.errors import QdaError, SiteBusyError
+from qda_crawler.errors import QdaError, SiteBusyError, StorageError
 from qda_crawler.project import database_path, notify_addresses
 from qda_crawler.spiders.base import PageTracker, StoringSpider
 from qda_crawler.store import pending_alerts
+from qda_crawler.store.database import lost_history, reading
+from qda_crawler.store.runs import last_runs
 
 logger = logging.getLogger(__name__)
 _STOP_CHECK_INTERVAL = 0.25
@@ -64,6 +67,8 @@ class RunExtension(Component):
             if self._is_real and any(field.alert for field in self.run.config.site.fields.values()):
                 self.run.writer.add(partial(pending_alerts.add, self.run.db, self.run.id))
             self.tracker = self._spider.open_run(self.run)
+            if self._is_real and notify_addresses(settings):
+                self._warn_of_killed_runs()
         return self.run
 
     def end(self, stop: str | None = None) -> Outcome:
@@ -78,7 +83,7 @@ class RunExtension(Component):
         return self.outcome
 
     def causes(self) -> list[str]:
-        """Return what went wrong in the run, and with its feeds. Call this once the engine has stopped."""
+        """Return what went wrong in the run, and with its feeds and its log. Call this once the engine has stopped."""
         causes = (self.end().reason or "").splitlines()
         # Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written.
         stats, feeds = self._crawler.stats.get_stats(), self._crawler.settings.getdict("FEEDS")
@@ -88,7 +93,7 @@ class RunExtension(Component):
         )
         if not causes and (failed or ("item_scraped_count" in stats and written < len(feeds))):
             causes.append("the rows are stored, but a feed could not be written; check its path and the disk")
-        return causes
+        return causes + list(write_errors.values())
 
     def report(self, print_alert: Print, print_problem: Print) -> None:
         """Print the run's alerts, and send them and its failure to `QDA_NOTIFY`."""
@@ -109,7 +114,26 @@ class RunExtension(Component):
         )
         config = replace(config, expect=expect)
         scrub_logs(config.secrets)
-        return Run(database_path(settings) if self._is_real else None, config, self._check_for_stop)
+        path = database_path(settings) if self._is_real else None
+        if path and (loss := lost_history(path)):
+            logger.warning("%s", loss)
+            self._send_early_warning(loss)
+        return Run(path, config, self._check_for_stop)
+
+    def _warn_of_killed_runs(self) -> None:
+        """One killed run is reported at the end of the next. After two in a row, that end may not come either."""
+        with suppress(StorageError), reading(database_path(self._crawler.settings)) as db:
+            before = last_runs(db, self._spider.name, 3)[1:]
+            if [run["status"] for run in before] == ["killed", "killed"]:
+                times = " and ".join(f"{run['started'][:19]}Z" for run in reversed(before))
+                advice = "check the machine's memory, and any time limit on the job"
+                self._send_early_warning(f"the last two runs, of {times}, were killed; {advice}")
+
+    def _send_early_warning(self, warning: str) -> None:
+        if notify_addresses(self._crawler.settings):
+            from qda_crawler.extensions.notifications import send_early_warning
+
+            send_early_warning(self._spider.name, warning, self._crawler.settings, logger.warning)
 
     def _check_for_stop(self) -> None:
         if not self._timer.running:

@@ -57,7 +57,7 @@ def read_text(response: Response, document: Document | None, site: Site, hosts: 
         for href, label in dict.fromkeys(found):
             href = without_anchor(href, site.rendered)
             if href and (url := resolve(base, href, document.encoding)) and is_on_hosts(url, hosts):
-                links.append([without_ignored_params(url, site.ignore_params), label])
+                links.append([without_ignored_params(url, site.ignore_params, site.keep_params), label])
     title = title or next((line for kind, line in lines if kind == HEADING), "")
     return PageText(
         title,

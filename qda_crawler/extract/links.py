@@ -1,7 +1,8 @@
 """Resolves links, removes URL parameters that do not change a page, and checks URLs against a site's hosts."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_plus, urljoin, urlsplit
@@ -11,11 +12,10 @@ from w3lib.url import safe_url_string
 
 from qda_crawler.canonical import is_simple_url
 from qda_crawler.extract.select import Document
+from qda_crawler.sitefile.schema import Site
 
-_ALWAYS_IGNORED = re.compile(
-    r"utm_.*|fbclid|gclid|msclkid|phpsessid|jsessionid|aspsessionid.*|cfid|cftoken|oscsid|zenid",
-    re.IGNORECASE,
-)
+_TRACKING_NAME = re.compile(r"utm_.*|fbclid|gclid|msclkid", re.IGNORECASE)
+_SESSION_NAME = re.compile(r"phpsessid|jsessionid|aspsessionid.*|cfid|cftoken|oscsid|zenid", re.IGNORECASE)
 #: These parameters are session ids only if their value is a long token. `sid=12` or a UUID may identify a station.
 _SESSION_PARAMETER = re.compile(r"(sid=(?!\w{8}(-\w{4}){3}-)|sessid=|session_?id=)(?!\d*$)[\w.%-]{16,}", re.IGNORECASE)
 _PATH_SESSION = re.compile(r";jsessionid=[^/?#]*", re.IGNORECASE)
@@ -23,24 +23,71 @@ _PLAIN_RELATIVE = re.compile(r"[\w./-]+", re.ASCII)
 _HREFS = etree.XPath("descendant-or-self::*[self::a or self::area or self::link]/@href", smart_strings=False)
 
 
-def without_ignored_params(url: str, ignored: Iterable[str] = ()) -> str:
-    """Return the URL without tracking parameters, session ids and the parameters in `ignored`."""
+def without_ignored_params(url: str, ignored: Container[str] = (), kept: Container[str] = ()) -> str:
+    """Return the URL without tracking parameters, session ids and those in `ignored`, unless they are in `kept`."""
     if "?" not in url and ";" not in url:
         return url
     address, hash_sign, fragment = url.partition("#")
     path, _, query = address.partition("?")
-    kept = [
+    pairs = [
         pair
-        for pair in query.split("&")
-        if pair
-        and (name := unquote_plus(pair.partition("=")[0])) not in ignored
-        and not _ALWAYS_IGNORED.fullmatch(name)
-        and not _SESSION_PARAMETER.fullmatch(pair)
+        for name, pair in _named_pairs(query)
+        if name in kept or not (name in ignored or _TRACKING_NAME.fullmatch(name) or _is_session_id(name, pair))
     ]
     address = _PATH_SESSION.sub("", path)
-    if kept:
-        address += "?" + "&".join(kept)
+    if pairs:
+        address += "?" + "&".join(pairs)
     return address + hash_sign + fragment
+
+
+def session_ids(url: str) -> dict[str, str]:
+    """Return the parameters that look like session ids, by name."""
+    pairs = _named_pairs(url.partition("#")[0].partition("?")[2])
+    return {name: pair for name, pair in pairs if _is_session_id(name, pair)}
+
+
+def merged_pages_warning(url: str, links: Iterable[str], next_links: Iterable[Any], site: Site) -> str | None:
+    """Return a warning if a supposed session id seems to tell pages apart.
+
+    One page is written for one session. So its links have no two ids for one address, and its next link differs from
+    its own address by more than the id.
+    """
+    ignored, kept = site.ignore_params, site.keep_params
+    own, own_ids = without_ignored_params(without_anchor(url), ignored, kept), session_ids(url)
+    doubtful = [
+        name
+        for link in next_links
+        if isinstance(link, str) and without_ignored_params(link, ignored, kept) == own
+        for name, pair in session_ids(link).items()
+        if pair != own_ids.get(name)
+    ]
+    seen: dict[tuple[str, str], str] = {}
+    for link in links:
+        for name, pair in session_ids(link).items():
+            if seen.setdefault((without_ignored_params(without_anchor(link), ignored, kept), name), pair) != pair:
+                doubtful.append(name)
+    for name in doubtful:
+        if name not in ignored and name not in kept:
+            return (
+                f'addresses that differ only in "{name}" count as one page, since it looks like a session id; '
+                f'if it tells pages apart, set keep_params = ["{name}"], and if not, ignore_params = ["{name}"]'
+            )
+    return None
+
+
+def varying_params(templates: Iterable[str]) -> set[str]:
+    """Return the parameters that a site file's own addresses fill from a placeholder, or give several values."""
+    pairs = {found for template in templates for found in _named_pairs(template.partition("?")[2])}
+    counts = Counter(name for name, _ in pairs)
+    return {name for name, pair in pairs if counts[name] > 1 or re.search(r"(?<!\$)\{", pair)}
+
+
+def _named_pairs(query: str) -> list[tuple[str, str]]:
+    return [(unquote_plus(pair.partition("=")[0]), pair) for pair in query.split("&") if pair]
+
+
+def _is_session_id(name: str, pair: str) -> bool:
+    return bool(_SESSION_NAME.fullmatch(name) or _SESSION_PARAMETER.fullmatch(pair))
 
 
 def without_anchor(url: str, keep_routes: bool = False) -> str:
@@ -51,9 +98,9 @@ def without_anchor(url: str, keep_routes: bool = False) -> str:
 
 @lru_cache(maxsize=4096)
 def host_of(url: str) -> str:
-    """Return the host in lower case, with its port unless that is 80 or 443. Return "" if the URL is not HTTP(S)."""
+    """Return the host as it is requested, with its port unless that is 80 or 443. Return "" if it is not HTTP(S)."""
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(url if url.isascii() and "%" not in url else safe_url_string(url))
         port = parts.port
     except ValueError:
         return ""

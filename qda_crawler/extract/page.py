@@ -13,7 +13,15 @@ from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import pager_links, signature
-from qda_crawler.extract.links import base_of, hrefs, is_on_hosts, resolve, without_anchor, without_ignored_params
+from qda_crawler.extract.links import (
+    base_of,
+    hrefs,
+    is_on_hosts,
+    merged_pages_warning,
+    resolve,
+    without_anchor,
+    without_ignored_params,
+)
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, is_element, open_document
@@ -56,12 +64,21 @@ class PageReader:
         self._deny = [re.compile(pattern) for pattern in site.follow.deny]
         self._keep_routes = site.rendered and site.follow.browser
         self._followable_cache: dict[str, str | None] = {}
+        #: The links of the page that is being read from which a parameter was removed.
+        self._cleaned_links: list[str] = []
 
     def address(self, response: Response) -> str:
-        return without_ignored_params(without_anchor(response.url, self.site.rendered), self.site.ignore_params)
+        return self._without_ignored_params(without_anchor(response.url, self.site.rendered))
 
     def read(self, response: Response, role: Role) -> Page:
         """Return the page's content. Raise PageError if the page cannot be read as the site file describes."""
+        self._cleaned_links.clear()
+        page = self._read(response, role)
+        if self._cleaned_links or (page.next and self.site.pages.next):
+            page.warning = merged_pages_warning(response.url, self._cleaned_links, page.next, self.site)
+        return page
+
+    def _read(self, response: Response, role: Role) -> Page:
         site = self.site
         page = Page(self.address(response), layout={name: [digest, ""] for name, digest in self._digests.items()})
         if role == "sitemap":
@@ -165,14 +182,19 @@ class PageReader:
                     cache[url] = self._followable_url(url)
                 if link := cache[url]:
                     links[link] = True
+                    if link != url:
+                        self._cleaned_links.append(url)
         return list(links)
 
     def _followable_url(self, url: str) -> str | None:
         """Return the cleaned URL, or None if the site's hosts, `follow.deny` or `follow.allow` rule it out."""
-        url = without_ignored_params(without_anchor(url, self._keep_routes), self.site.ignore_params)
+        url = self._without_ignored_params(without_anchor(url, self._keep_routes))
         if not is_on_hosts(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
             return None
         return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None
+
+    def _without_ignored_params(self, url: str) -> str:
+        return without_ignored_params(url, self.site.ignore_params, self.site.keep_params)
 
     def _read_paging(self, document: Document, page: Page, response: Response) -> None:
         site, pages = self.site, self.site.pages

@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from scrapy import Request
 
+from qda_crawler.browser import OWN_COOKIES
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import OffsiteError, TooLongError
 from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS, TASK
@@ -30,3 +31,4 @@ class AddressMiddleware(Component):
                 raise OffsiteError(f"it asks for the request's body to be sent on to {request.url}; put that in url")
             for name in request.meta.get(PRIVATE_HEADERS, ()):
                 request.headers.pop(name, None)
+            request.meta.pop(OWN_COOKIES, None)

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import cast
+from urllib.parse import urldefrag, urlsplit
 
 from form2request import form2request
 from scrapy import Request
@@ -112,7 +113,7 @@ class LoginMiddleware(Component):
             forms = [(set(form.xpath(".//@name").getall()), form) for form in (page.xpath("//form") if is_html else ())]
             names, form = max(forms, key=lambda pair: len(pair[0] & values.keys()), default=(set(), None))
             if names & values.keys():
-                await self._download_form(form2request(form, values).to_scrapy(callback=None))
+                await self._download_form(_sent_from(page.url, form2request(form, values).to_scrapy(callback=None)))
             elif not self._sign_ins:  # Later, the site may show no form to those who are still signed in.
                 inputs = quoted(sorted({name for names, _ in forms for name in names}))
                 raise PageError(f"no form has the inputs of login.form; the page's inputs are {inputs}")
@@ -130,3 +131,19 @@ class LoginMiddleware(Component):
 
     async def _download(self, request: Request) -> Response:
         return await self._crawler.engine.download_async(request.replace(callback=NO_CALLBACK, errback=None))
+
+
+def _sent_from(page_url: str, request: Request) -> Request:
+    """Add the headers with which a browser submits a form. Sites check them against forged requests."""
+    origin = _origin(page_url)
+    # The rest of the address may hold a secret, which must not reach another host.
+    request.headers["Referer"] = urldefrag(page_url).url if origin == _origin(request.url) else f"{origin}/"
+    if request.method != "GET":
+        request.headers["Origin"] = origin
+    return request
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    default_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].removesuffix(default_port)}"

@@ -1,13 +1,17 @@
 """The downloader middleware for robots.txt. It follows RFC 9309, `Crawl-delay`, `Request-rate` and `Visit-time`."""
 
 import asyncio
+import re
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from datetime import time as TimeOfDay
+from functools import lru_cache
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.robotstxt import RobotParser
 from scrapy.utils.httpobj import urlparse_cached
@@ -16,13 +20,26 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from qda_crawler._scrapy_compat import protego_rules
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import ForbiddenError, StoppedError, describe, describe_status
-from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.errors import FatalError, PageError
+from qda_crawler.extract.links import resolve
 from qda_crawler.middlewares.throttle import ASKED_DELAY
 
 _MAX_AGE = 24 * 3600
+_MAX_REDIRECTS = 5
+_GROUP_NAME = re.compile(r"^\W*user[- ]?agent[ \t:]+([^#\n]*)", re.IGNORECASE | re.MULTILINE)
+_TOKEN = r"[^\s/;,()*]+"
+#: In a User-Agent header, a product comes first, has a version, or follows "compatible;".
+_PRODUCT = re.compile(rf"^{_TOKEN}|(?<=[\s;(]){_TOKEN}(?=/\d)|(?<=compatible; ){_TOKEN}")
+
+
+@dataclass(frozen=True)
+class _RobotsRules:
+    parser: RobotParser
+    group_names: frozenset[str]
+
+
 #: The rules, or None if the host has none, or the reason why they could not be read.
-_RobotsFile = RobotParser | str | None
+_RobotsFile = _RobotsRules | str | None
 
 
 class RobotsMiddleware(Component):
@@ -51,10 +68,9 @@ class RobotsMiddleware(Component):
 
     async def _fetch(self, origin: str, cause: Request) -> _RobotsFile:
         crawler = self._crawler
-        meta = {"dont_obey_robotstxt": True, HOSTS: cause.meta.get(HOSTS)}
         crawler.stats.inc_value("robotstxt/request_count")
         try:
-            response = await crawler.engine.download_async(Request(f"{origin}/robots.txt", NO_CALLBACK, meta=meta))
+            response = await self._download(f"{origin}/robots.txt")
         except (FatalError, StoppedError):
             raise
         except Exception as error:
@@ -67,16 +83,31 @@ class RobotsMiddleware(Component):
             return None
         parser: RobotParser = build_from_crawler(self._parser_class, crawler, response.body)
         await crawler.signals.send_catch_log_async(signals.robots_parsed, robotparser=parser, request=cause)
-        return parser
+        text = "\n".join(response.body.decode(errors="replace").splitlines())
+        return _RobotsRules(parser, frozenset(name.strip().lower() for name in _GROUP_NAME.findall(text)))
 
-    def _obey(self, parser: RobotParser, request: Request, origin: str) -> None:
+    async def _download(self, url: str) -> Response:
+        """Follow redirects to any host. After five, RFC 9309 lets the file count as missing."""
+        meta = {"dont_obey_robotstxt": True, "dont_redirect": True, "allow_offsite": True}
+        for _ in range(1 + _MAX_REDIRECTS):
+            response = await self._crawler.engine.download_async(Request(url, NO_CALLBACK, meta=meta))
+            location = response.headers.get("Location") if 300 <= response.status < 400 else None
+            if not location or not (target := resolve(url, location.decode(errors="replace"))):
+                break
+            url = target
+        return response
+
+    def _obey(self, found: _RobotsRules, request: Request, origin: str) -> None:
         own_agent = request.headers.get("User-Agent")
         agent = self._agent or (own_agent.decode("latin-1") if own_agent else self._crawler.settings["USER_AGENT"])
+        parser, rules = found.parser, protego_rules(found.parser)
+        if rules:
+            agent = group_for(agent, found.group_names)
         if not parser.allowed(request.url, agent):
             self._crawler.stats.inc_value("robotstxt/forbidden")
             raise ForbiddenError("robots.txt forbids it; ask the site's owner for permission")
         delay = parser.crawl_delay(agent) or 0
-        if rules := protego_rules(parser):
+        if rules:
             if (hours := rules.visit_time(agent)) and not _is_now(*hours):
                 span = f"from {hours[0]:%H:%M} to {hours[1]:%H:%M} UTC"
                 raise FatalError(f"{origin}/robots.txt allows visits only {span}; run it then")
@@ -85,6 +116,14 @@ class RobotsMiddleware(Component):
                 delay = max(delay, rate.seconds / rate.requests)
         if delay:
             request.meta[ASKED_DELAY] = delay
+
+
+@lru_cache(maxsize=256)
+def group_for(user_agent: str, group_names: frozenset[str]) -> str:
+    """Return the name of the group that applies. Given the whole header, Protego would match any word of it."""
+    products = _PRODUCT.findall(user_agent.strip().lower())
+    named = [name for name in group_names if (token := re.match(_TOKEN, name)) and token[0] in products]
+    return max(sorted(named), key=len, default="*")
 
 
 def _is_now(start: TimeOfDay | None, end: TimeOfDay | None) -> bool:

@@ -134,6 +134,7 @@ class Site(Model):
     timezone: scalars.ZoneName = "UTC"
     encoding: scalars.Encoding | None = None
     ignore_params: Annotated[list[str], OneOrMore] = []
+    keep_params: Annotated[list[str], OneOrMore] = []
     blocked: Annotated[list[Selector], OneOrMore] = []
     conditional: bool = True
     remove: bool = True

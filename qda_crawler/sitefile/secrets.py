@@ -9,6 +9,7 @@ from w3lib.url import safe_url_string
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.items import ADDRESS, Reject, Row, RowShape
+from qda_crawler.wording import ELLIPSIS
 
 #: Shorter values are not masked, because they would occur by chance in URLs.
 MIN_MASKED = 4
@@ -47,6 +48,24 @@ class TextReplacer:
         return self._pattern.sub(lambda match: self.table[match[0]], text) if self.table else text
 
 
+class MessageMasker(TextReplacer):
+    """Also replaces the start of a key that `shorten` has cut, so a text can be shortened where no secret is known."""
+
+    def __call__(self, text: str) -> str:
+        text = super().__call__(text)
+        if ELLIPSIS not in text:
+            return text
+        *shortened, rest = text.split(ELLIPSIS)
+        return ELLIPSIS.join([*map(self._replace_end, shortened), rest])
+
+    def _replace_end(self, text: str) -> str:
+        for start in range(max(0, len(text) - max(map(len, self.table), default=0)), len(text) - MIN_MASKED + 1):
+            for key, replacement in self.table.items():
+                if key.startswith(text[start:]):
+                    return text[:start] + replacement
+        return text
+
+
 class Secrets:
     """Holds the values of a site's secrets.
 
@@ -61,7 +80,7 @@ class Secrets:
             for text, placeholder in encoded_forms(name, value).items()
             if len(text) >= MIN_MASKED and len(value) >= MIN_MASKED
         }
-        self.mask = TextReplacer(placeholders)
+        self.mask = MessageMasker(placeholders)
         self.reveal = TextReplacer({placeholder: text for text, placeholder in placeholders.items()})
         self.mask_cell = TextReplacer(
             {text: placeholder for text, placeholder in placeholders.items() if len(text) >= MIN_MASKED_IN_CELLS}

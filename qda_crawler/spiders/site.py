@@ -59,6 +59,7 @@ class SiteSpider(StoringSpider):
         own = {name for name in arguments if name.startswith("_") and name not in self.site.vars}
         super().__init__(**{name: arguments.pop(name) for name in own})
         self.arguments, self.ignore_params = arguments, self.site.ignore_params
+        self._warnings: set[str] = set()
 
     def prepare(self, secrets: Secrets | None = None) -> None:
         """Fill in the site file's templates, by default with the secrets in the environment."""
@@ -131,6 +132,9 @@ class SiteSpider(StoringSpider):
 
         task, history = response.meta[TASK], response.meta.get(HISTORY, PageHistory())
         keep = self.listings.record(task, result)
+        if (warning := result.page.warning) and warning not in self._warnings:
+            self._warnings.add(warning)
+            logger.warning("%s: %s", task.url, warning)
         # A page that this run has read for another listing gives new rows, with this listing's cells.
         is_shared = result.fetch is Fetch.REPLAYED and history.stored.outcome is not None and not history.same_cells
         from_items = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)

@@ -15,6 +15,7 @@ from qda_crawler.store.schema import APPLICATION_ID, MIGRATIONS
 
 #: Seconds to wait for another writer.
 BUSY_TIMEOUT = 120
+_OLDEST_SQLITE = (3, 35)
 _ADVICE = {
     "SQLITE_BUSY": "another program keeps it locked; end its transaction",
     "SQLITE_FULL": "free some disk space",
@@ -61,6 +62,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 def connect(path: Path | None) -> sqlite3.Connection:
     """Open for writing, creating and migrating as needed. With no path, the database lasts until closed."""
+    _check_sqlite()
     with storage_errors(path):
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,6 +84,9 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """Open one snapshot of the database, for a command that only reads. Rows can be indexed by column name."""
     if not path.exists():
         raise StorageError(f"{shown_path(path)} does not exist yet; run `scrapy crawl SITE` first")
+    _check_sqlite()
+    if loss := lost_history(path):  # Opening the file would fill it, and the next run would not notice the loss.
+        raise StorageError(loss)
     with storage_errors(path):
         address = f"{path.absolute().as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None)) as db:
@@ -95,8 +100,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def lock_site(path: Path, site: str) -> Iterator[None]:
     """Hold the site's lock, which the operating system releases when the process ends."""
-    real = path.resolve()
-    lock = FileLock(real.with_name(f"{real.name}.locks") / f"{view_name(site)}.lock")
+    lock = FileLock(_locks_folder(path) / f"{view_name(site)}.lock")
     with storage_errors(path):
         try:
             lock.acquire(timeout=0.2)  # `is_locked` holds it for a moment.
@@ -114,6 +118,35 @@ def is_locked(path: Path, site: str) -> bool:
             return False
     except SiteBusyError:
         return True
+
+
+def lost_history(path: Path) -> str | None:
+    """Return a warning if the file is empty though runs have used it. Call this before taking a lock."""
+
+    def is_empty() -> bool:
+        return path.is_file() and not path.stat().st_size
+
+    with storage_errors(path):
+        if not (is_empty() and _locks_folder(path).exists()):
+            return None
+        time.sleep(0.25)  # Another site's first run may be creating the file just now.
+        if not is_empty():
+            return None
+    return (
+        f"{shown_path(path)} has 0 bytes, though runs have used it: its history is gone; "
+        "restore a backup, or let `scrapy crawl` start again from nothing"
+    )
+
+
+def _locks_folder(path: Path) -> Path:
+    real = path.resolve()
+    return real.with_name(f"{real.name}.locks")
+
+
+def _check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        found, needed = (".".join(map(str, version)) for version in (sqlite3.sqlite_version_info, _OLDEST_SQLITE))
+        raise StorageError(f"this Python has SQLite {found}, and {needed} or later is needed; use a newer Python build")
 
 
 def _version(db: sqlite3.Connection, path: Path | None) -> int:

@@ -2,10 +2,12 @@
 
 import json
 import threading
+from pathlib import Path
 
 import pytest
 
 from qda_crawler.analysis.alerts import alert_lines
+from qda_crawler.analysis.notify import Notification, Notifier
 from qda_crawler.sitefile.schema import Alert
 from qda_crawler.store.database import reading
 from tests.project import FAST, wait_until
@@ -154,3 +156,54 @@ def test_a_bad_address_is_named_without_its_token_and_stops_no_other(project, se
     result = project.crawl()
     assert "QDA_NOTIFY: address 1: Apprise does not understand" in result.err and TOKEN not in result.text
     assert len(inbox.take()) == 1
+
+
+def test_the_third_run_in_a_row_that_is_killed_has_sent_word(project, server, site, inbox):
+    release = threading.Event()
+    server.pages["/"] = lambda hit: release.wait(60) and 500
+    for _ in range(3):
+        assert inbox.take() == []
+        crawl = project.start("crawl", "s", *FAST)
+        wait_until(lambda: any(hit.path == "/" for hit in server.hits))
+        crawl.kill()
+        crawl.wait()
+        server.requested()
+    release.set()
+    (message,) = inbox.take()
+    assert "the last two runs" in message["message"] and "were killed" in message["message"]
+
+
+@pytest.mark.parametrize("options", [(), ("--logfile", "/dev/full", "-L", "INFO")])
+def test_a_log_on_a_full_disk_keeps_no_message_from_being_sent(project, server, site, inbox, options):
+    for page, code, news in ((500, 1, "HTTP 500"), (table([("a", 12)]), 3, "above 10")):
+        server.pages["/"] = page
+        with Path("/dev/full").open("w") as full:
+            streams = {} if options else {"stdout": full}
+            assert project.start("crawl", "s", *FAST, *options, **streams).wait(60) == code
+        (message,) = inbox.take()
+        assert news in message["message"] and "cannot be written: No space left" in message["message"]
+
+
+def test_an_alert_that_could_not_be_printed_waits_for_the_next_run(project, server, site):
+    server.pages["/"] = table([("a", 12)])
+    with Path("/dev/full").open("w") as full:
+        project.start("crawl", "s", *FAST, stdout=full).wait(60)
+    assert len(alerts(project.crawl())) == 1
+
+
+def test_a_long_message_is_cut_to_the_limit_of_the_service(inbox):
+    assert Notifier([inbox.address]).send(Notification("s", ["first", *["x" * 1000] * 99], "warning"), 30)
+    (message,) = inbox.take()
+    assert message["message"].startswith("first") and len(message["message"]) <= 32768
+
+
+def test_a_database_that_was_emptied_is_reported(project, server, site, inbox):
+    server.pages["/"] = table([("a", 1)])
+    project.database.parent.mkdir()
+    project.database.touch()
+    assert not project.crawl().err
+    project.database.write_bytes(b"")
+    assert "history is gone" in project.run("status", code=1).err
+    assert "history is gone" in project.crawl().err
+    (message,) = inbox.take()
+    assert "history is gone" in message["message"] and not project.crawl().err

@@ -321,3 +321,18 @@ def test_clicks_keep_the_delay_when_a_worker_stops_and_another_has_no_browser(pr
         assert len(site.hits_of("/xhr")) == 2
         action_times = [hit.time for hit in site.hits if hit.path == "/xhr" or hit.query.get("p", "1") != "1"]
         assert min(after - before for before, after in pairwise(action_times)) >= 0.38
+
+
+def test_a_worker_fills_in_only_the_secrets_that_it_is_given(project, server, cluster):
+    cluster.worker_project.env |= {"KEY": SECRET, "OTHER": "not to be sent"}
+    worker = cluster.worker("-s", "QDA_WORKER_SECRETS=KEY,PASSWORD")
+    server.pages["/"] = table([("a", 1)])
+    project.site(f'url = "{server.url}/"\nrequest.headers.Cookie = "key=${{KEY}}"\n{TABLE}')
+    cluster.crawl(project)
+    assert server.hits[-1].headers["Cookie"] == f"key={SECRET}" and "QDA_WORKER_SECRETS" not in worker.text
+    server.requested()
+    project.site(f'url = "{server.url}/?key=${{OTHER}}"\n{TABLE}')
+    cluster.start_crawl(project)
+    wait_until(lambda: "add OTHER to the worker's QDA_WORKER_SECRETS" in worker.text)
+    assert not server.requested()
+    assert "QDA_WORKER_SECRETS is not set" in cluster.worker().text

@@ -1,0 +1,87 @@
+"""Judges from the end of a body whether it is all there. This is for answers that give no length."""
+
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from enum import Enum, auto
+from html.parser import HTMLParser
+
+_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
+#: HTML lets a page leave these open. It does not let it leave `font` and `center` open, but old pages do.
+_MAY_STAY_OPEN = {"html", "head", "body", "p", "li", "dt", "dd", "font", "center"}
+_END_OF_PAGE = re.compile(r"</(?:html|body)\s*>\s*(?:<!--(?:(?!-->).)*+-->\s*)*+\Z", re.IGNORECASE | re.DOTALL)
+_OPEN_TAG = re.compile(r"<(?:[a-zA-Z/!?][^>]*)?")
+_JSON_START = re.compile(r"\s*(?:[\w$.]+\(\s*)?[{\[]")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_OPEN_VALUE = re.compile(r"(?:\d[.'’ \xa0\u202f\ufffd:/]?|[-−,;\t])\Z")
+
+
+class Ending(Enum):
+    #: The format marks its end, and the mark is there.
+    CLOSED = auto()
+    #: A whole body could end here, and so could a part of one.
+    POSSIBLE = auto()
+    #: It ends in a number, or in a line's delimiter, with nothing after it.
+    IN_VALUE = auto()
+    #: It ends inside a tag, an element or a bracket.
+    CUT = auto()
+
+
+def ending_of(body: bytes, *, is_markup: bool = False) -> Ending:
+    """`is_markup` says that the answer is declared as HTML or XML."""
+    text = body.decode("utf-16" if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
+    if "\0" in text[:1024]:
+        return Ending.POSSIBLE
+    if _JSON_START.match(text):
+        ending = _json_ending(text)
+    elif is_markup or text.lstrip().startswith("<"):
+        ending = _markup_ending(text)
+    else:
+        ending = Ending.POSSIBLE
+    return Ending.IN_VALUE if ending is Ending.POSSIBLE and _OPEN_VALUE.search(text[-2:]) else ending
+
+
+def _json_ending(text: str) -> Ending:
+    bare = _JSON_STRING.sub("", text).strip()
+    if bare.count("{") + bare.count("[") > bare.count("}") + bare.count("]"):
+        return Ending.CUT
+    has_one_value_a_line = re.search(r"[}\]]\s*[{\[]", bare)
+    return Ending.CLOSED if bare.rstrip(");").endswith(("}", "]")) and not has_one_value_a_line else Ending.POSSIBLE
+
+
+def _markup_ending(text: str) -> Ending:
+    if _END_OF_PAGE.search(text[-4096:]):
+        return Ending.CLOSED
+    if text.rfind("<!--") > text.rfind("-->") or ("<" in text and _OPEN_TAG.fullmatch(text, text.rfind("<"))):
+        return Ending.CUT
+    elements = _OpenElements()
+    try:
+        elements.feed(text)
+    except AssertionError:  # The parser raises this for a marked section that it does not know.
+        return Ending.POSSIBLE
+    if elements.ends_in_start_tag or not _MAY_STAY_OPEN.issuperset(elements.open):
+        return Ending.CUT
+    is_xml = text.lstrip().startswith("<?xml") and "</" in text
+    return Ending.CLOSED if is_xml and not elements.open else Ending.POSSIBLE
+
+
+class _OpenElements(HTMLParser):
+    """The parsers that build a tree close every element at the end, and do not say which were open."""
+
+    def __init__(self) -> None:
+        super().__init__(convert_charrefs=False)
+        self.open: list[str] = []
+        self.ends_in_start_tag = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.ends_in_start_tag = tag not in _VOID
+        if tag not in _VOID:
+            self.open.append(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        self.ends_in_start_tag = False
+        if tag in self.open:
+            while self.open.pop() != tag:
+                pass
+
+    def handle_data(self, data: str) -> None:
+        self.ends_in_start_tag &= data.isspace()

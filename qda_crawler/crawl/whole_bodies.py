@@ -1,0 +1,104 @@
+"""Checks that a download is whole. Scrapy checks only an answer's length, and unpacks as much as it can."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import brotli
+from scrapy import Request
+from scrapy.http import HtmlResponse, Response, XmlResponse
+from scrapy.settings import BaseSettings
+
+from qda_crawler.crawl.body_endings import Ending, ending_of
+from qda_crawler.crawl.failures import CutBodyError
+
+_zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+_GZIP_START, _ZSTD_START = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+_ADVICE = "run again later; if the site's whole answers end like this, set DOWNLOAD_FAIL_ON_DATALOSS = false"
+#: What a stream unpacks to, up to a limit, and whether the stream came to its end.
+_Unpacked = tuple[bytes, bool]
+
+
+def needs_second_download(request: Request, response: Response, settings: BaseSettings, first: bytes | None) -> bool:
+    """Raise CutBodyError if the body is cut short. Return True if only a second download can tell.
+
+    `response` is not yet unpacked. If it is the second download, `first` is the body of the first.
+    """
+    body, has_no_length = response.body, "partial" in response.flags
+    encodings = response.headers.getlist("Content-Encoding") if body else []
+    if not (has_no_length or encodings or body.startswith(_GZIP_START)) or not _is_checked(request, response, settings):
+        return False
+    limit = request.meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE")) or 2**30
+    names = [name.strip().lower() for name in b",".join(encodings).split(b",")]
+    if _is_whole_stream(body, names, limit) or not has_no_length:
+        return False
+    ending = ending_of(body, is_markup=isinstance(response, HtmlResponse | XmlResponse))
+    # Many a robots.txt ends in its Crawl-delay, with no line break.
+    ends_in_value = ending is Ending.IN_VALUE and not request.meta.get("dont_obey_robotstxt")
+    is_part_of_first = first is not None and len(body) < len(first) and first.startswith(body)
+    if ending is Ending.CUT or ends_in_value or is_part_of_first:
+        raise CutBodyError(f"the response was cut off: it gives no length, and ends unfinished; {_ADVICE}")
+    # Any other method may change something on the site, as a sign-in does.
+    return ending is not Ending.CLOSED and first is None and request.method == "GET"
+
+
+def _is_checked(request: Request, response: Response, settings: BaseSettings) -> bool:
+    is_wanted = request.meta.get("download_fail_on_dataloss", settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"))
+    return is_wanted and response.status < 300 and response.status != 206 and "download_stopped" not in response.flags
+
+
+def _is_whole_stream(body: bytes, encodings: list[bytes], limit: int) -> bool:
+    """Return False if the body is not compressed. Raise CutBodyError if it is, and the stream is not whole."""
+    layers = [name for name in encodings if name in _UNPACKERS]
+    is_compressed = False
+    # A file such as sitemap.xml.gz is compressed though no header says so.
+    for name in (*reversed(layers), None):
+        if name is None and not body.startswith(_GZIP_START):
+            break
+        try:
+            body, has_ended = _UNPACKERS[name or b"gzip"](body, limit)
+        except (zlib.error, brotli.error, _zstd.ZstdError) as error:
+            raise CutBodyError(f"the response cannot be unpacked ({error}); try COMPRESSION_ENABLED = false") from None
+        if len(body) >= limit:  # Whatever unpacks it later refuses it for its size.
+            return True
+        # Some servers send all of a page, and never end the stream.
+        if not has_ended and ending_of(body) is not Ending.CLOSED:
+            raise CutBodyError(f"the response was cut off: its compressed data ends unfinished; {_ADVICE}")
+        is_compressed = True
+    return is_compressed
+
+
+def _unpack_parts(data: bytes, limit: int, new_unpacker: Callable[[], Any], start: bytes | None = None) -> _Unpacked:
+    """A stream may have several parts, each of which begins with `start`. Other bytes after its end are ignored."""
+    unpacked = bytearray()
+    while True:
+        unpacker = new_unpacker()
+        unpacked += unpacker.decompress(data, limit - len(unpacked))
+        data = unpacker.unused_data
+        if not (unpacker.eof and start and data and start.startswith(data[: len(start)]) and len(unpacked) < limit):
+            return bytes(unpacked), unpacker.eof
+
+
+def _gunzip(data: bytes, limit: int) -> _Unpacked:
+    return _unpack_parts(data, limit, lambda: zlib.decompressobj(16 + zlib.MAX_WBITS), _GZIP_START)
+
+
+def _inflate(data: bytes, limit: int) -> _Unpacked:
+    try:
+        return _unpack_parts(data, limit, zlib.decompressobj)
+    except zlib.error:  # Some servers leave out the header.
+        return _unpack_parts(data, limit, lambda: zlib.decompressobj(-zlib.MAX_WBITS))
+
+
+def _unbrotli(data: bytes, limit: int) -> _Unpacked:
+    unpacker = brotli.Decompressor()
+    return unpacker.process(data, output_buffer_limit=limit), unpacker.is_finished()
+
+
+def _unzstd(data: bytes, limit: int) -> _Unpacked:
+    return _unpack_parts(data, limit, _zstd.ZstdDecompressor, _ZSTD_START)
+
+
+_UNPACKERS = {b"gzip": _gunzip, b"x-gzip": _gunzip, b"deflate": _inflate, b"br": _unbrotli, b"zstd": _unzstd}
