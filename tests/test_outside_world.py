@@ -117,6 +117,15 @@ def test_keep_params_is_named_and_gives_both_pages(project, server):
     assert not project.crawl().err and {(FIRST,), (SECOND,)} <= set(project.rows("name"))
 
 
+def test_keep_params_is_named_for_addresses_that_the_site_file_lists(project, server):
+    source = f'url = ["{server.url}/?sid={FIRST}", "{server.url}/?sid={SECOND}"]\nfields.name = "h1"'
+    server.pages["/"] = lambda hit: detail(hit.query["sid"], 1)
+    project.site(source)
+    assert "keep_params" in project.crawl(code=None).err
+    project.site(f'keep_params = "sid"\n{source}')
+    assert not project.crawl().err and set(project.rows("name")) == {(FIRST,), (SECOND,)}
+
+
 def test_a_parameter_that_a_var_fills_is_no_session_id(project, server):
     server.pages["/"] = lambda hit: table([(hit.query["sid"], 1)])
     project.site(f'url = "{server.url}/?sid={{id}}"\nvars.id = ["{FIRST}", "{SECOND}"]\n{TABLE}')

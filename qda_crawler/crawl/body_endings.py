@@ -8,6 +8,9 @@ from html.parser import HTMLParser
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
 #: HTML lets a page leave these open. It does not let it leave `font` and `center` open, but old pages do.
 _MAY_STAY_OPEN = {"html", "head", "body", "p", "li", "dt", "dd", "font", "center"}
+#: Pages also forget to close inline elements. One that is open when a block begins is taken for such a slip.
+_INLINE = {"a", "b", "em", "i", "small", "span", "strong", "u"}
+_BLOCKS = {"div", "dl", "ol", "p", "table", "ul"}
 _END_OF_PAGE = re.compile(r"</(?:html|body)\s*>\s*(?:<!--(?:(?!-->).)*+-->\s*)*+\Z", re.IGNORECASE | re.DOTALL)
 _OPEN_TAG = re.compile(r"<(?:[a-zA-Z/!?][^>]*)?")
 _JSON_START = re.compile(r"\s*(?:[\w$.]+\(\s*)?[{\[]")
@@ -55,7 +58,7 @@ def _markup_ending(text: str) -> Ending:
         return Ending.CUT
     elements = _OpenElements()
     try:
-        elements.feed(text)
+        elements.feed(text + "\n")  # Without the line break, it would hold back a text such as "AT&T".
     except AssertionError:  # The parser raises this for a marked section that it does not know.
         return Ending.POSSIBLE
     if elements.ends_in_start_tag or not _MAY_STAY_OPEN.issuperset(elements.open):
@@ -68,12 +71,14 @@ class _OpenElements(HTMLParser):
     """The parsers that build a tree close every element at the end, and do not say which were open."""
 
     def __init__(self) -> None:
-        super().__init__(convert_charrefs=False)
+        super().__init__()
         self.open: list[str] = []
         self.ends_in_start_tag = False
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self.ends_in_start_tag = tag not in _VOID
+        while tag in _BLOCKS and self.open and self.open[-1] in _INLINE:
+            self.open.pop()
         if tag not in _VOID:
             self.open.append(tag)
 

@@ -79,7 +79,8 @@ def varying_params(templates: Iterable[str]) -> set[str]:
     """Return the parameters that a site file's own addresses fill from a placeholder, or give several values."""
     pairs = {found for template in templates for found in _named_pairs(template.partition("?")[2])}
     counts = Counter(name for name, _ in pairs)
-    return {name for name, pair in pairs if counts[name] > 1 or re.search(r"(?<!\$)\{", pair)}
+    varying = (name for name, pair in pairs if counts[name] > 1 or re.search(r"(?<!\$)\{", pair))
+    return {name for name in varying if not _TRACKING_NAME.fullmatch(name)}
 
 
 def _named_pairs(query: str) -> list[tuple[str, str]]:

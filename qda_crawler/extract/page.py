@@ -66,6 +66,8 @@ class PageReader:
         self._followable_cache: dict[str, str | None] = {}
         #: The links of the page that is being read from which a parameter was removed.
         self._cleaned_links: list[str] = []
+        # Pages that `url` lists are all fetched, but their rows would have the same address as their key.
+        self._url_warning = merged_pages_warning("", site.starts, [], site) if ADDRESS in site.shape.key else None
 
     def address(self, response: Response) -> str:
         return self._without_ignored_params(without_anchor(response.url, self.site.rendered))
@@ -76,6 +78,7 @@ class PageReader:
         page = self._read(response, role)
         if self._cleaned_links or (page.next and self.site.pages.next):
             page.warning = merged_pages_warning(response.url, self._cleaned_links, page.next, self.site)
+        page.warning = page.warning or self._url_warning
         return page
 
     def _read(self, response: Response, role: Role) -> Page:

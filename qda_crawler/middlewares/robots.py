@@ -26,7 +26,7 @@ from qda_crawler.middlewares.throttle import ASKED_DELAY
 
 _MAX_AGE = 24 * 3600
 _MAX_REDIRECTS = 5
-_GROUP_NAME = re.compile(r"^\W*user[- ]?agent[ \t:]+([^#\n]*)", re.IGNORECASE | re.MULTILINE)
+_GROUP_NAME = re.compile(r"^[\ufeff \t]*user[- ]?agent[ \t:]+([^#\n]*)", re.IGNORECASE | re.MULTILINE)
 _TOKEN = r"[^\s/;,()*]+"
 #: In a User-Agent header, a product comes first, has a version, or follows "compatible;".
 _PRODUCT = re.compile(rf"^{_TOKEN}|(?<=[\s;(]){_TOKEN}(?=/\d)|(?<=compatible; ){_TOKEN}")
