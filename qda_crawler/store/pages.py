@@ -28,7 +28,20 @@ class StoredPage:
 
 def pack(page: Page, cells: Row) -> bytes:
     """`cells` are the part of the page's rows that came from the listing."""
-    names = ("url", "rows", "links", "link_rows", "next", "total", "lacks", "digest", "is_end", "pager", "layout", "warning")
+    names = (
+        "url",
+        "rows",
+        "links",
+        "link_rows",
+        "next",
+        "total",
+        "lacks",
+        "digest",
+        "is_end",
+        "pager",
+        "layout",
+        "warning",
+    )
     kept = {name: getattr(page, name) for name in names}
     return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, cells]).encode(), 1)
 
