@@ -30,8 +30,10 @@ def with_browser(site: Site, request: Request, *, followed: bool = False, **opti
 def _content_selector(site: Site, followed: bool) -> str | None:
     """Return what the browser watches to tell that the data has come, or has changed."""
     has_rows = followed != site.rows_on_listing or not site.follows or site.follow.recursive
+    if has_rows and site.inside:
+        return site.inside[0].select
     if has_rows and (site.rows or site.table):
-        return site.rows or site.table
+        return site.table or site.row_levels[0]
     if site.follow.links and not followed:
         return site.follow.links
     fields = [field.select for field in site.fields.values() if field.select and field.on != "listing"]

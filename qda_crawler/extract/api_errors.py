@@ -18,7 +18,7 @@ def apply_api_errors(document: Document, page: Page, site: Site) -> None:
     if not errors or not isinstance(errors, list | dict | str):
         return
     cause = f'the answer reports an error, "{shorten(_message(errors), 200)}"'
-    if page.empty or page.keyless or (site.rows and None in document.select(root, site.rows)):
+    if page.empty or page.keyless or any(None in document.select(root, one) for one in site.row_levels[:1]):
         page.notice = f"{cause}; run again later, or mend the request"
         return
     for row in (*page.rows, *page.link_rows):

@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.dates import is_dotnet_date
 from qda_crawler.extract.fields import MACHINE_LOCALE, CellReader, SourceText
 from qda_crawler.extract.flags import mark_flags
-from qda_crawler.extract.machine_formats import mark_machine_formats
+from qda_crawler.extract.machine_formats import is_json_ld, mark_machine_formats
 from qda_crawler.extract.numbers import try_parse_number
 from qda_crawler.extract.repeated_times import mark_repeated_times
 from qda_crawler.extract.select import Document
@@ -38,11 +39,21 @@ def add_context(
                 mark_machine_formats(column, reader.locale, document)
             mark_flags(column, reader)
             mark_signs(column, reader)
-        elif reader.timezone != "UTC":
-            for series in _series(name, site.key, rows):
+        else:
+            _mark_midnights(column, reader)
+            for series in _series(name, site.key, rows) if reader.timezone != "UTC" else ():
                 mark_repeated_times(_readable_texts(reader, series), reader)
-        if "locale" not in site.model_fields_set and reader.field.locale is None:
+        if "locale" not in site.model_fields_set and reader.field.locale is None and not is_json_ld(document):
             _check_language(column, reader, document)
+
+
+def _mark_midnights(column: list[tuple[SourceText, str]], reader: CellReader) -> None:
+    """Programs store a day as its midnight. Among other times of day, it is a time too."""
+    stored = [(raw, text) for raw, text in column if is_dotnet_date(text)]
+    with suppress(UnclearValueError):
+        if any("T" in (reader.date(text, reader.locale) or "") for _, text in stored):
+            for raw, _ in stored:
+                raw.has_time = True
 
 
 def _readable_texts(reader: CellReader, raw_values: list[Any]) -> list[tuple[SourceText, str]]:

@@ -1,7 +1,9 @@
 """Parses dates as a locale writes them. The result is ISO text at the precision that the site gave."""
 
 import re
+from datetime import datetime, time
 from functools import cache, lru_cache
+from zoneinfo import ZoneInfo
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.calendars import calendar_hint, gregorian_year, with_gregorian_year
@@ -11,7 +13,7 @@ from qda_crawler.extract.footnotes import SUPERSCRIPT_DIGITS
 from qda_crawler.extract.text import clean_value_text, collapse, is_no_value, normalize_characters
 from qda_crawler.extract.times import ZONE_PATTERN, DateStyle, TimeOfDay, iso_day, iso_period, iso_time
 
-__all__ = ["check_format", "parse_date"]
+__all__ = ["check_format", "is_dotnet_date", "parse_date"]
 
 MAX_LENGTH = 200
 
@@ -31,6 +33,13 @@ _QUARTER_BEFORE_YEAR = re.compile(r"^([^\W\d][1-4])(?=\d{4}$)")
 # A number attached to the year (`March 2023/24`) or to a numeric month (`2024年1-3月`) is not a day.
 _NUMBER_THAT_IS_NOT_A_DAY = re.compile(r"^\D*\d{4}(?:[-/]\d\d?(?!\d)| ?\(\d|[年년] ?\d\d?\W*[-/,.、])")
 _MONTH_CODE = re.compile(r"(\d{4}) ?-?m(\d\d?)")
+_DOTNET_DATE = re.compile(r"\\?/Date\((-?\d{1,15})([-+](?:0\d|1[0-4])[0-5]\d)?\)\\?/")
+#: .NET writes the first day of the year 1 for a date that is not set, in the server's time zone.
+_DOTNET_UNSET_UNTIL = -62_135_510_400_000
+
+
+def is_dotnet_date(text: str) -> bool:
+    return _DOTNET_DATE.fullmatch(text) is not None
 
 
 def parse_date(
@@ -62,6 +71,8 @@ def _parse(
     raw: str, locale: str, timezone: str, format: str | None, calendar: str | None, occurrence: int | None
 ) -> str | None:
     style = DateStyle(locale, timezone, calendar, occurrence)
+    if dotnet := _DOTNET_DATE.fullmatch(raw):
+        return _read_dotnet_date(dotnet[1], dotnet[2], style, as_instant=format == "unix_ms")
     if calendar:
         raw = with_gregorian_year(normalize_characters(raw), calendar, has_format=format is not None)
     text = collapse(_SUPERSCRIPT_MARK.sub(" ", clean_value_text(raw)))
@@ -88,6 +99,16 @@ def _parse(
     if time_of_day and len(found) < len("2024-03-05"):
         raise UnclearValueError("a time with no day")
     return iso_time(found, time_of_day, style) if time_of_day else found
+
+
+def _read_dotnet_date(ticks: str, offset: str | None, style: DateStyle, *, as_instant: bool) -> str | None:
+    """The ticks count from 1970 in UTC, whatever the offset. Midnight at that offset, or on the site, is a day."""
+    instant = read_formatted(ticks, style, "unix_ms") if int(ticks) > _DOTNET_UNSET_UNTIL else None
+    if instant is None or as_instant or instant.startswith("9999"):
+        return instant
+    zone = datetime.strptime(offset, "%z").tzinfo if offset else ZoneInfo(style.timezone)
+    local = datetime.fromisoformat(instant).astimezone(zone)
+    return local.date().isoformat() if local.time() == time() else instant
 
 
 @cache

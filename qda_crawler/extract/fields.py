@@ -8,9 +8,11 @@ from itertools import islice
 from typing import Any, cast
 
 from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.booleans import parse_boolean, tick_text
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.links import hrefs, resolve
 from qda_crawler.extract.numbers import normalize_number, parse_number
+from qda_crawler.extract.scripts import ScriptCode
 from qda_crawler.extract.select import is_element
 from qda_crawler.extract.styles import is_hidden, is_struck_out
 from qda_crawler.extract.text import is_null, visible_text
@@ -36,6 +38,8 @@ class SourceText(str):
     is_negative = False
     #: Which of the two instants is meant, for a time that the clocks repeat.
     occurrence: int | None = None
+    #: A date that a program stored is a time, even if it falls on midnight.
+    has_time = False
     #: The reason to reject the text.
     doubt: str | None = None
 
@@ -52,11 +56,16 @@ class CellReader:
         self.locale, self.timezone = field.locale or locale, timezone
         self.uses_context = field.type in ("number", "date")
         self._regex = re.compile(field.regex) if field.regex else None
-        self._nulls = frozenset(" ".join(text.split()).casefold() for text in field.null)
+        self._nulls = frozenset(map(_fold, field.null))
+        self._booleans = {_fold(text): value for value, texts in enumerate((field.false, field.true)) for text in texts}
         self._null_numbers = {_null_number(text, self.locale) for text in field.null if field.type == "number"}
 
     def raw(self, match: Any) -> Any:
         """Return the text of a match. A JSON number, boolean or null is returned unchanged."""
+        if isinstance(match, ScriptCode) and not self._regex:
+            code = SourceText(match)
+            code.doubt = "a variable or other code of a script, which is never run; use browser.read, or a regex"
+            return code
         if isinstance(match, str):
             text = " ".join(match.split())
             text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
@@ -64,6 +73,8 @@ class CellReader:
             return match
         elif self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
             return links[0] if len(set(links)) == 1 else links
+        elif self._type == "boolean":
+            return visible_text(match) or tick_text(match)
         else:
             text = visible_text(match, as_text=not self.uses_context)
             if self._regex and self.uses_context and not self._regex.search(text):
@@ -105,8 +116,17 @@ class CellReader:
             if number and context.is_negative:
                 number = (-number[0], number[1])
             return self._number_cell(number, str(raw))
+        if self._type == "date" and context.has_time:
+            return (parse_date(text, locale, self.timezone, "unix_ms"), None, None)
         if self._type == "date":
             return (self.date(text, locale, context.occurrence), None, None)
+        return self._boolean_cell(text, str(raw)) if self._type == "boolean" else self._text_cell(text, base)
+
+    def _boolean_cell(self, text: str, raw: str) -> Cell:
+        listed = None if raw.casefold() in self._nulls else self._booleans.get(text.casefold())
+        return (parse_boolean(text, self.locale) if listed is None else listed, None, raw)
+
+    def _text_cell(self, text: str, base: str) -> Cell:
         if is_null(text):
             return NULL
         value = resolve(base, text) if self._type == "url" else text
@@ -134,6 +154,10 @@ class CellReader:
             else:
                 raise UnclearValueError(f"does not match the regex '{self._regex.pattern}'")
         return "" if text.strip().casefold() in self._nulls else text.strip()
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.split()).casefold()
 
 
 def _null_number(text: str, locale: str) -> tuple[int | float, str | None] | None:

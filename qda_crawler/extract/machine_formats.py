@@ -2,7 +2,6 @@
 
 import re
 from itertools import islice
-from typing import Any
 
 from qda_crawler.extract.fields import MACHINE_LOCALE, SourceText
 from qda_crawler.extract.numbers import try_parse_number
@@ -19,7 +18,7 @@ _MAX_NEARBY_ELEMENTS = 60
 def mark_machine_formats(column: list[tuple[SourceText, str]], locale: str, document: Document) -> None:
     if try_parse_number("1.5", locale):
         return
-    is_linked_data = document.kind == "json" and _is_json_ld(document.root)
+    is_linked_data = is_json_ld(document)
     for raw, text in column:
         if not _DECIMAL.fullmatch(text):
             continue
@@ -29,7 +28,8 @@ def mark_machine_formats(column: list[tuple[SourceText, str]], locale: str, docu
             _compare_with_visible_text(raw, text, locale)
 
 
-def _is_json_ld(root: Any) -> bool:
+def is_json_ld(document: Document) -> bool:
+    root = document.root
     return any(isinstance(node, dict) and "@context" in node for node in (root if isinstance(root, list) else [root]))
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Literal
 
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.errors import InputError, PageError, UnclearValueError
 from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.layout import pager_links, signature
 from qda_crawler.extract.links import (
     base_of,
@@ -24,7 +25,7 @@ from qda_crawler.extract.links import (
 )
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
-from qda_crawler.extract.select import Document, is_element, open_document
+from qda_crawler.extract.select import Document, decode, is_element, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject
@@ -94,20 +95,39 @@ class PageReader:
         document = open_document(response, site.encoding)
         if document is None:
             page.lacks = "the response is no HTML, XML or JSON"
-        elif blocked := next((one for one in site.blocked if _matches(document, one)), None):
-            page.notice = f'it is a block page, since blocked = "{blocked}" matches; run again later'
-        elif self._is_signed_out(document):
-            page.signed_out = True
         else:
-            self._read_content(document, page, role)
-            apply_api_errors(document, page, site)
-            if role == "listing":
-                self._read_paging(document, page, response)
+            self._read_document(document, page, response, role)
         if site.search and not (page.signed_out or page.notice):
             from qda_crawler.extract.content import add_text
 
             add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
         return page
+
+    def _read_document(self, document: Document, page: Page, response: Response, role: Role) -> None:
+        site = self.site
+        inner, lacks = self._open_inside(document, response)
+        if blocked := next((one for one in site.blocked if _matches(inner, one)), None):
+            page.notice = f'it is a block page, since blocked = "{blocked}" matches; run again later'
+        elif self._is_signed_out(inner):
+            page.signed_out = True
+        else:
+            self._read_content(inner, lacks, page, role)
+            apply_api_errors(document, page, site)
+            if role == "listing":
+                self._read_paging(inner, page, response)
+                data = [site.table, *site.row_levels[:1], site.follow.links, site.pages.next, site.pages.click]
+                data += [site.pages.total, *(level.select for level in site.inside[:1])]
+                if not (site.table or site.rows or site.follows):
+                    data += [field.select for field in site.fields.values()]
+                page.signature = signature(document, (match for one in data for match in _elements(document, one)))
+                page.pager = pager_links(document) if site.is_paged else {}
+
+    def _open_inside(self, document: Document, response: Response) -> tuple[Document, str | None]:
+        levels = self.site.inside
+        if not levels:
+            return document, None
+        assert isinstance(response, TextResponse)
+        return open_inside(document, levels, "" if levels[0].select else decode(response, document.encoding)[0])
 
     def is_end(self, response: Response) -> bool:
         """Return True if `pages.end` matches the body of an error."""
@@ -125,23 +145,46 @@ class PageReader:
         except PageError:
             return document.kind != "json"
 
-    def _read_content(self, document: Document, page: Page, role: Role) -> None:
+    def _read_content(self, document: Document, lacks: str | None, page: Page, role: Role) -> None:
+        """`lacks` says why `document` is not the one that `inside` names, if it is not."""
         site, links = self.site, self.site.follow.links
         recursive = site.follow.recursive
         if links and role == "listing" and site.rows_on_listing:
-            self._read_listing_rows(document, page, links)
+            self._read_listing_rows(self._with_rows(document, self._listing_readers, repeated=True), page, links)
+            page.lacks = page.lacks and (lacks or page.lacks)
             return
         if links and (role == "listing" or recursive):
-            page.links = self._select_links(document, document.root, links, base_of(document))
-            if not page.links and role == "listing":
-                description = document.describe(document.root, "links")
-                page.lacks = f'follow.links: "{links}" matches no link that may be followed; {description}'
-                if self._allow or self._deny:
-                    page.filtered_links = len(set(hrefs(document.select(document.root, links))))
-        if site.fields and (role == "followed" or recursive or not links):
-            reader = RowReader(site, self._other_readers, document, page)
-            page.rows = [row for _, row in reader.rows(repeated=not site.rows_on_listing, lenient=recursive)]
-            self._add_address(page)
+            self._read_links(document.level_for([links]), page, links, role)
+        if not site.fields or not (role == "followed" or recursive or not links):
+            return
+        repeated = not site.rows_on_listing
+        if lacks and repeated:
+            page.lacks = page.lacks if recursive else lacks
+            return
+        reader = RowReader(site, self._other_readers, self._with_rows(document, self._other_readers, repeated), page)
+        page.rows = [row for _, row in reader.rows(repeated=repeated, lenient=recursive)]
+        self._add_address(page)
+
+    def _with_rows(self, document: Document, readers: dict[str, CellReader], repeated: bool) -> Document:
+        """Return the document that holds the rows.
+
+        With fields on the listing, `inside` may be meant for only one of the two kinds of page. And a JSONP answer may
+        be read as text, with a regex.
+        """
+        site = self.site
+        if site.inside and not site.rows_on_listing:
+            return document
+        if repeated and (site.table or site.rows):
+            return document.level_for([site.table] if site.table else site.row_levels[:1])
+        return document.level_for(reader.field.select for reader in readers.values() if reader.field.select)
+
+    def _read_links(self, document: Document, page: Page, links: str, role: Role) -> None:
+        page.links = self._select_links(document, document.root, links, base_of(document))
+        if not page.links and role == "listing":
+            description = document.describe(document.root, "links")
+            page.lacks = f'follow.links: "{links}" matches no link that may be followed; {description}'
+            if self._allow or self._deny:
+                page.filtered_links = len(set(hrefs(document.select(document.root, links))))
 
     def _add_address(self, page: Page) -> None:
         if page.rows and ADDRESS in self.site.shape.key:
@@ -200,17 +243,13 @@ class PageReader:
         return without_ignored_params(url, self.site.ignore_params, self.site.keep_params)
 
     def _read_paging(self, document: Document, page: Page, response: Response) -> None:
-        site, pages = self.site, self.site.pages
+        pages = self.site.pages
 
         def select(selector: str) -> list[Any]:
             name = header_name(selector)
-            return header_values(response, name) if name else document.select(document.root, selector)
+            return header_values(response, name) if name else document.find(selector)
 
-        data = [site.table, site.rows, site.follow.links, pages.next, pages.click, pages.total]
-        if not (site.table or site.rows or site.follows):
-            data += [field.select for field in site.fields.values()]
-        page.signature = signature(document, (match for one in data for match in _elements(document, one)))
-        page.pager, page.is_end = pager_links(document) if site.is_paged else {}, _matches(document, pages.end)
+        page.is_end = _matches(document, pages.end)
         if pages.next:
             found = [href for href in hrefs(select(pages.next)) if href.strip()]
             urls = [resolve(base_of(document), href, document.encoding) for href in found]
@@ -243,7 +282,7 @@ def header_values(response: Response, name: str) -> list[str]:
 
 
 def _holds(document: Document, selector: str) -> bool:
-    return any(match is not None and match is not False for match in document.select(document.root, selector))
+    return any(match is not None and match is not False for match in document.find(selector))
 
 
 def _matches(document: Document, selector: str | None) -> bool:

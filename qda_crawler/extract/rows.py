@@ -1,11 +1,13 @@
 """Reads the rows of a document: one for each table row, one for each match of `rows`, or one for the whole page."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from qda_crawler.errors import PageError, UnclearValueError
+from qda_crawler.extract.columns import FieldColumns, find_field_columns, wanted_columns
 from qda_crawler.extract.context import add_context
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import place_of
@@ -14,13 +16,18 @@ from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.tables import HtmlTable, read_table
 from qda_crawler.items import Page, Reject, Row
 from qda_crawler.sitefile.schema import Site
-from qda_crawler.wording import quoted, shorten
+from qda_crawler.wording import shorten
 
 _ENDING_ON_TEXT = re.compile(r"(::text|::attr\(.*\)|/text\(\)|/@[\w-]+)$")
+#: A value is read in the context of this many rows of its column, so that memory does not grow with a huge table.
+_CONTEXT_ROWS = 20_000
+#: The last rows of each block are also the first of the next, so that every row is seen with its neighbours.
+_OVERLAP = 1000
+_BLANK: tuple[list[Any], ...] = ([], [""], [None])
 #: Maps a field name to the raw texts that the field matched.
 Matches = dict[str, list[Any]]
-#: For fields with `columns`, maps each header label to the columns that each field has under that label.
-ColumnsByLabel = dict[str, dict[str, list[int]]]
+#: The node of a row, and what each field matched in it.
+Found = tuple[Any, Matches]
 
 
 class RowReader:
@@ -34,56 +41,86 @@ class RowReader:
 
     def rows(self, *, repeated: bool, lenient: bool = False) -> Iterator[tuple[Any, Row]]:
         """Yield each row with its node. With `lenient`, a page that has no data is not an error."""
-        site, root = self.site, self.document.root
+        site = self.site
         repeated = repeated and bool(site.table or site.rows)
-        page_readers = {name: reader for name, reader in self.readers.items() if repeated and reader.field.on == "page"}
-        row_readers = {
+        page_readers = {
+            name: reader
+            for name, reader in self.readers.items()
+            if reader.field.on == "page" and (repeated or site.inside)
+        }
+        readers = {
             name: reader
             for name, reader in self.readers.items()
             if name not in page_readers and reader.field.has_source
         }
+        page_matches: Matches = {}
+        for name, reader in page_readers.items():
+            level = self.document.level_for([reader.field.select or "."])
+            page_matches[name] = _field_matches(level, level.root, reader)
+        if repeated and site.table:
+            found = self._table_matches(site.table, readers, lenient)
+        else:
+            found = self._list_matches(site.row_levels if repeated else [], readers, lenient)
+        if lenient and self._key:
+            found = (one for one in found if any(one[1].get(name, True) for name in self._key))
+        return self._typed_rows(page_matches, found)
+
+    def _typed_rows(self, page_matches: Matches, found: Iterator[Found]) -> Iterator[tuple[Any, Row]]:
         page_cells: Row = {}
         page_rejects: list[Reject] = []
-        page_matches = self._select(root, page_readers)
-        found = list(self._matches(row_readers, repeated, lenient))
-        add_context(site, self.document, self.readers, [page_matches, *(matches for _, matches in found)])
-        self._read_cells(page_matches, root, page_cells, page_rejects)
-        count = 0
-        for node, matches in found:
-            if row_readers and not any(matches.values()):
-                continue
-            if lenient and self._key and not any(matches.get(name, True) for name in self._key):
-                continue
-            if repeated and row_readers and all(raw == "" for raw_values in matches.values() for raw in raw_values):
-                continue
-            row = dict(page_cells)
-            count += 1
-            if self._read_cells(matches, node, row, self.page.rejects) and self._has_key(row, matches):
-                yield node, row
-            else:
-                self.page.keyless += 1
-        if count:
-            self.page.rejects += [reject._replace(cells=count) for reject in page_rejects]
+        count, block = 0, list(islice(found, _CONTEXT_ROWS))
+        while block:
+            add_context(self.site, self.document, self.readers, [page_matches, *(matches for _, matches in block)])
+            if not count:
+                self._read_cells(page_matches, self.document.root, page_cells, page_rejects)
+            ready = len(block) if len(block) < _CONTEXT_ROWS else -_OVERLAP
+            for node, matches in block[:ready]:
+                row = dict(page_cells)
+                count += 1
+                if self._read_cells(matches, node, row, self.page.rejects) and self._has_key(row, matches):
+                    yield node, row
+                else:
+                    self.page.keyless += 1
+            block = [*block[ready:], *islice(found, _CONTEXT_ROWS - _OVERLAP)]
+        self.page.rejects += [reject._replace(cells=count) for reject in page_rejects]
 
-    def _matches(self, readers: dict[str, CellReader], repeated: bool, lenient: bool) -> Iterator[tuple[Any, Matches]]:
-        site, document = self.site, self.document
-        if repeated and site.table:
-            yield from self._table_matches(site.table, readers, lenient)
-            return
-        nodes = document.select(document.root, site.rows) if repeated and site.rows else [document.root]
-        if not (repeated and site.rows) and document.kind == "html":
+    def _list_matches(self, levels: list[str], readers: dict[str, CellReader], lenient: bool) -> Iterator[Found]:
+        document = self.document
+        if not levels and document.kind == "html":
             self._note_places(readers)
-        matched = False
-        for node in nodes:
-            matches = self._select(node, readers)
-            matched = matched or any(matches.values())
-            yield node, matches
-        if lenient or matched:
+        # A path holds the root, and then a node for each level down to the row.
+        paths: list[tuple[Any, ...]] = [(document.root,)]
+        for selector in levels:
+            parents = [path for path in paths if path[-1] is not None or len(path) == 1]
+            paths = [(*path, node) for path in parents for node in document.select(path[-1], selector)]
+            paths = [path for path in paths if path[-1] is not None or len(levels) == 1]
+            if not paths:
+                if not (lenient or any(document.has_empty_list(path[-1], selector) for path in parents)):
+                    description = document.describe(parents[0][-1], "rows")
+                    self.page.lacks = f'rows: nothing matches "{selector}"; {description}'
+                return
+        found = [(path[-1], self._select(path, readers)) for path in paths]
+        if levels or not readers:
+            yield from self._filled(found, readers)
+        elif any(found[0][1].values()):
+            yield found[0]
+        if lenient or not readers or any(any(matches.values()) for _, matches in found):
             return
-        if nodes and nodes != [None]:
-            self.page.lacks = f"no field's selector matches; {document.describe(nodes[0], 'fields')}"
-        elif not document.has_empty_list(site.rows or "@"):
-            self.page.lacks = f'rows: nothing matches "{site.rows}"; {document.describe(document.root, "rows")}'
+        self.page.lacks = f"no field's selector matches; {document.describe(found[0][0], 'fields')}"
+
+    def _filled(self, found: Iterable[Found], readers: dict[str, CellReader]) -> Iterator[Found]:
+        """Leave out the empty rows of one table or list, and give each blank of a `fill` field the value above it."""
+        names = [name for name, reader in readers.items() if reader.field.fill]
+        above: dict[tuple[Any, ...], list[Any]] = {}
+        for node, matches in found:
+            if readers and all(raw == "" for raw_values in matches.values() for raw in raw_values):
+                continue
+            for name in names:
+                column = (name, *matches.get(self.site.column_label or "", ()))
+                if matches.get(name, []) not in _BLANK:
+                    above[column] = matches[name]
+                matches[name] = above.get(column) or matches.get(name, [])
+            yield node, matches
 
     def _note_places(self, readers: dict[str, CellReader]) -> None:
         for name, reader in readers.items():
@@ -93,75 +130,68 @@ class RowReader:
                     found = filter(is_element, self.document.select(self.document.root, selector))
                     self.page.layout[name][1] = next(map(place_of, found), "")
 
-    def _note_headers(self, table: HtmlTable, readers: dict[str, CellReader], columns: dict[str, list[int]]) -> None:
+    def _note_headers(self, table: HtmlTable, columns: FieldColumns) -> None:
         """Without a header, only the number of columns can show that another one has moved into a field's place."""
-        for name, indexes in columns.items():
-            if table.rows and indexes and readers[name].field.column and not self.page.layout[name][1]:
+        for name, indexes in columns.by_field.items():
+            column = self.readers[name].field.column
+            if indexes and column and not self.page.layout[name][1]:
                 header = table.headers[indexes[0]] if any(table.headers) else f"none, of {len(table.headers)} columns"
-                self.page.layout[name][1] = shorten(header, 200)
+                # A change from one of the listed headers to another is expected.
+                self.page.layout[name][1] = shorten(column[0] if isinstance(column, list) else header, 200)
 
-    def _select(self, node: Any, readers: dict[str, CellReader]) -> Matches:
-        select = self.document.select
+    def _select(self, path: Sequence[Any], readers: dict[str, CellReader]) -> Matches:
         return {
-            name: [reader.raw(match) for match in select(node, reader.field.select or ".", with_origin=True)]
+            name: _field_matches(self.document, path[-1 - reader.field.levels_up], reader)
             for name, reader in readers.items()
         }
 
-    def _table_matches(
-        self, selector: str, readers: dict[str, CellReader], lenient: bool
-    ) -> Iterator[tuple[Any, Matches]]:
+    def _table_matches(self, selector: str, readers: dict[str, CellReader], lenient: bool) -> Iterator[Found]:
         document = self.document
         if document.kind == "json":
-            raise PageError("the page is JSON, which has no table; use rows")
+            raise PageError("the page is JSON, which has no table; use rows, or inside for HTML in one of its texts")
         found = [match for match in document.select(document.root, selector) if is_element(match)]
         elements = [table for match in found for table in _outermost_tables(match)]
         if not elements and not lenient:
             self.page.lacks = f'table: no table matches "{selector}"; {document.describe(document.root, "table")}'
-        fields = [reader.field for reader in readers.values()]
-        wanted: list[str | re.Pattern[str]] = [field.column for field in fields if isinstance(field.column, str)]
-        wanted += [re.compile(field.columns) for field in fields if field.columns]
+        fields = {name: reader.field for name, reader in readers.items()}
         errors, found_table = [], False
         for element in dict.fromkeys(elements):
-            table = read_table(element, wanted)
-            columns, by_label, column_error = _find_field_columns(table, readers, selector)
-            if column_error and table.rows and (lenient or len(elements) > 1) and not any(columns.values()):
-                errors.append(column_error)  # The table has none of the columns, so it is probably unrelated.
-            elif column_error and table.rows:
-                raise PageError(column_error)
+            table = read_table(element, wanted_columns(fields.values()))
+            columns = find_field_columns(table, fields, f"table {selector}")
+            if columns.error and table.rows and (lenient or len(elements) > 1) and not any(columns.by_field.values()):
+                errors.append(columns.error)  # The table has none of the columns, so it is probably unrelated.
+            elif columns.error and table.rows:
+                raise PageError(columns.error)
             else:
-                found_table = found_table or not column_error
-                self._note_headers(table, readers, columns)
-                yield from self._table_rows(table, readers, columns, by_label)
+                found_table = found_table or not columns.error
+                if table.rows:
+                    self._note_headers(table, columns)
+                rows = ((row.element, row.cells) for row in table.rows)
+                yield from self._filled(self._table_rows(rows, readers, columns), readers)
         if errors and not found_table and not lenient:
             raise PageError(errors[0])
 
     def _table_rows(
-        self, table: HtmlTable, readers: dict[str, CellReader], columns: dict[str, list[int]], by_label: ColumnsByLabel
-    ) -> Iterator[tuple[Any, Matches]]:
-        by_selector = {name: reader for name, reader in readers.items() if name not in columns}
-        single_column = {name: indexes for name, indexes in columns.items() if readers[name].field.columns is None}
-        for row in table.rows:
-            matches = {
-                name: self._cell_matches(row.cells, indexes, readers[name]) for name, indexes in single_column.items()
-            }
+        self, rows: Iterable[tuple[Any, Sequence[Any]]], readers: dict[str, CellReader], columns: FieldColumns
+    ) -> Iterator[Found]:
+        by_selector = {name: reader for name, reader in readers.items() if name not in columns.by_field}
+        single = [(name, indexes) for name, indexes in columns.by_field.items() if not readers[name].field.columns]
+        for node, cells in rows:
+            matches = {name: self._cell_matches(cells, indexes, readers[name]) for name, indexes in single}
             if by_selector:
-                matches |= self._select(row.element, by_selector)
-            if not by_label:
-                yield row.element, matches
-            for label, fields in by_label.items():
-                cells = {
-                    name: self._cell_matches(row.cells, indexes, readers[name]) for name, indexes in fields.items()
-                }
-                yield row.element, {**matches, **cells, self.site.column_label or "": [label]}
+                matches |= self._select([node], by_selector)
+            if not columns.by_label:
+                yield node, matches
+            for label, fields in columns.by_label.items():
+                own = {name: self._cell_matches(cells, indexes, readers[name]) for name, indexes in fields.items()}
+                yield node, {**matches, **own, self.site.column_label or "": [label]}
 
     def _cell_matches(self, cells: Sequence[Any], indexes: list[int], reader: CellReader) -> list[Any]:
         selector = reader.field.select
         if selector is None:
             return ["" if cells[index] is None else reader.raw(cells[index]) for index in indexes]
         present = [cells[index] for index in indexes if cells[index] is not None]
-        return [
-            reader.raw(match) for cell in present for match in self.document.select(cell, selector, with_origin=True)
-        ]
+        return [raw for cell in present for raw in _field_matches(self.document, cell, reader)]
 
     def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: list[Reject]) -> bool:
         """Add the cells to the row. Return False if a key field was rejected."""
@@ -192,49 +222,13 @@ class RowReader:
         return True
 
 
+def _field_matches(document: Document, node: Any, reader: CellReader) -> list[Any]:
+    return [reader.raw(match) for match in document.select(node, reader.field.select or ".", with_origin=True)]
+
+
 def _outermost_tables(element: Any) -> list[Any]:
     """Return the element if it is a table, or else the outermost tables inside it, as for a wrapping `div`."""
     if element.tag == "table":
         return [element]
     depth = int(element.xpath("count(ancestor::table)"))
     return list(element.xpath(".//table[count(ancestor::table) = $depth]", depth=depth))
-
-
-def _matching_columns(table: HtmlTable, pattern: str) -> dict[str, list[int]]:
-    labels: dict[str, list[int]] = {}
-    for index, header in enumerate(table.headers):
-        if header and (match := re.search(pattern, header)):
-            labels.setdefault((match[1] if match.re.groups else match[0]) or "", []).append(index)
-    return labels
-
-
-def _find_field_columns(
-    table: HtmlTable, readers: dict[str, CellReader], selector: str
-) -> tuple[dict[str, list[int]], ColumnsByLabel, str | None]:
-    """Return the columns of each field, the columns by label, and a message for the first bad column, if any."""
-    columns: dict[str, list[int]] = {}
-    pattern_fields = [name for name, reader in readers.items() if reader.field.columns]
-    by_label: ColumnsByLabel = {}
-    errors = []
-    for name, reader in readers.items():
-        column, pattern = reader.field.column, reader.field.columns
-        if pattern:
-            columns[name] = []
-            for label, indexes in _matching_columns(table, pattern).items():
-                by_label.setdefault(label, {other: [] for other in pattern_fields})[name] = table.distinct(indexes)
-                columns[name] += indexes
-            error = f"columns: no header matches '{pattern}'"
-        elif isinstance(column, int):
-            width = len(table.rows[0].cells) if table.rows else 0
-            columns[name] = [column - 1] if column <= width else []
-            error = f"column: no column {column}"
-        elif column is not None:
-            columns[name], error = table.find(column), f'column: no column "{column}"'
-        else:
-            continue
-        if isinstance(column, str) and len(columns[name]) > 1:
-            errors.append(f'fields.{name}.column: "{column}" names {len(columns[name])} columns')
-        elif not columns[name] and not reader.field.optional:
-            errors.append(f"fields.{name}.{error}")
-    column_error = f"{errors[0]} in table {selector}; it has {quoted(table.headers)}" if errors else None
-    return columns, by_label, column_error

@@ -3,6 +3,8 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,8 +15,9 @@ from w3lib.encoding import resolve_encoding
 
 from qda_crawler.errors import PageError
 from qda_crawler.extract.parsing import parse_html, parse_xml, read_browser_html
+from qda_crawler.extract.scripts import literals_in
 from qda_crawler.extract.text import visible_text
-from qda_crawler.sitefile.selectors import compile_css_or_xpath, compile_jmespath
+from qda_crawler.sitefile.selectors import compile_css_or_xpath, search_json
 from qda_crawler.wording import quoted, shorten
 
 _LANGUAGE = etree.XPath("string((ancestor-or-self::*/@*[name() = 'lang' or name() = 'xml:lang'])[last()])")
@@ -23,6 +26,13 @@ _HTML_START = re.compile(
     r"<(?:!--|!doctype html|(?:html|head|body|meta|div|span|table|tr|ul|li|p|a|h\d)\b)", re.IGNORECASE
 )
 _META_LANGUAGE = etree.XPath("string(head/meta[translate(@http-equiv, 'CL', 'cl') = 'content-language']/@content)")
+_JSONP_START = re.compile(
+    r"(?:/\*\*/\s*)?(?:typeof [^&]{1,200}&&\s*)?[\w$.]+\s*\(\s*[{\[]|(?:var|let|const) [\w$]+\s*=\s*[{\[]"
+)
+
+
+class JsonValues(list[Any]):
+    """The root of a document that has several JSON values, such as a page's blocks of JSON-LD. Each is searched."""
 
 
 def is_element(match: object) -> bool:
@@ -38,6 +48,32 @@ class Document:
     encoding: str = "utf-8"
     #: The language that the response's header names.
     content_language: str = ""
+    #: The document whose text holds this one.
+    outer: "Document | None" = None
+
+    def levels(self) -> Iterator["Document"]:
+        """Yield this document, and then those around it."""
+        yield self
+        if self.outer:
+            yield from self.outer.levels()
+
+    def level_for(self, selectors: Iterable[str]) -> "Document":
+        """Return the innermost document in which one of the selectors matches, or else one in which it is valid."""
+        if self.outer is None:
+            return self
+        valid = None
+        for selector in selectors:
+            for level in self.levels():
+                with suppress(PageError):
+                    if level.select(level.root, selector):
+                        return level
+                    valid = valid or level
+        return valid or self
+
+    def find(self, selector: str) -> list[Any]:
+        """Return the matches of a selector that applies to the whole page, inside or around the embedded data."""
+        level = self.level_for([selector])
+        return level.select(level.root, selector)
 
     def language(self, element: Any = None) -> str:
         """Return the language tag that the page declares for an element, or for all its content."""
@@ -67,14 +103,15 @@ class Document:
             return texts or [element for element in self.select(node, parent_selector) if not _has_text(element)]
         return found
 
-    def has_empty_list(self, selector: str) -> bool:
-        return self.kind == "json" and compile_jmespath(selector).search(self.root) == []
+    def has_empty_list(self, node: Any, selector: str) -> bool:
+        return self.kind == "json" and any(search_json(value, selector) == [] for value in _each_value(node))
 
-    def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields"]) -> str:
+    def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields", "scripts"]) -> str:
         """Describe what the node contains, for a message about a selector that matched nothing."""
         if self.kind == "json":
+            node = max(_each_value(node), key=lambda value: len(str(value)))
             return f"its JSON has {quoted(node) if isinstance(node, dict) else shorten(json.dumps(node))}"
-        tags = {"table": ("table",), "links": ("a",)}.get(wanted, (etree.Element,))
+        tags = {"table": ("table",), "links": ("a",), "scripts": ("script",)}.get(wanted, (etree.Element,))
         names = Counter(_selector_for(element) for element in node.iter(*tags))
         if wanted in ("rows", "fields"):
             min_count = 2 if wanted == "rows" else 1
@@ -104,13 +141,30 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
         try:
             return Document(json.loads(text), "json", response.url, content_language=language)
         except (ValueError, RecursionError) as error:
-            if declared_json:
+            if declared_json and not _JSONP_START.match(start):
                 raise PageError(f"the response is not valid JSON ({error})") from None
     if isinstance(response, XmlResponse) and start and "<html" not in start:
         return Document(parse_xml(text), "xml", response.url, encoding, language)
-    is_xhtml = b"xml" in (response.headers.get("Content-Type") or b"") or not _HTML_START.search(start)
-    root = read_browser_html(text) if rendered else parse_html(text, is_xhtml=is_xhtml)
-    return Document(root, "html", response.url, encoding, language)
+    is_xhtml = b"xml" in (response.headers.get("Content-Type") or b"")
+    root = read_browser_html(text) if rendered else parse_markup(text, is_xhtml=is_xhtml)
+    document = Document(root, "html", response.url, encoding, language)
+    if _JSONP_START.match(start) and (values := literals_in(text)):
+        return Document(json_root(values), "json", response.url, encoding, language, document)
+    if declared_json and response.body:
+        raise PageError("the response is not valid JSON, nor a script with a whole literal")
+    return document
+
+
+def parse_markup(text: str, *, is_xhtml: bool = False) -> Any:
+    return parse_html(text, is_xhtml=is_xhtml or not _HTML_START.search(text[:1000]))
+
+
+def json_root(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else JsonValues(values)
+
+
+def _each_value(node: Any) -> list[Any]:
+    return node if isinstance(node, JsonValues) else [node]
 
 
 def decode(response: TextResponse, encoding: str | None) -> tuple[str, str]:
@@ -131,8 +185,10 @@ def _has_text(element: Any) -> bool:
 
 
 def _selector_for(element: Any) -> str:
-    if element.get("id") and element.tag == "table":
+    if element.get("id") and element.tag in ("table", "script"):
         return f"#{element.get('id')}"
+    if element.tag == "script" and element.get("type"):
+        return f"script[type='{element.get('type')}']"
     classes = (element.get("class") or "").split()
     if classes:
         return f"{element.tag}.{classes[0]}"
@@ -155,11 +211,12 @@ def _with_null_markers(node: Any) -> Any:
 
 
 def _select_json(node: Any, selector: str) -> list[Any]:
-    expression = compile_jmespath(selector)
-    found = expression.search(node)
+    if isinstance(node, JsonValues):
+        return [match for value in node for match in _select_json(value, selector)]
+    found = search_json(node, selector)
     if found is None:
         try:
-            return [] if expression.search(_with_null_markers(node)) is None else [None]
+            return [] if search_json(_with_null_markers(node), selector) is None else [None]
         except JMESPathError:
             return []
     return found if isinstance(found, list) else [found]

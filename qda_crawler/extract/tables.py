@@ -42,6 +42,10 @@ class HtmlTable:
     rows: list[TableRow]
     labels: list[Label]
 
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells) if self.rows else 0
+
     def find(self, name: str) -> list[int]:
         """Return the indexes of the columns that a field's `column` names. A name with several is ambiguous."""
         return self.distinct(find_columns(self.labels, name))

@@ -22,6 +22,7 @@ def find_errors(site: Site) -> list[tuple[str, str]]:
             _check_placeholders,
             _check_paging,
             _check_follow,
+            _check_inside,
             _check_fields,
             _check_names,
             _check_key,
@@ -137,6 +138,12 @@ def _check_follow(site: Site) -> SiteErrors:
             yield "follow.hosts", f'"{host}" is no host name; write one like "www.example.org"'
 
 
+def _check_inside(site: Site) -> SiteErrors:
+    for number, level in enumerate(site.inside, 1):
+        if not (level.select or level.regex):
+            yield f"inside[{number}]", "needs select, regex or both"
+
+
 def _check_fields(site: Site) -> SiteErrors:
     if site.table and site.rows:
         yield "rows", "give table or rows, not both"
@@ -150,12 +157,15 @@ def _check_fields(site: Site) -> SiteErrors:
     if len({field.each for field in site.fields.values() if field.each}) > 1:
         yield "fields", "all fields with `columns` must have the same value for `each`"
     for name, field in site.fields.items():
-        for key, error in (*_check_field_source(site, name, field), *_check_field_type(field)):
+        for key, error in (
+            *_check_field_source(site, name, field),
+            *_check_field_place(site, field),
+            *_check_field_type(field),
+        ):
             yield f"fields.{name}{key}", error
 
 
 def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
-    by_column = field.column is not None or field.columns is not None
     if not field.has_source and name != site.column_label:
         yield "", "needs select, column or columns"
     if field.column is not None and field.columns is not None:
@@ -164,6 +174,14 @@ def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
         yield ".column", "positions start at 1"
     if (field.columns is None) != (field.each is None):
         yield ".each", "`columns` and `each` go together: `each` names the field that gets the header"
+
+
+def _check_field_place(site: Site, field: Field) -> SiteErrors:
+    by_column = field.column is not None or field.columns is not None
+    if field.levels_up and (field.levels_up >= len(site.row_levels) or site.rows_on_listing):
+        yield ".on", f'"{field.on}" needs rows as a list of at least {field.levels_up + 1}, and no field on the listing'
+    if field.fill and (field.on == "page" or not (site.table or site.rows)):
+        yield ".fill", "needs rows above it; set table or rows, and read the field inside the row"
     if by_column and not site.table:
         yield ".column", "needs a table; set table, or use select"
     elif by_column and field.on == "page":
@@ -178,12 +196,16 @@ def _check_field_type(field: Field) -> SiteErrors:
         "calendar": "date",
         "unit": "number",
         "sign": "number",
-        "alert": "number",
+        "alert": "boolean" if field.type == "boolean" else "number",
+        "true": "boolean",
+        "false": "boolean",
     }.items():
-        if getattr(field, key) is not None and field.type != kind:
+        if getattr(field, key) not in (None, []) and field.type != kind:
             yield f".{key}", f'needs type = "{kind}"'
-    if field.locale and field.type not in ("number", "date"):
-        yield ".locale", 'needs type = "number" or "date"'
+    if field.locale and field.type not in ("number", "date", "boolean"):
+        yield ".locale", 'needs type = "number", "date" or "boolean"'
+    if both := {text.casefold() for text in field.true} & {text.casefold() for text in field.false}:
+        yield ".false", f'"{min(both)}" is listed under true as well; take it out of one of them'
     if field.alert and not field.alert.model_fields_set:
         yield ".alert", "needs above, below or change"
 

@@ -27,6 +27,7 @@ _SECTION_MODELS: dict[str, type[schema.Model]] = {
     "login": schema.Login,
     "pages": schema.Pages,
     "follow": schema.Follow,
+    "inside": schema.Inside,
     "browser": schema.BrowserOptions,
     "browser.steps": schema.Step,
     "expect": schema.Expect,

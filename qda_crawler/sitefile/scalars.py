@@ -127,7 +127,23 @@ def _lower(value: object) -> object:
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict | int | float) else value
+
+
+def _parse_selectors(value: object) -> str | list[str]:
+    if isinstance(value, str):
+        return check_selector(value)
+    if not (isinstance(value, list) and value and all(isinstance(one, str) for one in value)):
+        raise ValueError("must be a text in quotes, or a list of them for nested lists")
+    return [check_selector(one) for one in value]
+
+
+def _parse_column(value: object) -> str | int | list[str]:
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        return value
+    if not (isinstance(value, list) and value and all(isinstance(one, str) for one in value)):
+        raise ValueError("must be a text in quotes, a list of them, or a whole number")
+    return value
 
 
 def _number_as_text(value: object) -> object:
@@ -139,6 +155,8 @@ OneOrMore = BeforeValidator(_as_list)
 Text = Annotated[str, BeforeValidator(_number_as_text)]
 Selector = Annotated[str, AfterValidator(check_selector)]
 SelectorOrHeader = Annotated[str, AfterValidator(lambda text: text if header_name(text) else check_selector(text))]
+Selectors = Annotated[str | list[str], BeforeValidator(_parse_selectors)]
+Column = Annotated[str | int | list[str], BeforeValidator(_parse_column)]
 Regex = Annotated[str, AfterValidator(_check_regex)]
 Revisit = Annotated[timedelta, PlainValidator(_parse_revisit)]
 Change = Annotated[Amount, PlainValidator(_parse_amount)]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from qda_crawler.items import ADDRESS, RowShape
 from qda_crawler.sitefile import scalars
 from qda_crawler.sitefile.scalars import AnyCase, OneOrMore, Regex, Selector, Text
-from qda_crawler.sitefile.templates import placeholders
+from qda_crawler.sitefile.templates import escape_typed_braces, placeholders
 from qda_crawler.sitefile.variables import Var, parse_var
 
 
@@ -27,10 +27,10 @@ class Alert(Model):
 
 class Field(Model):
     select: Selector | None = None
-    column: str | int | None = None
+    column: scalars.Column | None = None
     columns: Regex | None = None
     each: str | None = None
-    type: Annotated[Literal["text", "number", "date", "url"], AnyCase] = "text"
+    type: Annotated[Literal["text", "number", "date", "url", "boolean"], AnyCase] = "text"
     format: str | None = None
     locale: scalars.LocaleName | None = None
     calendar: Annotated[Literal["gregorian", "buddhist", "roc", "japanese"] | None, AnyCase] = None
@@ -38,13 +38,32 @@ class Field(Model):
     regex: Regex | None = None
     unit: str | None = None
     null: Annotated[list[Text], OneOrMore] = []
+    true: Annotated[list[Text], OneOrMore] = []
+    false: Annotated[list[Text], OneOrMore] = []
     optional: bool = False
-    on: Annotated[Literal["page", "listing"] | None, AnyCase] = None
+    fill: bool = False
+    on: Annotated[Literal["page", "listing", "parent", "grandparent"] | None, AnyCase] = None
     alert: Alert | None = None
 
     @property
     def has_source(self) -> bool:
         return not (self.select is None and self.column is None and self.columns is None)
+
+    @property
+    def column_names(self) -> list[str]:
+        if isinstance(self.column, list):
+            return self.column
+        return [self.column] if isinstance(self.column, str) else []
+
+    @property
+    def levels_up(self) -> int:
+        """Return how many levels of `rows` above its row the field is read."""
+        return {"parent": 1, "grandparent": 2}.get(self.on or "", 0)
+
+
+class Inside(Model):
+    select: Selector | None = None
+    regex: Regex | None = None
 
 
 class RequestSpec(Model):
@@ -110,7 +129,7 @@ class Expect(Model):
     distinct: bool = True
 
 
-def _expand_field_shorthand(value: object) -> object:
+def _expand_selector_shorthand(value: object) -> object:
     return {"select": value} if isinstance(value, str) else value
 
 
@@ -126,9 +145,10 @@ class Site(Model):
     login: Login | None = None
     pages: Pages = pydantic.Field(default_factory=lambda: Pages.model_construct())
     follow: Follow = pydantic.Field(default_factory=lambda: Follow.model_construct())
+    inside: Annotated[list[Annotated[Inside, BeforeValidator(_expand_selector_shorthand)]], OneOrMore] = []
     table: Selector | None = None
-    rows: Selector | None = None
-    fields: dict[str, Annotated[Field, BeforeValidator(_expand_field_shorthand)]] = {}
+    rows: scalars.Selectors | None = None
+    fields: dict[str, Annotated[Field, BeforeValidator(_expand_selector_shorthand)]] = {}
     key: Annotated[list[str], OneOrMore] = []
     locale: scalars.LocaleName = "en_US"
     timezone: scalars.ZoneName = "UTC"
@@ -142,6 +162,20 @@ class Site(Model):
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
     settings: scalars.ScrapySettings = {}
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _escape_braces_in_json(cls, data: Any) -> Any:
+        request, variables = data.get("request"), data.get("vars", {})
+        if not (isinstance(request, dict) and "json" in request and isinstance(variables, dict)):
+            return data
+        body = escape_typed_braces(request["json"], {"page", "cursor", *variables})
+        return data | {"request": request | {"json": body}}
+
+    @property
+    def row_levels(self) -> list[str]:
+        """Return the selectors of `rows`, from the outermost list to the innermost."""
+        return [self.rows] if isinstance(self.rows, str) else self.rows or []
 
     @property
     def starts(self) -> list[str]:
@@ -192,7 +226,7 @@ class Site(Model):
         for name, field in self.fields.items():
             if field.each:
                 types.setdefault(field.each, "text")
-            types[name] = field.type
+            types[name] = "number" if field.type == "boolean" else field.type
         return RowShape(tuple(self.key or [ADDRESS, *labels]), types, frozenset(self.vars))
 
     @property
@@ -227,7 +261,8 @@ class Site(Model):
     def field_digest(self, name: str) -> str:
         """Return a digest of the keys that say how a field is read."""
         keys = self.fields[name].model_dump(exclude={"alert"}, exclude_defaults=True)
-        return _short_digest([_sorted_items(keys), self.locale, self.table])
+        source = self.model_dump(include={"inside"}, exclude_defaults=True)
+        return _short_digest([_sorted_items(keys), self.locale, self.table, *source.values()])
 
 
 def _short_digest(value: object) -> str:

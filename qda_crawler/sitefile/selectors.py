@@ -2,11 +2,12 @@
 
 import re
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import jmespath
 from cssselect import SelectorError
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions, signature
 from jmespath.parser import ParsedResult
 from lxml import etree
 from parsel.csstranslator import GenericTranslator, HTMLTranslator
@@ -61,6 +62,30 @@ def compile_jmespath(selector: str) -> ParsedResult:
         return jmespath.compile(selector)
     except JMESPathError as error:
         raise ValueError(f"not valid JMESPath ({str(error).splitlines()[0].rstrip(':')})") from None
+
+
+class _CommunityFunctions(Functions):
+    """Adds two functions of JMESPath Community. A null argument gives null, as a missing key does elsewhere."""
+
+    @signature({"types": ["object", "array", "null"]})
+    def _func_items(self, value: Any) -> Any:
+        # PHP writes an empty object as an empty array.
+        if isinstance(value, list):
+            return None if value else []
+        return None if value is None else [[key, item] for key, item in value.items()]
+
+    @signature({"types": ["array", "null"], "variadic": True})
+    def _func_zip(self, *arrays: Any) -> Any:
+        if not all(isinstance(array, list) for array in arrays):
+            return None
+        return [list(row) for row in zip(*arrays, strict=False)]
+
+
+_JMESPATH_OPTIONS = jmespath.Options(custom_functions=_CommunityFunctions())
+
+
+def search_json(node: Any, selector: str) -> Any:
+    return compile_jmespath(selector).search(node, _JMESPATH_OPTIONS)
 
 
 def check_selector(selector: str) -> str:

@@ -1,7 +1,7 @@
 """Fills templates: `{page}`, `{cursor}` and `{var}` with format specs, and `${NAME}` from the environment."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from datetime import date
 from typing import Any
 from urllib.parse import quote
@@ -10,6 +10,9 @@ _TOKEN = re.compile(
     r"(?P<brace>\{\{|\}\})|\$\{(?P<secret>[A-Za-z_]\w*)\}|\{(?P<name>[^{}:]*)(?::(?P<spec>[^{}]*))?\}|[{}]"
 )
 _CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=#]*=\{cursor(?::[^{}]*)?\}&?")
+# With a space or an arbitrary text after its colon, `{page: 2}` is an object and not a placeholder with a format.
+_TYPED_TOKEN = re.compile(r"\$\{[A-Za-z_]\w*\}|\{(?P<name>[^{}:()]+)(?::(?:0\d+|[\d.,]*[df]|%[^{}]*))?\}|[{}()]")
+_OPERATION = re.compile(r"\s*(?:query|mutation)\b[^{}]*\{")
 _IN_HOST = re.compile(r"(\w+://[^/?#]*)?")
 
 
@@ -32,6 +35,39 @@ def placeholders(template: object) -> list[tuple[str, str]]:
             if token["name"] is not None:
                 found.append((token["name"], token["spec"] or ""))
     return found
+
+
+def escape_typed_braces(template: Any, names: Container[str]) -> Any:
+    """Double the braces of each text that has them as typed, as a GraphQL query does. `names` stay placeholders."""
+    if isinstance(template, dict):
+        return {key: escape_typed_braces(value, names) for key, value in template.items()}
+    if isinstance(template, list):
+        return [escape_typed_braces(value, names) for value in template]
+    if not isinstance(template, str) or not _has_typed_braces(template, names):
+        return template
+    depth = 0
+
+    def escape(token: re.Match[str]) -> str:
+        nonlocal depth
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        # Outside the arguments, `pageInfo {cursor}` asks for a field of that name.
+        is_selection = depth <= 0 and re.search(r"[^\W_]\s*\Z|\)\s*\Z", template[: token.start()][-80:])
+        if token[0][0] == "$" or (token["name"] in names and not is_selection):
+            return token[0]
+        return token[0].replace("{", "{{").replace("}", "}}")
+
+    return _TYPED_TOKEN.sub(escape, template)
+
+
+def _has_typed_braces(text: str, names: Container[str]) -> bool:
+    """A text whose only fault is an unknown `{name}` has a misspelt placeholder, which must be reported."""
+    if "{{" in text:
+        return False
+    return any(
+        token[0] == "{" or (token["name"] not in names and (not token["name"].isidentifier() or _OPERATION.match(text)))
+        for token in _TOKEN.finditer(text)
+        if token[0] == "{" or token["name"] is not None
+    )
 
 
 def secret_names(template: object) -> list[str]:

@@ -1,0 +1,61 @@
+"""Finds the columns of a table that the fields name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from qda_crawler.extract.headers import WantedColumns
+from qda_crawler.extract.tables import HtmlTable
+from qda_crawler.sitefile.schema import Field
+from qda_crawler.wording import quoted
+
+
+@dataclass
+class FieldColumns:
+    #: The columns of each field that has `column` or `columns`.
+    by_field: dict[str, list[int]] = field(default_factory=dict)
+    #: For fields with `columns`, the columns that each field has under each header label.
+    by_label: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    #: The message for the first column that is missing or ambiguous.
+    error: str | None = None
+
+
+def wanted_columns(fields: Iterable[Field]) -> WantedColumns:
+    return [name for one in fields for name in ([re.compile(one.columns)] if one.columns else one.column_names)]
+
+
+def find_field_columns(table: HtmlTable, fields: Mapping[str, Field], place: str) -> FieldColumns:
+    """`place` is what a message calls the table."""
+    found, errors = FieldColumns(), []
+    pattern_fields = [name for name, one in fields.items() if one.columns]
+    for name, one in fields.items():
+        columns: list[int] = []
+        if one.columns:
+            for label, indexes in _matching_columns(table, one.columns).items():
+                found.by_label.setdefault(label, {other: [] for other in pattern_fields})[name] = table.distinct(
+                    indexes
+                )
+                columns += indexes
+            error = f"columns: no header matches '{one.columns}'"
+        elif isinstance(one.column, int):
+            columns, error = [one.column - 1] if one.column <= table.width else [], f"column: no column {one.column}"
+        elif one.column is not None:
+            header = next(filter(table.find, one.column_names), "")
+            columns, error = table.find(header), f"column: no column {quoted(one.column_names)}"
+            if len(columns) > 1:
+                errors.append(f'fields.{name}.column: "{header}" names {len(columns)} columns')
+        else:
+            continue
+        found.by_field[name] = columns
+        if not columns and not one.optional:
+            errors.append(f"fields.{name}.{error}")
+    found.error = f"{errors[0]} in {place}; it has {quoted(table.headers)}" if errors else None
+    return found
+
+
+def _matching_columns(table: HtmlTable, pattern: str) -> dict[str, list[int]]:
+    labels: dict[str, list[int]] = {}
+    for index, header in enumerate(table.headers):
+        if header and (match := re.search(pattern, header)):
+            labels.setdefault((match[1] if match.re.groups else match[0]) or "", []).append(index)
+    return labels
