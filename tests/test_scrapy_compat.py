@@ -83,8 +83,10 @@ async def test_is_closing(crawler, response):
     assert compat.is_closing(crawler)
 
 
-@as_callback(DOWNLOAD_DELAY=600)
+@as_callback()
 async def test_is_in_downloader_and_fail_waiting_downloads(crawler, response):
+    # As a setting, this delay would also hold up the first page on a machine that has only just started.
+    compat.download_slot(crawler, response.meta["download_slot"]).delay = 600
     download = start_download(crawler, request := response.follow("/next"))
     await asyncio.sleep(0.05)
     assert compat.is_in_downloader(crawler, request) and not compat.is_in_downloader(crawler, response.request)

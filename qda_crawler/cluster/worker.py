@@ -80,13 +80,13 @@ class Worker:
             return
         await self._connection.check()
         scrub_logs(self._log_secrets)
+        capacity = f"{plural(self._sizes[FETCH], 'request')} and {plural(self._sizes[RENDER], 'browser')}"
+        self._report_status(f"worker {self._id}: ready at {self._connection.address}, with room for {capacity}")
         if allowed_secrets(self._settings) is None:
             logger.warning(
                 "QDA_WORKER_SECRETS is not set, so a crawl can have this worker send any variable of its environment "
                 "to any address; set it to the names that sites need, or to an empty text for none"
             )
-        capacity = f"{plural(self._sizes[FETCH], 'request')} and {plural(self._sizes[RENDER], 'browser')}"
-        self._report_status(f"worker {self._id}: ready at {self._connection.address}, with room for {capacity}")
         try:
             await run_until_first(self._heartbeat_loop(), self._serve(), self._shutdown_deadline())
         finally:

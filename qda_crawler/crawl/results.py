@@ -158,6 +158,8 @@ def _is_older_copy(run: Run, history: PageHistory, page: Page, modified: str | N
     before = history.page
     if not before or not history.same_cells or run.config.expect.accept_change:
         return False
+    if before.url != run.config.secrets.mask(page.url):
+        return False  # It redirects elsewhere now, and the dates of two pages cannot be compared.
     is_older = freshness.is_older_copy(history.stored, modified, age, datetime.now(UTC))
     return is_older and (page.rows, page.links) != (before.rows, before.links)
 

@@ -28,6 +28,8 @@ from qda_crawler.wording import plural
 Steps = list[dict[str, Any]]
 #: A smaller step may count something else than rows, such as years.
 MIN_OFFSET_STEP = 10
+#: A smaller page is more likely a short listing than a limit of the server.
+MIN_PAGE_SIZE = 5
 #: The number of the extra page that checks whether an offset's step is too large.
 _PROBE = 0
 _UNSTABLE_ORDER = (
@@ -232,7 +234,7 @@ class PageSeries:
         pages, size = self._pages, max(map(len, self._seen.pages), default=0)
         is_offset = self.state.rules.mode is Mode.NUMBERS and pages.start in (0, 1) and pages.step >= MIN_OFFSET_STEP
         is_whole = not (self._pass.failed or self._pass.shortened)
-        return size if is_offset and is_whole and 0 < size < pages.step else None
+        return size if is_offset and is_whole and MIN_PAGE_SIZE <= size < pages.step else None
 
     def _branch(self, index: int, text: str) -> "PageSeries":
         place, step = next((place, step) for place, step in enumerate(self._steps) if "each" in step)

@@ -68,12 +68,16 @@ def add_rejects(db: sqlite3.Connection, site: str, run: int, url: str, rejects: 
 
 
 def delete_repeated_rejects(db: sqlite3.Connection, site: str, run: int) -> None:
-    """Keep a reject only under the latest run that had it."""
-    same = "coalesce(url, ''), coalesce(field, ''), coalesce(raw, ''), reason"
+    """Keep a reject only under the first and the latest run that had it."""
     if db.execute("SELECT 1 FROM rejects WHERE run = ?", (run,)).fetchone():
         db.execute(
-            "DELETE FROM rejects WHERE run IN (SELECT id FROM runs WHERE site = ?1 AND id < ?2)"
-            f" AND ({same}) IN (SELECT {same} FROM rejects WHERE run = ?2)",
+            """DELETE FROM rejects WHERE rowid IN (
+                SELECT id FROM (
+                    SELECT rowid AS id, run, min(run) OVER equal AS first, max(run) OVER equal AS latest FROM rejects
+                    WHERE run IN (SELECT id FROM runs WHERE site = ?1)
+                    WINDOW equal AS (PARTITION BY url, field, raw, reason)
+                ) WHERE latest = ?2 AND run NOT IN (first, latest)
+            )""",
             (site, run),
         )
 

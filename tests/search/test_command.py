@@ -1,5 +1,6 @@
 """`search = true` and `scrapy search`, through whole crawls."""
 
+import re
 import sqlite3
 import threading
 import zlib
@@ -123,6 +124,8 @@ def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, 
     version = next(number for number, step in enumerate(MIGRATIONS) if "search_sites" in step[0])
     with closing(sqlite3.connect(project.database)) as db:
         db.executescript("".join(f"DROP TABLE {table};" for table in (*TABLES, "search_index")))
+        for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", str(MIGRATIONS[version:])):
+            db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
         db.execute(f"PRAGMA user_version = {version}")
     assert "search = true" in project.run("search", "rye", code=2).err
     assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]

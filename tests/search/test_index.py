@@ -68,7 +68,7 @@ def test_robots_tags(meta, header, indexable, followed):
         ("<p>417<sup>3</sup><p><span>Rye</span><span>12</span>", "text/html", ["417", "3", "Rye 12"]),
         ('{"a": [{"b": "Rye\\u001b\\ud800"}, 1.5, null]}', "application/json", ["Rye", "1.5"]),
         ("a < b\r\n\r\nRye,12", "text/plain", ["a < b", "Rye,12"]),
-        ('<!DOCTYPE r [<!ENTITY e "x">]><r><a1>Rye</a1><?p q?><v>12 &e;</v></r>', "text/xml", ["Rye", "12"]),
+        ('<!DOCTYPE r [<!ENTITY e "x">]><r><a1>Rye</a1><?p q?><v>12 &e;</v></r>', "text/xml", ["Rye", "12 x"]),
         ("<title>Title</title><main>Rye</main>", "text/html", ["Rye"]),
         ("%PDF-1.4", "application/pdf", []),
         ("", "text/html", []),

@@ -83,7 +83,7 @@ def test_a_few_rejects_are_no_failure_and_keep_the_rest_of_the_row(project, serv
 
 def test_of_two_rows_with_one_key_the_earlier_is_kept_whichever_arrives_first(project, server):
     def slow(hit):
-        wait_until(lambda: project.sql("SELECT 1 FROM data_s WHERE value = 2"))
+        wait_until(lambda: project.sql("SELECT 1 FROM runs WHERE status = 'running' AND pages_fetched"))
         return table([("a", first[0]), ("a", 9)])
 
     first = [1]
