@@ -69,7 +69,7 @@ class HostThrottle:
         self._update_slot()
 
     def after_silence(self, url: str, timeout: float) -> None:
-        """A request has timed out, or found no server."""
+        """A request has timed out, found no server, or lost its connection."""
         if not self._unanswered:
             self._silent_since = time.monotonic()
         self._unanswered.add(url)

@@ -52,3 +52,10 @@ def details(server, values, follow="", extra=""):
     server.pages["/list"] = links(values)
     server.pages |= {f"/d/{name}": detail(name, value) for name, value in values.items()}
     return f'url = "{server.url}/list"\nfollow = {{ links = "a.item"{", " * bool(follow)}{follow} }}\n{extra}\n{DETAIL}'
+
+
+def framed(content):
+    """Put the content between a menu and a footer, as all pages of one site have them."""
+    menu = '<nav class="menu"><a href="/">Start</a> <a href="/about">About</a></nav>'
+    head = '<title>Market</title><link rel="stylesheet" href="/site.css">'
+    return f'<html><head>{head}</head><body>{menu}<main id="content">{content}</main><footer id="foot">Imprint</footer>'

@@ -4,7 +4,12 @@ from urllib.parse import urlsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError, DownloadTimeoutError
+from scrapy.exceptions import (
+    CannotResolveHostError,
+    DownloadConnectionRefusedError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+)
 from scrapy.http import Response
 
 from qda_crawler.component import Component
@@ -14,6 +19,7 @@ from qda_crawler.throttle import host_throttle, is_given_up
 #: The key in `meta` for the delay that the host's robots.txt asks for.
 ASKED_DELAY = "qda_asked_delay"
 _STOP_REASON = "qda_stop_reason"
+_NO_ANSWER = (CannotResolveHostError, DownloadConnectionRefusedError, DownloadFailedError, DownloadTimeoutError)
 
 
 class ThrottleMiddleware(Component):
@@ -33,7 +39,7 @@ class ThrottleMiddleware(Component):
             raise PageError("its host has stopped answering; raise DOWNLOAD_TIMEOUT if it is only slow")
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if isinstance(exception, DownloadTimeoutError | DownloadConnectionRefusedError | CannotResolveHostError):
+        if isinstance(exception, _NO_ANSWER):
             timeout = request.meta.get("download_timeout") or self._crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
             host_throttle(self._crawler, request).after_silence(request.url, timeout)
 

@@ -24,11 +24,14 @@ def is_xpath(selector: str) -> bool:
 def header_name(selector: str) -> str | None:
     """Return NAME for "header:NAME". A selector such as "header:first-child" is CSS."""
     match = re.fullmatch(r"header: ?([\w-]+)", selector)
+    if not match:
+        return None
     try:
         compile_css_or_xpath(selector)
     except ValueError:
-        return match[1] if match else None
-    return None
+        return match[1]
+    # CSS has ":link" too, but that never matches a <header>.
+    return match[1] if match[1].lower() == "link" else None
 
 
 @cache

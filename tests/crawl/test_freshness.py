@@ -80,3 +80,24 @@ def test_how_many_of_five_runs_read_a_date(past_refresh, had_content, lacked_tab
 )
 def test_a_date_without_rows_may_be_published_late(day, latest_with_rows, late):
     assert freshness.may_be_late(day, latest_with_rows, NOW.date()) is late
+
+
+MARCH_1, MARCH_2 = "Sun, 01 Mar 2026 00:00:00 GMT", "Mon, 02 Mar 2026 00:00:00 GMT"
+
+
+@pytest.mark.parametrize(
+    ("stored", "modified", "age", "is_older"),
+    [
+        (replace(YESTERDAY, modified=MARCH_2), MARCH_1, 0, True),
+        (replace(YESTERDAY, modified=MARCH_1), MARCH_2, 200_000, False),
+        (replace(YESTERDAY, modified=MARCH_2), "soon", 0, False),
+        (replace(YESTERDAY, modified="Tue, 01 Jan 2036 00:00:00 GMT"), MARCH_1, 0, False),
+        (YESTERDAY, None, 86_000, False),
+        (YESTERDAY, None, 87_000, True),
+        (replace(YESTERDAY, age=3600), None, 87_000, False),
+        (replace(YESTERDAY, fetched="2026-03-11T12:00:00.000Z"), None, 10, False),
+        (NEW, MARCH_1, 87_000, False),
+    ],
+)
+def test_older_copies(stored, modified, age, is_older):
+    assert freshness.is_older_copy(stored, modified, age, NOW) is is_older

@@ -4,8 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
-from qda_crawler.items import Page, Reject
+from qda_crawler.crawl.soft_errors import (
+    EndEvidence,
+    KnownPages,
+    PageContext,
+    PageKind,
+    classify,
+    classify_status,
+    doubt_about_end,
+    with_reject_if_blank,
+)
+from qda_crawler.items import JSON_FEATURE, Page, Reject
 
 TYPES = {"name": "text", "price": "number"}
 NO_PRICE = Reject("price", None, '".price" matches nothing')
@@ -88,3 +97,33 @@ def test_pages(now, known, kind):
 def test_a_followed_page_that_never_had_data_is_a_reject(now, only_field, rejects, keyless):
     result = with_reject_if_blank(now, only_field)
     assert (result.rejects, result.keyless) == (rejects, keyless)
+
+
+FRAME, JSON_FRAME = frozenset(range(10, 30)), frozenset({JSON_FEATURE, 10, 11})
+NO_RESULTS, BLOCK = FRAME | {40, 41}, frozenset(range(50, 60))
+SITE, ENDED = KnownPages(FRAME), KnownPages(FRAME, (frozenset({40, 41}),))
+
+
+@pytest.mark.parametrize(
+    ("signature", "known", "evidence", "doubt"),
+    [
+        (NO_RESULTS, SITE, EndEvidence(), None),
+        (BLOCK, SITE, EndEvidence(), "unlike the site's other pages"),
+        (NO_RESULTS, SITE, EndEvidence(had_rows=True), "it had rows"),
+        (NO_RESULTS, SITE, EndEvidence(is_in_pager=True), "the pager links to it"),
+        (NO_RESULTS, SITE, EndEvidence(redirected_aside=True), "it redirects"),
+        # A listing may shrink, if it then ends as it did before. A notice in the site's frame is no such ending.
+        (NO_RESULTS, ENDED, EndEvidence(had_rows=True, ended_without_table=True), None),
+        (FRAME | {60, 61}, ENDED, EndEvidence(had_rows=True, ended_without_table=True), "it had rows"),
+        (BLOCK, KnownPages(FRAME, (BLOCK,)), EndEvidence(), None),
+        # Bare tables have no frame to compare with.
+        (BLOCK, KnownPages(), EndEvidence(), None),
+        (BLOCK, KnownPages(), EndEvidence(has_ended_before=True), "unlike"),
+        (frozenset({JSON_FEATURE, 10}), KnownPages(JSON_FRAME), EndEvidence(), None),
+        (frozenset({JSON_FEATURE, 10, 12}), KnownPages(JSON_FRAME), EndEvidence(), "unlike"),
+        (BLOCK, KnownPages(JSON_FRAME), EndEvidence(), "unlike"),
+    ],
+)
+def test_whether_a_page_without_the_table_may_be_the_end(signature, known, evidence, doubt):
+    found = doubt_about_end(signature, known, evidence)
+    assert doubt in found if doubt else found is None

@@ -75,6 +75,10 @@ def test_status(tally, status, reason):
         # The missing rows may be those whose keys could not be read.
         (run(listing(90, 10), rows_without_key=10), set(), set(), {1}),
         (run(listing(0, 100)), set(), set(), set()),
+        # A rebuild removes the rest at once, but only where it has read the whole listing.
+        (run(listing(10, 90), expect=Expectations(rebuild=True)), {1}, {1}, {1}),
+        (run(listing(10, 90, whole=False), expect=Expectations(rebuild=True), **FAILURE), set(), set(), set()),
+        (run(listing(0, 100), expect=Expectations(rebuild=True)), set(), set(), set()),
     ],
 )
 def test_which_listings_may_lose_rows(tally, count_misses, remove_at_once, trusted):
