@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 Value = int | float | str | None
 #: A value, its unit and the text that it was read from. Only numbers have the last two.
@@ -66,6 +66,21 @@ class PageText(NamedTuple):
     indexable: bool
 
 
+#: What a page is read as. A form is the page that `request.from_form` is on.
+Role = Literal["listing", "followed", "sitemap", "form"]
+
+
+class Submission(NamedTuple):
+    """What a browser would send for a form."""
+
+    page_url: str
+    action: str
+    method: str
+    encoding: str
+    #: The name and the value of each input.
+    inputs: list[list[str]]
+
+
 @dataclass
 class Page:
     """All that was read from one response. `vars(page)` can be written as JSON, and `from_json` reads that back."""
@@ -80,6 +95,8 @@ class Page:
     link_rows: list[Row] = field(default_factory=list)
     #: The addresses or cursors of the next page. In a sitemap, they are those of further sitemaps.
     next: list[str] = field(default_factory=list)
+    #: The form that leads to the first or the next page. It is not stored, since its tokens last for one session.
+    form: Submission | None = None
     total: int | None = None
     #: What the page has in place of the table, rows or links that the site file names.
     lacks: str | None = None
@@ -115,6 +132,7 @@ class Page:
         page.rows = [row_from_json(row) for row in page.rows]
         page.link_rows = [row_from_json(row) for row in page.link_rows]
         page.rejects = [Reject(*reject) for reject in page.rejects]
+        page.form = page.form and Submission(*page.form)
         page.text = page.text and PageText(*page.text)
         return page
 

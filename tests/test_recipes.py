@@ -41,6 +41,17 @@ def permits(hit):
     return table(rows, ("No.", "Area"), "results")
 
 
+def licences(hit):
+    county, _, page = hit.form.get("__VIEWSTATE", "").partition(":")
+    if hit.form.get("__EVENTARGUMENT") != "Page$Next":
+        county, page = hit.form.get("ctl00$County"), 0
+    page = int(page) + 1
+    grid = table([(f"{county[0]}-{page}", 40 * page)], ("Licence", "Seats"), "grid") if county else ""
+    onward = """<a href="javascript:__doPostBack('grid','Page$Next')">Next</a>""" * ((county, page) == ("Essex", 1))
+    return f"""<form id=aspnetForm method=post><input type=hidden name=__VIEWSTATE value="{county}:{page}">
+        <input name="ctl00$County">{grid}{onward}</form>"""
+
+
 def login(hit):
     if hit.form == {"token": "t1", "user": "analyst", "password": "pass word&1"}:
         return redirect("/members/prices", Set_Cookie="session=1")
@@ -93,6 +104,7 @@ def sites(url):
         "One address a day": {"/rates/2024/01/05": rates("1.09", "x"), "/rates/2024/01/08": rates("1.10", "0.93")},
         "A JSON API with a cursor and a key": {"/api/meters": meters},
         "A search form": {"/permits": permits},
+        "A form with a token, and ASP.NET paging": {"/Licences.aspx": licences},
         "Behind a sign-in": {
             "/login": login,
             "/members/prices": lambda hit: (

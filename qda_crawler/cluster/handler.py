@@ -9,7 +9,7 @@ from scrapy.responsetypes import responsetypes
 from qda_crawler.cluster.connection import FETCH, RENDER
 from qda_crawler.cluster.coordinator import Coordinator
 from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
-from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading
+from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading, role_of
 from qda_crawler.errors import PageError
 
 #: The user's own middlewares may need to see or change a body before it is read, so workers must send it.
@@ -31,7 +31,7 @@ class WorkerHandler(BaseDownloadHandler):
         for stale in (EARLY_READING, "browser_result"):
             meta.pop(stale, None)
         task = pack_request(request, self._masker)
-        task.data["role"] = meta[TASK].role if meta.get(TASK) and not self._needs_bodies else None
+        task.data["role"] = role_of(request) if meta.get(TASK) and not self._needs_bodies else None
         if meta.get("browser"):
             return await self._render(request, task)
         return self._response(request, await self._coordinator.submit(task, FETCH, request, None))

@@ -73,7 +73,8 @@ def _print_trial(plan: "SitePlan", trial: "TrialTracker") -> None:
         if page.total is not None:
             found.append(f"total {page.total}")
         print(printable(mask(f"{page.url}: {', '.join(found)}")))
-    if trial.pages and (selector := site.pages.next or site.pages.cursor) and not trial.pages[0].next:
+    selector = site.pages.next or site.pages.cursor or site.pages.submit
+    if trial.pages and selector and not (trial.pages[0].next or trial.pages[0].form):
         print(printable(f'"{selector}" finds no next page here, so a crawl would end after this one'))
     if trial.rows:
         print()

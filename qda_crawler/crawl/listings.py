@@ -17,15 +17,15 @@ from qda_crawler.browser import lease_ended
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.browser_requests import with_browser
 from qda_crawler.crawl.endings import Endings
+from qda_crawler.crawl.form_requests import submit
 from qda_crawler.crawl.identity import CellAwareFingerprinter
 from qda_crawler.crawl.pagination import Mode
 from qda_crawler.crawl.plan import Listing, SitePlan
 from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.series import PageSeries
 from qda_crawler.crawl.soft_errors import PageKind
-from qda_crawler.crawl.tasks import COMMIT, TASK, PageCommit, PageResult, PageTask
-from qda_crawler.extract.page import Role
-from qda_crawler.items import Page, Row, compact_json
+from qda_crawler.crawl.tasks import COMMIT, FORM_VALUES, HISTORY, TASK, PageCommit, PageResult, PageTask
+from qda_crawler.items import Page, Role, Row, Submission, compact_json
 
 #: A listing's next page, and its retries, go before the links that wait. That keeps few listings and tabs open.
 NEXT_PAGE_PRIORITY = 10
@@ -57,9 +57,8 @@ class ListingTracker:
         # Later pages with addresses of their own may know the chosen option only by the session.
         self._one_option_at_a_time = bool(plan.numbered or plan.site.pages.next or plan.site.pages.cursor)
         site = plan.site
-        has_own_addresses = not (
-            site.rendered or site.pages.next or site.pages.first or site.request.form or site.request.body
-        )
+        sends_a_search = site.request.form or site.request.body or site.submits_forms
+        has_own_addresses = not (site.rendered or site.pages.next or site.pages.first or sends_a_search)
         #: The server may keep a listing's search in the session, so that only one listing can be read at a time.
         self.may_share_a_session = not has_own_addresses and crawler.settings.getbool("COOKIES_ENABLED")
         self._has_cookies = bool(site.login)
@@ -138,6 +137,13 @@ class ListingTracker:
             for _ in range(min(1, len(entry.waiting)) if one_at_a_time else len(entry.waiting)):
                 yield self._open_series(entry, entry.waiting.popleft())
 
+    def form_request(self, request: Request, form: Submission) -> Request:
+        """Return the request that submits the form. It goes on with the task of the request that got the form."""
+        listing = self._open[request.meta[TASK].listing].listing
+        submission = submit(self._plan, listing, form, request.meta[FORM_VALUES])
+        submission.meta.update({name: request.meta[name] for name in (TASK, HISTORY)})
+        return submission.replace(errback=self._errback, priority=NEXT_PAGE_PRIORITY, dont_filter=True)
+
     def postpone(self, request: Request, task: PageTask) -> bool:
         """Return True if another request is fetching the same page. This one is then scheduled again after it."""
         rank, waiting = self._fetching.setdefault(task.identity, (task.rank, []))
@@ -192,16 +198,28 @@ class ListingTracker:
             request.priority = NEXT_PAGE_PRIORITY
         request.meta["depth_reset"] = True  # DEPTH_LIMIT counts followed links only.
         role: Role = "sitemap" if site.sitemap else "listing"
+        if site.pages.submit and number > 1:
+            # The body differs from run to run, so the page is known by the first page and its own number.
+            place["identity"] = self._identity(self._plan.page_request(series.listing), role) + str(number).encode()
+            request.dont_filter = True
         return self._add_task(entry, request, role, f"{series.rank}/{number:07d}", series.cells, **place)
 
     def _link_request(self, listing: Listing, url: str) -> Request:
         return with_browser(self._plan.site, self._plan.link_request(listing, url), followed=True)
 
     def _add_task(
-        self, entry: OpenListing, request: Request, role: Role, rank: str, cells: Row, **more: Any
+        self,
+        entry: OpenListing,
+        request: Request,
+        role: Role,
+        rank: str,
+        cells: Row,
+        identity: bytes = b"",
+        **more: Any,
     ) -> Request:
         rank, listing = f"{rank} {next(self._serial):010d}", entry.current.last.id
-        request.meta[TASK] = PageTask(role, request.url, self._identity(request, role), listing, rank, cells, **more)
+        identity = identity or self._identity(request, role)
+        request.meta[TASK] = PageTask(role, request.url, identity, listing, rank, cells, **more)
         request.errback = self._errback
         self._run.pending.put(rank, (listing, request.url))
         entry.pending += 1

@@ -11,7 +11,7 @@ from scrapy import Request
 
 from qda_crawler.browser import OWN_COOKIES
 from qda_crawler.crawl.identity import VARIANT
-from qda_crawler.crawl.tasks import HOSTS, PRIVATE_HEADERS
+from qda_crawler.crawl.tasks import FORM_VALUES, HOSTS, PRIVATE_HEADERS
 from qda_crawler.errors import InputError
 from qda_crawler.extract.links import host_of
 from qda_crawler.items import Row, compact_json
@@ -92,6 +92,10 @@ class SitePlan:
         url = fill_url(listing.template, values, secrets)
         if pages.first and values["page"] == pages.start:
             url = urljoin(url, fill_url(pages.first, values, secrets))
+        if spec.from_form:
+            request, inputs = self._request(url, values), fill_data(spec.form or {}, values, secrets)
+            request.meta.update({FORM_VALUES: inputs, VARIANT: compact_json([request.meta.get(VARIANT), inputs])})
+            return request
         headers, body = {}, None
         if spec.body is not None:
             headers["Content-Type"], body = "application/json", compact_json(fill_data(spec.body, values, secrets))

@@ -8,9 +8,11 @@ from urllib.parse import parse_qsl, urlsplit
 from scrapy import Request
 
 from qda_crawler.crawl import same_page
+from qda_crawler.crawl.form_requests import submit
 from qda_crawler.crawl.pagination import MAX_SITEMAP_DEPTH, Mode
 from qda_crawler.crawl.plan import Listing, SitePlan
 from qda_crawler.extract.links import without_ignored_params
+from qda_crawler.items import Submission
 from qda_crawler.sitefile.templates import placeholders
 
 
@@ -24,6 +26,7 @@ class Positions:
         self._requested: set[Any] = set()
         self._sitemap_depths = [1]
         self._first_url = ""
+        self._form: Submission | None = None
         self._pager: dict[int, str] = {}
         #: The highest page number that a pager has linked to.
         self.last_in_pager = 0
@@ -43,6 +46,8 @@ class Positions:
         plan, listing = self._plan, self._listing
         if self._mode is Mode.NUMBERS:
             return plan.page_request(listing, page=position)
+        if position and self._form:
+            return submit(plan, listing, self._form, {})
         if position is None or self._pages.cursor:
             request = plan.page_request(listing, cursor=position)
         else:
@@ -67,6 +72,11 @@ class Positions:
         offered, former = ([one for one in positions if one not in leaving] for positions in (offered, former))
         self._known += [*offered, *former][:1]
         return bool(offered), bool(former), None if offered else left_out
+
+    def add_form(self, number: int, form: Submission | None) -> None:
+        """Note the form that leads to the page after this one. Only that page's number is kept for the next run."""
+        self._form = form
+        self._known += [number + 1] if form else []
 
     def add_sitemaps(self, number: int, offered: list[str]) -> bool:
         """Return False if the sitemaps nest too deeply to be read."""

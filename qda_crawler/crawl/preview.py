@@ -9,7 +9,8 @@ from scrapy.http import Response
 from qda_crawler.crawl.browser_requests import with_browser
 from qda_crawler.crawl.cleaning import as_item
 from qda_crawler.crawl.plan import SitePlan
-from qda_crawler.extract.page import PageReader, Role
+from qda_crawler.extract.page import PageReader
+from qda_crawler.items import Role
 
 _ROLE = "qda_role"
 

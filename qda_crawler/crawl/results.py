@@ -22,8 +22,8 @@ from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.tasks import EARLY_READING, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
-from qda_crawler.extract.page import PageReader, Role, header_values
-from qda_crawler.items import Page
+from qda_crawler.extract.page import PageReader, header_values
+from qda_crawler.items import Page, Role, Submission
 from qda_crawler.store.pages import StoredPage, unpack
 from qda_crawler.wording import plural
 
@@ -86,6 +86,17 @@ def result_of_response(
     if _is_older_copy(run, history, result.page, modified, age):
         return _instead_of_older_copy(task, history)
     return _compare_layout(run, task, history, replace(result, browser=browser, etag=etag, modified=modified, age=age))
+
+
+def form_of_response(run: Run, reader: PageReader, response: Response) -> Submission:
+    """Return the form that `request.from_form` names. Raise PageError if the answer lacks it."""
+    run.figures.bytes += body_size(response)
+    if response.status >= 300:
+        raise PageError(describe_status(response))
+    page = read_page(reader, response, "form")
+    if page.form is None:
+        raise PageError(page.notice or f"request.from_form: {page.lacks}")
+    return page.form
 
 
 def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseException) -> PageResult:
@@ -156,7 +167,7 @@ def _is_another_page(run: Run, task: PageTask, final: str) -> bool:
 
 def _is_older_copy(run: Run, history: PageHistory, page: Page, modified: str | None, age: int) -> bool:
     before = history.page
-    if not before or not history.same_cells or run.config.expect.accept_change:
+    if not before or page.form or not history.same_cells or run.config.expect.accept_change:
         return False
     if before.url != run.config.secrets.mask(page.url):
         return False  # It redirects elsewhere now, and the dates of two pages cannot be compared.

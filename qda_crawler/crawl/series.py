@@ -32,6 +32,7 @@ MIN_OFFSET_STEP = 10
 MIN_PAGE_SIZE = 5
 #: The number of the extra page that checks whether an offset's step is too large.
 _PROBE = 0
+_SAME_ROWS = "pages.submit leads to the first page's rows again; check that selector if the listing has more pages"
 _UNSTABLE_ORDER = (
     "so their order changes between requests and others are never shown; "
     "sort by something unique in url, or set expect.distinct = false if the site really lists them twice"
@@ -73,7 +74,7 @@ class PageSeries:
             mode,
             pages.max,
             page_count=count,
-            parallel=count is not None and not self._may_stop and not self._steps,
+            parallel=count is not None and not (self._may_stop or self._steps or self._plan.site.submits_forms),
             pages_before=pages_before,
             ended_without_table=last.ended_without_table,
             may_be_missing=accept_drop if last.found or last.positions else bool(self.listing.values),
@@ -212,6 +213,11 @@ class PageSeries:
         facts = replace(facts, last_in_pager=positions.last_in_pager, is_end=page.is_end)
         if mode is not Mode.LINKS:
             return replace(facts, has_next=bool(result.browser.get("more")) and mode is not Mode.NUMBERS)
+        if self._pages.submit:
+            positions.add_form(number, page.form)
+            if facts.repeated and number == 2:
+                self._run.warn_once(f"{page.url}: {_SAME_ROWS}", topic=_SAME_ROWS)
+            return replace(facts, has_next=page.form is not None)
         has_next, had_next, left_out = positions.add_next(number, page.url, page.next)
         if left_out and not (page.is_end or positions.is_another_listing(left_out)):
             cause = f"its next link is not followed, since {left_out} seems to be another listing; {SAME_PAGE_ADVICE}"

@@ -2,24 +2,33 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Literal
+from typing import Any
+
+from scrapy import Request
 
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
-from qda_crawler.items import Page, Row
+from qda_crawler.items import Page, Role, Row
 from qda_crawler.store.pages import StoredPage
 
 #: The keys of a request's `PageTask`, its `PageHistory`, its `EarlyReading` and its `PageCommit`.
 TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"
 #: The hosts that the request may go to, and the headers that only its first host may see.
 HOSTS, PRIVATE_HEADERS = "qda_hosts", "qda_private_headers"
+#: A request with this key gets the page with `request.from_form`. The value has the inputs to fill.
+FORM_VALUES = "qda_form_values"
+
+
+def role_of(request: Request) -> Role:
+    """Return what the answer to a request with a `PageTask` is read as."""
+    return "form" if FORM_VALUES in request.meta else request.meta[TASK].role
 
 
 @dataclass(frozen=True, slots=True)
 class PageTask:
     """Says which page a request is for, and where that page stands in its listing."""
 
-    role: Literal["listing", "followed", "sitemap"]
+    role: Role
     #: The address before any redirect.
     url: str
     #: The key of the page's record in the database. It is empty for a Python spider, whose pages have no records.

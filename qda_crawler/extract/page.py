@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from scrapy.http import Response, TextResponse
 
@@ -12,6 +12,7 @@ from qda_crawler.errors import InputError, PageError, UnclearValueError
 from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.forms import form_submission, next_page_submission
 from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.layout import pager_links, signature
 from qda_crawler.extract.links import (
@@ -28,11 +29,10 @@ from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, decode, is_element, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
-from qda_crawler.items import ADDRESS, Page, Reject
+from qda_crawler.items import ADDRESS, Page, Reject, Role
 from qda_crawler.sitefile.schema import Field, Site
 from qda_crawler.sitefile.selectors import header_name
 
-Role = Literal["listing", "followed", "sitemap"]
 _DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
 _NEXT_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"]*\bnext\b|'?next\b)""", re.IGNORECASE)
 _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
@@ -97,7 +97,7 @@ class PageReader:
             page.lacks = "the response is no HTML, XML or JSON"
         else:
             self._read_document(document, page, response, role)
-        if site.search and not (page.signed_out or page.notice):
+        if site.search and not (page.signed_out or page.notice or role == "form"):
             from qda_crawler.extract.content import add_text
 
             add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
@@ -110,13 +110,15 @@ class PageReader:
             page.notice = f'it is a block page, since blocked = "{blocked}" matches; run again later'
         elif self._is_signed_out(inner):
             page.signed_out = True
+        elif role == "form":
+            page.form = form_submission(document, site.request.from_form or "", site.request.form or ())
         else:
             self._read_content(inner, lacks, page, role)
             apply_api_errors(document, page, site)
             if role == "listing":
                 self._read_paging(inner, page, response)
                 data = [site.table, *site.row_levels[:1], site.follow.links, site.pages.next, site.pages.click]
-                data += [site.pages.total, *(level.select for level in site.inside[:1])]
+                data += [site.pages.submit, site.pages.total, *(level.select for level in site.inside[:1])]
                 if not (site.table or site.rows or site.follows):
                     data += [field.select for field in site.fields.values()]
                 page.signature = signature(document, (match for one in data for match in _elements(document, one)))
@@ -255,7 +257,10 @@ class PageReader:
             urls = [resolve(base_of(document), href, document.encoding) for href in found]
             page.next = list(dict.fromkeys(without_anchor(url, self.site.rendered) for url in urls if url))
             if not page.next and any(_SCRIPT_CALL.match(href) for href in found):
-                raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.click')
+                key = "submit" if any("PostBack" in href for href in found) else "click"
+                raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.{key}')
+        if pages.submit:
+            page.form = next_page_submission(document, pages.submit)
         if pages.cursor:
             tokens = map(_match_text, select(pages.cursor))
             page.next = [token for token in tokens if token != "" and type(token) in (str, int, float)]

@@ -26,6 +26,7 @@ _HTML_START = re.compile(
     r"<(?:!--|!doctype html|(?:html|head|body|meta|div|span|table|tr|ul|li|p|a|h\d)\b)", re.IGNORECASE
 )
 _META_LANGUAGE = etree.XPath("string(head/meta[translate(@http-equiv, 'CL', 'cl') = 'content-language']/@content)")
+_TAGS = {"table": ("table",), "links": ("a",), "scripts": ("script",), "form": ("form",)}
 _JSONP_START = re.compile(
     r"(?:/\*\*/\s*)?(?:typeof [^&]{1,200}&&\s*)?[\w$.]+\s*\(\s*[{\[]|(?:var|let|const) [\w$]+\s*=\s*[{\[]"
 )
@@ -106,12 +107,12 @@ class Document:
     def has_empty_list(self, node: Any, selector: str) -> bool:
         return self.kind == "json" and any(search_json(value, selector) == [] for value in _each_value(node))
 
-    def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields", "scripts"]) -> str:
+    def describe(self, node: Any, wanted: Literal["table", "rows", "links", "fields", "scripts", "form"]) -> str:
         """Describe what the node contains, for a message about a selector that matched nothing."""
         if self.kind == "json":
             node = max(_each_value(node), key=lambda value: len(str(value)))
             return f"its JSON has {quoted(node) if isinstance(node, dict) else shorten(json.dumps(node))}"
-        tags = {"table": ("table",), "links": ("a",), "scripts": ("script",)}.get(wanted, (etree.Element,))
+        tags = _TAGS.get(wanted, (etree.Element,))
         names = Counter(_selector_for(element) for element in node.iter(*tags))
         if wanted in ("rows", "fields"):
             min_count = 2 if wanted == "rows" else 1

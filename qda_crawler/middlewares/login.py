@@ -2,7 +2,6 @@
 
 import asyncio
 from typing import cast
-from urllib.parse import urldefrag, urlsplit
 
 from form2request import form2request
 from scrapy import Request
@@ -13,13 +12,13 @@ from scrapy.http.request import NO_CALLBACK
 
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import StoppedError, describe, describe_status
+from qda_crawler.crawl.form_requests import sent_from
 from qda_crawler.crawl.results import body_size, read_page
 from qda_crawler.crawl.soft_errors import classify_status
-from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, TASK, EarlyReading, PageTask
+from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, TASK, EarlyReading, PageTask, role_of
 from qda_crawler.errors import FatalError, PageError
-from qda_crawler.extract.page import Role
 from qda_crawler.extract.select import declares_json
-from qda_crawler.items import Page
+from qda_crawler.items import Page, Role
 from qda_crawler.middlewares.restart import remember, restarted
 from qda_crawler.sitefile.templates import fill_text
 from qda_crawler.spiders.site import SiteSpider
@@ -78,7 +77,7 @@ class LoginMiddleware(Component):
         if request.meta.get("browser_result", {}).get("options") is not None:
             return False
         response.request = request
-        page = read_page(self._spider.reader, response, task.role)
+        page = read_page(self._spider.reader, response, role_of(request))
         request.meta[EARLY_READING] = EarlyReading(body_size(response), page)
         is_json_error = page.empty and page.lacks and declares_json(response)
         if page.signed_out or (is_json_error and await self._test_page_is_signed_out()):
@@ -113,7 +112,7 @@ class LoginMiddleware(Component):
             forms = [(set(form.xpath(".//@name").getall()), form) for form in (page.xpath("//form") if is_html else ())]
             names, form = max(forms, key=lambda pair: len(pair[0] & values.keys()), default=(set(), None))
             if names & values.keys():
-                await self._download_form(_sent_from(page.url, form2request(form, values).to_scrapy(callback=None)))
+                await self._download_form(sent_from(page.url, form2request(form, values).to_scrapy(callback=None)))
             elif not self._sign_ins:  # Later, the site may show no form to those who are still signed in.
                 inputs = quoted(sorted({name for names, _ in forms for name in names}))
                 raise PageError(f"no form has the inputs of login.form; the page's inputs are {inputs}")
@@ -131,19 +130,3 @@ class LoginMiddleware(Component):
 
     async def _download(self, request: Request) -> Response:
         return await self._crawler.engine.download_async(request.replace(callback=NO_CALLBACK, errback=None))
-
-
-def _sent_from(page_url: str, request: Request) -> Request:
-    """Add the headers with which a browser submits a form. Sites check them against forged requests."""
-    origin = _origin(page_url)
-    # The rest of the address may hold a secret, which must not reach another host.
-    request.headers["Referer"] = urldefrag(page_url).url if origin == _origin(request.url) else f"{origin}/"
-    if request.method != "GET":
-        request.headers["Origin"] = origin
-    return request
-
-
-def _origin(url: str) -> str:
-    parts = urlsplit(url)
-    default_port = ":443" if parts.scheme == "https" else ":80"
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].removesuffix(default_port)}"

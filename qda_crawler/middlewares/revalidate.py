@@ -58,7 +58,8 @@ class RevalidateMiddleware(Component):
             if self._followed > self._spider.site.follow.max:
                 raise FollowLimitError
         request.meta[HISTORY] = history
-        is_plain_get = request.method == "GET" and "browser" not in request.meta
+        needs_its_form = task.role == "listing" and self._spider.site.submits_forms
+        is_plain_get = request.method == "GET" and "browser" not in request.meta and not needs_its_form
         if action is Action.REVALIDATE and is_plain_get and self._sends_validators and _IN_FULL not in request.meta:
             for header, value in (("If-None-Match", stored.etag), ("If-Modified-Since", stored.modified)):
                 if value:

@@ -104,7 +104,7 @@ def _check_placeholders(site: Site) -> SiteErrors:
 
 def _check_paging(site: Site) -> SiteErrors:
     pages, numbered = site.pages, is_numbered(site)
-    methods = [f"pages.{method}" for method in ("next", "cursor", "click", "scroll") if getattr(pages, method)]
+    methods = pages.methods
     chosen = ["{page}", *methods] if numbered else methods
     if len(chosen) > 1:
         yield "pages", f"choose one way of paging, not {' and '.join(chosen)}"
@@ -242,6 +242,10 @@ def _check_request(site: Site) -> SiteErrors:
         yield "request.json", "give form or json, not both"
     if site.rendered and (request.form is not None or request.body is not None or request.method not in (None, "get")):
         yield "request", "a browser can only open an address; fill the form with browser.steps"
+    if site.rendered and site.submits_forms:
+        yield "browser", "request.from_form and pages.submit work without one; use browser.steps and pages.click"
+    if request.from_form and (request.body is not None or request.method or site.sitemap):
+        yield "request.from_form", "sends the form in its own way, so it suits neither json, method nor sitemap"
     for name, value in request.headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or re.search(r"[\r\n\0]", value):
             yield f"request.headers.{name}", "is not a valid header: its name is one word, its value one line"

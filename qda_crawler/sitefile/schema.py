@@ -70,6 +70,7 @@ class RequestSpec(Model):
     method: Annotated[Literal["get", "post", "put", "patch"] | None, AnyCase] = None
     headers: dict[str, Text] = {}
     form: dict[str, Text | list[Text]] | None = None
+    from_form: Selector | None = None
     body: Any = pydantic.Field(None, alias="json")
 
 
@@ -86,12 +87,18 @@ class Pages(Model):
     first: str | None = None
     next: scalars.SelectorOrHeader | None = None
     cursor: scalars.SelectorOrHeader | None = None
+    submit: Selector | None = None
     click: Selector | None = None
     scroll: bool = False
     max: int = pydantic.Field(10_000, ge=1)
     total: scalars.SelectorOrHeader | None = None
     end: Selector | None = None
     stop: Annotated[Literal["known"] | None, AnyCase] = None
+
+    @property
+    def methods(self) -> list[str]:
+        """Return the keys that are set of those that each stand for a way of paging."""
+        return [f"pages.{name}" for name in ("next", "cursor", "submit", "click", "scroll") if getattr(self, name)]
 
 
 class Follow(Model):
@@ -197,7 +204,11 @@ class Site(Model):
     @cached_property
     def is_paged(self) -> bool:
         names = {name for template in self.templates.values() for name, _ in placeholders(template)}
-        return "page" in names or bool(self.pages.next or self.pages.cursor or self.pages.click or self.pages.scroll)
+        return "page" in names or bool(self.pages.methods)
+
+    @property
+    def submits_forms(self) -> bool:
+        return bool(self.request.from_form or self.pages.submit)
 
     @property
     def steps(self) -> list[Step]:
@@ -256,7 +267,7 @@ class Site(Model):
     def paging_digest(self) -> str:
         """Return a digest of the keys that say where the pages of a listing are."""
         pages = self.pages
-        return _short_digest([self.templates, pages.start, pages.step, pages.next, pages.cursor])
+        return _short_digest([self.templates, pages.start, pages.step, pages.next, pages.cursor, pages.submit])
 
     def field_digest(self, name: str) -> str:
         """Return a digest of the keys that say how a field is read."""

@@ -14,7 +14,17 @@ from scrapy.http import HtmlResponse, Response
 
 from qda_crawler._scrapy_compat import has_requests, through_spider_middlewares
 from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
-from qda_crawler.crawl.tasks import COMMIT, EARLY_READING, HISTORY, TASK, Fetch, PageCommit, PageHistory, PageResult
+from qda_crawler.crawl.tasks import (
+    COMMIT,
+    EARLY_READING,
+    FORM_VALUES,
+    HISTORY,
+    TASK,
+    Fetch,
+    PageCommit,
+    PageHistory,
+    PageResult,
+)
 from qda_crawler.errors import FatalError, InputError, StorageError
 from qda_crawler.project import shown_path
 from qda_crawler.spiders.base import StoringSpider
@@ -84,7 +94,7 @@ class SiteSpider(StoringSpider):
                 await self.crawler.signals.wait_for(signals.scheduler_empty)
 
     def parse(self, response: Response, **kwargs: Any) -> Iterator[Any]:
-        from qda_crawler.crawl.results import result_of_error, result_of_response
+        from qda_crawler.crawl.results import form_of_response, result_of_error, result_of_response
 
         task, history = response.meta.get(TASK), response.meta.get(HISTORY, PageHistory())
         if task is None:
@@ -92,6 +102,11 @@ class SiteSpider(StoringSpider):
 
             return preview(self.plan, self.reader, response)
         try:
+            if FORM_VALUES in response.meta:
+                assert response.request
+                form = form_of_response(self.run, self.reader, response)
+                self.crawler.engine.crawl(self.listings.form_request(response.request, form))
+                return iter(())
             result = result_of_response(self.run, self.reader, task, history, response)
             result = self.listings.review(task, result, response)
         except Exception as error:

@@ -19,6 +19,7 @@ from qda_crawler.sitefile.secrets import encoded_forms
 from tests.browser.server import Site
 from tests.browser.test_sites import FIELDS, FORM, ROWS
 from tests.cluster.processes import Cluster
+from tests.crawl.test_forms import serve_search
 from tests.middlewares.test_login_and_secrets import SECRET, Members
 from tests.project import FAST, Project, wait_until
 from tests.server import Reply, redirect, table
@@ -98,6 +99,12 @@ def commands_during(cluster, action):
         while "the end" not in (line := monitor.connection.read_response().decode(errors="replace")):
             seen.append(line)
     return "\n".join(seen)
+
+
+def test_forms_with_tokens(project, server, crawl_both):
+    serve_search(project, server, "submit")
+    crawl_both()
+    assert len(project.rows()) == 12
 
 
 def test_tables_their_history_and_rejects(project, server, crawl_both):
