@@ -12,7 +12,7 @@ class Search:
     """Each token is good for one request, in the session that it was given to."""
 
     def __init__(self, pages):
-        self.pages, self.tokens, self.numbers = pages, {}, count()
+        self.pages, self.tokens, self.numbers = pages, {}, count(1000)
 
     def form(self, hit, content):
         session = hit.headers["Cookie"] or f"id={next(self.numbers)}"

@@ -70,10 +70,11 @@ def test_a_next_link_that_leads_nowhere_new_ends_the_listing(project, server, ta
     assert server.requested() == ["/p1", "/p2", "/p3"]
 
 
-def test_a_next_link_that_is_a_script_is_no_silent_end(project, server):
+@pytest.mark.parametrize(("script", "key"), [("__doPostBack('grid','Next')", "submit"), ("turn(2)", "click")])
+def test_a_next_link_that_is_a_script_is_no_silent_end(project, server, script, key):
     project.site(linked(server, 1))
-    server.pages["/p1"] += """<a class="next" href="javascript:__doPostBack('grid','Next')">more</a>"""
-    assert "use pages.click" in project.crawl(code=1).err
+    server.pages["/p1"] += f'<a class="next" href="javascript:{script}">more</a>'
+    assert f"use pages.{key}" in project.crawl(code=1).err
 
 
 def test_offsets(project, server):
