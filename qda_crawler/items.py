@@ -1,10 +1,13 @@
 """The data that travels from a page to the database."""
 
 import json
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
+
+from qda_crawler.packed_list import PackedList, in_blocks
 
 Value = int | float | str | None
 #: A value, its unit and the text that it was read from. Only numbers have the last two.
@@ -83,11 +86,11 @@ class Submission(NamedTuple):
 
 @dataclass
 class Page:
-    """All that was read from one response. `vars(page)` can be written as JSON, and `from_json` reads that back."""
+    """All that was read from one response. Its members can be written as JSON, and `from_json` reads them back."""
 
     url: str
-    rows: list[Row] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
+    rows: PackedList[Row] = field(default_factory=PackedList)
+    rejects: PackedList[Reject] = field(default_factory=PackedList)
     #: The number of rows that were rejected because they have no key.
     keyless: int = 0
     links: list[str] = field(default_factory=list)
@@ -129,9 +132,9 @@ class Page:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         page = cls(**data)
-        page.rows = [row_from_json(row) for row in page.rows]
+        page.rows = PackedList(map(row_from_json, page.rows))
         page.link_rows = [row_from_json(row) for row in page.link_rows]
-        page.rejects = [Reject(*reject) for reject in page.rejects]
+        page.rejects = PackedList(Reject(*reject) for reject in page.rejects)
         page.form = page.form and Submission(*page.form)
         page.text = page.text and PageText(*page.text)
         return page
@@ -139,6 +142,30 @@ class Page:
 
 def row_from_json(data: Mapping[str, Any]) -> Row:
     return {name: (value, unit, raw) for name, (value, unit, raw) in data.items()}
+
+
+def compress_with_rows(head: Any, rows: Iterable[Row]) -> bytes:
+    """Return a JSON value and then blocks of rows, as compressed lines. The whole text is never in memory."""
+    packer = zlib.compressobj(1)
+    parts = [packer.compress(compact_json(head).encode())]
+    parts += (packer.compress(f"\n{compact_json(block)}".encode()) for block in in_blocks(rows))
+    return b"".join([*parts, packer.flush()])
+
+
+def decompress_with_rows(content: bytes) -> tuple[Any, Iterator[Row]]:
+    values = map(json.loads, _decompressed_lines(content))
+    return next(values), (row_from_json(row) for block in values for row in block)
+
+
+def _decompressed_lines(content: bytes) -> Iterator[bytes]:
+    unpacker, line = zlib.decompressobj(), bytearray()
+    for start in range(0, len(content), 2**16):
+        first, *others = unpacker.decompress(content[start : start + 2**16]).split(b"\n")
+        line += first
+        for part in others:
+            yield bytes(line)
+            line = bytearray(part)
+    yield bytes(line)
 
 
 class RowItem(dict[str, Any]):

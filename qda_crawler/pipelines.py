@@ -1,6 +1,6 @@
 """The item pipelines that clean rows and store them. The add-on puts them after all of a user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -108,7 +108,7 @@ class StoragePipeline(_RunPipeline):
     def open_spider(self) -> None:
         self._timer.start(COMMIT_INTERVAL, now=False)
 
-    def store(self, commit: PageCommit, items: list[Any]) -> None:
+    def store(self, commit: PageCommit, items: Sequence[Any]) -> None:
         if commit.from_items:
             shape = self._run.shape
             page, items = self._cleaner.page_from_items(commit.result.page, items, shape)

@@ -1,5 +1,7 @@
 """The project's defaults. A site file's `[settings]` and `-s` override them."""
 
+from qda_crawler import limits
+
 BOT_NAME = "qda_crawler"
 ADDONS = {"qda_crawler.addon.Addon": 0}
 COMMANDS_MODULE = "qda_crawler.commands"
@@ -21,9 +23,9 @@ DOWNLOAD_DELAY = 0.5
 DOWNLOAD_DELAY_JITTER = 0
 
 DOWNLOAD_VERIFY_CERTIFICATES = True
-DOWNLOAD_MAXSIZE = 64 * 1024 * 1024
+DOWNLOAD_MAXSIZE = limits.MAX_PAGE_SIZE
 DOWNLOAD_WARNSIZE = DOWNLOAD_MAXSIZE
-DOWNLOAD_TIMEOUT = 60
+DOWNLOAD_TIMEOUT = limits.PAGE_TIMEOUT
 URLLENGTH_LIMIT = 8192
 # A meta refresh with a longer delay is a login timeout, not a redirect.
 METAREFRESH_MAXDELAY = 11

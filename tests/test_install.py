@@ -28,6 +28,7 @@ def test_the_demo_needs_no_browser(project):
     assert project.sql("SELECT site, status, count(*) FROM runs GROUP BY 1, 2") == [
         ("funds", "ok", 3),
         ("grain", "ok", 3),
+        ("harvest", "ok", 1),
     ]
     assert project.sql("SELECT count(*) FROM metrics WHERE valid_to IS NOT NULL") != [(0,)]
     assert "<svg" in (project.path / "data" / "report.html").read_text(encoding="utf-8")

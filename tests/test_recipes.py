@@ -2,10 +2,12 @@
 
 import gzip
 import re
+from datetime import date
 from pathlib import Path
 
 import pytest
 
+from tests.files import pdf, xlsx
 from tests.server import Reply, redirect, table
 
 MANUAL = (Path(__file__).parent.parent / "docs" / "recipes.md").read_text(encoding="utf-8")
@@ -50,6 +52,12 @@ def licences(hit):
     onward = """<a href="javascript:__doPostBack('grid','Page$Next')">Next</a>""" * ((county, page) == ("Essex", 1))
     return f"""<form id=aspnetForm method=post><input type=hidden name=__VIEWSTATE value="{county}:{page}">
         <input name="ctl00$County">{grid}{onward}</form>"""
+
+
+def monthly_prices(month, price):
+    return xlsx(
+        Notes=[["Made up"]], Prices=[["Month", date(2025, month, 1)], [], ["Region", "Price"], ["North", price]]
+    )
 
 
 def login(hit):
@@ -103,6 +111,25 @@ def sites(url):
         },
         "One address a day": {"/rates/2024/01/05": rates("1.09", "x"), "/rates/2024/01/08": rates("1.10", "0.93")},
         "A JSON API with a cursor and a key": {"/api/meters": meters},
+        "An API that pages by its Link header": {
+            "/api/repos": Reply('[{"name": "tides", "stars": 340}]', headers={"Link": '</api/repos?p=2>; rel="next"'}),
+            "/api/repos?p=2": [{"name": "maps", "stars": 12}],
+        },
+        "JSON inside a page": {"/exchange": '<script id="state">{"rates": {"USD": 1.1, "GBP": 0.9}}</script>'},
+        "A CSV file": {
+            "/preise.csv": Reply(
+                "Preise 2024\n\nRegion;Preis\nNord;1.234,5\nSüd;987\n".encode("cp1252"),
+                headers={"Content-Type": "application/octet-stream"},
+            )
+        },
+        "One workbook a month": {
+            "/downloads": '<a href="1.xlsx">January</a><a href="2.xlsx">February</a>',
+            "/1.xlsx": monthly_prices(1, 201.5),
+            "/2.xlsx": monthly_prices(2, 204),
+        },
+        "A table in a PDF": {
+            "/report.pdf": pdf([[["Port", "Tonnes"], row] for row in (["Eastport", "1,400"], ["Westport", "310"])])
+        },
         "A search form": {"/permits": permits},
         "A form with a token, and ASP.NET paging": {"/Licences.aspx": licences},
         "Behind a sign-in": {

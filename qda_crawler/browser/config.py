@@ -35,6 +35,9 @@ class BrowserConfig:
         if isinstance(arguments, str):
             # A value from -s is one string. It cannot be split at every comma, because of --window-size=800,600.
             arguments = shlex.split(re.sub(r",\s*(?=--)", " ", arguments))
+        if not settings.getbool("QDA_BROWSER_SITE_ISOLATION", True):
+            # A frame from another site would run in a process of its own, where the tab's session cannot reach it.
+            arguments = [*arguments, "--disable-site-isolation-trials"]
         try:
             blocked = tuple(map(re.compile, settings.getlist("QDA_BROWSER_BLOCK")))
         except re.error as error:
@@ -76,6 +79,10 @@ class BrowserPlan:
     wait: str | None = None
     steps: Sequence[Mapping[str, Any]] = ()
     content: str | None = None
+    #: The selector of the iframe in which all other selectors apply.
+    frame: str | None = None
+    #: A JavaScript expression whose value, as JSON, is the response's body.
+    read: str | None = None
     click: str | None = None
     scroll: bool = False
     page: int = 1

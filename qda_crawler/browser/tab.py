@@ -34,7 +34,10 @@ class Tab:
         self.target, self._session = open_target(devtools, self._context)
         self.changed = threading.Condition()
         self.activity_count = 0
-        self.network = NetworkTracker(self.target)
+        #: The frame in which scripts run, and whose requests count. It is the main one until `enter_frame`.
+        self._frame = self.target
+        self._networks = {self.target: NetworkTracker(self.target)}
+        self._script_contexts: dict[str, int] = {}
         self.interceptor: Interceptor | None = None
         self.accept_dialogs = True
         self.alert = self.script_error = ""
@@ -52,6 +55,15 @@ class Tab:
             self.send("Runtime.enable")
             self.send("Page.addScriptToEvaluateOnNewDocument", source=SCRIPT)
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    @property
+    def network(self) -> NetworkTracker:
+        return self._networks[self._frame]
+
+    @property
+    def url_around_frame(self) -> str | None:
+        """Return the page's address if the tab works in one of its frames."""
+        return None if self._frame == self.target else self._url
 
     @property
     def shows_own_error_page(self) -> bool:
@@ -91,7 +103,7 @@ class Tab:
     def navigate(self, url: str, timeout: float) -> None:
         """Go to the URL, and return once the server has responded."""
         with self.changed:
-            self.network = NetworkTracker(self.target)
+            self._frame, self._networks = self.target, {self.target: NetworkTracker(self.target)}
             self._url, self._loaded = None, set()
         self.alert = ""
         reply = self.send("Page.navigate", url=url)
@@ -111,7 +123,23 @@ class Tab:
 
     def run(self, function: str, *arguments: Any, timeout: float) -> Any:
         """Call a function of the injected scripts. Raise CommandError if the document is replaced meanwhile."""
-        reply = self.start_script(function, *arguments)
+        return self._result(self.start_script(function, *arguments), timeout).get("value")
+
+    def read_json(self, expression: str, timeout: float) -> str | None:
+        """Return the value of a JavaScript expression as JSON text. Raise CommandError if it has none."""
+        source = f"Promise.resolve((0, eval)({json.dumps(expression)})).then(__qda.toJson)"
+        text: str | None = self._result(self._evaluate(source), timeout).get("value")
+        return text
+
+    def enter_frame(self, selector: object, timeout: float) -> bool:
+        """Work in the iframe that the selector matches. Return False if there is none yet."""
+        found = self._result(self._evaluate(f"__qda.findFrame({json.dumps(selector)})", by_value=False), timeout)
+        frame = "objectId" in found and self.call("DOM.describeNode", objectId=found["objectId"])["node"].get("frameId")
+        with self.changed:
+            self._frame = frame if frame in self._networks else self._frame
+            return bool(self._frame == frame)
+
+    def _result(self, reply: Future[Message], timeout: float) -> Message:
         self.wait_until(reply.done, timeout, "the page's scripts to yield", reply)
         result = reply.result()
         if exception := result.get("exceptionDetails"):
@@ -119,11 +147,15 @@ class Tab:
             if message.startswith("SelectorError"):
                 raise PageError(message.removeprefix("SelectorError: "))
             raise CommandError(f"the page could not be read: {message}")
-        return result["result"].get("value")
+        value: Message = result["result"]
+        return value
 
     def start_script(self, function: str, *arguments: Any) -> Future[Message]:
-        expression = f"__qda.{function}(...{json.dumps(arguments)})"
-        return self.send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
+        return self._evaluate(f"__qda.{function}(...{json.dumps(arguments)})")
+
+    def _evaluate(self, expression: str, *, by_value: bool = True) -> Future[Message]:
+        frame = {} if self._frame == self.target else {"contextId": self._script_contexts.get(self._frame, -1)}
+        return self.send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=by_value, **frame)
 
     def watch_document(self) -> None:
         """Increase `activity_count` at the next change of the document or its timers."""
@@ -157,7 +189,7 @@ class Tab:
     def leave(self) -> None:
         """Start to leave the page, so that an idle tab sends no requests to the site."""
         if self.scripted:
-            self.interceptor, self._url = None, None
+            self.interceptor, self._url, self._frame = None, None, self.target
             self.start_script("leave").add_done_callback(lambda _: self.send("Page.navigate", url=BLANK))
 
     def reset(self) -> None:
@@ -192,8 +224,12 @@ class Tab:
     def _on_event(self, method: str, event: Message) -> None:
         if method.startswith("Network."):
             with self.changed:
-                if self.network.record(method, event):
-                    self._note_activity()
+                for network in self._networks.values():
+                    if network.record(method, event) and network is self.network:
+                        self._note_activity()
+        elif method in {"Page.frameAttached", "Page.frameDetached", "Runtime.executionContextCreated"}:
+            with self.changed:
+                self._track_frames(method, event)
         elif method.startswith("Fetch."):
             self._on_paused_request(method, event)
         elif method == "Runtime.exceptionThrown":
@@ -212,6 +248,17 @@ class Tab:
         elif method in {DETACHED_EVENT, "Inspector.targetCrashed"}:
             self.lost = True
             self._wake()
+
+    def _track_frames(self, method: str, event: Message) -> None:
+        """A frame's requests begin before it is known which frame the site file means, so all are tracked."""
+        if method == "Page.frameAttached":
+            self._networks.setdefault(event["frameId"], NetworkTracker(event["frameId"]))
+        elif method == "Page.frameDetached":
+            self._script_contexts.pop(event["frameId"], None)
+            if event["frameId"] != self._frame:
+                self._networks.pop(event["frameId"], None)
+        elif (about := event["context"].get("auxData", {})).get("isDefault"):
+            self._script_contexts[about["frameId"]] = event["context"]["id"]
 
     def _on_paused_request(self, method: str, event: Message) -> None:
         request_id = event["requestId"]

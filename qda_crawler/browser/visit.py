@@ -1,10 +1,12 @@
 """One visit to a listing in a tab: it loads the page, runs the steps, and then clicks or scrolls to later pages."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from qda_crawler.browser.config import BrowserPlan
+from qda_crawler.browser.devtools import CommandError
 from qda_crawler.browser.errors import RenderError
 from qda_crawler.browser.selector import for_page
 from qda_crawler.browser.tab import Tab
@@ -46,6 +48,7 @@ class PageVisit:
         self._content = for_page(plan.content)
         self._more = False
         self._absent: str | None = None
+        self._last_json: str | None = None
 
     def go_to_page(self, url: str, page: int, pace: BrowserPace) -> RenderedPage:
         """Move on from the current page to ``page``, and return its content."""
@@ -69,6 +72,8 @@ class PageVisit:
         plan = self._plan
         with pace:
             self.tab.navigate(url, plan.timeout)
+        if plan.frame:
+            self._enter_frame(plan.frame)
         if plan.steps:
             state = self._settle(WaitCondition("after loading", SHORT_IDLE_TIME, expects_rows=False))
         else:
@@ -86,6 +91,29 @@ class PageVisit:
         self.page, self._more = 1, state.has_next or plan.scroll
         self._absent = None if state.selector_found else plan.wait or plan.steps[-1]["wait"]
         return None
+
+    def _enter_frame(self, selector: str) -> None:
+        def enter() -> bool:
+            if self.tab.network.document.status >= 400:
+                raise ErrorStatus
+            with suppress(CommandError):
+                return self.tab.enter_frame(for_page(selector), self._plan.timeout)
+            return False
+
+        self._waiter.poll(enter, lambda: f"the iframe {selector} to appear")
+
+    def _read_json(self, expression: str) -> str:
+        cause = ""
+
+        def read() -> str | None:
+            nonlocal cause
+            try:
+                return self.tab.read_json(expression, self._plan.timeout)
+            except CommandError as error:
+                cause = f" ({error})"
+                return None
+
+        return self._waiter.poll(read, lambda: f"browser.read to have a value{cause}")
 
     def _step(
         self, step: Mapping[str, Any], name: str, pace: BrowserPace, *, is_last: bool, awaited: str | None
@@ -126,7 +154,9 @@ class PageVisit:
                 f"after clicking {self._plan.click} on page {self.page}", END_IDLE_TIME, is_paging=True, **start
             )
             state = self._settle(condition)
-        return state.has_next and state.digest != condition.digest
+        # A chart may be redrawn with no change to the page's text.
+        has_new_json = self._plan.read is not None and self._read_json(self._plan.read) != self._last_json
+        return state.has_next and (state.digest != condition.digest or has_new_json)
 
     def _scroll(self, pace: BrowserPace) -> bool:
         with pace:
@@ -186,6 +216,10 @@ class PageVisit:
         if self.tab.network.document is not document:
             raise RenderError("the page left for another address while it was read")
         url, html = (document.url, "") if self.tab.shows_own_error_page else (page["url"], page["html"])
+        url, headers = self.tab.url_around_frame or url, document.headers
         if self.tab.interceptor and not self.tab.interceptor.allows(url):
             self.tab.check_refusal()
-        return RenderedPage(url, html, document.status, document.headers, self._more, options, self._absent)
+        if self._plan.read and document.status < 400 and options is None and not self._absent:
+            html = self._last_json = self._read_json(self._plan.read)
+            headers = {name.lower(): value for name, value in headers.items()} | {"content-type": "application/json"}
+        return RenderedPage(url, html, document.status, headers, self._more, options, self._absent)

@@ -68,9 +68,10 @@ class TaskExecutor:
             raise InputError(f"it may not fill in ${{{others[0]}}}; add {others[0]} to the worker's QDA_WORKER_SECRETS")
         self.secrets = read_secrets(site, name) if site else Secrets({})
         self._masker = spec.make_masker(site, self.secrets.values)
-        self._reader = PageReader(site, frozenset(self._masker.unmask_all(spec.hosts))) if site else None
         settings = settings.copy()
         settings.setdict(shared_settings(spec.settings), "spider")
+        hosts = frozenset(self._masker.unmask_all(spec.hosts))
+        self._reader = PageReader(site, hosts, settings.getint("DOWNLOAD_MAXSIZE")) if site else None
         # The coordinator limits the requests to each host. Here the setting is only the number of open connections.
         settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
         self._crawler = crawler = _WorkerCrawler(settings)

@@ -1,7 +1,9 @@
 """Serializes requests, pages and errors as JSON. A body is sent as bytes, separately from the JSON."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from scrapy import Request, exceptions
@@ -13,7 +15,8 @@ from qda_crawler.browser.errors import RenderError, StallError
 from qda_crawler.cluster.secret_masking import SecretMasker, as_bytes, as_text, map_strings
 from qda_crawler.crawl.failures import CutBodyError, describe
 from qda_crawler.errors import PageError
-from qda_crawler.items import Page, RowShape
+from qda_crawler.items import Page, RowShape, compress_with_rows, decompress_with_rows
+from qda_crawler.packed_list import BLOCK_SIZE
 from qda_crawler.search.secret_masking import page_text_masker
 from qda_crawler.sitefile.secrets import Secrets
 
@@ -105,9 +108,13 @@ def unpack_request(message: Message, masker: SecretMasker) -> Request:
 
 def pack_page(page: Page, shape: RowShape, secrets: Secrets, masker: SecretMasker) -> dict[str, Any]:
     """Serialize a page. URLs to request get tokens for their secrets, and data is masked as in a local run."""
+    rows = (secrets.mask_row(row, shape) for row in page.rows)
+    data = vars(page) | {"rows": list(islice(rows, BLOCK_SIZE)), "rejects": [*map(secrets.mask_reject, page.rejects)]}
+    if len(page.rows) > BLOCK_SIZE:
+        data["more_rows"] = b64encode(compress_with_rows(None, rows)).decode()
     if not secrets:
-        return vars(page)
-    return vars(page) | {
+        return data
+    return data | {
         "url": secrets.mask(page.url),
         "lacks": page.lacks and secrets.mask(page.lacks),
         "text": page.text and page_text_masker(secrets)(page.text),
@@ -116,14 +123,14 @@ def pack_page(page: Page, shape: RowShape, secrets: Secrets, masker: SecretMaske
         "layout": map_strings(secrets.mask, page.layout),
         "notice": page.notice and secrets.mask(page.notice),
         "next": map_strings(masker.mask_url, page.next),
-        "rows": [secrets.mask_row(row, shape) for row in page.rows],
         "link_rows": [secrets.mask_row(row, shape) for row in page.link_rows],
-        "rejects": [secrets.mask_reject(reject) for reject in page.rejects],
     }
 
 
 def unpack_page(data: dict[str, Any], masker: SecretMasker) -> Page:
+    more_rows = data.pop("more_rows", None)
     page = Page.from_json(data)
+    page.rows.extend(decompress_with_rows(b64decode(more_rows))[1] if more_rows else ())
     page.links, page.next = masker.unmask_all(page.links), masker.unmask_all(page.next)
     page.pager = masker.unmask_all(page.pager)
     return page

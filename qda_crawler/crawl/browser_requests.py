@@ -5,22 +5,26 @@ from typing import Any
 from parsel import css2xpath
 from scrapy import Request
 
-from qda_crawler.sitefile.schema import Site
+from qda_crawler.sitefile.schema import BrowserOptions, Site
 from qda_crawler.sitefile.selectors import is_xpath
 
 
 def with_browser(site: Site, request: Request, *, followed: bool = False, **options: Any) -> Request:
     """Have a browser load the request, if the site file says so. `options` are more keys of `meta["browser"]`."""
-    if not site.rendered or (followed and not site.follow.browser):
+    if not site.rendered or (followed and (site.file or not site.follow.browser)):
         return request
-    # `wait` names something on the listing, which its followed pages need not have.
+    # `wait` and `frame` name something on the listing, which its followed pages need not have.
     waits = not followed or site.follow.recursive or site.sitemap
     one_of_many = not followed and (site.variables or any(step.each for step in site.steps))
+    browser = site.browser or BrowserOptions.model_construct()
+    read = browser.read if followed or not site.follows else None
     request.meta["browser"] = {
-        "wait": site.browser.wait if site.browser and waits else None,
-        "timeout": site.browser.timeout if site.browser else None,
+        "wait": browser.wait if waits else None,
+        "frame": browser.frame if waits else None,
+        "read": read,
+        "timeout": browser.timeout,
         "steps": [],
-        "content": _content_selector(site, followed),
+        "content": None if read else _content_selector(site, followed),
         "page": 1,
         "empty": "answered" if one_of_many else "never",
     } | options

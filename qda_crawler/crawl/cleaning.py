@@ -14,6 +14,7 @@ from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.numbers import normalize_number
 from qda_crawler.items import NULL, Cell, Page, Reject, Row, RowItem, RowShape, compact_json
+from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import shorten
 
@@ -38,9 +39,10 @@ class Cleaner:
         self._locale, self._timezone = locale, timezone
         self._readers = {name: CellReader(field, locale, timezone) for name, field in fields.items()}
 
-    def page_from_items(self, page: Page, items: Iterable[Any], shape: RowShape) -> tuple[Page, list[Any]]:
+    def page_from_items(self, page: Page, items: Iterable[Any], shape: RowShape) -> tuple[Page, Sequence[Any]]:
         """Return the page with the rows that the items hold, and the item of each row."""
-        rows, kept_items, rejects, keyless = [], [], list(page.rejects), page.keyless
+        rows, kept_items = PackedList[Row](), PackedList[Any]()
+        rejects, keyless = PackedList(page.rejects), page.keyless
         by_key: dict[str, Row] = {}
         for item in items:
             values = item if isinstance(item, dict) else ItemAdapter(item)
@@ -50,7 +52,7 @@ class Cleaner:
                 read = by_key.get(repr([values.get(name) for name in shape.key]))
             row, found = self.row(values, shape.columns, read)
             found += getattr(item, "rejects", ()) if isinstance(item, RowItem) else ()
-            rejects += found
+            rejects.extend(found)
             if empty := [name for name in shape.key if row.get(name, NULL)[0] is None]:
                 keyless += 1
                 if not any(reject.field in empty for reject in found):

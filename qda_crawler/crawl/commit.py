@@ -1,6 +1,6 @@
 """Writes a `PageCommit`: the page's rows, its rejects, and its record with the links and the done mark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageTask
 from qda_crawler.items import Page, Reject
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.store import runs
 from qda_crawler.store.database import timestamp
 from qda_crawler.store.pages import StoredPage, pack
@@ -86,16 +87,18 @@ def _has_lost_something(run: Run, commit: PageCommit) -> bool:
     if commit.task.role != "followed":  # Its rows and links move on to the next page all the time.
         return len(page.rows) < len(before.rows) or len(page.links) < len(before.links)
     links, keys = set(page.links), set(map(run.shape.key_of, page.rows))
-    return not (links.issuperset(before.links) and keys.issuperset(map(run.shape.key_of, before.rows)))
+    return not (links.issuperset(before.links) and all(run.shape.key_of(row) in keys for row in before.rows))
 
 
 def _write_rows(run: Run, release: Release) -> None:
     _write_rejects(run, release.source.url, release.rejects)
     if release.is_partial:
         run.pages.make_due(release.source.identity)
-    for loser, reject in run.rows.write(release.rows, release.source, timestamp()) if release.rows else ():
-        _write_rejects(run, loser.url, [reject])
-        run.pages.make_due(loser.identity)
+    now = timestamp()
+    for rows in in_blocks(release.rows):
+        for loser, reject in run.rows.write(rows, release.source, now):
+            _write_rejects(run, loser.url, [reject])
+            run.pages.make_due(loser.identity)
 
 
 def _pack(run: Run, page: Page, task: PageTask) -> bytes:
@@ -113,15 +116,13 @@ def _pack(run: Run, page: Page, task: PageTask) -> bytes:
     return pack(page, secrets.mask_row(task.cells, run.shape))
 
 
-def _write_rejects(run: Run, url: str, rejects: Sequence[Reject]) -> None:
-    if not rejects:
-        return
-    masked = [run.config.secrets.mask_reject(reject) for reject in rejects]
-    runs.add_rejects(run.db, run.config.name, run.id, url, masked)
-    run.figures.rejects += len(masked)
-    by_field = dict(run.tally.rejects)
-    for reject in masked:
-        if reject.field is not None and reject.cells:
-            first = by_field.get(reject.field)
-            by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
-    run.note(rejects=by_field)
+def _write_rejects(run: Run, url: str, rejects: Iterable[Reject]) -> None:
+    for masked in in_blocks(map(run.config.secrets.mask_reject, rejects)):
+        runs.add_rejects(run.db, run.config.name, run.id, url, masked)
+        run.figures.rejects += len(masked)
+        by_field = dict(run.tally.rejects)
+        for reject in masked:
+            if reject.field is not None and reject.cells:
+                first = by_field.get(reject.field)
+                by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
+        run.note(rejects=by_field)

@@ -7,6 +7,7 @@ from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 
 from qda_crawler.crawl.run import Run
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.store.tempmap import TempMap
 
 #: The signal that the feeds listen to in place of `item_scraped`.
@@ -24,10 +25,15 @@ class FeedBuffer:
         self._pages: TempMap[tuple[str, dict[str, Any]]] = TempMap()
 
     def add(self, rank: str, keyed_items: Iterable[tuple[str, Any]]) -> None:
-        items: dict[str, Any] = {}
-        for key, item in keyed_items:
-            items.setdefault(key, item)
-        self._pages.put(rank, (rank, items))
+        seen: set[str] = set()
+        for number, block in enumerate(in_blocks(keyed_items)):
+            items: dict[str, Any] = {}
+            for key, item in block:
+                if key not in seen:
+                    seen.add(key)
+                    items[key] = item
+            # A space sorts before every character of a rank, so the blocks keep their page's place.
+            self._pages.put(f"{rank} {number:09d}", (rank, items))
 
     def release(self, *, everything: bool = False) -> None:
         """Call this after the writer has been flushed."""

@@ -1,12 +1,13 @@
 """Holds back the values that are in doubt: for good, as rejects, or until the run's other pages have been read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from qda_crawler.crawl import plausibility
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, Move, MoveCounts
 from qda_crawler.items import Page, Reject, Row, RowShape
+from qda_crawler.packed_list import PackedList, in_blocks
 from qda_crawler.store.rows import RowWriter, Source, StoredRow
 from qda_crawler.wording import shorten
 
@@ -18,8 +19,8 @@ class Release:
     """The rows of one page that may be written now, without their held values."""
 
     source: Source
-    rows: list[Row]
-    rejects: list[Reject] = field(default_factory=list)
+    rows: Sequence[Row]
+    rejects: Sequence[Reject] = ()
     #: Some of the page's rows are held or wait, so the next run must read it again.
     is_partial: bool = False
 
@@ -35,7 +36,7 @@ class HeldValues:
         self.fields: dict[str, set[str]] = defaultdict(set)
         #: The moves on all pages that have too few rows to judge by themselves.
         self._small_pages: dict[str, MoveCounts] = defaultdict(Counter)
-        self._small_moves: list[tuple[Source, list[Row], dict[str, Move]]] = []
+        self._small_moves: list[tuple[Source, Sequence[Row], dict[str, Move]]] = []
         self._contested: list[tuple[Source, Row, StoredRow]] = []
         #: The lowest rank of a page with rows that wait.
         self.lowest_rank: str | None = None
@@ -44,19 +45,30 @@ class HeldValues:
         if not self._writer.had_rows:
             return Release(source, page.rows)
         shape = self._writer.site.shape
-        keys = [shape.key_of(row) for row in page.rows]
-        stored = self._writer.stored_rows(keys)
-        earlier = _EarlierRows(before, shape)
-        rows, pairs = [], []
-        for key, row in zip(keys, page.rows, strict=True):
-            old = stored.get(key)
-            # This page had the key last time too, and lost it to another page, which may yet come or fail.
-            if old and old.url != source.url and old.differences(row) and earlier.get(key):
-                self._contested.append((source, row, old))
-            else:
-                rows.append(row)
-                pairs += [(key, old, row)] if old else []
-        held, doubtful = self._find_moves(page, before, pairs, earlier, is_new_reading)
+        names = [
+            name for name in shape.metrics if self._checks_moves and not (before and page.was_edited(name, before))
+        ]
+        counts: dict[str, MoveCounts] = {name: Counter() for name in names}
+        rows, earlier = PackedList[Row](), _EarlierRows(before, shape)
+        for block in in_blocks(page.rows):
+            keys, pairs = [shape.key_of(row) for row in block], []
+            stored = self._writer.stored_rows(keys)
+            for key, row in zip(keys, block, strict=True):
+                old = stored.get(key)
+                # This page had the key last time too, and lost it to another page, which may yet come or fail.
+                if old and old.url != source.url and old.differences(row) and earlier.null_fields(key) is not None:
+                    self._contested.append((source, row, old))
+                else:
+                    rows.append(row)
+                    pairs += [(key, old, row)] if old else []
+            for name in names:
+                counts[name] += plausibility.count_moves(
+                    (old.values[name], row[name][0])
+                    for key, old, row in pairs
+                    if name in row and old.values[name] is not None
+                    if _is_comparable(name, old, row, earlier, key)
+                )
+        held, doubtful = self._find_moves(counts, is_new_reading)
         release = self._without(source, rows, held)
         if doubtful:
             self._small_moves.append((source, release.rows, doubtful))
@@ -81,24 +93,11 @@ class HeldValues:
         self.lowest_rank = None
 
     def _find_moves(
-        self,
-        page: Page,
-        before: Page | None,
-        pairs: list[tuple[str, StoredRow, Row]],
-        earlier: "_EarlierRows",
-        is_new_reading: bool,
+        self, by_field: Mapping[str, MoveCounts], is_new_reading: bool
     ) -> tuple[dict[str, Move], dict[str, Move]]:
         """Return the fields that have moved, and those that seem to on a page with too few rows to tell."""
         held, doubtful = {}, {}
-        for name in self._writer.site.shape.metrics if self._checks_moves else ():
-            if before and page.was_edited(name, before):
-                continue
-            counts = plausibility.count_moves(
-                (old.values[name], row[name][0])
-                for key, old, row in pairs
-                if name in row and old.values[name] is not None
-                if _is_comparable(name, old, row, earlier, key)
-            )
+        for name, counts in by_field.items():
             compared = counts[Move.EMPTIED, "could"]
             if move := plausibility.find_move(counts):
                 held[name] = self.moves[name] = move
@@ -111,29 +110,35 @@ class HeldValues:
                     doubtful[name] = move
         return held, doubtful
 
-    def _without(self, source: Source, rows: list[Row], held: Mapping[str, Move]) -> Release:
+    def _without(self, source: Source, rows: Sequence[Row], held: Mapping[str, Move]) -> Release:
         if not held:
             return Release(source, rows)
         self.fields[source.rank].update(held)
-        rejects = [
+        rejects = PackedList(
             Reject(name, shorten(row[name][2] or "", 500), describe_move(move), cells=0)
             for name, move in held.items()
             for row in rows
             if name in row
-        ]
-        return Release(source, [{n: cell for n, cell in row.items() if n not in held} for row in rows], rejects, True)
+        )
+        kept = PackedList({name: cell for name, cell in row.items() if name not in held} for row in rows)
+        return Release(source, kept, rejects, True)
 
 
 class _EarlierRows:
     """The rows that a page had last time, by key. Most pages never need them."""
 
     def __init__(self, before: Page | None, shape: RowShape) -> None:
-        self._rows, self._shape = before.rows if before else [], shape
-        self._by_key: dict[str, Row] = {}
+        self._rows, self._shape = before.rows if before else (), shape
+        self._by_key: dict[str, tuple[str, ...]] = {}
 
-    def get(self, key: str) -> Row:
-        self._by_key = self._by_key or {self._shape.key_of(row): row for row in self._rows}
-        return self._by_key.get(key, {})
+    def null_fields(self, key: str) -> tuple[str, ...] | None:
+        """Return the names of the fields that were NULL in the row, or None if the page lacked the row."""
+        if not self._by_key:
+            shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+            for row in self._rows:
+                names = tuple(name for name, cell in row.items() if cell[0] is None)
+                self._by_key[self._shape.key_of(row)] = shared.setdefault(names, names)
+        return self._by_key.get(key)
 
 
 def describe_move(move: Move) -> str:
@@ -144,5 +149,5 @@ def _is_comparable(name: str, old: StoredRow, row: Row, earlier: _EarlierRows, k
     """A value with another unit may rightly be a thousand times as large, and a NULL may have been read before."""
     value, unit, _ = row[name]
     if value is None:
-        return earlier.get(key).get(name, (0,))[0] is not None
+        return name not in (earlier.null_fields(key) or ())
     return unit == old.units.get(name)

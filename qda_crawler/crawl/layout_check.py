@@ -1,12 +1,14 @@
 """Compares where a page has its values with where it had them: under which header, or in which part of the page."""
 
 from dataclasses import replace
+from itertools import chain
 
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, general_header, header_changed
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.tasks import PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.items import NULL, Page, Reject
+from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
 
 
@@ -53,10 +55,12 @@ def moved_values(page: Page, before: Page, site: Site) -> list[Reject]:
 
 
 def _without_field(page: Page, name: str, reason: str) -> Page:
-    held = [row[name] for row in (*page.rows, *page.link_rows) if name in row]
+    held = (row[name] for row in chain(page.rows, page.link_rows) if name in row)
     rows, link_rows = (
-        [{other: cell for other, cell in row.items() if other != name} for row in part]
+        ({other: cell for other, cell in row.items() if other != name} for row in part)
         for part in (page.rows, page.link_rows)
     )
-    rejects = [Reject(name, str(cell[2] or cell[0] or "")[:500], reason, cells=0) for cell in held]
-    return replace(page, rows=rows, link_rows=link_rows, rejects=[*page.rejects, *rejects])
+    rejects = (Reject(name, str(cell[2] or cell[0] or "")[:500], reason, cells=0) for cell in held)
+    return replace(
+        page, rows=PackedList(rows), link_rows=[*link_rows], rejects=PackedList(chain(page.rejects, rejects))
+    )

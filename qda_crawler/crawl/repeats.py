@@ -30,8 +30,8 @@ class SeenRows:
         if site.follows and not site.follow.recursive:
             return [*map(hash, page.links), *(hash(repr(sorted(row.items()))) for row in page.rows)]
         names = [name for name in site.shape.key if name != site.column_label]
-        keys = [tuple(row.get(name, NULL)[0] for name in names) for row in page.rows]
-        return list(map(hash, keys or page.links))
+        keys = (tuple(row.get(name, NULL)[0] for name in names) for row in page.rows)
+        return list(map(hash, keys if page.rows else page.links))
 
     def add(self, number: int, hashes: Sequence[int]) -> None:
         self._pages[number] = array("q", dict.fromkeys(hashes))
@@ -52,7 +52,7 @@ class SeenRows:
         if repeated or not page.rows or ADDRESS not in page.rows[0]:
             return replace(facts, repeated=repeated)
         # The address is in the key, so a last page that is shown again under the next number has new keys.
-        values = hash(repr([{**row, ADDRESS: NULL} for row in page.rows]))
+        values = hash(tuple(hash(repr({**row, ADDRESS: NULL})) for row in page.rows))
         equal, self._previous_values = values == self._previous_values, values
         return replace(facts, equals_previous=equal)
 

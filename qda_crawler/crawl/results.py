@@ -24,6 +24,7 @@ from qda_crawler.crawl.tasks import EARLY_READING, Fetch, PageHistory, PageResul
 from qda_crawler.errors import PageError
 from qda_crawler.extract.page import PageReader, header_values
 from qda_crawler.items import Page, Role, Submission
+from qda_crawler.packed_list import PackedList
 from qda_crawler.store.pages import StoredPage, unpack
 from qda_crawler.wording import plural
 
@@ -55,7 +56,8 @@ def history_of(run: Run, task: PageTask, stored: StoredPage) -> PageHistory:
         page.pager = {label: secrets.reveal(link) for label, link in page.pager.items()}
     today = secrets.mask_row(task.cells, run.shape)
     if cells != today:
-        page.rows = [{name: cell for name, cell in row.items() if name not in cells} | today for row in page.rows]
+        rows = ({name: cell for name, cell in row.items() if name not in cells} for row in page.rows)
+        page.rows = PackedList(row | today for row in rows)
     return PageHistory(page, cells == today, replace(stored, content=None))
 
 
@@ -129,7 +131,7 @@ def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redire
     checks_address = is_redirected and site.expect.same_page and not page.is_end
     is_aside = checks_address and followed and same_page.leads_aside(task.url, page.url)
     before = None if run.config.expect.accept_drop else history.page
-    is_single_row = site.rows_on_listing or not (site.table or site.rows)
+    is_single_row = site.has_one_row_a_page
     was_edited = before and any(page.was_edited(name, before) for name in page.layout)
     context = PageContext(
         followed,
@@ -154,14 +156,17 @@ def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redire
         page = with_reject_if_blank(page, next(iter(site.fields)) if is_single_row else None)
     if secrets:
         page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
-    page = replace(page, rows=[secrets.mask_row(task.cells | row, run.shape) for row in page.rows])
+    if secrets or task.cells:
+        page = replace(page, rows=PackedList(secrets.mask_row(task.cells | row, run.shape) for row in page.rows))
     return PageResult(kind, page, cause, Fetch.DOWNLOADED)
 
 
 def _is_another_page(run: Run, task: PageTask, final: str) -> bool:
     """Return True if the rows would get cells from the listing that belong to the page that was asked for."""
     if task.role == "followed":
-        return run.config.site.rows_on_listing and same_page.leads_to_another_item(task.url, final)
+        site = run.config.site
+        # A download's link often redirects to where the file is kept, under any name.
+        return site.rows_on_listing and not site.file and same_page.leads_to_another_item(task.url, final)
     return same_page.replaces_a_value(task.url, final, task.var_texts)
 
 
@@ -186,7 +191,7 @@ def _instead_of_older_copy(task: PageTask, history: PageHistory) -> PageResult:
 def _compare_layout(run: Run, task: PageTask, history: PageHistory, result: PageResult) -> PageResult:
     before = history.page
     if before and run.checks_changes and (rejects := moved_values(result.page, before, run.config.site)):
-        return _stored_result(task, replace(before, rejects=rejects), Fetch.REPLAYED)
+        return _stored_result(task, replace(before, rejects=PackedList(rejects)), Fetch.REPLAYED)
     try:
         return replace(result, page=check_headers(run, task, result.page, before))
     except PageError as error:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -124,7 +124,7 @@ class Run:
         if len(self._headers[definition]) < 2:
             self._headers[definition].add(header)
 
-    def note_values(self, rows: list[Row]) -> None:
+    def note_values(self, rows: Sequence[Row]) -> None:
         self._always_null = {n for n in self._always_null if all(n in row and row[n][0] is None for row in rows)}
 
     def problem(self, message: str) -> None:

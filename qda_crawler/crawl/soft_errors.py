@@ -7,6 +7,7 @@ from enum import Enum, auto
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, is_overwritten
 from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject, Row
+from qda_crawler.packed_list import PackedList
 from qda_crawler.wording import quoted
 
 ACCEPT_ADVICE = "if that is real, run with --accept-drop"
@@ -145,7 +146,8 @@ def with_reject_if_blank(page: Page, only_field: str | None) -> Page:
     """
     if not (page.empty and page.lacks):
         return page
-    return replace(page, rejects=[*page.rejects, Reject(only_field, None, page.lacks)], keyless=int(bool(only_field)))
+    rejects = PackedList([*page.rejects, Reject(only_field, None, page.lacks)])
+    return replace(page, rejects=rejects, keyless=int(bool(only_field)))
 
 
 def _share(one: Signature, other: Signature) -> float:

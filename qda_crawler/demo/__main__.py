@@ -57,6 +57,8 @@ def main() -> int:
             for site in ("grain", "funds"):
                 if code := _run_scrapy("crawl", site, options=options):
                     return code
+        if code := _run_scrapy("crawl", "harvest", options=options):
+            return code
         if not (any(map(shutil.which, _BROWSERS)) and shutil.which("chromedriver")):
             print("\nsites/air.toml is left out: it needs Chromium and chromedriver.")
         elif _run_scrapy("crawl", "air", options=options):

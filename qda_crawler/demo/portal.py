@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
 from urllib.parse import parse_qsl, urlsplit
 
 from babel.dates import format_date
@@ -24,7 +25,7 @@ def _render(name: str, **values: object) -> tuple[str, str]:
     return "text/html; charset=utf-8", _TEMPLATES.get_template(name).render(values)
 
 
-def _content_for(target: str, edition: int) -> tuple[str, str] | None:
+def _content_for(target: str, edition: int) -> tuple[str, str | bytes] | None:
     """Return the media type and the body for a request target, or None for a 404."""
     address = urlsplit(target)
     query = dict(parse_qsl(address.query))
@@ -44,6 +45,8 @@ def _content_for(target: str, edition: int) -> tuple[str, str] | None:
             return next(
                 (_render("fund.html", fund=fund) for fund in sample_data.funds(edition) if fund.isin == isin), None
             )
+        case ["harvest.xlsx"]:
+            return "application/octet-stream", (files("qda_crawler.demo") / "pages" / "harvest.xlsx").read_bytes()
         case ["air"]:
             return _render("air.html", cities=sample_data.CITIES)
         case ["air", "readings"]:
@@ -67,7 +70,7 @@ class _PortalHandler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         content = _content_for(self.path, self.server.edition)
         media_type, text = content or ("text/plain", "Not found")
-        body = text.encode()
+        body = text.encode() if isinstance(text, str) else text
         etag = f'"{sha256(body).hexdigest()[:16]}"'
         unchanged = self.headers["If-None-Match"] == etag
         self.send_response(404 if content is None else 304 if unchanged else 200)

@@ -4,6 +4,7 @@ from typing import Any
 
 from qda_crawler.extract.select import Document
 from qda_crawler.items import Page, Reject
+from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import shorten
 
@@ -21,10 +22,12 @@ def apply_api_errors(document: Document, page: Page, site: Site) -> None:
     if page.empty or page.keyless or any(None in document.select(root, one) for one in site.row_levels[:1]):
         page.notice = f"{cause}; run again later, or mend the request"
         return
-    for row in (*page.rows, *page.link_rows):
+    rows = list(page.rows)
+    for row in (*rows, *page.link_rows):
         for name in [name for name, cell in row.items() if cell[0] is None]:
             del row[name]
             page.rejects.append(Reject(name, "null", f"{cause}, so the stored value stays"))
+    page.rows = PackedList(rows)
 
 
 def _message(errors: Any) -> str:

@@ -1,13 +1,38 @@
 """Finds the columns of a table that the fields name."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from qda_crawler.extract.headers import WantedColumns
-from qda_crawler.extract.tables import HtmlTable
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import quoted
+
+
+class Table(Protocol):
+    """The columns of an HTML table or of a file's."""
+
+    @property
+    def headers(self) -> list[str]: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def find(self, name: str) -> list[int]: ...
+
+    def distinct(self, columns: Sequence[int]) -> list[int]: ...
+
+
+@dataclass(frozen=True)
+class TableSource:
+    table: Table
+    #: What a message calls the table.
+    place: str
+    #: The element of each row, which a file's rows lack, and its cells.
+    rows: Iterator[tuple[Any, Sequence[Any]]]
+    #: What the fields with `cell` have matched. It applies to every row.
+    shared: dict[str, list[Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -24,8 +49,7 @@ def wanted_columns(fields: Iterable[Field]) -> WantedColumns:
     return [name for one in fields for name in ([re.compile(one.columns)] if one.columns else one.column_names)]
 
 
-def find_field_columns(table: HtmlTable, fields: Mapping[str, Field], place: str) -> FieldColumns:
-    """`place` is what a message calls the table."""
+def find_field_columns(table: Table, fields: Mapping[str, Field], place: str) -> FieldColumns:
     found, errors = FieldColumns(), []
     pattern_fields = [name for name, one in fields.items() if one.columns]
     for name, one in fields.items():
@@ -53,7 +77,7 @@ def find_field_columns(table: HtmlTable, fields: Mapping[str, Field], place: str
     return found
 
 
-def _matching_columns(table: HtmlTable, pattern: str) -> dict[str, list[int]]:
+def _matching_columns(table: Table, pattern: str) -> dict[str, list[int]]:
     labels: dict[str, list[int]] = {}
     for index, header in enumerate(table.headers):
         if header and (match := re.search(pattern, header)):

@@ -49,9 +49,9 @@ def add_context(
 
 def _mark_midnights(column: list[tuple[SourceText, str]], reader: CellReader) -> None:
     """Programs store a day as its midnight. Among other times of day, it is a time too."""
-    stored = [(raw, text) for raw, text in column if is_dotnet_date(text)]
+    stored = [(raw, text) for raw, text in column if raw.is_stored_date or is_dotnet_date(text)]
     with suppress(UnclearValueError):
-        if any("T" in (reader.date(text, reader.locale) or "") for _, text in stored):
+        if any("T" in (text if raw.is_stored_date else reader.date(text, reader.locale) or "") for raw, text in stored):
             for raw, _ in stored:
                 raw.has_time = True
 

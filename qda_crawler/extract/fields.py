@@ -10,6 +10,7 @@ from typing import Any, cast
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.booleans import parse_boolean, tick_text
 from qda_crawler.extract.dates import parse_date
+from qda_crawler.extract.files.cells import StoredDate, cell_text
 from qda_crawler.extract.links import hrefs, resolve
 from qda_crawler.extract.numbers import normalize_number, parse_number
 from qda_crawler.extract.scripts import ScriptCode
@@ -40,6 +41,8 @@ class SourceText(str):
     occurrence: int | None = None
     #: A date that a program stored is a time, even if it falls on midnight.
     has_time = False
+    #: It is the ISO text of a date that a spreadsheet stores, so the field's format and calendar do not apply.
+    is_stored_date = False
     #: The reason to reject the text.
     doubt: str | None = None
 
@@ -66,6 +69,10 @@ class CellReader:
             code = SourceText(match)
             code.doubt = "a variable or other code of a script, which is never run; use browser.read, or a regex"
             return code
+        if isinstance(match, StoredDate):
+            stored = SourceText(cell_text(match))
+            stored.is_stored_date = True
+            return stored
         if isinstance(match, str):
             text = " ".join(match.split())
             text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
@@ -116,6 +123,9 @@ class CellReader:
             if number and context.is_negative:
                 number = (-number[0], number[1])
             return self._number_cell(number, str(raw))
+        if self._type == "date" and context.is_stored_date and not self._regex:
+            text += "T00:00:00" if context.has_time and text and "T" not in text else ""
+            return (parse_date(text, MACHINE_LOCALE, self.timezone, None, "gregorian", context.occurrence), None, None)
         if self._type == "date" and context.has_time:
             return (parse_date(text, locale, self.timezone, "unix_ms"), None, None)
         if self._type == "date":

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -43,6 +44,13 @@ def column_labels(header: Sequence[GridRow]) -> list[Label]:
     """Return the header texts of each column, from top to bottom."""
     stacks = zip(*map(column_texts, header), strict=True)
     return [tuple(t for i, t in enumerate(stack) if t and (not i or t != stack[i - 1])) for stack in stacks]
+
+
+def column_names(columns: Sequence[Label]) -> list[str]:
+    """Return the name of each column. Footnote marks are kept only if two columns would otherwise share a name."""
+    plain = {label: " / ".join(filter(None, map(without_footnote_marks, label))) for label in columns}
+    counts = Counter(plain.values())
+    return [plain[label] if counts[plain[label]] == 1 else " / ".join(label) for label in columns]
 
 
 def find_columns(columns: Sequence[Label], name: str) -> list[int]:
@@ -182,7 +190,7 @@ def _header_by_names(top: list[GridRow], wanted: WantedColumns, start: int, end:
 
     The given `start` and `end` come from the markup. They are kept unless other rows contain more of the names.
     """
-    best, has_marked_header = _count_names_found(top[start:end], wanted), bool(end)
+    best, has_marked_header = count_names_found(column_labels(top[start:end]), wanted), bool(end)
     names = "\n".join(fold(name) for name in wanted if isinstance(name, str))
     has_patterns = not all(isinstance(name, str) for name in wanted)
     rows_with_values = 0
@@ -201,14 +209,14 @@ def _header_by_names(top: list[GridRow], wanted: WantedColumns, start: int, end:
         below = _header_end(top, last + 1)
         earlier_starts = range(last, max(last - _MAX_UNMARKED_HEADER_ROWS, -1), -1) if has_name else ()
         for first in dict.fromkeys((_header_start(top, last), *earlier_starts)):
-            if (score := _count_names_found(top[first:below], wanted)) > best:
+            if (score := count_names_found(column_labels(top[first:below]), wanted)) > best:
                 best, start, end = score, first, below
     # If no name was found, the first row serves as the header, so that the error can list the table's columns.
     return (start, end) if end or not top else (0, _header_end(top, 1))
 
 
-def _count_names_found(header: list[GridRow], wanted: WantedColumns) -> int:
-    columns = list(set(column_labels(header)))
+def count_names_found(labels: Sequence[Label], wanted: WantedColumns) -> int:
+    columns = list(set(labels))
     return sum(
         bool(find_columns(columns, name))
         if isinstance(name, str)

@@ -1,6 +1,7 @@
 """Turns a response and a site file into a `Page`, without any I/O."""
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,8 @@ from qda_crawler.errors import InputError, PageError, UnclearValueError
 from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.files.reading import file_kind
+from qda_crawler.extract.files.sources import file_tables
 from qda_crawler.extract.forms import form_submission, next_page_submission
 from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.layout import pager_links, signature
@@ -26,10 +29,12 @@ from qda_crawler.extract.links import (
 )
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
-from qda_crawler.extract.select import Document, decode, is_element, open_document
+from qda_crawler.extract.select import Document, decode, is_element, open_document, parse_markup
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
-from qda_crawler.items import ADDRESS, Page, Reject, Role
+from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
+from qda_crawler.limits import MAX_FILE_SIZE
+from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Field, Site
 from qda_crawler.sitefile.selectors import header_name
 
@@ -39,14 +44,15 @@ _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
 
 
 class PageReader:
-    """Reads the pages of one site. Links are followed only to the given `hosts`."""
+    """Reads the pages of one site. Links are followed only to `hosts`, and a file may unpack to `max_size` bytes."""
 
-    def __init__(self, site: Site, hosts: frozenset[str]) -> None:
-        self.site, self.hosts = site, hosts
+    def __init__(self, site: Site, hosts: frozenset[str], max_size: int = MAX_FILE_SIZE) -> None:
+        self.site, self.hosts, self._max_size = site, hosts, max_size or sys.maxsize
         fields = dict(site.fields)
         if site.column_label:
             label = fields.get(site.column_label) or Field.model_construct()
-            fields[site.column_label] = label.model_copy(update={"on": "listing" if site.rows_on_listing else None})
+            place = next(field.on for field in fields.values() if field.each)
+            fields[site.column_label] = label.model_copy(update={"on": place})
         for name, field in fields.items():
             try:
                 if field.format is not None:
@@ -92,16 +98,36 @@ class PageReader:
             if addresses and not page.links:
                 page.lacks = f"none of its addresses, such as {addresses[0]}, passes follow.allow, deny and hosts"
             return page
-        document = open_document(response, site.encoding)
-        if document is None:
-            page.lacks = "the response is no HTML, XML or JSON"
+        may_be_file = site.file and role != "form" and (role == "followed" or not site.follows)
+        is_file = may_be_file and file_kind(response.body)
+        document = None if is_file else open_document(response, site.encoding)
+        if is_file:
+            self._read_file(page, response, role)
+        elif document is None:
+            page.lacks = f"the response is no {'CSV file, workbook or PDF' if may_be_file else 'HTML, XML or JSON'}"
         else:
             self._read_document(document, page, response, role)
+        # A link to a file promises data, even if it has never given any.
+        if may_be_file and role == "followed" and page.empty and not (site.follow.recursive or page.signed_out):
+            page.notice = page.notice or (page.lacks and f"{page.lacks}; run again later, or narrow follow")
         if site.search and not (page.signed_out or page.notice or role == "form"):
             from qda_crawler.extract.content import add_text
 
             add_text(page, response, document, site, self.hosts, on_listing=role == "listing")
         return page
+
+    def _read_file(self, page: Page, response: Response, role: Role) -> None:
+        site, language = self.site, (response.headers.get("Content-Language") or b"").decode("latin-1")
+        # A file has no markup, so selectors match nothing in it, and only its headers can name a next page.
+        document = Document(parse_markup(""), "html", response.url, content_language=language)
+        if not response.body or response.body.isspace():
+            page.lacks = "the file is empty"
+        else:
+            tables = file_tables(response, site, self._other_readers, page, self._max_size)
+            reader = RowReader(site, self._other_readers, document, page)
+            self._add_rows(page, reader.file_rows(tables, lenient=site.follow.recursive))
+        if role == "listing":
+            self._read_paging(document, page, response)
 
     def _read_document(self, document: Document, page: Page, response: Response, role: Role) -> None:
         site = self.site
@@ -159,13 +185,16 @@ class PageReader:
             self._read_links(document.level_for([links]), page, links, role)
         if not site.fields or not (role == "followed" or recursive or not links):
             return
+        if site.file:
+            kind, content = document.kind.upper(), document.describe(document.root, "table")
+            page.lacks = page.lacks if recursive else f"file: the response is {kind}, and no file; {content}"
+            return
         repeated = not site.rows_on_listing
         if lacks and repeated:
             page.lacks = page.lacks if recursive else lacks
             return
         reader = RowReader(site, self._other_readers, self._with_rows(document, self._other_readers, repeated), page)
-        page.rows = [row for _, row in reader.rows(repeated=repeated, lenient=recursive)]
-        self._add_address(page)
+        self._add_rows(page, reader.rows(repeated=repeated, lenient=recursive))
 
     def _with_rows(self, document: Document, readers: dict[str, CellReader], repeated: bool) -> Document:
         """Return the document that holds the rows.
@@ -188,11 +217,13 @@ class PageReader:
             if self._allow or self._deny:
                 page.filtered_links = len(set(hrefs(document.select(document.root, links))))
 
-    def _add_address(self, page: Page) -> None:
-        if page.rows and ADDRESS in self.site.shape.key:
+    def _add_rows(self, page: Page, found: Iterable[tuple[Any, Row]]) -> None:
+        rows = (row for _, row in found)
+        if ADDRESS in self.site.shape.key:
             address, hash_sign, route = page.url.partition("#")
-            for row in page.rows:
-                row[ADDRESS] = (canonical_url(address) + hash_sign + route, None, None)
+            cell = {ADDRESS: (canonical_url(address) + hash_sign + route, None, None)}
+            rows = (row | cell for row in rows)
+        page.rows = PackedList(rows)
 
     def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
         base = base_of(document)
@@ -204,9 +235,9 @@ class PageReader:
                 continue
             raw = " | ".join(str(cell[0]) for cell in row.values())
             reason = f'follow.links: "{links}" matches no link to follow in this row'
-            page.rejects += [
+            page.rejects.extend(
                 Reject(name, raw, reason) for name, reader in self._other_readers.items() if not reader.field.optional
-            ]
+            )
             if all(name in row or name not in (*self._other_readers, ADDRESS) for name in self.site.shape.key):
                 page.rows.append(row)
             else:

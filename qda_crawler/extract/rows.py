@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from qda_crawler.errors import PageError, UnclearValueError
-from qda_crawler.extract.columns import FieldColumns, find_field_columns, wanted_columns
+from qda_crawler.extract.columns import FieldColumns, Table, TableSource, find_field_columns, wanted_columns
 from qda_crawler.extract.context import add_context
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import place_of
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, is_element
-from qda_crawler.extract.tables import HtmlTable, read_table
+from qda_crawler.extract.tables import read_table
 from qda_crawler.items import Page, Reject, Row
+from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import shorten
 
@@ -58,16 +59,20 @@ class RowReader:
             level = self.document.level_for([reader.field.select or "."])
             page_matches[name] = _field_matches(level, level.root, reader)
         if repeated and site.table:
-            found = self._table_matches(site.table, readers, lenient)
+            found = self._table_matches(self._html_tables(site.table, readers, lenient), readers, lenient)
         else:
             found = self._list_matches(site.row_levels if repeated else [], readers, lenient)
+        return self._typed_rows(page_matches, found, lenient)
+
+    def file_rows(self, tables: list[TableSource], *, lenient: bool) -> Iterator[tuple[Any, Row]]:
+        readers = {name: reader for name, reader in self.readers.items() if reader.field.by_column}
+        return self._typed_rows({}, self._table_matches(tables, readers, lenient), lenient)
+
+    def _typed_rows(self, page_matches: Matches, found: Iterator[Found], lenient: bool) -> Iterator[tuple[Any, Row]]:
         if lenient and self._key:
             found = (one for one in found if any(one[1].get(name, True) for name in self._key))
-        return self._typed_rows(page_matches, found)
-
-    def _typed_rows(self, page_matches: Matches, found: Iterator[Found]) -> Iterator[tuple[Any, Row]]:
         page_cells: Row = {}
-        page_rejects: list[Reject] = []
+        page_rejects: PackedList[Reject] = PackedList()
         count, block = 0, list(islice(found, _CONTEXT_ROWS))
         while block:
             add_context(self.site, self.document, self.readers, [page_matches, *(matches for _, matches in block)])
@@ -82,7 +87,7 @@ class RowReader:
                 else:
                     self.page.keyless += 1
             block = [*block[ready:], *islice(found, _CONTEXT_ROWS - _OVERLAP)]
-        self.page.rejects += [reject._replace(cells=count) for reject in page_rejects]
+        self.page.rejects.extend(reject._replace(cells=count) for reject in page_rejects)
 
     def _list_matches(self, levels: list[str], readers: dict[str, CellReader], lenient: bool) -> Iterator[Found]:
         document = self.document
@@ -130,7 +135,7 @@ class RowReader:
                     found = filter(is_element, self.document.select(self.document.root, selector))
                     self.page.layout[name][1] = next(map(place_of, found), "")
 
-    def _note_headers(self, table: HtmlTable, columns: FieldColumns) -> None:
+    def _note_headers(self, table: Table, columns: FieldColumns) -> None:
         """Without a header, only the number of columns can show that another one has moved into a field's place."""
         for name, indexes in columns.by_field.items():
             column = self.readers[name].field.column
@@ -145,7 +150,7 @@ class RowReader:
             for name, reader in readers.items()
         }
 
-    def _table_matches(self, selector: str, readers: dict[str, CellReader], lenient: bool) -> Iterator[Found]:
+    def _html_tables(self, selector: str, readers: dict[str, CellReader], lenient: bool) -> list[TableSource]:
         document = self.document
         if document.kind == "json":
             raise PageError("the page is JSON, which has no table; use rows, or inside for HTML in one of its texts")
@@ -153,22 +158,34 @@ class RowReader:
         elements = [table for match in found for table in _outermost_tables(match)]
         if not elements and not lenient:
             self.page.lacks = f'table: no table matches "{selector}"; {document.describe(document.root, "table")}'
+        wanted = wanted_columns(reader.field for reader in readers.values())
+        return [
+            TableSource(table, f"table {selector}", iter([(row.element, row.cells) for row in table.rows]))
+            for table in (read_table(element, wanted) for element in dict.fromkeys(elements))
+        ]
+
+    def _table_matches(
+        self, sources: list[TableSource], readers: dict[str, CellReader], lenient: bool
+    ) -> Iterator[Found]:
         fields = {name: reader.field for name, reader in readers.items()}
         errors, found_table = [], False
-        for element in dict.fromkeys(elements):
-            table = read_table(element, wanted_columns(fields.values()))
-            columns = find_field_columns(table, fields, f"table {selector}")
-            if columns.error and table.rows and (lenient or len(elements) > 1) and not any(columns.by_field.values()):
+        for source in sources:
+            columns, first = find_field_columns(source.table, fields, source.place), next(source.rows, None)
+            if not columns.error:
+                found_table = True
+            elif first and (lenient or len(sources) > 1) and not any(columns.by_field.values()):
                 errors.append(columns.error)  # The table has none of the columns, so it is probably unrelated.
-            elif columns.error and table.rows:
+            elif first:
                 raise PageError(columns.error)
-            else:
-                found_table = found_table or not columns.error
-                if table.rows:
-                    self._note_headers(table, columns)
-                rows = ((row.element, row.cells) for row in table.rows)
-                yield from self._filled(self._table_rows(rows, readers, columns), readers)
-        if errors and not found_table and not lenient:
+            elif self.site.file and not lenient:  # A notice in plain text is a file with no rows.
+                self.page.lacks = columns.error
+            if first and not columns.error:
+                self._note_headers(source.table, columns)
+                found = self._filled(self._table_rows(chain([first], source.rows), readers, columns), readers)
+                yield from ((node, matches | source.shared) for node, matches in found) if source.shared else found
+        if found_table:
+            self.page.lacks = None
+        elif errors and not lenient:
             raise PageError(errors[0])
 
     def _table_rows(
@@ -193,7 +210,7 @@ class RowReader:
         present = [cells[index] for index in indexes if cells[index] is not None]
         return [raw for cell in present for raw in _field_matches(self.document, cell, reader)]
 
-    def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: list[Reject]) -> bool:
+    def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: PackedList[Reject]) -> bool:
         """Add the cells to the row. Return False if a key field was rejected."""
         key_is_valid = True
         for name, raw_values in matches.items():
@@ -202,7 +219,7 @@ class RowReader:
                 row[name] = reader.read(raw_values, self._base)
             except UnclearValueError as error:
                 reason = str(error)
-                if not raw_values and name not in self._described_fields:
+                if not raw_values and node is not None and name not in self._described_fields:
                     self._described_fields.add(name)
                     reason += f"; {self.document.describe(node, 'fields')}"
                 rejects.append(

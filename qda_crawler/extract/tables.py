@@ -1,18 +1,17 @@
 """Reads an HTML table as named columns and data rows."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lxml.html import HtmlElement
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.footnotes import without_footnote_marks
 from qda_crawler.extract.grid import GridRow, read_grid
 from qda_crawler.extract.headers import (
     Label,
     WantedColumns,
     column_labels,
+    column_names,
     column_texts,
     find_columns,
     find_header,
@@ -77,7 +76,7 @@ def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> HtmlTable:
     header, body = find_header(rows, wanted)
     columns: list[Label] = column_labels(header) if header or not rows else [() for _ in rows[0].cells]
     data_rows = [TableRow(row.element, row.cells) for row in _data_rows(rows[body:], header)]
-    return HtmlTable(_column_names(columns), data_rows, columns)
+    return HtmlTable(column_names(columns), data_rows, columns)
 
 
 def _table_in(element: HtmlElement) -> HtmlElement:
@@ -89,13 +88,6 @@ def _table_in(element: HtmlElement) -> HtmlElement:
     if len(element.findall(".//table")) > 1 + len(table.findall(".//table")):
         raise PageError(f"`table` selects a <{element.tag!s}> with several tables in it; select one of them")
     return table
-
-
-def _column_names(columns: list[Label]) -> list[str]:
-    """Return the name of each column. Footnote marks are kept only if two columns would otherwise share a name."""
-    plain = {label: " / ".join(filter(None, map(without_footnote_marks, label))) for label in columns}
-    counts = Counter(plain.values())
-    return [plain[label] if counts[plain[label]] == 1 else " / ".join(label) for label in columns]
 
 
 def _data_rows(rows: list[GridRow], header: list[GridRow]) -> Iterator[GridRow]:

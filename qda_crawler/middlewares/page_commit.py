@@ -5,7 +5,7 @@ items has been scraped or dropped, or has caused an error.
 """
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
@@ -22,6 +22,7 @@ from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult
 from qda_crawler.extensions import RunExtension
+from qda_crawler.packed_list import PackedList
 from qda_crawler.pipelines import COMMIT_INTERVAL, DuplicateKeyPipeline, StoragePipeline, UnsignalledItem
 from qda_crawler.spiders.site import SiteSpider
 
@@ -31,7 +32,7 @@ _OWN_RECEIVERS = ("qda_crawler.", "scrapy.extensions.corestats")
 @dataclass(slots=True)
 class _OpenPage:
     commit: PageCommit
-    items: list[Any] = field(default_factory=list)
+    items: PackedList[Any] = field(default_factory=PackedList)
     #: The callback's output counts as one, and so does each item that is in the pipelines.
     unfinished: int = 1
     error: BaseException | None = None
@@ -105,12 +106,12 @@ class PageCommitMiddleware(Component):
             if commit := self._extension.tracker.take_commit(source):
                 self._store(commit, items)
             return
-        page.items += items
+        page.items.extend(items)
         page.error = page.error or error
         if self._is_python_spider and time.monotonic() - page.began > COMMIT_INTERVAL:
             # Such a callback may go on for hours, and its page has no done mark that must wait for the rest.
             self._store(page.commit, page.items)
-            page.commit, page.items = self._extension.tracker.take_commit(source) or page.commit, []
+            page.commit, page.items = self._extension.tracker.take_commit(source) or page.commit, PackedList()
             page.began = time.monotonic()
         self._finish_one(source)
 
@@ -128,7 +129,7 @@ class PageCommitMiddleware(Component):
         self._store(commit, page.items)
         self._extension.tracker.page_committed(commit, source.request)
 
-    def _store(self, commit: PageCommit, items: list[Any]) -> None:
+    def _store(self, commit: PageCommit, items: Sequence[Any]) -> None:
         storage = self._crawler.get_item_pipeline(StoragePipeline)
         assert storage
         storage.store(commit, items)

@@ -23,6 +23,7 @@ def find_errors(site: Site) -> list[tuple[str, str]]:
             _check_paging,
             _check_follow,
             _check_inside,
+            _check_file,
             _check_fields,
             _check_names,
             _check_key,
@@ -144,6 +145,20 @@ def _check_inside(site: Site) -> SiteErrors:
             yield f"inside[{number}]", "needs select, regex or both"
 
 
+def _check_file(site: Site) -> SiteErrors:
+    if not site.file:
+        return
+    if not site.rows_on_listing:
+        for key in [key for key in ("table", "rows") if getattr(site, key)]:
+            yield key, f'give file or {key}, not both; {key} suits only a listing with fields that are on = "listing"'
+    if not site.follows and site.inside:
+        yield "inside", "a file has no document inside; for a file in a ZIP, use file.member"
+    if not site.follows and site.rendered:
+        yield "browser", "a file is downloaded without one; remove it, or follow the file's link from a page"
+    if all(field.on == "listing" for field in site.fields.values()):
+        yield "file", "needs a field with column, columns or cell"
+
+
 def _check_fields(site: Site) -> SiteErrors:
     if site.table and site.rows:
         yield "rows", "give table or rows, not both"
@@ -167,7 +182,9 @@ def _check_fields(site: Site) -> SiteErrors:
 
 def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
     if not field.has_source and name != site.column_label:
-        yield "", "needs select, column or columns"
+        yield "", "needs column, columns or cell" if site.file else "needs select, column or columns"
+    if field.cell and (field.by_column or field.select):
+        yield ".cell", "is a source of its own, so it suits neither column, columns nor select"
     if field.column is not None and field.columns is not None:
         yield ".columns", "give column or columns, not both"
     if isinstance(field.column, int) and field.column < 1:
@@ -177,7 +194,13 @@ def _check_field_source(site: Site, name: str, field: Field) -> SiteErrors:
 
 
 def _check_field_place(site: Site, field: Field) -> SiteErrors:
-    by_column = field.column is not None or field.columns is not None
+    if site.file and field.on != "listing":
+        if field.select or field.on:
+            yield "", 'a file has only columns and cells; use column or cell, or on = "listing" for the linking page'
+        return
+    by_column = field.by_column
+    if field.cell:
+        yield ".cell", "needs a file; set file, or use select"
     if field.levels_up and (field.levels_up >= len(site.row_levels) or site.rows_on_listing):
         yield ".on", f'"{field.on}" needs rows as a list of at least {field.levels_up + 1}, and no field on the listing'
     if field.fill and (field.on == "page" or not (site.table or site.rows)):
@@ -227,7 +250,7 @@ def _check_names(site: Site) -> SiteErrors:
 
 
 def _check_key(site: Site) -> SiteErrors:
-    if site.fields and (site.table or site.rows) and not site.key:
+    if site.fields and (site.table or site.rows or not site.has_one_row_a_page) and not site.key:
         yield "key", f'is missing; name the fields that identify a row, such as ["{next(iter(site.fields))}"]'
     for name in site.key:
         if name != ADDRESS and name not in site.shape.types:
@@ -252,6 +275,8 @@ def _check_request(site: Site) -> SiteErrors:
 
 
 def _check_steps(site: Site) -> SiteErrors:
+    if site.browser and site.browser.read and (site.file or not site.follow.browser):
+        yield "browser.read", "runs on the pages with the data, so it suits neither file nor follow.browser = false"
     forms = [{"click"}, {"wait"}, {"fill", "value"}, {"select", "option"}, {"select", "each"}]
     for number, step in enumerate(site.steps, 1):
         if step.model_fields_set not in forms:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +13,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 from scrapy.settings import default_settings
 
+from qda_crawler.sitefile.cell_ranges import parse_cell, parse_pages, parse_range
 from qda_crawler.sitefile.selectors import check_selector, header_name
 from qda_crawler.wording import nearest
 
@@ -146,6 +148,27 @@ def _parse_column(value: object) -> str | int | list[str]:
     return value
 
 
+def _parse_sheet(value: object) -> str | int:
+    if (isinstance(value, str) and value.strip()) or (type(value) is int and value >= 1):
+        return value
+    raise ValueError("must be a name in quotes, or a position from 1")
+
+
+def _parse_delimiter(text: str) -> str:
+    delimiter = "\t" if text.lower() in ("\\t", "tab") else text
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ValueError('must be one character, such as ";" or "\\t"')
+    return delimiter
+
+
+def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
 def _number_as_text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
@@ -157,6 +180,11 @@ Selector = Annotated[str, AfterValidator(check_selector)]
 SelectorOrHeader = Annotated[str, AfterValidator(lambda text: text if header_name(text) else check_selector(text))]
 Selectors = Annotated[str | list[str], BeforeValidator(_parse_selectors)]
 Column = Annotated[str | int | list[str], BeforeValidator(_parse_column)]
+Sheet = Annotated[str | int, BeforeValidator(_parse_sheet)]
+Delimiter = Annotated[str, AfterValidator(_parse_delimiter)]
+CellName = Annotated[str, AnyCase, _checked_by(lambda text: text == "sheet" or parse_cell(text))]
+CellRange = Annotated[str, _checked_by(parse_range)]
+PageRanges = Annotated[Text, _checked_by(parse_pages)]
 Regex = Annotated[str, AfterValidator(_check_regex)]
 Revisit = Annotated[timedelta, PlainValidator(_parse_revisit)]
 Change = Annotated[Amount, PlainValidator(_parse_amount)]

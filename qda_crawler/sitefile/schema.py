@@ -30,6 +30,7 @@ class Field(Model):
     column: scalars.Column | None = None
     columns: Regex | None = None
     each: str | None = None
+    cell: scalars.CellName | None = None
     type: Annotated[Literal["text", "number", "date", "url", "boolean"], AnyCase] = "text"
     format: str | None = None
     locale: scalars.LocaleName | None = None
@@ -47,7 +48,11 @@ class Field(Model):
 
     @property
     def has_source(self) -> bool:
-        return not (self.select is None and self.column is None and self.columns is None)
+        return self.by_column or self.select is not None or self.cell is not None
+
+    @property
+    def by_column(self) -> bool:
+        return self.column is not None or self.columns is not None
 
     @property
     def column_names(self) -> list[str]:
@@ -64,6 +69,15 @@ class Field(Model):
 class Inside(Model):
     select: Selector | None = None
     regex: Regex | None = None
+
+
+class FileOptions(Model):
+    format: Annotated[Literal["csv", "tsv", "xlsx", "xls", "ods", "pdf"] | None, AnyCase] = None
+    delimiter: scalars.Delimiter | None = None
+    sheet: scalars.Sheet | None = None
+    range: scalars.CellRange | None = None
+    member: str | None = None
+    pages: scalars.PageRanges | None = None
 
 
 class RequestSpec(Model):
@@ -126,6 +140,8 @@ class BrowserOptions(Model):
     wait: Selector | None = None
     timeout: float | None = pydantic.Field(None, gt=0)
     steps: list[Step] = []
+    frame: Selector | None = None
+    read: str | None = pydantic.Field(None, min_length=1)
 
 
 class Expect(Model):
@@ -140,7 +156,7 @@ def _expand_selector_shorthand(value: object) -> object:
     return {"select": value} if isinstance(value, str) else value
 
 
-def _expand_browser_shorthand(value: object) -> object:
+def _expand_boolean_shorthand(value: object) -> object:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
@@ -153,6 +169,7 @@ class Site(Model):
     pages: Pages = pydantic.Field(default_factory=lambda: Pages.model_construct())
     follow: Follow = pydantic.Field(default_factory=lambda: Follow.model_construct())
     inside: Annotated[list[Annotated[Inside, BeforeValidator(_expand_selector_shorthand)]], OneOrMore] = []
+    file: Annotated[FileOptions | None, BeforeValidator(_expand_boolean_shorthand)] = None
     table: Selector | None = None
     rows: scalars.Selectors | None = None
     fields: dict[str, Annotated[Field, BeforeValidator(_expand_selector_shorthand)]] = {}
@@ -165,7 +182,7 @@ class Site(Model):
     blocked: Annotated[list[Selector], OneOrMore] = []
     conditional: bool = True
     remove: bool = True
-    browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_browser_shorthand)] = None
+    browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_boolean_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
     settings: scalars.ScrapySettings = {}
@@ -196,6 +213,13 @@ class Site(Model):
     def rows_on_listing(self) -> bool:
         """Return True if `table` or `rows` applies to the listing, even though links are followed."""
         return any(field.on == "listing" for field in self.fields.values())
+
+    @cached_property
+    def has_one_row_a_page(self) -> bool:
+        """Return True if a page with the data, which is the followed one if links are followed, stands for one row."""
+        if self.file:
+            return not any(field.by_column and field.on != "listing" for field in self.fields.values())
+        return self.rows_on_listing or not (self.table or self.rows)
 
     @property
     def rendered(self) -> bool:
@@ -272,7 +296,7 @@ class Site(Model):
     def field_digest(self, name: str) -> str:
         """Return a digest of the keys that say how a field is read."""
         keys = self.fields[name].model_dump(exclude={"alert"}, exclude_defaults=True)
-        source = self.model_dump(include={"inside"}, exclude_defaults=True)
+        source = self.model_dump(include={"inside", "file"}, exclude_defaults=True)
         return _short_digest([_sorted_items(keys), self.locale, self.table, *source.values()])
 
 

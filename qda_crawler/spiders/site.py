@@ -80,7 +80,7 @@ class SiteSpider(StoringSpider):
         secrets = read_secrets(self.site, self.label) if secrets is None else secrets
         try:
             self.plan = SitePlan(self.site, secrets, self.arguments)
-            self.reader = PageReader(self.site, self.plan.hosts)
+            self.reader = PageReader(self.site, self.plan.hosts, self.settings.getint("DOWNLOAD_MAXSIZE"))
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
 

@@ -3,11 +3,10 @@
 import json
 import re
 import sqlite3
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from qda_crawler.items import Page, Row, compact_json, row_from_json
+from qda_crawler.items import Page, Row, compress_with_rows, decompress_with_rows, row_from_json
 
 
 @dataclass(frozen=True)
@@ -28,27 +27,17 @@ class StoredPage:
 
 def pack(page: Page, cells: Row) -> bytes:
     """`cells` are the part of the page's rows that came from the listing."""
-    names = (
-        "url",
-        "rows",
-        "links",
-        "link_rows",
-        "next",
-        "total",
-        "lacks",
-        "digest",
-        "is_end",
-        "pager",
-        "layout",
-        "warning",
-    )
-    kept = {name: getattr(page, name) for name in names}
-    return zlib.compress(compact_json([{name: value for name, value in kept.items() if value}, cells]).encode(), 1)
+    names = ("url", "links", "link_rows", "next", "total", "lacks", "digest", "is_end", "pager", "layout", "warning")
+    kept = {name: value for name in names if (value := getattr(page, name))}
+    return compress_with_rows([kept, cells], page.rows)
 
 
 def unpack(content: bytes) -> tuple[Page, Row]:
-    page, cells = json.loads(zlib.decompress(content))
-    return Page.from_json(page), row_from_json(cells)
+    """A record of database format 3 has its rows in the first line, with the rest of the page."""
+    (data, cells), rows = decompress_with_rows(content)
+    page = Page.from_json(data)
+    page.rows.extend(rows)
+    return page, row_from_json(cells)
 
 
 class PageRecords:

@@ -20,6 +20,7 @@ from tests.browser.server import Site
 from tests.browser.test_sites import FIELDS, FORM, ROWS
 from tests.cluster.processes import Cluster
 from tests.crawl.test_forms import serve_search
+from tests.files import FILE, csv, xlsx
 from tests.middlewares.test_login_and_secrets import SECRET, Members
 from tests.project import FAST, Project, wait_until
 from tests.server import Reply, redirect, table
@@ -89,6 +90,14 @@ def crawl_both(project, shared_cluster, tmp_path):
 
     crawl.local_project = local_project
     return crawl
+
+
+def test_workers_read_files_of_any_length(project, server, crawl_both):
+    many = [(f"r{number}", number) for number in range(12_000)]
+    server.pages = {"/list": links("ab"), "/d/a": csv(many), "/d/b": xlsx(One=[("Name", "Value"), ("b", 1.5)])}
+    project.site(f'url = "{server.url}/list"\nfollow.links = "a"\n{FILE}')
+    crawl_both()
+    assert project.rows() == sorted([*many, ("b", 1.5)])
 
 
 def commands_during(cluster, action):

@@ -158,4 +158,4 @@ def test_any_page_is_read_or_fails_with_a_cause_and_survives_json(pieces):
     except PageError as error:
         assert str(error)
     else:
-        assert Page.from_json(json.loads(json.dumps(vars(page)))) == page
+        assert Page.from_json(json.loads(json.dumps(vars(page), default=list))) == page

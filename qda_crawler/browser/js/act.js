@@ -129,7 +129,29 @@ function snapshot(content) {
     root = copy(root);
   }
   const doctype = document.doctype ? `<!DOCTYPE ${document.doctype.name}>` : "";
-  return { url: location.href, html: (doctype + (root?.outerHTML ?? "")).toWellFormed() };
+  let html = doctype + (root?.outerHTML ?? "");
+  if (window !== top) {
+    // The response has the page's address, but a frame's links are relative to its own.
+    const base = Object.assign(document.createElement("base"), { href: document.baseURI });
+    html = html.replace(/<head[^>]*>/, (head) => head + base.outerHTML);
+  }
+  return { url: location.href, html: html.toWellFormed() };
+}
+
+function findFrame(selector) {
+  const frame = findAll(selector).find((element) => element.matches("iframe, frame"));
+  if (frame) frame.loading = "eager";
+  return frame;
+}
+
+function toJson(value) {
+  if (value === undefined || value === null) throw new Error(`its value is ${value}`);
+  if (typeof value === "string" && /^\s*[[{]/.test(value)) return value;
+  return JSON.stringify(value, (_, part) => {
+    if (part instanceof Map) return Object.fromEntries(part);
+    if (part instanceof Set || ArrayBuffer.isView(part)) return [...part];
+    return typeof part === "bigint" ? JSON.rawJSON(String(part)) : part;
+  });
 }
 
 function leave() {
@@ -144,5 +166,10 @@ const canAct = (action, selector, step) => Boolean(prepare(action, selector, ste
 const exists = (selector) => findAll(selector).length > 0;
 const beginWait = (content) => markStart(readRows(content), true);
 Object.defineProperty(window, "__qda", {
-  value: { readState, nextActivity, canAct, exists, beginWait, act, options, scrollDown, showFigures, snapshot, leave },
+  // A frame keeps its window when its first document replaces the blank one.
+  configurable: true,
+  value: {
+    ...{ readState, nextActivity, canAct, exists, beginWait, act, options, scrollDown, showFigures },
+    ...{ snapshot, findFrame, toJson, leave },
+  },
 });

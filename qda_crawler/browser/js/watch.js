@@ -76,19 +76,17 @@ function drainFetches() {
     });
 }
 
-if (window === top) {
-  drainFetches();
-  watchTimers("setTimeout", "clearTimeout", "t", false);
-  watchTimers("setInterval", "clearInterval", "t", true);
-  watchTimers("requestAnimationFrame", "cancelAnimationFrame", "f", false);
-  watchFigures();
-  watchDocument((mutations) => {
-    invalidateRows(mutations);
-    noteFigureChanges(mutations);
-    noteActivity();
-  });
-  document.addEventListener("readystatechange", noteActivity);
-}
+drainFetches();
+watchTimers("setTimeout", "clearTimeout", "t", false);
+watchTimers("setInterval", "clearInterval", "t", true);
+watchTimers("requestAnimationFrame", "cancelAnimationFrame", "f", false);
+watchFigures();
+watchDocument((mutations) => {
+  invalidateRows(mutations);
+  noteFigureChanges(mutations);
+  noteActivity();
+});
+document.addEventListener("readystatechange", noteActivity);
 
 /** Resolve once the page has drawn a frame, and so has seen any scrolling and run its observers. */
 const nextFrame = () =>

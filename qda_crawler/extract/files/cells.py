@@ -1,0 +1,63 @@
+"""The grid that every kind of file is read into, and the kinds of its cells."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+
+class StoredDate(str):
+    """The ISO text of a date that a spreadsheet stores as one. A day has the time 00:00:00."""
+
+    __slots__ = ()
+
+
+class Banner(str):
+    """A text that stands across the table, as a title or a note does."""
+
+    __slots__ = ()
+
+
+#: An empty cell is "". Only a workbook has cells that are not text.
+FileCell = str | int | float | bool
+FileRow = list[FileCell]
+
+_VALUE = re.compile(r"(?:[A-Z]{3} |[A-Z]{0,2}[^\w\s]{1,3} ?)?\d[\W\d]*(?:[^\W\d]{1,3}[\W\d]*){0,2}")
+
+
+@dataclass(frozen=True)
+class FileGrid:
+    """A sheet, a CSV file or a table of a PDF. `rows` begins with row 1, and can be read more than once."""
+
+    rows: Iterable[FileRow]
+    sheet: str | None = None
+    #: The name of the file in its ZIP.
+    member: str | None = None
+    #: The PDF page on which the table begins.
+    page: int | None = None
+
+    @property
+    def place(self) -> str:
+        """Return what messages call the grid."""
+        file = f'"{self.member}"' if self.member else "the file"
+        if self.page:
+            return f"page {self.page} of {file}"
+        return f'sheet "{self.sheet}" of {file}' if self.sheet else file
+
+    def cell(self, row: int, column: int) -> FileCell:
+        """Both indexes count from 0."""
+        cells = next(islice(self.rows, row, None), [])
+        return cells[column] if column < len(cells) else ""
+
+
+def cell_text(cell: FileCell) -> str:
+    return cell.removesuffix("T00:00:00") if isinstance(cell, StoredDate) else str(cell)
+
+
+def is_value(cell: FileCell) -> bool:
+    """Return True if the cell looks like a number, a date or a time, in any locale."""
+    return not isinstance(cell, str) or (len(cell) < 40 and _VALUE.fullmatch(cell) is not None)
+
+
+def filled(row: FileRow) -> FileRow:
+    return [cell for cell in row if cell != ""]

@@ -1,0 +1,91 @@
+"""Turns the bytes of a file into grids. The content says what kind of file it is, whatever its name or media type."""
+
+import json
+import re
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import islice
+
+from qda_crawler.errors import PageError
+from qda_crawler.extract.files import archives
+from qda_crawler.extract.files.cells import FileGrid
+from qda_crawler.extract.files.delimited import DelimitedRows
+from qda_crawler.extract.files.isolation import run_isolated
+from qda_crawler.limits import MAX_FILE_SIZE
+from qda_crawler.sitefile.cell_ranges import parse_pages
+from qda_crawler.sitefile.schema import FileOptions
+
+_XLS_START = b"\xd0\xcf\x11\xe0"
+_PDF_START = re.compile(rb"[^\n]{0,1000}?\s*%PDF-\d")
+# A header such as `<DATE>,<OPEN>` or `[id],[name]` begins like markup or JSON, but a delimiter follows.
+_PAGE_START = re.compile(r'\s*(?:<[!?]|<[a-zA-Z][^<>]*>(?![,;|\t])|\{\s*["}]|\[\s*(?:[{\["]|\]\s*\Z))')
+_TAG = re.compile(r"<(?:html|body|head|script)[\s>]", re.IGNORECASE)
+_CONTROL = re.compile(r"[\0-\x08]")
+
+
+def file_kind(body: bytes) -> str | None:
+    """Return "gzip", "zip", "xls", "pdf" or "text". Return None for HTML, XML, JSON and any other binary file.
+
+    XLSX and ODS files are ZIP files.
+    """
+    for kind, start in (("gzip", archives.GZIP_START), ("zip", archives.ZIP_START), ("xls", _XLS_START)):
+        if body.startswith(start):
+            return kind
+    if _PDF_START.match(body):
+        return "pdf"
+    text = body[:2048].decode(json.detect_encoding(body), "replace")
+    return None if _PAGE_START.match(text) or _TAG.search(text) or _CONTROL.search(text) else "text"
+
+
+def read_file(
+    body: bytes,
+    options: FileOptions,
+    *,
+    encoding: str | None = None,
+    content_type: str = "",
+    max_size: int = MAX_FILE_SIZE,
+    max_rows: int | None = None,
+) -> list[FileGrid]:
+    """Return a grid for each sheet, member or PDF table that `options` chooses. `FileTable` finds its header and rows.
+
+    With `max_rows`, each grid ends after that many rows. `max_size` limits what the file may unpack to. Raise
+    PageError if the file cannot be read, which for a CSV file may also happen while its rows are read.
+    """
+    parts: list[tuple[str | None, bytes]] = [(None, body)]
+    if file_kind(body) == "gzip":
+        parts, content_type = [(None, body := archives.gunzip(body, max_size))], ""
+    if file_kind(body) == "zip" and not archives.is_workbook(body, max_size):
+        parts, content_type = [*archives.unzip(body, options.member, max_size)], ""
+    grids = []
+    for member, content in parts:
+        try:
+            found = _read_part(content, options, encoding, content_type, max_size // len(parts), max_rows)
+        except PageError as error:
+            raise PageError(f'"{member}": {error}' if member else str(error)) from None
+        grids += [replace(grid, member=member) for grid in found]
+    return grids
+
+
+def _read_part(
+    body: bytes, options: FileOptions, encoding: str | None, content_type: str, max_size: int, max_rows: int | None
+) -> list[FileGrid]:
+    if file_kind(body) == "gzip":
+        body = archives.gunzip(body, max_size)
+    kind = file_kind(body)
+    if not body or body.isspace():
+        raise PageError("the file is empty; run again later, or check the address")
+    if kind == "xls" or (kind == "zip" and archives.is_workbook(body, max_size)):
+        return list(run_isolated("workbooks", "workbook", body, options.sheet, max_rows))
+    if kind == "pdf":
+        if find_spec("pdfplumber") is None:
+            raise PageError(
+                "a PDF needs pdfplumber, which is not installed; run `pip install pdfplumber`, "
+                "or `pip install '.[pdf]'` in qda_crawler's checkout"
+            )
+        return list(run_isolated("pdfs", "PDF", body, options.pages and parse_pages(options.pages), max_rows))
+    if options.format not in (None, "csv", "tsv"):
+        raise PageError(f"the file is damaged, or is no {options.format.upper()} file; check file.format")
+    if kind != "text":
+        raise PageError("it is no CSV, TSV, XLSX, XLS, ODS or PDF file; check the address and file.member")
+    rows = DelimitedRows(body, options.delimiter or ("\t" if options.format == "tsv" else None), encoding, content_type)
+    return [FileGrid(rows if max_rows is None else list(islice(rows, max_rows)))]

@@ -1,0 +1,50 @@
+"""Opens the tables of a downloaded file for `RowReader`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from scrapy.http import Response
+
+from qda_crawler.extract.columns import TableSource, wanted_columns
+from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.files.cells import FileCell, FileGrid, cell_text, filled
+from qda_crawler.extract.files.reading import read_file
+from qda_crawler.extract.files.tables import FileTable
+from qda_crawler.items import Page, Reject
+from qda_crawler.sitefile.cell_ranges import parse_cell
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.wording import shorten
+
+
+def file_tables(
+    response: Response, site: Site, readers: Mapping[str, CellReader], page: Page, max_size: int
+) -> list[TableSource]:
+    """A faulty row is recorded on `page` as it is met."""
+    assert site.file
+    content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
+    grids = read_file(response.body, site.file, encoding=site.encoding, content_type=content_type, max_size=max_size)
+    wanted = wanted_columns(reader.field for reader in readers.values())
+    sources = []
+    for grid in grids:
+        table = FileTable(grid, wanted, site.file.range)
+        cells = {name: [one.raw(_cell(grid, one.field.cell))] for name, one in readers.items() if one.field.cell}
+        rows = _whole_rows(table, next(iter(readers)), page) if len(cells) < len(readers) else iter([(None, ())])
+        sources.append(TableSource(table, grid.place, rows, cells))
+    return sources
+
+
+def _cell(grid: FileGrid, name: str) -> FileCell:
+    return (grid.sheet or grid.member or "") if name == "sheet" else grid.cell(*parse_cell(name))
+
+
+def _whole_rows(table: FileTable, first_field: str, page: Page) -> Iterator[tuple[Any, list[FileCell]]]:
+    for number, row in table.rows():
+        if len(row) > table.width and filled(row[table.width :]):
+            reason = (
+                f"row {number} of {table.grid.place} has more cells than the header, so the whole row is left out; "
+                "a value may have a delimiter and no quotes, or else set file.range"
+            )
+            page.rejects.append(Reject(first_field, shorten(" | ".join(map(cell_text, row)), 500), reason))
+            page.keyless += 1
+        else:
+            yield None, row

@@ -1,0 +1,131 @@
+"""Reads a file's grid as named columns and data rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from qda_crawler.errors import PageError
+from qda_crawler.extract.files.cells import Banner, FileGrid, FileRow, cell_text, filled, is_value
+from qda_crawler.extract.files.header_rows import SAMPLE_ROWS, find_file_header, is_word
+from qda_crawler.extract.headers import WantedColumns, column_names, find_columns, fold_loosely
+from qda_crawler.sitefile.cell_ranges import parse_range
+from qda_crawler.wording import quoted
+
+_NOTE_START = re.compile(
+    r"[#*†‡©¹²³]|//|\(?\w\)\s|\[\w{1,2}\]|[^:]{1,40}[:：](?!\d)|注|資料|出典|来源"
+    r"|(?:sources?|(?:foot)?notes?|quellen?|fuentes?|fontes?|notas?|bron|anmerkung(?:en)?|fußnoten?)\b",
+    re.IGNORECASE,
+)
+
+
+class FileTable:
+    """`wanted` holds the column names and compiled `columns` patterns that the caller will look for.
+
+    `headers` has the name of each column, or "" if it has none.
+    """
+
+    def __init__(self, grid: FileGrid, wanted: WantedColumns = (), cell_range: str | None = None) -> None:
+        self.grid = grid
+        self._row_range, self._column_range = parse_range(cell_range or "A1")
+        top = list(islice(self._all_rows(), SAMPLE_ROWS))
+        header = find_file_header(top, wanted)
+        self._start, self._value_columns = header.end, header.value_columns
+        self._above, self._header_rows = top[: header.start], top[header.start : header.end]
+        # A CSV line may have more cells than the header's, which is a fault of that line.
+        self.width = max(map(len, self._header_rows or top), default=0)
+        self.labels = header.labels[: self.width]
+        self.headers = column_names(self.labels)
+        full_rows = [row for row in top[header.end :] if len(filled(row)) > 2 or any(map(is_value, filled(row)[1:]))]
+        self._names = {cell_text(filled(row)[0]) for row in full_rows if not cell_text(filled(row)[0]).endswith(":")}
+        self._longest_name = max(map(len, self._names), default=40)
+        self._names_look_like_notes = sum(bool(_NOTE_START.match(name)) for name in self._names) > len(self._names) / 4
+
+    def find(self, name: str) -> list[int]:
+        """Return the indexes of the columns that a field's `column` names. A name with several is ambiguous."""
+        return find_columns(self.labels, name)
+
+    def distinct(self, columns: Sequence[int]) -> list[int]:
+        return list(columns)
+
+    def rows(self) -> Iterator[tuple[int, FileRow]]:
+        """Yield each data row with its number in the file. It has a cell for each column, and more if it is faulty.
+
+        Empty rows, notes and repeats of the header are left out. Raise PageError if a second table begins.
+        """
+        header_starts = {cell for row in self._header_rows + self._above for cell in row[:1]}
+        #: The rows below a gap or a note that have no values. They are notes, unless more data follows them.
+        doubtful: list[tuple[int, FileRow]] | None = None
+        has_data = has_gaps = False
+        numbered = enumerate(self._all_rows(), self._row_range.start + 1)
+        for number, row in islice(numbered, self._start, None):
+            if len(row) < self.width:
+                row = row + [""] * (self.width - len(row))
+            count = len(row) - row.count("")
+            if count <= 2 or doubtful is not None or row[0] in header_starts:
+                if not count or self._is_note(row) or self._repeats_header(number, row):
+                    if has_data and doubtful is None and (count or not has_gaps):
+                        doubtful = []
+                    continue
+                if doubtful is not None and not self._has_values(row):
+                    doubtful.append((number, row))
+                    continue
+                if doubtful is not None:
+                    self._check_for_second_table(doubtful)
+                    yield from doubtful
+                    doubtful, has_gaps = None, True
+            has_data = True
+            yield number, row
+        # A full row with a word in place of its value must become a reject, and not be lost as a note.
+        for number, row in doubtful or ():
+            if len(filled(row)) >= max(2, sum(map(bool, self.labels))) and all(len(str(cell)) < 30 for cell in row):
+                yield number, row
+
+    def _all_rows(self) -> Iterator[FileRow]:
+        rows, columns = islice(self.grid.rows, self._row_range.start, self._row_range.stop), self._column_range
+        return (row[columns] for row in rows) if columns.start or columns.stop else rows
+
+    def _has_values(self, row: FileRow) -> bool:
+        if not self._value_columns:
+            return len(filled(row)) >= min(2, self.width)
+        cells = filled([row[column] for column in self._value_columns if column < len(row)])
+        return not all(map(is_word, cells))
+
+    def _is_note(self, row: FileRow) -> bool:
+        """A name whose values are all blank is data. A note is unlike the names in its column."""
+        first, *others = filled(row)
+        if isinstance(first, Banner) or (not others and row in self._above):
+            return True
+        if self.width < 2 or not isinstance(first, str) or is_value(first) or first in self._names:
+            return False
+        if others:
+            return len(others) == 1 and first.endswith(":") and not self._names_look_like_notes
+        if row.index(first) in self._value_columns or not any(map(str.isalnum, first)):
+            return True
+        return len(first) > max(40, 2 * self._longest_name) or (
+            _NOTE_START.match(first) is not None and not self._names_look_like_notes
+        )
+
+    def _repeats_header(self, number: int, row: FileRow) -> bool:
+        texts = _folded(row)
+        if any(texts == _folded(other) for other in self._header_rows + self._above):
+            return True
+        starts_alike = any(texts[:1] == _folded(other[:1]) != [] for other in self._header_rows)
+        if starts_alike and len(texts) > 1 and (is_word(row[0]) or not self._has_values(row)):
+            raise self._second_table(number, row)
+        return False
+
+    def _check_for_second_table(self, rows: list[tuple[int, FileRow]]) -> None:
+        for number, row in rows[-1:]:
+            if len(filled(row)) > 1 and any(is_word(row[i]) for i in self._value_columns if i < len(row)):
+                raise self._second_table(number, row)
+
+    def _second_table(self, number: int, row: FileRow) -> PageError:
+        way_out = "file.pages or file.range" if self.grid.page else "file.range"
+        return PageError(
+            f"another table begins in row {number} of {self.grid.place}, with {quoted(map(cell_text, filled(row)), 5)};"
+            f" choose one with {way_out}"
+        )
+
+
+def _folded(row: FileRow) -> list[str]:
+    return [fold_loosely(cell_text(cell)) for cell in filled(row)]

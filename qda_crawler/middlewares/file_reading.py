@@ -1,0 +1,41 @@
+"""The downloader middleware that reads a site's files in another thread, while other downloads go on."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from qda_crawler.component import Component
+from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading, role_of
+from qda_crawler.errors import PageError
+from qda_crawler.items import Page
+from qda_crawler.spiders.site import SiteSpider
+
+
+class FileReadingMiddleware(Component):
+    """It stands after a user's own middlewares, which may change the body, and before the sign-in check."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._spider = cast(SiteSpider, crawler.spider)
+        # There is only one thread, because the reader keeps caches.
+        self._thread = ThreadPoolExecutor(1, "reading")
+
+    def process_request(self, request: Request) -> None:
+        request.meta.pop(EARLY_READING, None)
+
+    async def process_response(self, request: Request, response: Response) -> Response:
+        if request.meta.get(TASK) and response.status < 300 and EARLY_READING not in request.meta:
+            response.request = request
+            result = await asyncio.get_running_loop().run_in_executor(self._thread, self._read, request, response)
+            request.meta[EARLY_READING] = EarlyReading(len(response.body), result)
+        return response
+
+    def _read(self, request: Request, response: Response) -> Page | PageError:
+        try:
+            return self._spider.reader.read(response, role_of(request))
+        except Exception as error:
+            return PageError(describe(error))
