@@ -34,6 +34,7 @@ def read_file(body, options="true", source=FILE, top=""):
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.encode("cp1252"),
+        TEXT.replace("b,", "b\0\0,").encode(),
         *(TEXT.replace(",", delimiter).encode() for delimiter in (";", "\t", "|", ", ")),
         *(TEXT.replace("\n", ending).encode() for ending in ("\r\n", "\r", "\n\n", ",,\n")),
         f"sep=,\n{TEXT}".encode(),
@@ -43,7 +44,7 @@ def read_file(body, options="true", source=FILE, top=""):
         gzip.compress(TEXT.encode()),
         zipped({"readme.txt": "About", "__MACOSX/._a.csv": "x", "data/a.csv": TEXT}),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_csv_file_gives_the_same_rows_however_it_was_saved(body):
     page = read_file(body)

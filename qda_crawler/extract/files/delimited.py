@@ -70,7 +70,7 @@ class DelimitedRows:
         try:
             for line in io.TextIOWrapper(io.BytesIO(self._body), self._encoding, newline=""):
                 # Old programs end a file with Ctrl-Z, and joined files have a byte order mark in the middle.
-                yield line.strip("\x1a\ufeff")
+                yield line.strip("\x1a\ufeff").replace("\0", "")
         except UnicodeError:
             name = codecs.lookup(self._encoding).name
             raise PageError(f'the file is not in {name}; set its encoding, such as encoding = "cp1252"') from None

@@ -20,7 +20,7 @@ _PDF_START = re.compile(rb"[^\n]{0,1000}?\s*%PDF-\d")
 # A header such as `<DATE>,<OPEN>` or `[id],[name]` begins like markup or JSON, but a delimiter follows.
 _PAGE_START = re.compile(r'\s*(?:<[!?]|<[a-zA-Z][^<>]*>(?![,;|\t])|\{\s*["}]|\[\s*(?:[{\["]|\]\s*\Z))')
 _TAG = re.compile(r"<(?:html|body|head|script)[\s>]", re.IGNORECASE)
-_CONTROL = re.compile(r"[\0-\x08]")
+_CONTROL = re.compile(r"[\x01-\x08]")
 
 
 def file_kind(body: bytes) -> str | None:
@@ -34,7 +34,9 @@ def file_kind(body: bytes) -> str | None:
     if _PDF_START.match(body):
         return "pdf"
     text = body[:2048].decode(json.detect_encoding(body), "replace")
-    return None if _PAGE_START.match(text) or _TAG.search(text) or _CONTROL.search(text) else "text"
+    # Exports of fixed-width data may have NULs after a text.
+    is_binary = _CONTROL.search(text) or ("\0" in text.partition("\n")[0])
+    return None if _PAGE_START.match(text) or _TAG.search(text) or is_binary else "text"
 
 
 def read_file(
