@@ -8,7 +8,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, Settings
 from qda_crawler._scrapy_compat import DirectStatsCollector, prepare_downloads, use_bundled_suffix_list
 from qda_crawler.component import Component
 from qda_crawler.errors import InputError
-from qda_crawler.limits import FILE_TIMEOUT, MAX_FILE_SIZE, MAX_PAGE_SIZE, PAGE_TIMEOUT
+from qda_crawler.limits import raise_limits_for_files
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 
@@ -54,6 +54,9 @@ _FOR_SITE_FILES: Components = {
         "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
     },
 }
+_FOR_FILES: Components = {
+    "DOWNLOADER_MIDDLEWARES": {"qda_crawler.middlewares.file_reading.FileReadingMiddleware": -999}
+}
 _FOR_WORKERS: Components = {
     "EXTENSIONS": {"qda_crawler.cluster.coordinator.Coordinator": 0},
     "DOWNLOAD_HANDLERS": dict.fromkeys(("http", "https"), "qda_crawler.cluster.handler.WorkerHandler"),
@@ -81,7 +84,8 @@ class Addon(Component):
         if isinstance(self._crawler.spider, SiteSpider):
             _add(settings, _FOR_SITE_FILES)
             if (site := self._crawler.spider.site).file:
-                _add_file_reading(settings)
+                _add(settings, _FOR_FILES)
+                raise_limits_for_files(settings)
             if site.browser and site.browser.frame:
                 settings.set("QDA_BROWSER_SITE_ISOLATION", False, "addon")
             if "locale" in site.model_fields_set:
@@ -96,17 +100,6 @@ class Addon(Component):
 def _add(settings: Settings, components: Components) -> None:
     for setting, entries in components.items():
         settings[f"{setting}_BASE"].update(entries)
-
-
-def _add_file_reading(settings: Settings) -> None:
-    settings["DOWNLOADER_MIDDLEWARES_BASE"]["qda_crawler.middlewares.file_reading.FileReadingMiddleware"] = -999
-    for name, for_pages, for_files in (
-        ("DOWNLOAD_MAXSIZE", MAX_PAGE_SIZE, MAX_FILE_SIZE),
-        ("DOWNLOAD_WARNSIZE", MAX_PAGE_SIZE, MAX_FILE_SIZE),
-        ("DOWNLOAD_TIMEOUT", PAGE_TIMEOUT, FILE_TIMEOUT),
-    ):
-        if settings[name] == for_pages:
-            settings.set(name, for_files, "project")
 
 
 def _ask_for_language(settings: Settings, locale: str) -> None:

@@ -1,11 +1,15 @@
 """A list for the rows of a page, of which a file may have millions, and a way to work on such a list in parts."""
 
 import operator
+import os
 import pickle
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 T = TypeVar("T")
 BLOCK_SIZE = 5000
@@ -18,20 +22,21 @@ def in_blocks(items: Iterable[T]) -> Iterator[list[T]]:
 
 
 class PackedList(Sequence[T]):
-    """Holds all but its newest items compressed, in about a fortieth of the memory.
+    """Holds all but its newest items compressed in a temporary file, so that memory does not grow with it.
 
     Reading gives copies of the compressed items, so an item must not be changed once it has been added.
     """
 
     def __init__(self, items: Iterable[T] = ()) -> None:
-        self._full_blocks: list[bytes | list[T]] = []
+        #: A block is its place in the file, or its items if they cannot be pickled.
+        self._full_blocks: list[range | list[T]] = []
         self._newest: list[T] = []
         self.extend(items)
 
     def append(self, item: T) -> None:
         if len(self._newest) == BLOCK_SIZE:
             try:
-                self._full_blocks.append(zlib.compress(pickle.dumps(self._newest), 1))
+                self._full_blocks.append(self._write(zlib.compress(pickle.dumps(self._newest), 1)))
             except (pickle.PicklingError, AttributeError, TypeError):  # A user's pipeline may put anything in an item.
                 self._full_blocks.append(self._newest)
             self._newest = []
@@ -42,16 +47,21 @@ class PackedList(Sequence[T]):
             self.append(item)
 
     def __iter__(self) -> Iterator[T]:
-        return chain(chain.from_iterable(map(_unpacked, self._full_blocks)), self._newest)
+        return self._from_block(0)
+
+    def _from_block(self, number: int) -> Iterator[T]:
+        return chain(chain.from_iterable(map(self._read, self._full_blocks[number:])), self._newest)
 
     def __len__(self) -> int:
         return len(self._full_blocks) * BLOCK_SIZE + len(self._newest)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return list(islice(self, *index.indices(len(self))))
-        block, place = divmod(range(len(self))[index], BLOCK_SIZE)
-        return _unpacked([*self._full_blocks, self._newest][block])[place]
+            start, stop, step = index.indices(len(self))
+            skipped = start - start % BLOCK_SIZE
+            return list(islice(self._from_block(skipped // BLOCK_SIZE), start - skipped, max(0, stop - skipped), step))
+        place = range(len(self))[index]
+        return self[place : place + 1][0]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PackedList | list) and len(self) == len(other) and all(map(operator.eq, self, other))
@@ -59,6 +69,32 @@ class PackedList(Sequence[T]):
     def __repr__(self) -> str:
         return f"PackedList({self[:BLOCK_SIZE]!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The file cannot be pickled, so its content is."""
+        self._file.seek(0)
+        return _restored, (self._file.read(), self._full_blocks, self._newest)
 
-def _unpacked(block: bytes | list[T]) -> list[T]:
-    return pickle.loads(zlib.decompress(block)) if isinstance(block, bytes) else block
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _write(self, data: bytes) -> range:
+        start = self._file.seek(0, os.SEEK_END)
+        return range(start, start + self._file.write(data))
+
+    def _read(self, block: range | list[T]) -> list[T]:
+        if isinstance(block, list):
+            return block
+        self._file.seek(block.start)
+        items: list[T] = pickle.loads(zlib.decompress(self._file.read(len(block))))
+        return items
+
+
+def _restored(content: bytes, full_blocks: list[range | list[T]], newest: list[T]) -> PackedList[T]:
+    restored = PackedList(newest)
+    restored._full_blocks = full_blocks
+    if content:
+        restored._write(content)
+    return restored

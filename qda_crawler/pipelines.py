@@ -111,7 +111,7 @@ class StoragePipeline(_RunPipeline):
     def store(self, commit: PageCommit, items: Sequence[Any]) -> None:
         if commit.from_items:
             shape = self._run.shape
-            page, items = self._cleaner.page_from_items(commit.result.page, items, shape)
+            page, items = self._cleaner.page_from_items(commit.result.page, items, shape, keep_items=bool(self._feeds))
             commit.result = replace(commit.result, page=page)
             if self._feeds and items:
                 self._feeds.add(commit.task.rank, zip(map(shape.key_of, page.rows), items, strict=True))

@@ -1,5 +1,7 @@
 """`PackedList` behaves as a list does, and long lists of rows survive compression."""
 
+import pickle
+
 import pytest
 
 from qda_crawler.items import compress_with_rows, decompress_with_rows
@@ -11,7 +13,7 @@ def test_it_holds_what_a_list_holds(size):
     rows = [{"n": (number, None, f"a\n{number}")} for number in range(size)]
     packed = PackedList(rows)
     assert (len(packed), list(packed), packed[0], packed[-1], packed[-3:]) == (size, rows, rows[0], rows[-1], rows[-3:])
-    assert packed == rows and packed != rows[1:]
+    assert pickle.loads(pickle.dumps(packed)) == packed == rows and packed != rows[1:]
     assert [row for block in in_blocks(packed) for row in block] == rows
     head, unpacked = decompress_with_rows(compress_with_rows(["head"], packed))
     assert (head, list(unpacked)) == (["head"], rows)

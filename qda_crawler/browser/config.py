@@ -83,6 +83,8 @@ class BrowserPlan:
     frame: str | None = None
     #: A JavaScript expression whose value, as JSON, is the response's body.
     read: str | None = None
+    #: Report the addresses that the page's scripts got by GET.
+    list_requests: bool = False
     click: str | None = None
     scroll: bool = False
     page: int = 1

@@ -1,5 +1,6 @@
 """Tracks the requests that a tab has sent since its last action, and their results."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ class NetworkRequest:
     status: int = 0
     headers: dict[str, str] = field(default_factory=dict)
     error: str = ""
+    method: str = "GET"
 
     @property
     def endpoint(self) -> str:
@@ -43,6 +45,8 @@ class NetworkTracker:
         self.succeeded = 0
         self.socket_busy = False
         self.events = 0
+        #: The latest addresses from which the page's scripts got data by GET.
+        self.data_urls: deque[str] = deque(maxlen=100)
 
     def begin_action(self) -> None:
         self.succeeded = 0
@@ -75,7 +79,7 @@ class NetworkTracker:
         return True
 
     def _start(self, event: Message) -> None:
-        request = NetworkRequest(event.get("type", ""), event["request"]["url"])
+        request = NetworkRequest(event.get("type", ""), event["request"]["url"], method=event["request"]["method"])
         # A web worker's script has no loader, and only that worker is told when it has loaded.
         if event.get("frameId") != self._frame or not event["loaderId"]:
             return
@@ -105,3 +109,4 @@ class NetworkTracker:
             self.failed.pop(request.url, None)
             if request.kind != "Script":
                 self.succeeded += 1
+                self.data_urls += [request.url] if request.method == "GET" else []

@@ -126,6 +126,9 @@ class Renderer:
             self._held[request] = session
             return response
         request.meta["browser_result"] = {"more": rendered.more, "options": rendered.options, "absent": rendered.absent}
+        if plan.list_requests:
+            with session.pooled.tab.changed:
+                request.meta["browser_result"]["requests"] = list(session.pooled.tab.network.data_urls)
         await self._park_or_release(session, plan.lease if rendered.more else None)
         return response
 

@@ -9,19 +9,22 @@ class Command(QdaCommand):
     arity = (1, 1)
 
     def syntax(self) -> str:
-        return "URL [--browser] > sites/NAME.toml"
+        return "URL [--browser] [--pick N] > sites/NAME.toml"
 
     def short_desc(self) -> str:
-        return "Look at a page and print a site file for it"
+        return "Look at a page or a file and print a site file for it"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("--browser", action="store_true", help="render the page first, for data that scripts load")
+        parser.add_argument(
+            "--pick", type=int, metavar="N", help="take this one of the candidates that draft has named"
+        )
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.draft.spider import run_draft
 
-        draft = run_draft(self.crawler_process, args[0], browser=opts.browser)
+        draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick)
         # TOML is UTF-8, whatever the terminal's encoding.
         sys.stdout.buffer.write(draft.source.encode())
         for warning in draft.warnings:

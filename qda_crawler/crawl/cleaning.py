@@ -39,8 +39,10 @@ class Cleaner:
         self._locale, self._timezone = locale, timezone
         self._readers = {name: CellReader(field, locale, timezone) for name, field in fields.items()}
 
-    def page_from_items(self, page: Page, items: Iterable[Any], shape: RowShape) -> tuple[Page, Sequence[Any]]:
-        """Return the page with the rows that the items hold, and the item of each row."""
+    def page_from_items(
+        self, page: Page, items: Iterable[Any], shape: RowShape, *, keep_items: bool
+    ) -> tuple[Page, Sequence[Any]]:
+        """Return the page with the rows that the items hold, and the item of each row if they are to be kept."""
         rows, kept_items = PackedList[Row](), PackedList[Any]()
         rejects, keyless = PackedList(page.rejects), page.keyless
         by_key: dict[str, Row] = {}
@@ -59,7 +61,8 @@ class Cleaner:
                     rejects.append(Reject(empty[0], None, "the key is empty, so the whole row is left out"))
             else:
                 rows.append(row)
-                kept_items.append(item)
+                if keep_items:
+                    kept_items.append(item)
         return replace(page, rows=rows, rejects=rejects, keyless=keyless), kept_items
 
     def row(self, item: Mapping[str, Any], types: Mapping[str, str], read: Row | None) -> tuple[Row, list[Reject]]:

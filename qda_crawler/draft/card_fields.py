@@ -3,12 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, takewhile
 from typing import Any
 
-from qda_crawler.draft.card_selectors import HEADINGS, guess_label, name_selectors, selector_options
+from qda_crawler.draft.card_parts import (
+    EMPHASIS,
+    current,
+    is_mostly_digits,
+    is_old_price,
+    is_one_value,
+    list_items,
+    visible_children,
+    with_one_price,
+)
+from qda_crawler.draft.card_selectors import HEADINGS, fact_mark, guess_label, selector_options
 from qda_crawler.draft.layout import SampledColumn
 from qda_crawler.draft.markup import (
-    INVISIBLE_TAGS,
     is_plain_name,
     is_styling_class,
     matches,
@@ -16,40 +27,38 @@ from qda_crawler.draft.markup import (
     stable_classes,
     xpath_literal,
 )
-from qda_crawler.draft.number_phrases import escape, name_and_number_columns, without_leading_words
+from qda_crawler.draft.names import is_date_word
+from qda_crawler.draft.number_phrases import escape, name_and_number_columns, without_surrounding_words
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.styles import is_hidden
-from qda_crawler.extract.text import collapse, visible_text, word_set
+from qda_crawler.extract.text import collapse, visible_text
 
 #: Fields are searched for in at most this many cards, spread over the sample, and are then read from all cards.
 SEARCHED_CARDS = 120
 MAX_FIELDS = 80
 _MAX_DEPTH = 30
-_EMPHASIS = word_set("b i em strong u sub sup br small abbr mark code wbr img")
 _LABEL_CLASS = re.compile(r"label|key|term|caption|\blbl\b|^k$", re.IGNORECASE)
 _INLINE_LABEL = re.compile(r"(?:^|[|·•;,–] )\s*([^\W\d_][^:：|·•;,]{0,39}?) ?(?::(?!\S)|：)")
-_COUNT_AND_NOUN = re.compile(r"\d[\d.,]* ?([^\W\d][\w ]{1,19}?)s?")
 _ID_ATTRIBUTE = re.compile(r"data-(?:[\w-]+-)?(?:id|code|sku|key|isin|uuid)", re.ASCII)
 
 
 def card_columns(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:
     searched = cards[:: len(cards) // SEARCHED_CARDS + 1]
     finder = _CardFieldFinder(document, searched)
+    finder.record_microdata()
     for card in searched:
         finder.visit(card, card, 0)
     columns: list[SampledColumn] = []
     for (selector, label), weight in finder.found.items():
         source = {"select": selector} | finder.regex(selector, label)
-        found = [matches(document, card, selector) for card in cards]
+        found = [current(matches(document, card, selector)) for card in cards]
         column = SampledColumn.read(label, source, found, weight)
         if max(map(len, found)) == 1 and _is_field(column):
-            columns.append(without_leading_words(column, found) if columns else column)
+            columns.append(without_surrounding_words(column, found) if columns else column)
     if len(columns) <= 2 and any(column.source["select"] in (".", "./text()") for column in columns):
         columns = name_and_number_columns(cards) or columns
-    return (
-        _attribute_columns(document, cards) + columns + _link_column(document, cards)
-        if columns or document.kind == "xml"
-        else []
+    columns = with_one_price(document, cards, columns)
+    return columns and _id_columns(cards) + columns + _full_name(document, cards, columns) + _link_column(
+        document, cards
     )
 
 
@@ -82,29 +91,41 @@ class _CardFieldFinder:
             pieces = {collapse(piece) for piece in card.itertext() if len(piece) < 300}
             pieces |= {visible_text(label) for label in card.iter("dt", "th", "b", "strong", "label") if len(label)}
             self._recurring.update(pieces | {label for piece in pieces for label in _INLINE_LABEL.findall(piece)})
-        self._has_sale_prices = any(card.find(".//ins") is not None for card in cards)
+
+    def record_microdata(self) -> None:
+        """Record the values that `itemprop` names. Where one has `content`, that is the value meant for programs."""
+        for card in self._cards:
+            for element in card.iterfind(".//*[@itemprop]"):
+                name = element.get("itemprop")
+                if not is_plain_name(name) or element.get("itemscope") is not None or name in ("url", "image"):
+                    continue
+                selector = f'[itemprop="{name}"]'
+                elements = self._matches(selector) or []
+                if elements and all(found.get("content") for found in elements):
+                    self.found.setdefault((f"{selector}::attr(content)", name), 1.1)
+                    self._covered.update(found for found in elements if _shows_its_content(found))
+                elif elements and not any(len(found) for found in elements):
+                    self._record(selector, name, 1.1)
 
     def visit(self, element: Any, card: Any, depth: int) -> None:
         if len(self.found) >= MAX_FIELDS or depth > _MAX_DEPTH or element in self._covered:
             return
-        if (
-            self._record_after_label(element, card)
-            or self._record_inline_labels(element)
-            or self._record_sale_price(element, card)
-        ):
+        if self._record_after_label(element, card) or self._record_inline_labels(element):
             return
-        children = _visible_children(element)
+        children = visible_children(element)
         own_texts = [
             text for text in (element.text, *(child.tail for child in element)) if text and re.search(r"\w", text)
         ]
-        if not children or (element is not card and _is_one_value(element, children, own_texts)) or len(own_texts) > 1:
+        if not children or (element is not card and is_one_value(element, children, own_texts)) or len(own_texts) > 1:
             self._record_by_markup(element, card)
             if element is not card:
                 return
         elif own_texts:
             self._record_by_markup(element, card, own_text=True)
+        # The items of an inner list are rows of their own, unless they are labels with values.
+        items = list_items(children)
         for child in children:
-            if not self._is_label(child):
+            if not self._is_label(child) and (child not in items or self._has_label(child)):
                 self.visit(child, card, depth + 1)
 
     def regex(self, selector: str, label: str) -> dict[str, str]:
@@ -126,21 +147,29 @@ class _CardFieldFinder:
     def _recurs(self, text: str) -> bool:
         return self._recurring[text] >= max(2, len(self._cards) // 5)
 
+    def _has_label(self, element: Any) -> bool:
+        """Return True if one of the element's few texts is a word that the other cards have too."""
+        texts = [collapse(text) for text in islice(filter(str.strip, element.itertext()), 5)]
+        labels = [text for text in texts if re.search(r"[^\W\d]", text) and len(text) < 60 and self._recurs(text)]
+        return 1 < len(texts) < 5 and any(self._recurring[text] > len(self._cards) / 2 for text in labels)
+
     def _is_label(self, element: Any) -> bool:
         if element.getnext() is None or re.search(r"\w", element.tail or ""):
             return False
         text = visible_text(element)
-        if not (0 < len(text) <= 60 and text[0].isalpha()):
+        if not (0 < len(text) <= 60 and text[0].isalpha()) or is_date_word(text):
             return False
         if element.tag in ("dt", "th"):
-            return self._recurs(text) or element.getparent() not in self._cards or len(element.getparent()) > 2
+            # A term that is its card's only one is a value of the card, unless most cards have the same.
+            card = next(filter(self._cards.__contains__, element.iterancestors()))
+            return len(card.findall(f".//{element.tag}")) > 1 or self._recurring[text] > len(self._cards) / 2
         if text.endswith((":", "：")) or element.tag == "label":
             return self._recurs(text)
         pair = len(element.getparent()) == 2 and element.getparent() not in self._cards
         if _LABEL_CLASS.search(element.get("class") or ""):
             return self._recurs(text) and (pair or not self._recurs(visible_text(element.getnext())))
         has_no_class = not any(not is_styling_class(name) for name in stable_classes(element))
-        return pair and has_no_class and self._recurring[text] == len(self._cards) > 2 and not _is_mostly_digits(text)
+        return pair and has_no_class and self._recurring[text] == len(self._cards) > 2 and not is_mostly_digits(text)
 
     def _record_after_label(self, element: Any, card: Any) -> bool:
         label = element.getprevious()
@@ -154,12 +183,15 @@ class _CardFieldFinder:
 
         Return True if a pair was recorded and the element has only inline children, which need no visit.
         """
-        inline = [child for child in _visible_children(element) if child.tag in (*_EMPHASIS, "span", "label")]
+        inline = [child for child in visible_children(element) if child.tag in (*EMPHASIS, "span", "label")]
         leading = [child.text for child in inline if not self._is_label(child) and re.search(r"\w", child.tail or "")]
         pieces = [element.text, *leading, *(child.tail for child in element)]
         labels = [label for piece in pieces for label in _INLINE_LABEL.findall(collapse(piece or ""))]
         recorded = False
+        is_title = element.tag in ("a", *HEADINGS)
         for label in filter(self._recurs, labels):
+            if is_date_word(label) or (is_title and self._recurring[label] < len(self._cards)):
+                continue
             test = f'[contains(translate(normalize-space(), "\xa0", " "), {xpath_literal(label)})]'
             if "\xa0" not in normalized_text(element):
                 test = f"[contains(normalize-space(), {xpath_literal(label)})]"
@@ -169,7 +201,7 @@ class _CardFieldFinder:
                     self.found.setdefault((selector, label), 1.1)
                     recorded = True
                     break
-        return recorded and len(inline) == len(_visible_children(element))
+        return recorded and len(inline) == len(visible_children(element))
 
     def _inline_selectors(self, element: Any, label: str, test: str) -> Iterator[str]:
         yield from [selector for selector, known in self._inline_labels.items() if known == label]
@@ -179,24 +211,18 @@ class _CardFieldFinder:
         yield f".//{element.tag}{test}"
         yield f".//{element.tag}{test}[not(.//{element.tag}{test})]"
 
-    def _record_sale_price(self, element: Any, card: Any) -> bool:
-        """Record the current price where some cards also show an old price that is struck out."""
-        for name in name_selectors(element)[:1] if self._has_sale_prices and element is not card else ():
-            if self._matches(f"{name} > ins"):
-                return self._record(f"{name} > ins, {name}:not(:has(> ins))", guess_label(element, card), 1)
-        return False
-
     def _caption(self, element: Any, own_text: bool) -> str:
         """Return the words that precede a value in every card, although no colon or `dt` marks them as a label."""
         before = (element[0].text if own_text else element.getparent().text) or ""
         first = not (element.text or "").strip() if own_text else element.getprevious() is None
         caption = collapse(before)
-        return caption if first and 2 < len(caption) < 40 and self._recurring[caption] == len(self._cards) else ""
+        is_caption = 2 < len(caption) < 40 and self._recurring[caption] == len(self._cards)
+        return caption if first and is_caption and not is_date_word(caption) else ""
 
     def _record_by_markup(self, element: Any, card: Any, *, own_text: bool = False) -> None:
         if not visible_text(element) or element.tag == "button":
             return
-        options = [option for option in selector_options(element, card) if self._matches(option[0]) is not None]
+        options = [option for option in selector_options(element, card) if self._selects(option[0], element)]
         if not options:
             return
         # Prefer the name that most cards have, because another name may depend on this card's value.
@@ -206,9 +232,9 @@ class _CardFieldFinder:
         if not self._covered.isdisjoint(elements):
             selector, weight = options[-1]
             elements = self._matches(selector) or []
-        if not own_text and selector.startswith("./") and self._record_by_noun(element, card, elements):
+        if selector.startswith("./") and self._record_by_mark(element, card, elements):
             return
-        links = element.tag == "a" or element.find("a") is not None
+        links = bool(element.xpath("self::a | a | ancestor::button | ancestor::label"))
         if own_text:
             selector += "/text()" if selector.startswith(".") and not selector[1:2].isalpha() else "::text"
         else:
@@ -219,24 +245,33 @@ class _CardFieldFinder:
             label = (self._caption(element, own_text) if own_text or element is not card else "") or guess_label(
                 element, card
             )
+            if all(map(is_old_price, elements)):
+                label = "old price"
             self.found[selector, label] = weight * (0.5 if links else 1)
 
-    def _record_by_noun(self, element: Any, card: Any, same_position: Sequence[Any]) -> bool:
-        """Record a count such as `3 beds` or `2 baths` by its noun.
+    def _record_by_mark(self, element: Any, card: Any, same_position: Sequence[Any]) -> bool:
+        """Record a fact by its noun or its icon, as in `3 beds`, if other cards have another fact in its place.
 
-        A selector by position would not work, because the other counts move up in a card that leaves one out.
+        A selector by position would not work, because the other facts move up in a card that leaves one out.
         """
-        word = _counted_noun(element)
-        # Words that never appear together in one card are units of one value, as in `5 kg` and `200 g`.
-        lines = {frozenset(map(_counted_noun, other.getparent())) - {""} for other in same_position}
-        if not word or len(lines) < 2 or not any(word in line and len(line) > 1 for line in lines):
-            return False
-        own = f"{element.tag}[not(.//{element.tag})][contains(., {xpath_literal(word)})]"
-        for selector in (f".//{own}", f"{selector_options(element.getparent(), card)[-1][0]}/{own}"):
-            found = self._matches(selector) or []
-            if element in found and all(_counted_noun(other) == word for other in found):
-                return self._record(selector, word, 1)
+        for fact in islice(takewhile(lambda node: node is not card, (element, *element.iterancestors())), 3):
+            depth = [element, *element.iterancestors()].index(fact)
+            others = [[other, *other.iterancestors()][depth] for other in same_position]
+            # Words that never appear together in one card are units of one value, as in `5 kg` and `200 g`.
+            lines = {tuple(fact_mark(sibling)[0] for sibling in other.getparent()) for other in others}
+            name, test = fact_mark(fact)
+            if name and len(lines) > 1 and any(name in line and len(set(line)) > 1 for line in lines):
+                inner = selector_options(element, fact)[-1][0][1:]
+                own = f"{fact.tag}[not(.//{fact.tag}{test})]{test}{inner}"
+                for selector in (f".//{own}", f"{selector_options(fact.getparent(), card)[-1][0]}/{own}"):
+                    found = self._matches(selector) or []
+                    facts = [[other, *other.iterancestors()][depth] for other in found]
+                    if element in found and all(fact_mark(other)[0] == name for other in facts):
+                        return self._record(selector, name, 1)
         return False
+
+    def _selects(self, selector: str, element: Any) -> bool:
+        return element in (self._matches(selector) or ())
 
     def _record(self, selector: str, label: str, weight: float) -> bool:
         if elements := self._matches(selector):
@@ -252,7 +287,7 @@ class _CardFieldFinder:
         if selector not in self._matched:
             elements: list[Any] | None = []
             for card in self._cards:
-                found = matches(self._document, card, selector)
+                found = current(matches(self._document, card, selector))
                 if elements is None or len(found) > 1:
                     elements = None
                     break
@@ -261,65 +296,29 @@ class _CardFieldFinder:
         return self._matched[selector]
 
 
-def _counted_noun(element: Any) -> str:
-    """Return the noun of a count such as `3 beds`, without its plural ending."""
-    match = _COUNT_AND_NOUN.fullmatch(visible_text(element)) if is_plain_name(element.tag) else None
-    return match[1] if match else ""
+def _shows_its_content(element: Any) -> bool:
+    """Return True if a number for programs is also the element's text. A time may be shown in another zone."""
+    return is_mostly_digits(visible_text(element)) and ":" not in element.get("content")
 
 
-def _is_mostly_digits(text: str) -> bool:
-    return sum(map(str.isdigit, text)) > len(text) / 2
-
-
-def _visible_children(element: Any) -> list[Any]:
+def _id_columns(cards: Sequence[Any]) -> list[SampledColumn]:
     return [
-        child
-        for child in element
-        if is_plain_name(child.tag) and child.tag not in INVISIBLE_TAGS and not is_hidden(child)
+        SampledColumn.read(name[5:], {"select": f"./@{name}"}, [card.xpath(f"./@{name}") for card in cards])
+        for name in filter(_ID_ATTRIBUTE.fullmatch, cards[0].attrib)
     ]
 
 
-def is_split_number(element: Any) -> bool:
-    """Return True if the element is a price split into parts, such as currency, whole amount and cents.
-
-    Such an element repeats like a card, but holds only one value.
-    """
-    children = _visible_children(element)
-    return element.tag == "span" and bool(children) and _is_one_value(element, children, [])
-
-
-def _is_one_value(element: Any, children: list[Any], own_texts: list[str]) -> bool:
-    """Return True if the element's children only style its text, or are the currency, cents or unit of its number."""
-    if element.tag in HEADINGS and len(children) == 1 and not own_texts and not len(children[0]):
-        return not stable_classes(children[0])
-    if own_texts and all(
-        child.tag in _EMPHASIS and not (stable_classes(child) and visible_text(child)) for child in children
-    ):
-        return True
-    parts = own_texts + [visible_text(child) for child in children if child.tag != "sup"]
-    parts = [part.strip() for part in parts if part.strip()]
-    without_digits = [part for part in parts if not any(map(str.isdigit, part))]
-    inline = all(child.tag in (*_EMPHASIS, "span") for child in children)
-    affixes = all(len(part) <= 4 for part in without_digits) and (
-        bool(without_digits) or element.find("sup") is not None
-    )
-    return (
-        inline
-        and affixes
-        and len(parts) - len(without_digits) == 1
-        and all(_is_mostly_digits(p) or p in without_digits for p in parts)
-    )
-
-
-def _attribute_columns(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:
-    named = [name for name in cards[0].attrib if is_plain_name(name)]
-    return [
-        SampledColumn.read(
-            name.removeprefix("data-"), {"select": f"./@{name}"}, [card.xpath(f"./@{name}") for card in cards]
-        )
-        for name in named
-        if document.kind == "xml" or _ID_ATTRIBUTE.fullmatch(name)
-    ]
+def _full_name(document: Document, cards: Sequence[Any], columns: Sequence[SampledColumn]) -> list[SampledColumn]:
+    """Return a column for the name in a tooltip or a picture's description, if the cards cut it short or lack it."""
+    names = [column for column in columns if not column.is_numeric and len(set(column.texts)) > len(cards) / 2]
+    if not names or any((text or "").endswith(("...", "…")) for text in names[0].texts):
+        for selector in ("(.//a/@title)[1]", "(.//img/@alt)[1]"):
+            column = SampledColumn.read(
+                "full name", {"select": selector}, [matches(document, c, selector) for c in cards]
+            )
+            if all(column.texts) and len(set(column.texts)) > len(cards) * 0.8:
+                return [replace(column, weight=0.5)]
+    return []
 
 
 def _link_column(document: Document, cards: Sequence[Any]) -> list[SampledColumn]:

@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
-from qda_crawler.draft.markup import is_styling_class, stable_classes
-from qda_crawler.extract.text import word_set
+from qda_crawler.draft.markup import is_plain_name, is_styling_class, stable_classes, xpath_literal
+from qda_crawler.extract.text import visible_text, word_set
 
 HEADINGS = word_set("h1 h2 h3 h4 h5 h6")
 _NAMING_ATTRIBUTES = ("itemprop", "data-label", "data-field", "data-column", "data-title", "data-testid", "col-id")
+_COUNT_AND_NOUN = re.compile(r"\d[\d.,]* ?([^\W\d][\w ]{1,19}?)s?|([^\W\d]{2,20}?)s?:? \d[\d.,]*")
 
 
 def name_selectors(element: Any) -> list[str]:
@@ -40,6 +41,19 @@ def selector_options(element: Any, card: Any) -> list[tuple[str, float]]:
     return [*options, ("./" + "/".join(reversed(steps)), 0.75)]
 
 
+def fact_mark(element: Any) -> tuple[str, str]:
+    """Return the name of a short fact and an XPath test for it: by its noun, as in `3 beds`, or else by its icon."""
+    text = visible_text(element) if is_plain_name(element.tag) else ""
+    if match := _COUNT_AND_NOUN.fullmatch(text):
+        return match[1] or match[2], f"[contains(., {xpath_literal(match[1] or match[2])})]"
+    for icon in element.iterdescendants("i", "img", "svg", "span", "use") if 0 < len(text) < 40 else ():
+        for name in () if visible_text(icon) else ("alt", "title", "aria-label", "href", "class", "src"):
+            if words := re.findall(r"[^\W\d_]+", re.sub(r"\.\w+$", "", value := icon.get(name, ""))):
+                word = next((word for word in reversed(words) if word != "icon"), "icon")
+                return word, f"[.//{icon.tag}[@{name}={xpath_literal(value)}]]"
+    return "", ""
+
+
 def guess_label(element: Any, card: Any) -> str:
     for node in (element, element.getparent()):
         if node is card or element is card:
@@ -54,6 +68,4 @@ def guess_label(element: Any, card: Any) -> str:
             return re.sub(rf"^(?:.*__|(?:{prefixes})[-_])(?=.)", "", unshared[0])
         if node.tag in HEADINGS:
             return "title"
-    if not hasattr(element, "text_content"):  # In XML the tag is the name.
-        return str(element.tag)
     return {"a": "name", "time": "date", "address": "address"}.get(element.tag, "")

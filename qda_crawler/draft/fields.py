@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from qda_crawler.draft.layout import SampledColumn
+from qda_crawler.draft.layout import SampledColumn, looks_like_date
 from qda_crawler.draft.locales import LocaleChoice, try_parse_date
-from qda_crawler.draft.names import field_name, is_numbering, split_unit
+from qda_crawler.draft.names import field_name, is_identifier, is_name, is_numbering, is_shared_code, split_unit
+from qda_crawler.draft.number_phrases import number_regexes
 from qda_crawler.draft.values import InferredType, infer_type
 
 _YEAR = r"(?:1[89]|2[01])\d\d"
@@ -47,9 +48,10 @@ class DraftField:
         return "columns" in self.column.source or not self.column.source
 
 
-def draft_fields(columns: Sequence[SampledColumn], locale_choice: LocaleChoice) -> list[DraftField]:
+def draft_fields(columns: Sequence[SampledColumn], locale_choice: LocaleChoice, *, unpivot: bool) -> list[DraftField]:
     inferred = [(column, infer_type(column, locale_choice, leading=not index)) for index, column in enumerate(columns)]
-    inferred = _unpivot(inferred, locale_choice)
+    inferred[1:] = [part for column, kind in inferred[1:] for part in _numbers_in_text(column, kind, locale_choice)]
+    inferred = _unpivot(inferred, locale_choice) if unpivot else inferred
     unitless_labels = [
         split_unit(column.label)[0] if kind.type == "number" else column.label for column, kind in inferred
     ]
@@ -65,6 +67,41 @@ def draft_fields(columns: Sequence[SampledColumn], locale_choice: LocaleChoice) 
         if "columns" in field.column.source:
             fields[name] = replace(field, column=replace(field.column, source=field.column.source | {"each": each}))
     return list(fields.values())
+
+
+def _numbers_in_text(
+    column: SampledColumn, kind: InferredType, locale_choice: LocaleChoice
+) -> list[tuple[SampledColumn, InferredType]]:
+    """Replace a text column by its numbers, if the words around them are always the same."""
+    texts = [text for text in column.texts if text]
+    is_label = is_name(column.label) or is_identifier(column.label) or is_shared_code(column.label)
+    if kind.type != "text" or is_label or "regex" in column.source or not texts or looks_like_date(texts[0]):
+        return [(column, kind)]
+    parts = [column.narrowed(column.label, regex) for regex in number_regexes(texts)]
+    kinds = [infer_type(part, locale_choice) for part in parts]
+    is_numbers = parts and all(one.type == "number" for one in kinds)
+    return list(zip(parts, kinds, strict=True)) if is_numbers else [(column, kind)]
+
+
+def with_key_options(fields: Sequence[DraftField], key: Sequence[str]) -> list[DraftField]:
+    """Return the fields, changed so that no row with a number is lost for a blank or a word in its key."""
+    numbers = [field.column for field in fields if field.inferred.type == "number" and not field.is_unpivoted]
+    result = []
+    for field in fields:
+        blanks = [row for row, text in enumerate(field.column.texts) if not text]
+        needs_default = any(column.texts[row] for row in blanks for column in numbers) or (blanks and not numbers)
+        if field.name not in key or field.is_unpivoted or (field.inferred.parses_all and not needs_default):
+            result.append(field)
+            continue
+        options = {"default": "-"} if needs_default else {}
+        if field.inferred.type == "text":
+            result.append(replace(field, inferred=replace(field.inferred, options=field.inferred.options | options)))
+            continue
+        note = f"Text, since it is in the key, and a row would be lost where it holds no {field.inferred.type}."
+        source = {option: value for option, value in field.column.source.items() if option != "type"}
+        typed = replace(field, name=field_name([f"{field.name} {field.inferred.type}"], {one.name for one in fields}))
+        result += [DraftField(field.name, replace(field.column, source=source), InferredType(options, note)), typed]
+    return result
 
 
 def _unpivot(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, groupby
 from urllib.parse import unquote
 
@@ -23,6 +23,7 @@ class KeyChoice:
     #: True if more pages would not change the key, as when the key is an identifier.
     certain: bool = False
     warning: str | None = None
+    is_unique: bool = True
 
 
 def choose_key(
@@ -34,7 +35,7 @@ def choose_key(
     ordered = [field.name for field in fields if field.name in key.names or not field.column.source]
     if ADDRESS in key.names:
         ordered.insert(0, ADDRESS)
-    return KeyChoice(ordered, key.certain, key.warning)
+    return replace(key, names=ordered)
 
 
 def _link_ends_with(link: DraftField, field: DraftField) -> bool:
@@ -60,11 +61,23 @@ class _KeyChooser:
         nearly_filled = [
             f for f in self._fields if sum(not text for text in f.column.texts) <= max(1, len(self._rows) / 20)
         ]
-        for fields in (self._filled, nearly_filled):
+        with_blanks = [
+            f for f in self._fields if f in nearly_filled or (f.inferred.type == "text" and any(f.column.texts))
+        ]
+        for fields in (self._filled, nearly_filled, with_blanks):
             identifying = sorted(filter(self._is_identifying, fields), key=self._rank)
             if found := next(self._unique_combinations(identifying), None):
-                return self._extended_for_unread_pages(found, identifying)
+                return self._extended_for_unread_pages(self._with_day(found), identifying)
         return self._fallback_key()
+
+    def _with_day(self, key: list[DraftField]) -> list[DraftField]:
+        """A page may show one day, whose hours alone tell its rows apart. They come again on the next day."""
+        hours = [
+            f for f in key if f.inferred.type != "date" and re.fullmatch(r"\d\d?(:\d\d.*)?", self._values(f)[0] or "")
+        ]
+        is_time = any(":" in (self._values(f)[0] or "") or names.is_period(f.column.label) for f in hours)
+        days = [f for f in self._filled if f.inferred.type == "date" and f not in key and self._is_identifying(f)]
+        return key + days[:1] if is_time else key
 
     def _values(self, field: DraftField) -> list[str | None]:
         return [field.column.texts[row] for row in self._rows]
@@ -174,8 +187,13 @@ class _KeyChooser:
             if key and self._is_unique(key):
                 warning = "No identifier or name tells the rows apart. Check that the key stays the same for a row."
                 return KeyChoice([field.name for field in key], warning=warning)
+        key = list(self._filled)
+        for field in sorted(self._fields, key=lambda field: field.inferred.type == "number"):
+            if self._count_distinct([*key, field]) > self._count_distinct(key):
+                key.append(field)
         return KeyChoice(
-            [field.name for field in self._filled or self._fields[:1]] or [ADDRESS],
+            [field.name for field in key] or [ADDRESS],
+            is_unique=self._is_unique(key),
             warning="Only their numbers tell the rows apart, so the key has those too: no row is lost, but a changed "
             "number shows as a new row. Narrow the key if you can.",
         )

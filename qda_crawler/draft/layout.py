@@ -4,19 +4,38 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import Any, Self
 
 from qda_crawler.extract.fields import CellReader
-from qda_crawler.extract.select import Document, is_element
+from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import is_null, visible_text
 from qda_crawler.items import compact_json
 from qda_crawler.sitefile.schema import Field
 
 #: Candidates for the main data are compared on this many rows.
 SCORED_ROWS = 40
-#: The score of a candidate outside the page's main content is multiplied by this factor.
-PERIPHERAL_FACTOR = 0.05
+#: The weight of a column that is read from the group around a row.
+PARENT_WEIGHT = 0.1
 _NUMBER_LIKE = re.compile(r"(?:[A-Z]{1,3} ?)?\W{0,3}\d[\d\W]*(?:\S{1,12}(?: \S{1,12})?)?")
+_AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?[$€£¥₹%]")
+_DATE_OR_TIME = re.compile(r"\d\d?:\d\d|\d{1,4}([-./])\d\d?\1\d{2,4}\b(?![.,]\d)")
+_DATE = re.compile(
+    r"(?:[^:]{0,20}[^\d.,:]|\d\d?\.\d\d?\.)?(?:1[89]|20)\d\d(?![\d,]|\.\d+$)(?:.{0,9}|[-/.\d]*[T ,].{0,25})"
+    r"|.{0,12}\b\d\d?:\d\d\b.{0,12}|\d\d?([-/.])\d\d?\1\d\d"
+)
+
+
+def looks_like_date(text: str) -> bool:
+    return len(text) < 60 and _DATE.fullmatch(text) is not None
+
+
+def looks_numeric(value: Any) -> bool:
+    """Return True if a value seems to be a number, or a few words with an amount. This does not need the locale."""
+    text = str(value)
+    if isinstance(value, bool) or len(text) > 60 or _DATE_OR_TIME.search(text):
+        return False
+    return bool(_NUMBER_LIKE.fullmatch(text) or (len(text) < 30 and _AMOUNT.search(text)))
 
 
 @dataclass(frozen=True)
@@ -49,11 +68,20 @@ class SampledColumn:
     def is_link(self) -> bool:
         return self.source.get("type") == "url"
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
-        """Return True if most values look like numbers. This is a guess that does not need the locale."""
-        filled = [text for text in self.texts[:SCORED_ROWS] if text]
-        return not self.is_link and sum(bool(_NUMBER_LIKE.fullmatch(text[:60])) for text in filled) > len(filled) * 0.6
+        filled = [value for value in self.raw_values if value is not None]
+        filled = filled[:: len(filled) // 200 + 1]
+        return not self.is_link and sum(map(looks_numeric, filled)) > len(filled) * 0.6
+
+    def narrowed(self, label: str, regex: str) -> Self:
+        """Return a column with the part of each text that the regular expression finds."""
+        found = [[] if value is None else [str(value)] for value in self.raw_values]
+        narrowed = self.read(label, {"regex": regex}, found, self.weight)
+        return replace(narrowed, source=self.source | {"regex": regex})
+
+    def renamed(self, label: str, selector: str) -> Self:
+        return replace(self, label=label, source=self.source | {"select": selector})
 
     def select_rows(self, rows: Sequence[int]) -> Self:
         return replace(self, texts=[self.texts[row] for row in rows], raw_values=[self.raw_values[row] for row in rows])
@@ -71,9 +99,14 @@ def _value(raw: Any, pattern: re.Pattern[str] | None) -> Any:
 class Layout(ABC):
     """Describes where the rows are on a page."""
 
-    #: The name of the site file option that takes `selector`.
-    option_name: ClassVar[str] = "rows"
-    selector: str
+    @property
+    @abstractmethod
+    def options(self) -> dict[str, Any]:
+        """Return the site file options that select the rows."""
+
+    def embedded(self, document: Document) -> Document | None:
+        """Return the document inside the page that has the rows, if they are not in the page itself."""
+        return None
 
     @abstractmethod
     def nodes(self, document: Document) -> list[Any]:
@@ -85,45 +118,18 @@ class Layout(ABC):
 
     def row_texts(self, document: Document) -> list[str]:
         """Return a text for each row, which is used to compare the rows of two pages."""
-        return [
-            visible_text(node) + "".join(node.xpath("(.//a/@href)[1]")).partition("?")[0]
-            if is_element(node)
-            else repr(node)
-            for node in self.nodes(document)
-        ]
+        nodes = self.nodes(document)
+        return [visible_text(node) + "".join(node.xpath("(.//a/@href)[1]")).partition("?")[0] for node in nodes]
+
+    @property
+    def watched(self) -> str | None:
+        """Return the selector of what a browser watches to tell that the rows have come."""
+        return None
+
+    def rows_left_out(self, document: Document) -> int:
+        """Return the number of rows that `nodes` leaves out, because the document has very many."""
+        return 0
 
     def declared_key(self, document: Document) -> list[str]:
         """Return the labels of the columns that the page itself declares as its key."""
         return []
-
-
-@dataclass(frozen=True)
-class Candidate:
-    layout: Layout
-    score: float
-    #: True if the candidate has fewer than two columns, like a menu.
-    is_single_column: bool
-    #: True if the candidate is a small element beside the page's main content, or is running text.
-    is_peripheral: bool
-    has_numbers: bool
-
-    @classmethod
-    def scored(cls, layout: Layout, columns: Sequence[SampledColumn], rows: int, factor: float) -> Self:
-        """Score a layout by the `columns` of its first rows. Distinct values add to the score, and numbers add most."""
-        score, has_unique_column = 0.0, False
-        filled = [column for column in columns if not column.is_link and any(column.texts)]
-        for column in filled:
-            values = [text for text in column.texts if text]
-            prose = sum(map(len, values)) > 120 * len(values)
-            value_score = 3 if column.is_numeric else 0.3 if prose else 1
-            score += value_score * column.weight * len(set(values)) * rows / len(column.texts)
-            has_unique_column |= len(set(values)) == len(column.texts)
-        is_single_column = len(filled) < 2
-        score *= factor * rows**0.1 * (1 if has_unique_column else 0.7) * (0.2 if is_single_column else 1)
-        return cls(
-            layout,
-            score,
-            is_single_column,
-            factor <= PERIPHERAL_FACTOR and rows < 10,
-            any(column.is_numeric for column in filled),
-        )

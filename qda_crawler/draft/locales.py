@@ -47,16 +47,34 @@ def choose_locale(columns: Sequence[SampledColumn], declared: str | None) -> Loc
     if dates_with_words:
         numbers |= {locale: _count_parsed(samples, try_parse_number, locale) for locale in locales[5:]}
     has_dotted_dates = any(_DOTTED_DATE.match(text) for texts in samples for text in texts)
+    mark = _group_mark(columns)
     best = max(
         numbers,
         key=lambda locale: (
             numbers[locale] + _count_parsed(dates_with_words, try_parse_date, locale),
+            mark is not None and try_parse_number(f"1{mark}234", locale) == (1234, None),
             locale == declared,
             has_dotted_dates and locale == "de_DE",
         ),
     )
     alternative = "de_DE" if try_parse_number("1.5", best) else "en_US"
-    return LocaleChoice(best, alternative if numbers[alternative] >= numbers[best] else None)
+    return LocaleChoice(best, alternative if numbers[alternative] >= numbers[best] and not mark else None)
+
+
+def _group_mark(columns: Sequence[SampledColumn]) -> str | None:
+    """Return the mark that groups digits, if whole numbers below a thousand stand among numbers such as `1.234`.
+
+    Decimals with their zeros cut off look alike, but some of them would have fewer than three places.
+    """
+    texts = {text for column in columns if column.is_numeric for text in column.raw_values if isinstance(text, str)}
+    for mark in ".,":
+        marked = {text for text in texts if re.search(rf"\d[{mark}]\d", text)}
+        if len(marked) > 4 and all(re.fullmatch(rf"\D*[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+\D*", text) for text in marked):
+            for column in columns:
+                small = [text for text in column.raw_values if re.fullmatch(r"\D*[1-9]\d\d?\D*", str(text))]
+                if len(small) > 1 and not marked.isdisjoint(map(str, column.raw_values)):
+                    return mark
+    return None
 
 
 def _sample_texts(column: SampledColumn) -> list[str]:

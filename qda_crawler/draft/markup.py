@@ -8,7 +8,6 @@ from typing import Any
 
 from qda_crawler.errors import PageError
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.styles import is_hidden
 from qda_crawler.extract.text import word_set
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
@@ -17,13 +16,6 @@ _STATE = re.compile(r"(?:.*[-_])?(?:odd|even|alt|first|last|active|selected|curr
 _STYLING = re.compile(
     r"(?:col|row|[mp][trblxyse]?|[whd]|text|font|fw|fs|bg|border|flex|grid|gap|items|justify|align|rounded|shadow"
     r"|float|pull|small|bold|muted|left|right|center|clearfix|container|wrapper|inner)(?:-.*)?"
-)
-_BOILERPLATE_TAGS = word_set("nav header footer aside menu")
-_BOILERPLATE_NAME = re.compile(
-    r"(?:^| )(?:(?:site|main|top|page|sphinx)[-_]?)?"
-    r"(?:nav(?:bar|box|igation|header|footer)?|menu|sidebar|footer|breadcrumbs?|pagination|pager|toc|related"
-    r"|facets?(?:-results)?|filters?|banner|contentinfo|complementary)(?: |$)",
-    re.IGNORECASE,
 )
 # `head` is not listed, because on a page without a body tag the parser leaves `main` and `article` inside it.
 INVISIBLE_TAGS = word_set("script style template noscript select datalist svg")
@@ -67,6 +59,19 @@ def scoped_selectors(element: Any, own_selectors: Sequence[str]) -> Iterator[str
                 yield from (f"{name} {inner}" for inner in own_selectors[:3])
 
 
+def path_to_common_ancestor(elements: Sequence[Any]) -> str:
+    """Return a selector by position for the nearest ancestor of all the elements, from an element with an id."""
+    shared = set(elements[-1].iterancestors())
+    steps = []
+    for ancestor in filter(shared.__contains__, elements[0].iterancestors()):
+        name = next(iter(simple_selectors(ancestor)), "*")
+        if name.startswith("#") or ancestor.tag in ("body", "html"):
+            steps.append(name)
+            break
+        steps.append(f"{name}:nth-child({1 + sum(1 for _ in ancestor.itersiblings('*', preceding=True))})")
+    return " > ".join(reversed(steps))
+
+
 def matches(document: Document, node: Any, selector: str) -> list[Any]:
     """Return what the selector finds.
 
@@ -77,6 +82,10 @@ def matches(document: Document, node: Any, selector: str) -> list[Any]:
         return document.select(node, selector)
     except PageError:
         return []
+
+
+def most_match(nodes: Sequence[Any], path: str) -> bool:
+    return sum(bool(node.xpath(path)) for node in nodes) > len(nodes) / 2
 
 
 def first_exact_selector(document: Document, selectors: Iterable[str], elements: Sequence[Any]) -> str | None:
@@ -94,17 +103,3 @@ def xpath_literal(text: str) -> str:
 def normalized_text(element: Any) -> str:
     """Return the element's text as XPath's `normalize-space()` gives it."""
     return str(element.xpath("normalize-space()"))
-
-
-def is_boilerplate(element: Any) -> bool:
-    """Return True if the element is hidden, or surrounds the page's content, as a menu, sidebar or footer does."""
-    if element.tag in ("html", "body"):
-        return False
-    named = " ".join(element.get(name) or "" for name in ("class", "id", "role"))
-    if element.tag in _BOILERPLATE_TAGS or is_hidden(element) or _BOILERPLATE_NAME.search(named):
-        return not element.xpath(".//main | .//*[@role='main']")
-    return False
-
-
-def in_boilerplate(element: Any) -> bool:
-    return is_boilerplate(element) or any(map(is_boilerplate, element.iterancestors()))

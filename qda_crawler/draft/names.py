@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Container
+from functools import cache
 
+from qda_crawler.extract.datenames import date_names, fold
 from qda_crawler.extract.text import word_set
 from qda_crawler.extract.units import is_currency
 
@@ -22,7 +24,9 @@ _CODE_ENDINGS = ("nummer", "code", "schlussel", "leitzahl", "代码", "编号", 
 _COUNT_WORDS = word_set("of de des di per anzahl count total")
 _PERIOD_WORDS = word_set(
     "date day month quarter year yr period time timestamp datetime week season datum tag monat quartal jahr zeit "
-    "zeitraum stichtag jour mois annee an periode fecha dia mes ano anno data jaar 年 年份 日期 年度 год дата"
+    "zeitraum stichtag jour mois annee an periode fecha dia mes ano anno data jaar 年 年份 日期 "
+    "日付 年月 年月日 日時 年度 날짜 일자 год дата "
+    "hour hora stunde heure ora tarih tanggal tarikh"
 )
 _YEARS = word_set("year yr jahr annee ano anno jaar 年 年份 год founded built")
 _EVENT_WORDS = word_set("founded built opened established born created published since launched gegrundet baujahr at")
@@ -30,6 +34,11 @@ _VOLATILE_WORDS = word_set(
     "status updated modified changed last latest current as stand aktualisiert trend change rating availability "
     "available stock note notes comment comments remark remarks summary bemerkung etat statut estado "
     "active open condition weather outlook badge"
+)
+_PRICE_WORDS = word_set("price prices preis prix precio preco prezzo prijs amount cost rate")
+_SETTING_WORDS = word_set(
+    "width height w h position order sort sorting priority level depth index idx zoom timeout delay offset breakpoint "
+    "opacity padding margin color version status type"
 )
 _RANKS = word_set("rank pos rang platz puesto")
 _NAMES = word_set("name title titel nom nombre nome naam bezeichnung 名称")
@@ -39,7 +48,7 @@ _UNITS = word_set(
     "bytes thousand thousands million millions billion billions mn bn mio mrd tsd"
 )
 _UNIT_IN_LABEL = re.compile(
-    r"\s*[(\[](?:in |en )?([^()\[\]]{1,30})[)\]]$|(?:,| in| en| /) ([^,]{1,20})$|\s*([%€$£]|(?<= )[A-Z]{3})$"
+    r"\s*[(\[](?:in |en )?([^()\[\]]{1,30})[)\]]$|(?:,| in| en| /) (?!\d{4})([^,]{1,20})$|\s*([%€$£]|(?<= )[A-Z]{3})$"
 )
 
 
@@ -105,6 +114,18 @@ def is_period(label: str) -> bool:
     return not _PERIOD_WORDS.isdisjoint(label_words) and "per" not in label_words
 
 
+def is_date_word(text: str) -> bool:
+    """Return True if a text starts with the name of a month or a weekday, or ends with an hour, so it is no label."""
+    first = fold(re.split(r"[\s,.:]", text)[0])
+    return bool(re.search(r"\d:\d\d", text)) or (first in _date_words() and not re.search(r" [^\W\d]{4}", text))
+
+
+@cache
+def _date_words() -> frozenset[str]:
+    known = map(date_names, ("en", "de", "fr", "es", "it", "pt", "nl"))
+    return frozenset(word for one in known for word in (*one.months.numbers, *one.weekdays.numbers) if len(word) > 2)
+
+
 def is_year(label: str) -> bool:
     return "".join(_words(label)) in _YEARS
 
@@ -120,6 +141,15 @@ def is_volatile(label: str) -> bool:
 
 def is_rank(label: str) -> bool:
     return "".join(_words(label)) in _RANKS or "rank" in _words(label)
+
+
+def is_price(label: str) -> bool:
+    return not _PRICE_WORDS.isdisjoint(_words(label))
+
+
+def is_setting(label: str) -> bool:
+    """Return True for the name of a member that says how a script shows something."""
+    return label[:1].islower() and not _SETTING_WORDS.isdisjoint(_words(label)[-1:])
 
 
 def is_name(label: str) -> bool:

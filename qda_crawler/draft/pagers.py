@@ -3,9 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import Any, Self
 
+from scrapy.http import Response
+
+from qda_crawler.draft.json_paths import Path, jmespath_expression, leaves
 from qda_crawler.draft.layout import Layout
 from qda_crawler.draft.markup import (
     is_plain_name,
@@ -15,11 +20,13 @@ from qda_crawler.draft.markup import (
     stable_classes,
     xpath_literal,
 )
-from qda_crawler.draft.records import Path, jmespath_expression, leaves
 from qda_crawler.draft.urls import UrlCounter
+from qda_crawler.errors import PageError
 from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_ignored_params
+from qda_crawler.extract.page import header_values
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import collapse, visible_text
+from qda_crawler.sitefile.selectors import header_name
 
 _LINK_WORDS = {
     "next": "next|older|weiter|vor|vorwärts|nächste[nrs]?|suivante?s?|siguientes?|próxim[ao]|seguinte|successiv[ao]"
@@ -42,6 +49,7 @@ _LINK_TEXT_PATTERNS = {
 }
 _ARROWS = {"next": "› > → ▶ ► ▸ ❯ ⟩ 〉 ＞ -> ⇒ ➔ chevron_right navigate_next » >>", "prev": "‹ < ← ◀ ◄ ❮ « <<"}
 _CONTROLS = "//a | //link[@rel] | //button | //input[@type='submit' or @type='button'] | //*[@role='button']"
+_WIDGET = re.compile("carousel|slider|slick|swiper|owl-|gallery|datepicker", re.IGNORECASE)
 _ICON = re.compile(r"(?:chevron|arrow|angle|caret)[-_]right")
 _TOTAL = re.compile(
     r"(?:.*_)?total(?:_?(?:count|rows|items|results|records|elements|entries|hits))?|.*(?:rows|record|result)s?_?count"
@@ -76,11 +84,26 @@ class PagerHints:
     shows_partial_count: bool = False
     #: The URLs of the links in an index from A to Z.
     letter_urls: list[str] = field(default_factory=list)
-    #: These three are for JSON only. `metadata` maps a selector to each value outside the rows. `cursors` has the
+    #: `metadata` maps a selector to each value outside the rows, in JSON or in a header. `cursors` has the
     #: selectors of the values that may be a cursor, and `totals` of those that may be a row count.
     metadata: dict[str, Any] = field(default_factory=dict)
     cursors: list[str] = field(default_factory=list)
     totals: list[str] = field(default_factory=list)
+
+    def with_headers(self, response: Response, document: Document) -> Self:
+        """Add the hints that the response's headers give."""
+        for kind in ("first", "prev", "last"):
+            for href in header_values(response, "Link", kind):
+                _record_link(self, kind, "", link_url(document, href, False))
+        _record_link(self, "next", "header:Link", next_link_url(response, document, "header:Link", False))
+        for name, value in response.headers.to_unicode_dict().items():
+            selector, plain = f"header:{str(name).title()}", str(name).lower().removeprefix("x-").removeprefix("wp-")
+            if value.isdecimal() and _is_total((plain,)):
+                self.metadata[selector] = int(value[:18])
+                self.totals.append(selector)
+            elif value and re.search("next-(?:page|cursor|token)|cursor|continuation", plain) and _is_cursor(plain):
+                self.cursors.append(selector)
+        return self
 
 
 def link_url(document: Document, href: str, routes: bool) -> str | None:
@@ -91,21 +114,39 @@ def link_url(document: Document, href: str, routes: bool) -> str | None:
     return url if url and url != here and host_of(url) == host_of(here) else None
 
 
-def next_link_url(document: Document, selector: str, routes: bool) -> str | None:
+def selected_values(response: Response, document: Document, selector: str) -> list[Any]:
+    """Return what a selector of `pages` finds: in a header, in the data inside the page, or in the page."""
+    if name := header_name(selector):
+        return header_values(response, name)
+    with suppress(PageError):
+        return document.find(selector)
+    return []
+
+
+def next_link_url(response: Response, document: Document, selector: str, routes: bool) -> str | None:
+    found = (link_url(document, href, routes) for href in hrefs(selected_values(response, document, selector)))
+    return next(filter(None, found), None)
+
+
+def _first_link_url(document: Document, selector: str, routes: bool) -> str | None:
     found = (link_url(document, href, routes) for href in hrefs(matches(document, document.root, selector)))
     return next(filter(None, found), None)
 
 
 def read_pager(document: Document, layout: Layout, routes: bool) -> PagerHints:
-    if document.kind == "json":
-        return _json_pager(document)
-    rows = set(layout.nodes(document))
+    inner = layout.embedded(document)
+    around = inner if inner and inner.kind == "json" else document
+    pager = _json_pager(around) if around.kind == "json" else PagerHints()
+    if document.kind in ("json", "file"):
+        return pager
+    nodes = layout.nodes(document)
+    rows = set() if inner else set(nodes)
     controls = [
         (element, link_url(document, element.get("href") or "", routes))
         for element in document.root.xpath(_CONTROLS)
         if element not in rows and rows.isdisjoint(element.iterancestors())
     ]
-    pager, ranked = PagerHints(), []
+    ranked = []
     for element, url in controls:
         for kind, rank, selector in _hints(element):
             if kind in ("next", "more"):
@@ -117,15 +158,15 @@ def read_pager(document: Document, layout: Layout, routes: bool) -> PagerHints:
             unambiguous := _unambiguous_selector(document, selector, element, url, routes)
         ):
             pager.next.append(NextLink(unambiguous, url))
-    _read_page_numbers(pager, [(normalized_text(element), url) for element, url in controls if url], len(rows))
+    _read_page_numbers(pager, [(normalized_text(element), url) for element, url in controls if url], len(nodes))
     for element in [element for element, url in controls if not url and normalized_text(element) == "2"][:1]:
         _read_buttons(pager, element)
     letter_urls = [url for element, url in controls if url and re.fullmatch("[A-Z]", normalized_text(element))]
     pager.letter_urls = letter_urls if len(set(letter_urls)) > 4 else []
     pager.shows_partial_count = any(
-        int(re.sub(r"\D", "", match["all"])[:12]) > (len(rows) if match["shown"] else 1)
+        int(re.sub(r"\D", "", match["all"])[:12]) > (len(nodes) if match["shown"] else 1)
         for match in _PARTIAL_COUNT.finditer(visible_text(document.root))
-        if not match["shown"] or abs(int(match["shown"]) - len(rows)) < 3
+        if not match["shown"] or abs(int(match["shown"]) - len(nodes)) < 3
     )
     return pager
 
@@ -164,7 +205,8 @@ def _is_usable(element: Any) -> bool:
     )
     href = element.get("href") or ""
     to_anchor = href.startswith("#") and element.xpath("//*[@id = $id]", id=href[1:])
-    return not (disabled or to_anchor or element.tag == "link" or re.match(r"\s*(?:https?:)?//", href))
+    in_widget = any(_WIDGET.search(node.get("class") or "") for node in (element, *islice(element.iterancestors(), 4)))
+    return not (disabled or to_anchor or in_widget or element.tag == "link" or re.match(r"\s*(?:https?:)?//", href))
 
 
 def _unambiguous_selector(document: Document, selector: str, element: Any, url: str | None, routes: bool) -> str | None:
@@ -172,7 +214,7 @@ def _unambiguous_selector(document: Document, selector: str, element: Any, url: 
     options = [selector] if selector.startswith("/") else scoped_selectors(element, [selector])
     for option in options:
         if (
-            next_link_url(document, option, routes) == url
+            _first_link_url(document, option, routes) == url
             if url
             else matches(document, document.root, option)[:1] == [element]
         ):
@@ -291,7 +333,7 @@ def _json_pager(document: Document) -> PagerHints:
     for name in ("links", "_links", "link"):
         for kind in ("next", "prev", "first"):
             selector = f"{name}[?rel=='{kind}'].href"
-            _record_link(pager, kind, selector, next_link_url(document, selector, False))
+            _record_link(pager, kind, selector, _first_link_url(document, selector, False))
     pager.cursors.sort(key=lambda selector: not re.search("next|end|after", selector, re.IGNORECASE))
     return pager
 

@@ -7,18 +7,16 @@ from typing import Any
 
 from qda_crawler.crawl.soft_errors import OUT_OF_RANGE_STATUSES
 from qda_crawler.draft.first_page import counter_in_own_url
-from qda_crawler.draft.markup import matches
-from qda_crawler.draft.pagers import NextLink, link_url, next_link_url
-from qda_crawler.draft.records import jmespath_expression, leaves
+from qda_crawler.draft.pagers import NextLink, next_link_url, selected_values
 from qda_crawler.draft.sampling import SampledPage, Sampler
 from qda_crawler.draft.urls import UrlCounter, cursor_names, parameters, template, url_ending_in_parameter
+from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.sitefile.templates import fill_url
 
 #: At most this many next links are tried.
 MAX_NEXT_LINKS = 4
 #: At most this many page numbers and offsets are tried.
 MAX_COUNTERS = 14
-_HEADER_LINK = re.compile(r'<([^>]*)>[^,<]*rel="?next\b', re.IGNORECASE)
 _USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
 _USUAL_COUNTERS = ("page", "offset", "skip", "start", "$offset")
 #: These names are tried only if the response says that there are more rows.
@@ -42,6 +40,12 @@ class Paging:
     #: True if the method led to a page outside the listing.
     left_listing: bool = False
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def row_count(self) -> int:
+        """Return the number of distinct rows on the pages that have been read."""
+        left_out = sum(sample.rows_left_out for sample in self.samples)
+        return left_out + len({text for sample in self.samples for text in sample.row_texts})
 
     @property
     def browser_action(self) -> dict[str, Any]:
@@ -131,7 +135,7 @@ def _url_while_more(samples: list[SampledPage]) -> str | None:
 
 def _by_link(first: SampledPage, link: NextLink) -> Paging:
     def next_page_url(samples: list[SampledPage]) -> str | None:
-        return next_link_url(samples[-1].document, link.selector, first.rendered)
+        return next_link_url(samples[-1].response, samples[-1].innermost, link.selector, first.rendered)
 
     return Paging(template(first.url), {"next": link.selector}, [first], next_page_url, shown_on_page=True)
 
@@ -149,22 +153,11 @@ async def _by_number(
 
 def _by_cursor(first: SampledPage, given_page: SampledPage) -> Iterator[Paging]:
     options = [(cursor, name) for cursor in first.pager.cursors[:2] for name in _parameter_names(cursor, given_page)]
-    if (url := _header_link(first)) and first.document.kind == "json":
-        # A site file cannot read headers, but the cursor in a Link header is often a value of the last row.
-        last = list(leaves(first.layout.nodes(first.document)[-1]))
-        rows = f"{first.layout.selector} | [-1]".removeprefix("@ | ")
-        options += [
-            (jmespath_expression(path, rows), name)
-            for name, value in parameters(url).items()
-            for path, cell in last
-            if str(cell) == value != parameters(first.final_url).get(name)
-            and not any(c.name == name and (c.is_page_number or c.is_offset) for c in UrlCounter.all_in(url))
-        ][:1]
     for cursor, name in options:
         url = template(url_ending_in_parameter(first.url, name)) + "{cursor}"
 
         def next_page_url(samples: list[SampledPage], cursor: str = cursor, url: str = url) -> str | None:
-            found = matches(samples[-1].document, samples[-1].document.root, cursor)
+            found = selected_values(samples[-1].response, samples[-1].innermost, cursor)
             usable = found and type(found[0]) in (str, int) and found[0] != ""
             return fill_url(url, {"cursor": found[0]}, {}) if usable else None
 
@@ -174,6 +167,8 @@ def _by_cursor(first: SampledPage, given_page: SampledPage) -> Iterator[Paging]:
 def _parameter_names(cursor: str, given_page: SampledPage) -> list[str]:
     """Guess the names that an API may use for a cursor parameter, such as `pageToken` for `nextPageToken`."""
     own = cursor.rpartition(".")[2].strip('"')
+    if name := header_name(cursor):
+        own = name.lower().removeprefix("x-").replace("-", "_")
     stem = re.sub(r"^(?:next|end)[_-]?", "", own, flags=re.IGNORECASE)
     guesses = [
         *cursor_names(given_page.final_url),
@@ -187,14 +182,9 @@ def _parameter_names(cursor: str, given_page: SampledPage) -> list[str]:
     return list(dict.fromkeys(filter(None, [*guesses, "page_token", "token"])))
 
 
-def _header_link(sample: SampledPage) -> str | None:
-    match = _HEADER_LINK.search(b",".join(sample.response.headers.getlist("Link")).decode("latin-1"))
-    return link_url(sample.document, match[1], False) if match else None
-
-
 def _reports_more_rows(sample: SampledPage) -> bool:
     pager = sample.pager
-    if pager.shows_partial_count or _header_link(sample):
+    if pager.shows_partial_count:
         return True
     flagged = any(value is True and _MORE.search(name) for name, value in pager.metadata.items())
     paged = any(
@@ -204,7 +194,7 @@ def _reports_more_rows(sample: SampledPage) -> bool:
         flagged
         or paged
         or bool(pager.cursors)
-        or any(pager.metadata[name] > len(sample.row_texts) for name in pager.totals)
+        or any(pager.metadata[name] > len(sample.row_texts) + sample.rows_left_out for name in pager.totals)
     )
 
 
@@ -213,9 +203,9 @@ def _looks_truncated(sample: SampledPage) -> bool:
 
 
 def _guess_counters(first: SampledPage, given_page: SampledPage) -> list[UrlCounter]:
-    """Return the counters that may select the page: from the URL, a Link header, or the JSON around the rows."""
-    found = [counter_in_own_url(first), counter_in_own_url(given_page), *UrlCounter.all_in(_header_link(first) or "")]
-    if first.document.kind == "json":
+    """Return the counters that may select the page: from the URL, or the JSON around the rows."""
+    found = [counter_in_own_url(first), counter_in_own_url(given_page)]
+    if first.innermost.kind == "json" or first.pager.totals:
         reported = [name.rpartition(".")[2] for name, value in first.pager.metadata.items() if str(value) in ("0", "1")]
         usual: tuple[str, ...] = ()
         if _reports_more_rows(first):

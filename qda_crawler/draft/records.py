@@ -1,144 +1,132 @@
-"""Finds lists in JSON as candidates for a page's main data."""
+"""Turns the lists in JSON, and the lists inside their rows, into candidates for a page's main data."""
 
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from qda_crawler.draft.layout import SCORED_ROWS, Candidate, Layout, SampledColumn
+from qda_crawler.draft.json_lists import JsonList, find_lists, lists_by_type
+from qda_crawler.draft.json_paths import MAX_MEMBERS, Path, jmespath_expression, leaves, value_at
+from qda_crawler.draft.layout import PARENT_WEIGHT, SCORED_ROWS, Layout, SampledColumn
 from qda_crawler.draft.markup import matches
-from qda_crawler.extract.select import Document
+from qda_crawler.draft.scoring import Candidate
+from qda_crawler.extract.select import Document, JsonValues
 
-MAX_DEPTH = 12
 MAX_CANDIDATES = 200
-#: An object with more members than this is a collection, not a part of a row.
-MAX_MEMBERS = 1000
-Path = tuple[str | int, ...]
-_HEADER_KEYS = ("columns", "fields", "headers", "header", "column_names", "cols")
+MAX_PARENT_COLUMNS = 12
+_ANCESTORS = ("parent", "grandparent")
+_WRAPPERS = ("attributes", "properties", "fields", "node", "_source", "item")
 
 
 @dataclass(frozen=True)
 class RecordLayout(Layout):
-    #: The column names, if each row is a list.
-    headers: tuple[str, ...] = ()
+    #: The lists from the outermost to the one that has the rows.
+    levels: tuple[JsonList, ...]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        selectors = [level.selector for level in self.levels]
+        return {"rows": selectors if len(selectors) > 1 else selectors[0]}
 
     def nodes(self, document: Document) -> list[Any]:
-        found = matches(document, document.root, self.selector) if document.kind == "json" else []
-        return [node for node in found if node and isinstance(node, dict | list)]
+        return [chain[-1] for chain in self.chains(document)]
+
+    def row_texts(self, document: Document) -> list[str]:
+        return [repr(node) for node in self.nodes(document)]
+
+    def chains(self, document: Document) -> list[tuple[Any, ...]]:
+        """Return the root, the ancestors and the row itself for each row."""
+        chains: list[tuple[Any, ...]] = [(document.root,)] if document.kind == "json" else []
+        for level in self.levels:
+            found = ((chain, node) for chain in chains for node in matches(document, chain[-1], level.selector))
+            chains = [(*chain, node) for chain, node in found if node and isinstance(node, dict | list)]
+        return chains
 
     def columns(self, documents: Sequence[Document]) -> list[SampledColumn]:
-        return self.columns_of([node for document in documents for node in self.nodes(document)])
+        return self.columns_of([chain for document in documents for chain in self.chains(document)])
 
-    def columns_of(self, nodes: Sequence[Any]) -> list[SampledColumn]:
-        rows = [dict(leaves(node, short_lists=True)) for node in nodes]
-        paths = list(islice(dict.fromkeys(path for row in rows for path in row), MAX_MEMBERS))
-        # A member that is null in some rows and an object in others is read through the object's members.
-        parents = {path[:length] for path in paths for length in range(len(path))}
-        paths = [path for path in paths if path not in parents]
-        is_wrapped = [path[0] in ("attributes", "properties", "fields", "node", "_source") for path in paths]
-        return [
-            SampledColumn.read(
-                self._label(path[1:] if wrapped and len(path) > 1 else path),
-                {"select": jmespath_expression(path)},
-                [[row[path]] if path in row else [] for row in rows],
-            )
-            for path, wrapped in zip(paths, is_wrapped, strict=True)
-        ]
+    def columns_of(self, chains: Sequence[tuple[Any, ...]]) -> list[SampledColumn]:
+        columns = _level_columns(self.levels[-1], [chain[-1] for chain in chains])
+        for up, name in enumerate(_ANCESTORS[: len(self.levels) - 1], 1):
+            above = _level_columns(self.levels[-1 - up], [chain[-1 - up] for chain in chains], self.levels[-up].path)
+            above = [column for column in above if any(column.texts)]
+            above.sort(key=lambda column: len(set(column.texts)) == 1)
+            above = [column for column in above if len(set(column.texts)) > 1 or not column.is_numeric]
+            columns[:0] = [
+                replace(column, source=column.source | {"on": name}, weight=PARENT_WEIGHT)
+                for column in above[:MAX_PARENT_COLUMNS]
+            ]
+        return columns
 
     def declared_key(self, document: Document) -> list[str]:
+        if self.levels[-1].selector.startswith("jsonstat("):
+            return [name for row in self.nodes(document)[:1] for name in row if name not in ("value", "status")]
         named = document.root.get("primary_keys") if isinstance(document.root, dict) else None
         return named if isinstance(named, list) else []
 
-    def _label(self, path: Path) -> str:
-        if isinstance(path[0], int):
-            path = (self.headers[path[0]] if path[0] < len(self.headers) else f"column {path[0] + 1}", *path[1:])
-        return " ".join(str(part + 1) if isinstance(part, int) else part for part in path)
+
+def _level_columns(level: JsonList, nodes: Sequence[Any], inner_list: Path | None = None) -> list[SampledColumn]:
+    """Return a column for each value of the nodes, except for those under the path `inner_list`."""
+    distinct = {id(node): node for node in nodes}
+    values = {key: dict(leaves(node, short_lists=True)) for key, node in distinct.items()}
+    paths = list(islice(dict.fromkeys(path for row in values.values() for path in row), MAX_MEMBERS))
+    # A member that is null in some rows and an object in others is read through the object's members.
+    parents = {path[:length] for path in paths for length in range(len(path))}
+    longer = {path for path in parents if path and any(_has_objects(value_at(n, path)) for n in distinct.values())}
+    left_out = longer | {inner_list}
+    rows = [values[id(node)] for node in nodes]
+    columns = [
+        SampledColumn.read(
+            _label(level, path), {"select": jmespath_expression(path)}, [[r[path]] if path in r else [] for r in rows]
+        )
+        for path in paths
+        if path not in parents and left_out.isdisjoint(path[:length] for length in range(len(path) + 1))
+    ]
+    repeats_key = level.is_keyed and any(column.texts == columns[0].texts for column in columns[1:])
+    return columns[1:] if repeats_key else columns
 
 
-def leaves(node: Any, path: Path = (), *, short_lists: bool = False) -> Iterator[tuple[Path, Any]]:
-    """Yield the path and value of each scalar in a node.
-
-    Nested lists are skipped, except that `short_lists` includes short lists of numbers, such as coordinates.
-    """
-    if len(path) > MAX_DEPTH:
-        return
-    if isinstance(node, dict):
-        for name, value in islice(node.items(), MAX_MEMBERS):
-            yield from leaves(value, (*path, name), short_lists=short_lists)
-    elif not isinstance(node, list):
-        yield path, node
-    elif not path or (short_lists and 1 < len(node) <= 3 and {*map(type, node)} in ({float}, {float, int})):
-        for index, value in enumerate(node[:MAX_MEMBERS]):
-            yield from leaves(value, (*path, index), short_lists=short_lists)
+def _has_objects(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
 
 
-def jmespath_expression(path: Path, start: str = "") -> str:
-    """Return the JMESPath expression for a path, appended to the expression `start`."""
-    for part in path:
-        if isinstance(part, int):
-            start += f"[{part}]"
-        else:
-            separator = "." if start else ""
-            start += separator + (part if part.isascii() and part.isidentifier() else json.dumps(part))
-    return start
+def _label(level: JsonList, path: Path) -> str:
+    if isinstance(path[0], int):
+        path = (level.headers[path[0]] if path[0] < len(level.headers) else f"column {path[0] + 1}", *path[1:])
+    elif path[0] in _WRAPPERS and len(path) > 1:
+        path = path[1:]
+    # The position of a list's only object says nothing.
+    parts = [part for index, part in enumerate(path, 1) if isinstance(part, str) or index == len(path)]
+    return " ".join(str(part + 1) if isinstance(part, int) else part for part in parts).strip()
 
 
 def find_records(document: Document) -> list[Candidate]:
-    found = []
-    for layout, factor in islice(_collections(document.root, "", {}, 1, 0), MAX_CANDIDATES):
-        if nodes := layout.nodes(document):
-            found.append(Candidate.scored(layout, layout.columns_of(nodes[:SCORED_ROWS]), len(nodes), factor))
-    return found
+    if isinstance(document.root, JsonValues):
+        lists = [*(list(lists_by_type(document.root, "[@]")) or [JsonList("[@]")])]
+        lists += (found for value in document.root for found in find_lists(value))
+    else:
+        lists = list(islice(find_lists(document.root), MAX_CANDIDATES))
+    found = (candidate for one in dict.fromkeys(lists) for candidate in _candidates(document, (one,), 1))
+    return list(islice(found, MAX_CANDIDATES))
 
 
-def _collections(
-    node: Any, path: str, parent: dict[str, Any], factor: float, depth: int
-) -> Iterator[tuple[RecordLayout, float]]:
-    if depth > MAX_DEPTH or not node:
+def _candidates(document: Document, levels: tuple[JsonList, ...], factor: float) -> Iterator[Candidate]:
+    """Yield a list's candidate, and those of the lists inside its rows."""
+    layout = RecordLayout(levels)
+    if not (chains := layout.chains(document)):
         return
-    if isinstance(node, dict):
-        if len(node) > 1 and _are_rows(list(node.values())):
-            yield RecordLayout(f"{path}.*".removeprefix(".")), factor * 0.5
-            return
-        for name, value in islice(node.items(), MAX_MEMBERS):
-            yield from _collections(value, jmespath_expression((name,), path), node, factor, depth + 1)
-    elif isinstance(node, list):
-        if all(isinstance(item, list) and not any(isinstance(cell, dict) for cell in item[:1]) for item in node):
-            yield _list_rows_layout(node, path, parent), factor
-        elif all(isinstance(item, dict) or item is None for item in node):
-            yield RecordLayout(f"{path}[]" if "[]" in path else path or "@"), factor
-            # Lists inside several parents score low, because their rows lack the values that tell the parents apart.
-            inner, share = (f"{path}[0]", 1) if len(node) == 1 else (f"{path}[]", 0.02)
-            yield from _collections(node[0], inner, {}, factor * share, depth + 1)
-        else:
-            for index, item in enumerate(node[:5]):
-                yield from _collections(item, f"{path}[{index}]", {}, factor, depth + 1)
-
-
-def _are_rows(values: list[Any]) -> bool:
-    """Return True if an object's values are rows: objects with the same members, of which one is a scalar."""
-    return all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values) and any(
-        not isinstance(cell, dict | list) for cell in values[0].values()
-    )
-
-
-def _list_rows_layout(rows: list[list[Any]], path: str, parent: dict[str, Any]) -> RecordLayout:
-    """Return the layout for rows that are lists. The column names come from a sibling list or from the first row."""
-    for key in (*_HEADER_KEYS, *parent):
-        sibling = parent.get(key)
-        if isinstance(sibling, list) and len(sibling) == len(rows[0]):
-            named = [_name_of(item) for item in sibling]
-            if all(named):
-                return RecordLayout(path, tuple(named))
-    first, rest = rows[0], rows[1:SCORED_ROWS]
-    all_words = all(isinstance(cell, str) and cell[:1].isalpha() for cell in first)
-    if all_words and any(not str(cell)[:1].isalpha() for row in rest for cell in row):
-        return RecordLayout(f"{path}[1:]", tuple(first))
-    return RecordLayout(path or "@")
-
-
-def _name_of(header: Any) -> str:
-    if isinstance(header, dict):
-        header = next((header[key] for key in ("name", "id", "label", "title") if key in header), "")
-    return header if isinstance(header, str) else ""
+    rows = [chain[-1] for chain in chains[:SCORED_ROWS]]
+    inner: dict[str, JsonList] = {}
+    for row in rows[:10] if len(levels) <= len(_ANCESTORS) else ():
+        for found in find_lists(row[1], (1,)) if levels[-1].is_keyed else find_lists(row) if type(row) is dict else ():
+            # The members of a row are its fields, unless their names are data.
+            if not found.is_keyed or found.factor == 1:
+                inner.setdefault(found.selector, found)
+    own_factor = factor * levels[-1].factor
+    for found in inner.values():
+        # Where rows have numbers of their own, a list inside them is mostly a detail, such as pictures or tags.
+        around = Candidate(layout, _level_columns(levels[-1], rows, found.path), len(chains))
+        members = sum(len(matches(document, row, found.selector)) for row in rows) / len(rows)
+        is_detail = around.has_numbers and len(chains) > 1 and members < 20
+        yield from _candidates(document, (*levels, found), factor * (0.1 if is_detail else 1))
+    yield Candidate(layout, layout.columns_of(chains[:SCORED_ROWS]), len(chains), own_factor)

@@ -10,11 +10,15 @@ from scrapy.http import Response
 
 from qda_crawler.crawl.failures import describe_status
 from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES
-from qda_crawler.draft.layout import Candidate, Layout
+from qda_crawler.draft.files import open_file
+from qda_crawler.draft.huge_pages import sample_of
+from qda_crawler.draft.layout import Layout
 from qda_crawler.draft.pagers import PagerHints, read_pager
+from qda_crawler.draft.scoring import Candidate
 from qda_crawler.errors import PageError
+from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.links import host_of, without_anchor, without_ignored_params
-from qda_crawler.extract.select import Document, open_document
+from qda_crawler.extract.select import Document, is_jsonp, open_document
 
 #: A function that fetches a URL, given `meta["browser"]` or None. It raises PageError if the request fails.
 Fetch = Callable[[str, dict[str, Any] | None], Awaitable[Response]]
@@ -22,14 +26,47 @@ _PAGE_NUMBER = re.compile(r"\.\w{3,4}$|(?:page|seite|p[aá]gina|offset|of|von|su
 
 
 @dataclass(frozen=True)
+class Download:
+    #: Of a huge page, this has only a sample of the rows.
+    response: Response
+    document: Document
+    rows_left_out: int = 0
+
+
+def open_download(response: Response) -> Download:
+    """Raise PageError if the response cannot be read."""
+    kind = file_kind(response.body) if response.body.strip() else None
+    if kind in (None, "text"):
+        sample, left_out = sample_of(response) if kind is None else (response, 0)
+        # JSONP is a text too.
+        document = open_document(sample) if kind is None or is_jsonp(response) else None
+        if document:
+            return Download(sample, document, left_out)
+    if kind is None:
+        raise PageError("the response is no HTML, XML, JSON, CSV file, workbook or PDF; give the address of the data")
+    return Download(response, open_file(response))
+
+
+@dataclass(frozen=True)
 class SampledPage:
     """A page that was fetched. `url` is the URL to request it by."""
 
     url: str
-    response: Response
-    document: Document
+    download: Download
     layout: Layout
     rendered: bool
+
+    @property
+    def response(self) -> Response:
+        return self.download.response
+
+    @property
+    def document(self) -> Document:
+        return self.download.document
+
+    @property
+    def rows_left_out(self) -> int:
+        return self.download.rows_left_out + self.layout.rows_left_out(self.document)
 
     @cached_property
     def row_texts(self) -> list[str]:
@@ -37,7 +74,7 @@ class SampledPage:
 
     @cached_property
     def pager(self) -> PagerHints:
-        return read_pager(self.document, self.layout, self.rendered)
+        return read_pager(self.document, self.layout, self.rendered).with_headers(self.response, self.document)
 
     @property
     def final_url(self) -> str:
@@ -48,6 +85,11 @@ class SampledPage:
     def title(self) -> str:
         title = self.document.root.findtext(".//title") if self.document.kind == "html" else None
         return " ".join((title or "").split())
+
+    @property
+    def innermost(self) -> Document:
+        """Return the document in which the selectors of `pages` are tried first."""
+        return self.layout.embedded(self.document) or self.document
 
     def has_mostly_same_rows(self, other: "SampledPage") -> bool:
         return len(set(self.row_texts) & set(other.row_texts)) > len(set(self.row_texts) | set(other.row_texts)) / 2
@@ -68,11 +110,12 @@ class Sampler:
         #: True if the search for the first page stopped before reaching it.
         self.first_page_missed = False
 
-    def add_given_page(self, url: str, response: Response, document: Document) -> SampledPage:
+    def add_given_page(self, url: str, download: Download) -> SampledPage:
+        response = download.response
         # A crawl stays on the host of its URL, so the draft's URL must not depend on a redirect to another host.
         if host_of(url) != host_of(response.url):
             url = without_ignored_params(response.url)
-        sample = self._cache[url] = SampledPage(url, response, document, self.layout, self.browser)
+        sample = self._cache[url] = SampledPage(url, download, self.layout, self.browser)
         self._cache.setdefault(sample.final_url, sample)
         return sample
 
@@ -86,15 +129,15 @@ class Sampler:
         """Fetch a page. `browser_action` has the keys of `meta["browser"]` that click or scroll to the page."""
         try:
             response = await self._fetch(
-                url, {"content": self.layout.selector} | browser_action if self.browser else None
+                url, {"content": self.layout.watched} | browser_action if self.browser else None
             )
             if response.status >= 300 and response.status not in NOT_FOUND_STATUSES:
                 raise PageError(describe_status(response))
-            document = open_document(response) if response.status < 300 else None
+            download = open_download(response) if response.status < 300 else None
         except PageError as error:
             self.failures[url] = str(error)
             return None
-        sample = document and SampledPage(url, response, document, self.layout, self.browser)
+        sample = download and SampledPage(url, download, self.layout, self.browser)
         if sample and self._is_outside_listing(sample):
             self.outside_urls.add(url)
             return None

@@ -14,6 +14,7 @@ from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.draft.drafting import Draft, write_draft
 from qda_crawler.errors import FatalError, InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of, resolve, without_anchor, without_ignored_params
+from qda_crawler.limits import raise_limits_for_files
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import shorten
 
@@ -22,30 +23,34 @@ class DraftSpider(Spider):
     name = "draft"
     url: str
     browser: bool
-    #: The `meta` that keeps later requests on the first page's host, and in its download slot after a redirect.
-    bounds: dict[str, Any] | None = None
+    pick: int | None
+    #: Only the first request may be redirected to another host.
+    has_fetched = False
     drafting: asyncio.Task[Draft] | None = None
 
     async def start(self) -> AsyncIterator[Any]:
         scrub_logs(Secrets({}))
-        self.drafting = asyncio.create_task(write_draft(self.fetch, self.url, self.browser))
+        self.drafting = asyncio.create_task(write_draft(self.fetch, self.url, self.browser, self.pick))
         await asyncio.wait([self.drafting])
         return
         yield
 
     async def fetch(self, url: str, browser: dict[str, Any] | None) -> Response:
-        meta = (self.bounds or {}) | ({} if browser is None else {"browser": browser})
+        meta: dict[str, Any] = {HOSTS: frozenset([host_of(url)])} if self.has_fetched else {}
+        if browser is not None:
+            # A JSON address that needs the rendered page's cookies would not work alone in a crawl.
+            meta |= {"browser": browser, "cookiejar": "browser"}
         try:
             response = await self.crawler.engine.download_async(Request(url, meta=meta))
         except FatalError:
             raise
         except Exception as error:
             raise PageError(describe(error)) from None
-        self.bounds = self.bounds or {HOSTS: frozenset([host_of(response.url)])}
+        self.has_fetched = True
         return response
 
 
-def run_draft(process: object, address: str, *, browser: bool) -> Draft:
+def run_draft(process: object, address: str, *, browser: bool, pick: int | None = None) -> Draft:
     """Raises QdaError where no site file can be written."""
     url = resolve("", address.strip())
     if not url or not host_of(url):
@@ -57,7 +62,8 @@ def run_draft(process: object, address: str, *, browser: bool) -> Draft:
     crawler.settings.setdict(
         {"JOBDIR": None, "FEEDS": {}, "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter"}, "cmdline"
     )
-    crawl = process.crawl(crawler, url=without_ignored_params(without_anchor(url, browser)), browser=browser)
+    raise_limits_for_files(crawler.settings)
+    crawl = process.crawl(crawler, url=without_ignored_params(without_anchor(url, browser)), browser=browser, pick=pick)
     process.start()
     if crawl.done() and not crawl.cancelled() and (error := crawl.exception()):
         raise QdaError(f"the draft could not start: {describe(error)}; check the settings")

@@ -20,6 +20,7 @@ _MAX_NULL_TEXTS = 4
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %H:%M:%S", ", %I:%M %p")
 _ZONELESS_TIME = re.compile(r"\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m| Uhr)?$", re.IGNORECASE)
+_OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(?:GMT|UTC)?[-+]\d\d:\d\d$")
 _COUNT = re.compile(r"[\d.,]+ ([^\W\d]{3,})")
 _UNCLEAR_MEASURE = re.compile(r"[▲▼↑↓].*\d.*|[^\w]*\d[\d,]*[.,]\d+%? [\W\d]*\d[\W\d]*")
 
@@ -35,15 +36,12 @@ class InferredType:
     parses_all: bool = True
     #: True if the column is text only because too many of its numbers are unclear.
     has_unclear_numbers: bool = False
+    #: True if the values are times of day that name no time zone.
+    lacks_zone: bool = False
 
     @property
     def type(self) -> str:
         return str(self.options.get("type", "text"))
-
-    def as_text(self) -> "InferredType":
-        return InferredType(
-            note=f"Text, since it is in the key, and a row would be lost where it holds no {self.type}."
-        )
 
 
 def infer_type(column: SampledColumn, locale_choice: LocaleChoice, *, leading: bool = False) -> InferredType:
@@ -53,6 +51,8 @@ def infer_type(column: SampledColumn, locale_choice: LocaleChoice, *, leading: b
     values = Counter(value for value in column.raw_values if value is not None and not is_no_value(str(value)))
     if not any(column.texts):
         return InferredType(note='No sampled row has a value. If others hold numbers, add type = "number".')
+    if values and all(isinstance(value, bool) for value in column.raw_values if value is not None):
+        return InferredType({"type": "boolean"})
     if not values or any(isinstance(value, bool) for value in column.raw_values):
         return InferredType()
     texts = Counter({str(value): count for value, count in values.items()})
@@ -126,6 +126,8 @@ def _number_regexes(texts: Counter[str]) -> Iterator[dict[str, str]]:
         yield {"regex": r"\(([-+−]?[\d.,]+ ?%)\)$"}
     for top in (5, 10, 100):
         yield {"regex": rf"([\d.,]+) ?(?:/|out of) ?{top}(?: stars)?$"}
+    if any(re.search(r"\d ?\([-+−]?[\d.,]+ ?%?\)$", text) for text in texts):
+        yield {"regex": r"^([^(]+?)(?: ?\(.*\))?$"}
     # The noun is removed, because `1 review` and `2 reviews` would otherwise be in two units and could not be compared.
     nouns = sorted({match[1] for text in texts if (match := _COUNT.fullmatch(text))})
     if len(nouns) == 2 and nouns[1] == f"{nouns[0]}s":
@@ -197,11 +199,8 @@ def _as_date(label: str, texts: Counter[str], locale: str, leading: bool) -> Inf
     alternatives = [other for count, other, _ in fitting if count == fewest and other != format]
     options = {"type": "date"} | ({"format": format} if format else {})
     inferred = _with_notes(options, nulls_and_rejects, _date_ambiguity(with_digits, locale, format, alternatives))
-    if not inferred.note and _ZONELESS_TIME.search(with_digits[0]) and not re.search(r"[-+]\d\d:\d\d$", with_digits[0]):
-        return InferredType(
-            options, 'The times name no zone, and are read as UTC unless you set one: timezone = "Europe/Paris".'
-        )
-    return inferred
+    lacks_zone = any(_ZONELESS_TIME.search(text) and not _OFFSET.search(text) for text in with_digits[:50])
+    return replace(inferred, lacks_zone=lacks_zone)
 
 
 def _date_ambiguity(texts: list[str], locale: str, format: str | None, alternatives: list[str | None]) -> str | None:
@@ -219,8 +218,8 @@ def _date_ambiguity(texts: list[str], locale: str, format: str | None, alternati
 def _digit_formats(label: str, texts: list[str], leading: bool) -> list[str | None]:
     """Return the date formats to try for texts that are only digits.
 
-    Such texts are dates only under a header that says so, as consecutive years, or as Unix milliseconds in the first
-    column.
+    Such texts are dates only under a header that says so, as consecutive years, or as days or Unix milliseconds in
+    the first column.
     """
     lengths = {len(text) for text in texts}
     if lengths == {4}:
@@ -231,7 +230,7 @@ def _digit_formats(label: str, texts: list[str], leading: bool) -> list[str | No
     formats: dict[int, str | None] = {6: "%Y%m", 8: None, 10: "unix", 13: "unix_ms"}
     length = max(lengths)
     plausible = all(text.startswith(("19", "20") if length < 10 else "1") for text in texts)
-    dated = names.suggests_date(label) or (leading and length == 13)
+    dated = names.suggests_date(label) or (leading and length in (8, 13))
     return [formats[length]] if dated and lengths <= {length} & formats.keys() and plausible else []
 
 

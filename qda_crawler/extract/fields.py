@@ -17,7 +17,7 @@ from qda_crawler.extract.scripts import ScriptCode
 from qda_crawler.extract.select import is_element
 from qda_crawler.extract.styles import is_hidden, is_struck_out
 from qda_crawler.extract.text import is_null, visible_text
-from qda_crawler.items import NULL, Cell, compact_json
+from qda_crawler.items import Cell, compact_json
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import quoted
 
@@ -55,7 +55,7 @@ class CellReader:
 
     def __init__(self, field: Field, locale: str, timezone: str) -> None:
         self.field = field
-        self._type = field.type
+        self._type, self._blank = field.type, (field.default, None, None)
         self.locale, self.timezone = field.locale or locale, timezone
         self.uses_context = field.type in ("number", "date")
         self._regex = re.compile(field.regex) if field.regex else None
@@ -86,6 +86,9 @@ class CellReader:
             text = visible_text(match, as_text=not self.uses_context)
             if self._regex and self.uses_context and not self._regex.search(text):
                 text = visible_text(match, as_text=False, keep_struck=True)
+            # Accounts put the closing bracket of a negative amount in the next cell, to keep the digits in line.
+            if self.uses_context and text[:1] == "(" and ")" not in text and is_element(after := match.getnext()):
+                text += closing if (closing := visible_text(after)) in (")", ")%", "%)") else ""
         return _with_origin(text, match) if self.uses_context else text
 
     def read(self, raw_values: Sequence[Any], base: str = "") -> Cell:
@@ -93,7 +96,7 @@ class CellReader:
             return self.convert(raw_values[0], base)
         if not raw_values:
             if self.field.optional:
-                return NULL
+                return self._blank
             raise UnclearValueError(f'nothing matches "{self.field.select or self.field.columns}"')
         if self._regex:
             raw_values = [raw for raw in raw_values if self._regex.search(str(raw))] or raw_values[:1]
@@ -110,7 +113,7 @@ class CellReader:
         locale = context.locale or self.locale
         if not isinstance(raw, str):
             if raw is None or (isinstance(raw, float) and math.isnan(raw)):
-                return NULL
+                return self._blank
             if isinstance(raw, dict | list):
                 raise UnclearValueError("several values, not one; narrow the selector")
             text = compact_json(raw)
@@ -138,7 +141,7 @@ class CellReader:
 
     def _text_cell(self, text: str, base: str) -> Cell:
         if is_null(text):
-            return NULL
+            return self._blank
         value = resolve(base, text) if self._type == "url" else text
         if value is None:
             raise UnclearValueError("not a web address")

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -39,9 +40,12 @@ class GridRow:
     is_banner: bool = False
 
 
-def read_grid(table: HtmlElement) -> list[GridRow]:
-    """Return the visible rows, all with the same width. The rows of `thead` come first and those of `tfoot` last."""
-    rows = _visible_rows(table)
+def read_grid(table: HtmlElement, shown: Container[HtmlElement] = ()) -> list[GridRow]:
+    """Return the visible rows, all with the same width. The rows of `thead` come first and those of `tfoot` last.
+
+    The rows in `shown` count as visible.
+    """
+    rows = _visible_rows(table, shown)
     all_cells = [row.own_cells for row in rows]
     hides_cells = False
     for row in rows:
@@ -63,7 +67,7 @@ def read_grid(table: HtmlElement) -> list[GridRow]:
     return sorted(rows, key=lambda row: {"thead": 0, "tfoot": 2}.get(str(row.group.tag), 1))
 
 
-def _visible_rows(table: HtmlElement) -> list[GridRow]:
+def _visible_rows(table: HtmlElement, shown: Container[HtmlElement]) -> list[GridRow]:
     """Collect the rows and cells in source order, which stays correct even if unclosed tags have nested them."""
     rows: list[GridRow] = []
     row = None
@@ -86,14 +90,12 @@ def _visible_rows(table: HtmlElement) -> list[GridRow]:
     # A hidden `thead` is kept because it names the columns, and a hidden table because the site file selects it.
     groups = {row.group for row in rows}
     hidden = {group for group in groups if group is not table and group.tag != "thead" and is_hidden(group)}
-    return [
-        row
-        for row in rows
-        if row.group not in hidden
-        and (
-            _HIDING_ATTRIBUTES.isdisjoint(row.element.keys()) or row.element is row.group or not is_hidden(row.element)
-        )
-    ]
+    return [row for row in rows if row.element in shown or (row.group not in hidden and not _hides_itself(row))]
+
+
+def _hides_itself(row: GridRow) -> bool:
+    element = row.element
+    return not _HIDING_ATTRIBUTES.isdisjoint(element.keys()) and element is not row.group and is_hidden(element)
 
 
 def _row_group(element: HtmlElement) -> HtmlElement:

@@ -29,7 +29,7 @@ from qda_crawler.extract.links import (
 )
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
-from qda_crawler.extract.select import Document, decode, is_element, open_document, parse_markup
+from qda_crawler.extract.select import Document, decode, is_element, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
@@ -39,15 +39,17 @@ from qda_crawler.sitefile.schema import Field, Site
 from qda_crawler.sitefile.selectors import header_name
 
 _DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
-_NEXT_LINK = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"]*\bnext\b|'?next\b)""", re.IGNORECASE)
 _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
 
 
 class PageReader:
     """Reads the pages of one site. Links are followed only to `hosts`, and a file may unpack to `max_size` bytes."""
 
-    def __init__(self, site: Site, hosts: frozenset[str], max_size: int = MAX_FILE_SIZE) -> None:
-        self.site, self.hosts, self._max_size = site, hosts, max_size or sys.maxsize
+    def __init__(
+        self, site: Site, hosts: frozenset[str], max_size: int = MAX_FILE_SIZE, max_rows: int | None = None
+    ) -> None:
+        """`max_rows` is for a caller that needs only the first rows of a file."""
+        self.site, self.hosts, self._max_size, self._max_rows = site, hosts, max_size or sys.maxsize, max_rows
         fields = dict(site.fields)
         if site.column_label:
             label = fields.get(site.column_label) or Field.model_construct()
@@ -118,12 +120,11 @@ class PageReader:
 
     def _read_file(self, page: Page, response: Response, role: Role) -> None:
         site, language = self.site, (response.headers.get("Content-Language") or b"").decode("latin-1")
-        # A file has no markup, so selectors match nothing in it, and only its headers can name a next page.
-        document = Document(parse_markup(""), "html", response.url, content_language=language)
+        document = Document(None, "file", response.url, content_language=language)
         if not response.body or response.body.isspace():
             page.lacks = "the file is empty"
         else:
-            tables = file_tables(response, site, self._other_readers, page, self._max_size)
+            tables = file_tables(response, site, self._other_readers, page, self._max_size, self._max_rows)
             reader = RowReader(site, self._other_readers, document, page)
             self._add_rows(page, reader.file_rows(tables, lenient=site.follow.recursive))
         if role == "listing":
@@ -311,10 +312,13 @@ class PageReader:
         return max((int(re.sub(r"\D", "", digits)) for digits in groups), default=None)
 
 
-def header_values(response: Response, name: str) -> list[str]:
-    """Return the values of a header. Of `Link`, they are the addresses with `rel="next"`."""
+def header_values(response: Response, name: str, rel: str = "next") -> list[str]:
+    """Return the values of a header. Of `Link`, they are the addresses with this `rel`."""
     values = [value.decode("latin-1") for value in response.headers.getlist(name)]
-    return [url for value in values for url in _NEXT_LINK.findall(value)] if name.lower() == "link" else values
+    if name.lower() != "link":
+        return values
+    link = rf"""(?i)<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"]*\b{rel}\b|'?{rel}\b)"""
+    return [url for value in values for url in re.findall(link, value)]
 
 
 def _holds(document: Document, selector: str) -> bool:

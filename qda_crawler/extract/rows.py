@@ -13,7 +13,7 @@ from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import place_of
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, is_element
-from qda_crawler.extract.tables import read_table
+from qda_crawler.extract.tables import read_table, selected_tables
 from qda_crawler.items import Page, Reject, Row
 from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
@@ -154,14 +154,13 @@ class RowReader:
         document = self.document
         if document.kind == "json":
             raise PageError("the page is JSON, which has no table; use rows, or inside for HTML in one of its texts")
-        found = [match for match in document.select(document.root, selector) if is_element(match)]
-        elements = [table for match in found for table in _outermost_tables(match)]
+        elements = selected_tables(document.select(document.root, selector))
         if not elements and not lenient:
             self.page.lacks = f'table: no table matches "{selector}"; {document.describe(document.root, "table")}'
         wanted = wanted_columns(reader.field for reader in readers.values())
         return [
             TableSource(table, f"table {selector}", iter([(row.element, row.cells) for row in table.rows]))
-            for table in (read_table(element, wanted) for element in dict.fromkeys(elements))
+            for table in (read_table(element, wanted, rows) for element, rows in elements.items())
         ]
 
     def _table_matches(
@@ -241,11 +240,3 @@ class RowReader:
 
 def _field_matches(document: Document, node: Any, reader: CellReader) -> list[Any]:
     return [reader.raw(match) for match in document.select(node, reader.field.select or ".", with_origin=True)]
-
-
-def _outermost_tables(element: Any) -> list[Any]:
-    """Return the element if it is a table, or else the outermost tables inside it, as for a wrapping `div`."""
-    if element.tag == "table":
-        return [element]
-    depth = int(element.xpath("count(ancestor::table)"))
-    return list(element.xpath(".//table[count(ancestor::table) = $depth]", depth=depth))

@@ -43,7 +43,8 @@ def is_element(match: object) -> bool:
 @dataclass(frozen=True)
 class Document:
     root: Any
-    kind: Literal["html", "xml", "json"]
+    #: A file has no markup, so no selector matches in it.
+    kind: Literal["html", "xml", "json", "file"]
     #: Relative links are resolved against this URL, unless the page has a `<base>`.
     url: str
     encoding: str = "utf-8"
@@ -78,7 +79,7 @@ class Document:
 
     def language(self, element: Any = None) -> str:
         """Return the language tag that the page declares for an element, or for all its content."""
-        if self.kind == "json":
+        if self.kind in ("json", "file"):
             return self.content_language
         return (
             str(_LANGUAGE(self.root if element is None else element) or _META_LANGUAGE(self.root))
@@ -87,6 +88,8 @@ class Document:
 
     def select(self, node: Any, selector: str, *, with_origin: bool = False) -> list[Any]:
         """Return the matching elements, texts or JSON values. A JSON null is a match, but a missing key is not."""
+        if self.kind == "file":
+            return []
         try:
             if self.kind == "json":
                 return _select_json(node, selector)
@@ -127,6 +130,10 @@ class Document:
 
 def declares_json(response: Response) -> bool:
     return b"json" in (response.headers.get("Content-Type") or b"")
+
+
+def is_jsonp(response: Response) -> bool:
+    return _JSONP_START.match(response.body[:1000].decode("utf-8-sig", "replace").lstrip()) is not None
 
 
 def open_document(response: Response, encoding: str | None = None) -> Document | None:

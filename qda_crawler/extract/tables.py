@@ -1,8 +1,10 @@
 """Reads an HTML table as named columns and data rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from lxml import etree
 from lxml.html import HtmlElement
 
 from qda_crawler.errors import PageError
@@ -66,16 +68,33 @@ class HtmlTable:
         return all((cell := row.cells[other]) is None or cell is row.cells[column] for row in self.rows)
 
 
-def read_table(element: HtmlElement, wanted: WantedColumns = ()) -> HtmlTable:
+def selected_tables(matches: Iterable[Any]) -> dict[HtmlElement, set[HtmlElement]]:
+    """Return the tables that the matches of `table` stand for, each with its selected rows. No rows means all.
+
+    A match is a table, a row of one, or an element around some, such as a wrapping `div`.
+    """
+    tables: dict[HtmlElement, set[Any]] = {}
+    whole = set()
+    for match in filter(etree.iselement, matches):
+        depth = int(match.xpath("count(ancestor::table)"))
+        inner = match.xpath("descendant-or-self::table[count(ancestor::table) = $depth]", depth=depth)
+        whole.update(inner)
+        for table in inner or match.xpath("self::tr/ancestor::table[1]"):
+            tables.setdefault(table, set()).add(match)
+    return {table: set() if table in whole else rows for table, rows in tables.items()}
+
+
+def read_table(element: HtmlElement, wanted: WantedColumns = (), selected: Collection[HtmlElement] = ()) -> HtmlTable:
     """Read a table, or the only table inside an element. Raise PageError if it cannot be read.
 
     `wanted` holds the column names and compiled `columns` patterns that the caller will look for. They help to find a
-    header that is marked up like data.
+    header that is marked up like data. If rows are `selected`, only they are data, even if they are hidden.
     """
-    rows = read_grid(_table_in(element))
+    rows = read_grid(_table_in(element), selected)
     header, body = find_header(rows, wanted)
     columns: list[Label] = column_labels(header) if header or not rows else [() for _ in rows[0].cells]
-    data_rows = [TableRow(row.element, row.cells) for row in _data_rows(rows[body:], header)]
+    below = [row for row in rows[body:] if not selected or row.element in selected]
+    data_rows = [TableRow(row.element, row.cells) for row in _data_rows(below, header)]
     return HtmlTable(column_names(columns), data_rows, columns)
 
 
@@ -117,6 +136,8 @@ def _row_kind(row: GridRow, header_texts: list[list[str]]) -> str:
 
     Filler is an empty row, a note, a section title or a repeat of the header.
     """
+    if _is_indented_title(row):
+        return "filler"
     if row.own_cells[-1].tag == "td" and (last := visible_text(row.own_cells[-1])):
         key = fold_loosely(last)
         if (
@@ -134,6 +155,13 @@ def _row_kind(row: GridRow, header_texts: list[list[str]]) -> str:
     if len(filled) == 1 and len(row.cells) > 2 and row.cells.count(filled[0]) >= len(row.cells) - 1:
         return "filler" if set(row.cells) <= {*row.own_cells, None} else "data"
     return _header_row_kind(row, row_texts, header_texts) if is_header_row(row) else "data"
+
+
+def _is_indented_title(row: GridRow) -> bool:
+    """Return True for words across most of a wide table, after cells that are empty."""
+    *before, last = row.own_cells
+    is_across = row.cells.count(last) > max(3, 0.7 * len(row.cells)) and set(row.cells) <= {*row.own_cells, None}
+    return is_across and not any(map(visible_text, before)) and not has_values(row)
 
 
 def _header_row_kind(row: GridRow, row_texts: list[str], header_texts: list[list[str]]) -> str:

@@ -40,3 +40,9 @@ def parse_pages(text: str) -> list[tuple[int, int | None]]:
 
 def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+def column_letters(number: int) -> str:
+    """Return the name of a column, such as `AB` for 28."""
+    rest, place = divmod(number - 1, 26)
+    return (column_letters(rest) if rest else "") + chr(ord("A") + place)

@@ -217,6 +217,7 @@ def _check_field_type(field: Field) -> SiteErrors:
     for key, kind in {
         "format": "date",
         "calendar": "date",
+        "default": "text",
         "unit": "number",
         "sign": "number",
         "alert": "boolean" if field.type == "boolean" else "number",

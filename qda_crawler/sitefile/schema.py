@@ -41,6 +41,7 @@ class Field(Model):
     null: Annotated[list[Text], OneOrMore] = []
     true: Annotated[list[Text], OneOrMore] = []
     false: Annotated[list[Text], OneOrMore] = []
+    default: Text | None = pydantic.Field(None, min_length=1)
     optional: bool = False
     fill: bool = False
     on: Annotated[Literal["page", "listing", "parent", "grandparent"] | None, AnyCase] = None

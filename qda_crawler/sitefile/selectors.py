@@ -12,6 +12,8 @@ from jmespath.parser import ParsedResult
 from lxml import etree
 from parsel.csstranslator import GenericTranslator, HTMLTranslator
 
+from qda_crawler.sitefile.json_stat import json_stat_rows
+
 Markup = Literal["html", "xml"]
 _EXSLT = {"re": "http://exslt.org/regular-expressions", "set": "http://exslt.org/sets"}
 
@@ -67,8 +69,15 @@ def compile_jmespath(selector: str) -> ParsedResult:
         raise ValueError(f"not valid JMESPath ({str(error).splitlines()[0].rstrip(':')})") from None
 
 
-class _CommunityFunctions(Functions):
-    """Adds two functions of JMESPath Community. A null argument gives null, as a missing key does elsewhere."""
+class _MoreFunctions(Functions):
+    """Adds `jsonstat`, and two functions of JMESPath Community.
+
+    A null argument gives null, as a missing key does elsewhere.
+    """
+
+    @signature({"types": []})
+    def _func_jsonstat(self, dataset: Any) -> Any:
+        return json_stat_rows(dataset)
 
     @signature({"types": ["object", "array", "null"]})
     def _func_items(self, value: Any) -> Any:
@@ -84,7 +93,7 @@ class _CommunityFunctions(Functions):
         return [list(row) for row in zip(*arrays, strict=False)]
 
 
-_JMESPATH_OPTIONS = jmespath.Options(custom_functions=_CommunityFunctions())
+_JMESPATH_OPTIONS = jmespath.Options(custom_functions=_MoreFunctions())
 
 
 def search_json(node: Any, selector: str) -> Any:

@@ -35,13 +35,13 @@ def get(url):
 class Drafted:
     """Drafts a site file for a page. `rows` has the rows that the real page reader finds with that draft."""
 
-    def __init__(self, server, target="/", page=None):
+    def __init__(self, server, target="/", page=None, pick=None):
         async def fetch(url, browser):
             return get(url)
 
         if page is not None:
             server.pages[target] = page
-        draft = asyncio.run(write_draft(fetch, server.url + target, False))
+        draft = asyncio.run(write_draft(fetch, server.url + target, False, pick))
         self.source, self.warnings = draft.source, "\n".join(draft.warnings)
         self.site = tomllib.loads(draft.source)
         self.key, self.fields = self.site["key"], self.site["fields"]

@@ -159,3 +159,17 @@ def test_any_page_is_read_or_fails_with_a_cause_and_survives_json(pieces):
         assert str(error)
     else:
         assert Page.from_json(json.loads(json.dumps(vars(page), default=list))) == page
+
+
+def test_a_table_selector_may_choose_rows_and_an_indented_title_is_none():
+    rows = "<tr><th>Name<th>Value<tr class=d><td>a<td>1<tr><td>Total<td>3<tr class=d hidden><td>b<td>2"
+    assert values(read(TABLE.replace('"#t"', '"tr.d"'), f"<table>{rows}</table>")) == [("a", 1), ("b", 2)]
+    wide = "<tr><th><th>Name<th>A<th>B<th>Value<tr><td><td colspan=4>Group one<tr><td><td>a<td><td><td>1"
+    assert values(read(TABLE, f"<table id=t>{wide}</table>")) == [("a", 1)]
+
+
+def test_a_closing_bracket_in_the_next_cell_makes_an_amount_negative():
+    assert values(read(TABLE, table([("a", "(1,733", ")"), ("b", 5, "")], ("Name", "Value", "")))) == [
+        ("a", -1733),
+        ("b", 5),
+    ]

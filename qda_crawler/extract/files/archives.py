@@ -53,6 +53,18 @@ def unzip(body: bytes, pattern: str | None, max_size: int) -> list[tuple[str, by
         return [(name, archive.open(members[name]).read(members[name].file_size + 1)) for name in names]
 
 
+def data_members(body: bytes) -> list[str]:
+    """Return the names of the data files in a ZIP file. A workbook, and any file that is no ZIP, has none."""
+    if not body.startswith(ZIP_START):
+        return []
+    with _errors_named("ZIP or workbook"), zipfile.ZipFile(io.BytesIO(body)) as archive:
+        return _data_files([member.filename for member in archive.infolist() if _is_document(member)])
+
+
+def _data_files(names: list[str]) -> list[str]:
+    return [name for name in names if PurePosixPath(name).suffix.lower() in _DATA_SUFFIXES]
+
+
 def _is_document(member: zipfile.ZipInfo) -> bool:
     return not member.is_dir() and not any(part.startswith((".", "__MACOSX", "~$")) for part in _path(member).parts)
 
@@ -67,7 +79,7 @@ def _choose(names: list[str], pattern: str | None) -> list[str]:
             return found
         raise PageError(f'file.member: nothing in the ZIP file matches "{pattern}"; it has {quoted(names)}')
     # A text or a PDF beside a data file is its description.
-    found = [name for name in names if PurePosixPath(name).suffix.lower() in _DATA_SUFFIXES] or names
+    found = _data_files(names) or names
     if len(found) != 1:
         raise PageError(f"the ZIP file has {len(found)} data files, {quoted(found)}; choose with file.member")
     return found

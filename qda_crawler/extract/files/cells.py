@@ -33,8 +33,9 @@ class FileGrid:
     sheet: str | None = None
     #: The name of the file in its ZIP.
     member: str | None = None
-    #: The PDF page on which the table begins.
+    #: The PDF pages on which the table begins and ends.
     page: int | None = None
+    last_page: int | None = None
 
     @property
     def place(self) -> str:

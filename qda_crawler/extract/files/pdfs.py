@@ -31,13 +31,14 @@ def read(body: bytes, ranges: list[tuple[int, int | None]] | None, max_rows: int
             raise PageError("the PDF is encrypted; ask the site for one without a password") from None
         raise
     tables: list[tuple[int, list[FileRow]]] = []
-    scans = []
+    scans, last_pages = [], {}
     for page in pages:
         if page.images and not page.chars:
             scans.append(page.page_number)
         for rows in _tables(page):
             if not (tables and _continue(tables[-1][1], rows)):
                 tables.append((page.page_number, rows))
+            last_pages[len(tables)] = page.page_number
         page.close()
         if max_rows and sum(len(rows) for _, rows in tables) >= max_rows:
             break
@@ -47,7 +48,10 @@ def read(body: bytes, ranges: list[tuple[int, int | None]] | None, max_rows: int
         raise PageError(f"page {scans[-1]} of the PDF is a scan, a picture with no text; {way_out}")
     if not tables:
         raise PageError("the PDF has no table on the pages that were read; check the address and file.pages")
-    return [FileGrid(rows[:max_rows], page=number) for number, rows in tables]
+    return [
+        FileGrid(rows[:max_rows], page=first, last_page=last)
+        for (first, rows), last in zip(tables, last_pages.values(), strict=True)
+    ]
 
 
 def _choose(pages: list[Page], ranges: list[tuple[int, int | None]] | None) -> list[Page]:
@@ -90,6 +94,10 @@ def _ruled_rows(table: Table) -> list[FileRow]:
         words = [word["text"] for word in table.page.within_bbox(strip, strict=False).extract_words()]
         if len(texts) == 1 and words:
             return []
+    # The names of the rows may stand outside the lines.
+    beside = table.page.within_bbox((table.page.bbox[0], top, left + 1, bottom), strict=False).extract_words()
+    if left > table.page.bbox[0] and 0.8 * len(texts) <= len({round(word["top"]) for word in beside}) <= len(texts):
+        return []
     rows: list[FileRow] = []
     for index, row in enumerate(texts):
         cells: FileRow = [collapse(text or "") for text in row]

@@ -18,7 +18,7 @@ from qda_crawler.sitefile.schema import FileOptions
 _XLS_START = b"\xd0\xcf\x11\xe0"
 _PDF_START = re.compile(rb"[^\n]{0,1000}?\s*%PDF-\d")
 # A header such as `<DATE>,<OPEN>` or `[id],[name]` begins like markup or JSON, but a delimiter follows.
-_PAGE_START = re.compile(r'\s*(?:<[!?]|<[a-zA-Z][^<>]*>(?![,;|\t])|\{\s*["}]|\[\s*(?:[{\["]|\]\s*\Z))')
+_PAGE_START = re.compile(r'\s*(?:<[!?]|<[a-zA-Z][^<>]*>(?![,;|\t])|\{\s*["}]|\[\s*(?:[-{\["\d]|null\b|\]\s*\Z))')
 _TAG = re.compile(r"<(?:html|body|head|script)[\s>]", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x01-\x08]")
 
@@ -33,7 +33,7 @@ def file_kind(body: bytes) -> str | None:
             return kind
     if _PDF_START.match(body):
         return "pdf"
-    text = body[:2048].decode(json.detect_encoding(body), "replace")
+    text = body[:65536].decode(json.detect_encoding(body), "replace").lstrip()[:2048]
     # Exports of fixed-width data may have NULs after a text.
     is_binary = _CONTROL.search(text) or ("\0" in text.partition("\n")[0])
     return None if _PAGE_START.match(text) or _TAG.search(text) or is_binary else "text"

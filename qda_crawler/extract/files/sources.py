@@ -17,12 +17,19 @@ from qda_crawler.wording import shorten
 
 
 def file_tables(
-    response: Response, site: Site, readers: Mapping[str, CellReader], page: Page, max_size: int
+    response: Response, site: Site, readers: Mapping[str, CellReader], page: Page, max_size: int, max_rows: int | None
 ) -> list[TableSource]:
     """A faulty row is recorded on `page` as it is met."""
     assert site.file
     content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
-    grids = read_file(response.body, site.file, encoding=site.encoding, content_type=content_type, max_size=max_size)
+    grids = read_file(
+        response.body,
+        site.file,
+        encoding=site.encoding,
+        content_type=content_type,
+        max_size=max_size,
+        max_rows=max_rows,
+    )
     wanted = wanted_columns(reader.field for reader in readers.values())
     sources = []
     for grid in grids:

@@ -18,6 +18,12 @@ _NOTE_START = re.compile(
 )
 
 
+class SecondTableError(PageError):
+    #: The number of the row in which the second table begins, and the number of columns of the first.
+    row: int
+    width: int
+
+
 class FileTable:
     """`wanted` holds the column names and compiled `columns` patterns that the caller will look for.
 
@@ -119,12 +125,14 @@ class FileTable:
             if len(filled(row)) > 1 and any(is_word(row[i]) for i in self._value_columns if i < len(row)):
                 raise self._second_table(number, row)
 
-    def _second_table(self, number: int, row: FileRow) -> PageError:
+    def _second_table(self, number: int, row: FileRow) -> SecondTableError:
         way_out = "file.pages or file.range" if self.grid.page else "file.range"
-        return PageError(
+        error = SecondTableError(
             f"another table begins in row {number} of {self.grid.place}, with {quoted(map(cell_text, filled(row)), 5)};"
             f" choose one with {way_out}"
         )
+        error.row, error.width = number, self.width
+        return error
 
 
 def _folded(row: FileRow) -> list[str]:
