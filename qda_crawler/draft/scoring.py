@@ -65,7 +65,8 @@ class Candidate:
     @property
     def is_single_column(self) -> bool:
         own = [(column, worth) for column, worth in self._worths if "on" not in column.source]
-        return sum(worth > FILLER or not column.is_numeric for column, worth in own) < 2
+        counted = [column.texts for column, worth in own if worth > FILLER or not column.is_numeric]
+        return all(sum(map(bool, row)) < 2 for row in zip(*counted, strict=True))
 
     def with_score(self, score: float) -> Self:
         return replace(self, factor=self.factor * score / self.score) if self.score else self
