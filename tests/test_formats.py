@@ -54,7 +54,7 @@ def test_a_released_database_opens_whole_and_runs_go_on_from_it(project, server)
     assert project.run("search", "barley", "--json").records[0]["url"] == "http://site.test/d/barley"
 
 
-#: Commit ab35b8a crawled each of these once at edition 1 and twice at edition 2, into database-3-sites.
+#: A release of each format crawled each of these once at edition 1 and twice at edition 2, into database-N-sites.
 SITES = {
     "numbered": f'url = "http://site.test/p?page={{page}}"\n{TABLE}',
     "linked": f'url = "http://site.test/n1"\npages.next = "a.next"\n{TABLE}',
@@ -88,13 +88,14 @@ def public_data(project):
     return {view: sorted(map(list, project.sql(f"SELECT * FROM {view}")), key=repr) for view in views}
 
 
-def test_released_rows_history_and_page_records_stay_as_they_were(project, server):
-    restore(project, "database-3-sites")
+@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites"])
+def test_released_rows_history_and_page_records_stay_as_they_were(project, server, database):
+    restore(project, database)
     write_sites(project, server)
     serve_sites(server, 2)
     project.run("status", code=0)
     before = public_data(project)
-    assert before == json.loads((FORMATS / "database-3-sites.json").read_text(encoding="utf-8"))
+    assert before == json.loads((FORMATS / f"{database}.json").read_text(encoding="utf-8"))
     # Only the page past the end of the numbered listing has no record, and is fetched in full.
     for name, fetched, unchanged in (("numbered", 1, 2), ("linked", 0, 2), ("shared", 0, 4)):
         project.crawl(name=name)

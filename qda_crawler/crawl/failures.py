@@ -79,7 +79,7 @@ def describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if cause := _CAUSES.get(type(error)):
         return cause
-    if isinstance(error, exceptions.DownloadCancelledError) or "DOWNLOAD_MAXSIZE" in text:
+    if isinstance(error, exceptions.DownloadCancelledError) or "exceeded DOWNLOAD_MAXSIZE" in text:
         return "the response is larger than the limit; raise DOWNLOAD_MAXSIZE if it is meant to be"
     if "certificate" in text.lower() and not isinstance(error, QdaError):
         return _BAD_CERTIFICATE

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,40 +17,18 @@ from qda_crawler.draft.markup import (
     matches,
     normalized_text,
     scoped_selectors,
-    stable_classes,
-    xpath_literal,
 )
+from qda_crawler.draft.pager_controls import control_hints
 from qda_crawler.draft.urls import UrlCounter
 from qda_crawler.errors import PageError
 from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_ignored_params
 from qda_crawler.extract.page import header_values
 from qda_crawler.extract.select import Document
-from qda_crawler.extract.text import collapse, visible_text
+from qda_crawler.extract.text import visible_text
 from qda_crawler.sitefile.selectors import header_name
 
-_LINK_WORDS = {
-    "next": "next|older|weiter|vor|vorwärts|nächste[nrs]?|suivante?s?|siguientes?|próxim[ao]|seguinte|successiv[ao]"
-    "|avanti|volgende|nästa|neste|næste|seuraava|następna|dalej|další|következő|următoarea|sonraki|επόμενη|далее"
-    "|дальше|следующая|впер[её]д|наступна|berikutnya|selanjutnya|التالي|הבא|अगला|ถัดไป|下一?[页頁]|后页|次へ|次のページ|次|다음",
-    "more": "(?:load|show|view|see) more|more|mehr(?: laden| anzeigen)?|(?:voir|afficher|charger) plus"
-    "|(?:ver|cargar|mostrar) más|加载更多|もっと見る|더보기",
-    "prev": "prev|previous|newer|zurück|vorherige|précédente?|anterior|precedente|vorige|föregående|poprzednia"
-    "|назад|предыдущая|上一?[页頁]|前へ|이전",
-    "first": "first|erste|première|primera|primeira|prima|eerste|первая|首页|最初",
-    "last": "last|letzte|dernière|última|ultima|laatste|последняя|[末尾]页|最後",
-}
-_FILLER_WORDS = (
-    r"go|to|the|of|page|results?|rows|items|entries|records|posts|seite|zur|einträge|página|pagina|sida|side|sivu"
-    r"|strona|страница|sayfa|페이지|\d+"
-)
-_LINK_TEXT_PATTERNS = {
-    kind: re.compile(rf"(?:(?:{_FILLER_WORDS}) )*({words})(?: (?:{_FILLER_WORDS}))*", re.IGNORECASE)
-    for kind, words in _LINK_WORDS.items()
-}
-_ARROWS = {"next": "› > → ▶ ► ▸ ❯ ⟩ 〉 ＞ -> ⇒ ➔ chevron_right navigate_next » >>", "prev": "‹ < ← ◀ ◄ ❮ « <<"}
 _CONTROLS = "//a | //link[@rel] | //button | //input[@type='submit' or @type='button'] | //*[@role='button']"
 _WIDGET = re.compile("carousel|slider|slick|swiper|owl-|gallery|datepicker", re.IGNORECASE)
-_ICON = re.compile(r"(?:chevron|arrow|angle|caret)[-_]right")
 _TOTAL = re.compile(
     r"(?:.*_)?total(?:_?(?:count|rows|items|results|records|elements|entries|hits))?|.*(?:rows|record|result)s?_?count"
     r"|count|num_?found|number_?matched|records_?total",
@@ -148,7 +126,7 @@ def read_pager(document: Document, layout: Layout, routes: bool) -> PagerHints:
     ]
     ranked = []
     for element, url in controls:
-        for kind, rank, selector in _hints(element):
+        for kind, rank, selector in control_hints(element):
             if kind in ("next", "more"):
                 ranked.append((rank + 10 if kind == "more" else rank, selector, element, url))
             elif url:
@@ -220,56 +198,6 @@ def _unambiguous_selector(document: Document, selector: str, element: Any, url: 
         ):
             return option
     return None
-
-
-def _link_kinds(text: str) -> Iterator[tuple[str, str]]:
-    """Yield each kind of link that the text names, such as "next", with the word that names it."""
-    plain = " ".join(re.sub(r"[^\w\u0900-\u0e7f]", " ", text).split()) if len(text) < 60 else ""
-    return ((kind, match[1]) for kind, pattern in _LINK_TEXT_PATTERNS.items() if (match := pattern.fullmatch(plain)))
-
-
-def _hints(element: Any) -> Iterator[tuple[str, int, str]]:
-    """Yield (kind, rank, selector) for each hint about what a control does.
-
-    A lower rank is more reliable. The selector finds the control by that hint.
-    """
-    tag, text = element.tag, normalized_text(element)
-    for kind in {"next", "prev", "first", "last"}.intersection((element.get("rel") or "").lower().split()):
-        yield kind, 0 if tag == "a" else 4, f"{tag}[rel~={kind}]"
-    texts = [("normalize-space()", text)]
-    texts += [(f"@{name}", element.get(name) or "") for name in ("aria-label", "title", "value")]
-    texts += [(".//img/@alt", alt) for alt in element.xpath(".//img/@alt")[:1]]
-    for where, wording in texts:
-        for kind, word in _link_kinds(wording):
-            # The number in "Next 20" may be different on the second to last page, so only the word is matched.
-            test = (
-                f"contains({where}, {xpath_literal(word)})"
-                if re.search(r"\d", wording)
-                else f"{where}={xpath_literal(wording)}"
-            )
-            yield kind, 2, f"//{tag}[{test}]"
-    yield from _class_hints(element)
-    for kind, arrows in _ARROWS.items():
-        if collapse(text) in arrows.split():
-            rank = 6 if collapse(text) in ("»", ">>") else 5
-            yield kind, rank, f"//{tag}[normalize-space()={xpath_literal(text)}]"
-    for icon in () if text else element.iterdescendants("i", "span", "svg"):
-        if match := _ICON.search(icon.get("class") or ""):
-            yield "next", 7, f'//{tag}[not(normalize-space())][.//*[contains(@class, "{match[0]}")]]'
-
-
-def _class_hints(element: Any) -> Iterator[tuple[str, int, str]]:
-    parent = element.getparent()
-    alone = parent is not None and element.getprevious() is None and element.getnext() is None
-    for node in (element, parent) if alone else (element,):
-        selectors = [f".{name}" for name in stable_classes(node)]
-        if is_plain_name(node.get("id")):
-            selectors.append(f"#{node.get('id')}")
-        for selector in selectors:
-            parts = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", selector).lower().split()
-            if kind := next((kind for kind in ("next", "prev", "more") if kind in parts), None):
-                own = f"{element.tag}{selector}" if node is element else f"{selector} > {element.tag}"
-                yield kind, 1 if len(parts) == 1 or "pag" in selector.lower() else 3, own
 
 
 def _read_page_numbers(pager: PagerHints, links: Sequence[tuple[str, str]], rows: int) -> None:

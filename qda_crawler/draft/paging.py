@@ -104,7 +104,8 @@ def _missed_pages_warnings(first: SampledPage, given_page: SampledPage) -> Itera
     ):
         yield "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
     elif _looks_truncated(first) and len(first.row_texts) >= 100:
-        yield f"Exactly {len(first.row_texts)} rows may be the site's limit for one answer, but no next page was found."
+        rows = len(first.row_texts) + first.rows_left_out
+        yield f"Exactly {rows} rows may be the site's limit for one answer, but no next page was found."
 
 
 async def _paging_methods(sampler: Sampler, first: SampledPage, given_page: SampledPage) -> AsyncIterator[Paging]:
@@ -199,7 +200,8 @@ def _reports_more_rows(sample: SampledPage) -> bool:
 
 
 def _looks_truncated(sample: SampledPage) -> bool:
-    return sample.document.kind == "json" and len(sample.row_texts) in _USUAL_SIZES and not sample.pager.totals
+    rows = len(sample.row_texts) + sample.rows_left_out
+    return sample.document.kind == "json" and rows in _USUAL_SIZES and not sample.pager.totals
 
 
 def _guess_counters(first: SampledPage, given_page: SampledPage) -> list[UrlCounter]:

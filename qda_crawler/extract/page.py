@@ -107,6 +107,8 @@ class PageReader:
             self._read_file(page, response, role)
         elif document is None:
             page.lacks = f"the response is no {'CSV file, workbook or PDF' if may_be_file else 'HTML, XML or JSON'}"
+            if site.table and file_kind(response.body):
+                page.lacks += "; for a CSV file, a workbook or a PDF, write file = true in place of table"
         else:
             self._read_document(document, page, response, role)
         # A link to a file promises data, even if it has never given any.

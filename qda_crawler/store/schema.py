@@ -153,7 +153,7 @@ _SEARCH = (
     )""",
 )
 
-_EVIDENCE = (
+_SITE_MEMORY = (
     # JSON: see `sites.SiteMemory`.
     "ALTER TABLE sites ADD COLUMN memory TEXT NOT NULL DEFAULT '{}'",
     # It is 0 if the site file no longer has this listing.
@@ -163,4 +163,4 @@ _EVIDENCE = (
 )
 
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _EVIDENCE)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY)

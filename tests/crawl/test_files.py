@@ -1,5 +1,6 @@
 """Files through whole crawls: history, conditional requests, removal, links and a sign-in."""
 
+import gzip
 import zlib
 
 import pytest
@@ -91,6 +92,14 @@ def test_a_file_behind_a_sign_in_that_expires(project, server):
     project.site(f'url = "{server.url}/a"\n{login_keys}\n{FILE}')
     project.crawl()
     assert (project.rows(), len(sessions)) == (all_rows(1), 2)
+
+
+def test_a_file_that_unpacks_past_the_users_limit_is_refused(project, server):
+    server.pages["/a"] = gzip.compress(csv(rows_of(1) * 10_000))
+    project.site(f'url = "{server.url}/a"\n{FILE}')
+    assert (
+        "unpacks to more than the limit of 50,000 bytes" in project.crawl("-s", "DOWNLOAD_MAXSIZE=50000", code=1).text
+    )
 
 
 def test_try_shows_a_file(project, server):
