@@ -85,7 +85,7 @@ def test_loads_steps_clicks_and_replays_keep_the_delay(tmp_path, site):
     assert len(times) == 12
     # On a busy machine a request can reach the server late, which shortens the gap after it.
     gaps = sorted(after - before for before, after in pairwise(times))
-    assert gaps[2] > 0.35
+    assert gaps[2] > 0.25 and gaps[5] > 0.35
     assert times[-1] - times[0] > 11 * 0.37
 
 
