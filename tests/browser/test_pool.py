@@ -79,14 +79,14 @@ def test_loads_steps_clicks_and_replays_keep_the_delay(tmp_path, site):
         "replay": page(site, "/postback", click="#next") | {"faults": {"2": "end lease"}},
         **{f"static {n}": {"url": f"{site.url}/slow?s=0&n={n}"} for n in range(3)},
     }
-    run = crawl(tmp_path, "cases", job, {"DOWNLOAD_DELAY": 0.4, "DOWNLOAD_DELAY_JITTER": 0})
+    run = crawl(tmp_path, "cases", job, {"DOWNLOAD_DELAY": 0.8, "DOWNLOAD_DELAY_JITTER": 0})
     assert (run.rows("steps"), run.rows("replay")) == (list(range(13, 19)), list(range(1, 10)))
     times = sorted(hit.time for hit in site.hits if hit.path != "/favicon.ico")
     assert len(times) == 12
     # On a busy machine a request can reach the server late, which shortens the gap after it.
     gaps = sorted(after - before for before, after in pairwise(times))
-    assert gaps[2] > 0.25 and gaps[5] > 0.35
-    assert times[-1] - times[0] > 11 * 0.37
+    assert gaps[2] > 0.7
+    assert times[-1] - times[0] > 11 * 0.74
 
 
 def test_one_browser_serves_many_lists_while_static_requests_go_on(tmp_path, site):
