@@ -71,6 +71,8 @@ class PackedList(Sequence[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The file cannot be pickled, so its content is."""
+        if not self._full_blocks:
+            return PackedList, (self._newest,)
         self._file.seek(0)
         return _restored, (self._file.read(), self._full_blocks, self._newest)
 
@@ -95,6 +97,5 @@ class PackedList(Sequence[T]):
 def _restored(content: bytes, full_blocks: list[range | list[T]], newest: list[T]) -> PackedList[T]:
     restored = PackedList(newest)
     restored._full_blocks = full_blocks
-    if content:
-        restored._write(content)
+    restored._write(content)
     return restored

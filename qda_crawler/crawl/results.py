@@ -23,6 +23,7 @@ from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, class
 from qda_crawler.crawl.tasks import EARLY_READING, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.extract.page import PageReader, header_values
+from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Role, Submission
 from qda_crawler.packed_list import PackedList
 from qda_crawler.store.pages import StoredPage, unpack
@@ -65,7 +66,7 @@ def result_of_response(
     run: Run, reader: PageReader, task: PageTask, history: PageHistory, response: Response
 ) -> PageResult:
     run.figures.bytes += body_size(response)
-    age = int(found[0]) if (found := re.match(r"\d{1,9}", _header(response, "Age") or "")) else 0
+    age = int(found[0]) if (found := re.match(r"\d{1,9}", header_text(response, "Age"))) else 0
     if response.status == 304 and history.page:
         run.figures.pages_unchanged += 1
         return replace(_stored_result(task, history.page, Fetch.NOT_MODIFIED), age=age)
@@ -84,7 +85,7 @@ def result_of_response(
     result = _judge(run, task, history, page, is_redirected="redirect_urls" in response.meta)
     if result.fetch is not Fetch.DOWNLOADED:
         return result
-    etag, modified = _header(response, "ETag"), _header(response, "Last-Modified")
+    etag, modified = (header_text(response, name) or None for name in ("ETag", "Last-Modified"))
     if _is_older_copy(run, history, result.page, modified, age):
         return _instead_of_older_copy(task, history)
     return _compare_layout(run, task, history, replace(result, browser=browser, etag=etag, modified=modified, age=age))
@@ -201,7 +202,3 @@ def _compare_layout(run: Run, task: PageTask, history: PageHistory, result: Page
 def _stored_result(task: PageTask, page: Page, fetch: Fetch) -> PageResult:
     kind, cause = classify(page, PageContext(links_before=task.links_before))
     return PageResult(kind, page, cause, fetch)
-
-
-def _header(response: Response, name: str) -> str | None:
-    return value.decode("latin-1") if (value := response.headers.get(name)) else None

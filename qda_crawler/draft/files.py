@@ -20,7 +20,7 @@ from qda_crawler.extract.files.archives import data_members
 from qda_crawler.extract.files.cells import FileGrid, FileRow, filled
 from qda_crawler.extract.files.reading import file_kind, read_file
 from qda_crawler.extract.files.tables import FileTable, SecondTableError
-from qda_crawler.extract.select import Document
+from qda_crawler.extract.select import Document, header_text
 from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.cell_ranges import column_letters
 from qda_crawler.sitefile.schema import FileOptions
@@ -82,7 +82,7 @@ class FileLayout(Layout):
 
 def open_file(response: Response) -> Document:
     """Return a document whose root is the list of the file's tables. Raise PageError if it cannot be read."""
-    content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
+    content_type = header_text(response, "Content-Type")
     encoding = _unusual_encoding(response.body, content_type)
     max_rows = MAX_PDF_ROWS if file_kind(response.body) == "pdf" else None
     grids = []

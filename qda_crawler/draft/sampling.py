@@ -36,11 +36,10 @@ class Download:
 def open_download(response: Response) -> Download:
     """Raise PageError if the response cannot be read."""
     kind = file_kind(response.body) if response.body.strip() else None
-    if kind in (None, "text"):
-        sample, left_out = sample_of(response) if kind is None else (response, 0)
-        # JSONP is a text too.
-        document = open_document(sample) if kind is None or is_jsonp(response) else None
-        if document:
+    # JSONP is a text too.
+    if kind is None or (kind == "text" and is_jsonp(response)):
+        sample, left_out = (response, 0) if kind else sample_of(response)
+        if document := open_document(sample):
             return Download(sample, document, left_out)
     if kind is None:
         raise PageError("the response is no HTML, XML, JSON, CSV file, workbook or PDF; give the address of the data")

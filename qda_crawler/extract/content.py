@@ -10,7 +10,7 @@ from scrapy.http import Response, TextResponse
 
 from qda_crawler.extract.lines import CELL, HEADING, NAVIGATION, PROSE, one_line, read_lines
 from qda_crawler.extract.links import base_of, is_on_hosts, resolve, without_anchor, without_ignored_params
-from qda_crawler.extract.select import Document, decode
+from qda_crawler.extract.select import Document, decode, header_text
 from qda_crawler.items import Page, PageText
 from qda_crawler.sitefile.checks import is_numbered
 from qda_crawler.sitefile.schema import Site
@@ -77,7 +77,7 @@ def _digest(text: PageText) -> int | None:
 
 
 def _is_plain_text(response: Response) -> bool:
-    return (response.headers.get("Content-Type") or b"").lower().startswith((b"text/plain", b"text/csv"))
+    return header_text(response, "Content-Type").lower().startswith(("text/plain", "text/csv"))
 
 
 def _json_values(root: Any) -> Iterator[Any]:

@@ -16,11 +16,6 @@ _FLAG = re.compile(rf"(?P<certain>{_CERTAIN})|(?P<likely>{_LIKELY})|{_POSSIBLE}"
 _LAST_WORD = re.compile(r"(?:(?<=[\d%])|(?<=\S) )([^\W\d]{1,6}\.?)$")
 
 
-def is_flag(unit: str) -> bool:
-    """Return True if a text that was read as a unit may be a flag."""
-    return _FLAG.fullmatch(unit) is not None
-
-
 def mark_flags(column: list[tuple[SourceText, str]], reader: CellReader) -> None:
     """Mark the letters after a number as a flag if other numbers of the column have the same form without them."""
     flagged, others = [], []

@@ -29,7 +29,7 @@ from qda_crawler.extract.links import (
 )
 from qda_crawler.extract.numbers import parse_number
 from qda_crawler.extract.rows import RowReader
-from qda_crawler.extract.select import Document, decode, is_element, open_document
+from qda_crawler.extract.select import Document, decode, header_text, is_element, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
@@ -121,8 +121,8 @@ class PageReader:
         return page
 
     def _read_file(self, page: Page, response: Response, role: Role) -> None:
-        site, language = self.site, (response.headers.get("Content-Language") or b"").decode("latin-1")
-        document = Document(None, "file", response.url, content_language=language)
+        site = self.site
+        document = Document(None, "file", response.url, content_language=header_text(response, "Content-Language"))
         if not response.body or response.body.isspace():
             page.lacks = "the file is empty"
         else:

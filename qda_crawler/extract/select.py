@@ -128,8 +128,12 @@ class Document:
         return f'it says "{shorten(text)}"' if text else "it shows no text; if a script fills it, add [browser]"
 
 
+def header_text(response: Response, name: str) -> str:
+    return (response.headers.get(name) or b"").decode("latin-1")
+
+
 def declares_json(response: Response) -> bool:
-    return b"json" in (response.headers.get("Content-Type") or b"")
+    return "json" in header_text(response, "Content-Type")
 
 
 def is_jsonp(response: Response) -> bool:
@@ -142,7 +146,7 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
         return None
     rendered = _is_rendered(response)
     text, encoding = decode(response, None if rendered else encoding)
-    language = (response.headers.get("Content-Language") or b"").decode("latin-1")
+    language = header_text(response, "Content-Language")
     declared_json = declares_json(response)
     start = text[:1000].lstrip()
     if start.startswith(("{", "[")) or (declared_json and response.body):
@@ -153,7 +157,7 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
                 raise PageError(f"the response is not valid JSON ({error})") from None
     if isinstance(response, XmlResponse) and start and "<html" not in start:
         return Document(parse_xml(text), "xml", response.url, encoding, language)
-    is_xhtml = b"xml" in (response.headers.get("Content-Type") or b"")
+    is_xhtml = "xml" in header_text(response, "Content-Type")
     root = read_browser_html(text) if rendered else parse_markup(text, is_xhtml=is_xhtml)
     document = Document(root, "html", response.url, encoding, language)
     if _JSONP_START.match(start) and (values := literals_in(text)):

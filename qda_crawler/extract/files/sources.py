@@ -10,6 +10,7 @@ from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.files.cells import FileCell, FileGrid, cell_text, filled
 from qda_crawler.extract.files.reading import read_file
 from qda_crawler.extract.files.tables import FileTable
+from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Reject
 from qda_crawler.sitefile.cell_ranges import parse_cell
 from qda_crawler.sitefile.schema import Site
@@ -21,7 +22,7 @@ def file_tables(
 ) -> list[TableSource]:
     """A faulty row is recorded on `page` as it is met."""
     assert site.file
-    content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
+    content_type = header_text(response, "Content-Type")
     grids = read_file(
         response.body,
         site.file,
