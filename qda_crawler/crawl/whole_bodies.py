@@ -1,9 +1,7 @@
 """Checks that a download is whole. Scrapy checks only an answer's length, and unpacks as much as it can."""
 
-import sys
 import zlib
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import brotli
@@ -13,8 +11,8 @@ from scrapy.settings import BaseSettings
 
 from qda_crawler.crawl.body_endings import Ending, ending_of
 from qda_crawler.crawl.failures import CutBodyError
+from qda_crawler.store.bodies import zstd
 
-_zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 _GZIP_START, _ZSTD_START = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
 _ADVICE = "run again later; if the site's whole answers end like this, set DOWNLOAD_FAIL_ON_DATALOSS = false"
 #: What a stream unpacks to, up to a limit, and whether the stream came to its end.
@@ -59,7 +57,7 @@ def _is_whole_stream(body: bytes, encodings: list[bytes], limit: int) -> bool:
             break
         try:
             body, has_ended = _UNPACKERS[name or b"gzip"](body, limit)
-        except (zlib.error, brotli.error, _zstd.ZstdError) as error:
+        except (zlib.error, brotli.error, zstd.ZstdError) as error:
             raise CutBodyError(f"the response cannot be unpacked ({error}); try COMPRESSION_ENABLED = false") from None
         if len(body) >= limit:  # Whatever unpacks it later refuses it for its size.
             return True
@@ -98,7 +96,7 @@ def _unbrotli(data: bytes, limit: int) -> _Unpacked:
 
 
 def _unzstd(data: bytes, limit: int) -> _Unpacked:
-    return _unpack_parts(data, limit, _zstd.ZstdDecompressor, _ZSTD_START)
+    return _unpack_parts(data, limit, zstd.ZstdDecompressor, _ZSTD_START)
 
 
 _UNPACKERS = {b"gzip": _gunzip, b"x-gzip": _gunzip, b"deflate": _inflate, b"br": _unbrotli, b"zstd": _unzstd}

@@ -48,7 +48,7 @@ def remove(
     columns = "".join(f", {column(name)}" for name in names)
     rows = db.execute(f"SELECT key, last_changed, url, units{columns} FROM {site.table} WHERE {where}", values)
     db.executemany(
-        "INSERT INTO changes VALUES (?, ?, 'removed', ?, ?, ?, NULL, ?, NULL)",
+        "INSERT INTO changes VALUES (?, ?, 'removed', ?, ?, ?, NULL, ?, NULL, NULL, NULL)",
         (
             (run, key, max(now, last_changed), url, compact_json(dict(zip(names, cells, strict=True))), units)
             for key, last_changed, url, units, *cells in rows

@@ -14,7 +14,7 @@ from qda_crawler.store.sites import StoredSite, column
 from qda_crawler.wording import shorten
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """The page that rows came from. Of two rows with one key, that with the lower `rank` is kept."""
 
@@ -22,6 +22,12 @@ class Source:
     listing: int
     rank: str
     identity: bytes = b""
+    #: When the page was fetched. Its rows are written with this time.
+    fetched: str = ""
+    #: The id of the kept page.
+    page: int | None = None
+    #: The identity of the listing's page, if some fields were read there.
+    linked_from: bytes | None = None
 
 
 class _Record(NamedTuple):
@@ -201,7 +207,7 @@ class _Batch:
         self, db: sqlite3.Connection, site: StoredSite, run: int, source: Source, now: str, figures: Figures
     ) -> None:
         self._db, self._site, self._run, self._now, self._figures = db, site, run, now, figures
-        self._listing = source.listing
+        self._listing, self._evidence = source.listing, (source.page, source.linked_from)
         self._names, self._metrics = list(site.shape.types), site.shape.metrics
         db.execute("INSERT OR IGNORE INTO urls (url) VALUES (?)", (source.url,))
         self._url, self._last_key = db.execute(
@@ -267,7 +273,7 @@ class _Batch:
         self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._time) for name in metrics]
 
     def _log_change(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
-        self._queued["log"].append((self._run, key, kind, self._time, self._url, *map(_json, details)))
+        self._queued["log"].append((self._run, key, kind, self._time, self._url, *map(_json, details), *self._evidence))
 
     def execute(self) -> None:
         table, columns = self._site.table, "".join(f", {column(name)}" for name in self._names)
@@ -280,7 +286,7 @@ class _Batch:
             " SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key = ?",
             "close": "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL",
             "open": "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             "claim": "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)",
         }
         for name, statement in statements.items():

@@ -162,5 +162,62 @@ _SITE_MEMORY = (
     "ALTER TABLE pages ADD COLUMN age INTEGER NOT NULL DEFAULT 0",
 )
 
+_KEPT_PAGES = (
+    """CREATE TABLE bodies (
+        id INTEGER PRIMARY KEY,
+        site INTEGER NOT NULL REFERENCES sites,
+        sha256 BLOB NOT NULL,
+        size INTEGER NOT NULL,
+        number INTEGER NOT NULL,             -- how many versions of its page came before it
+        base INTEGER,                        -- the body that it is compressed against
+        data BLOB NOT NULL,                  -- a Zstandard frame
+        UNIQUE (site, sha256)
+    )""",
+    "CREATE INDEX bodies_without_base ON bodies (site, size) WHERE base IS NULL",
+    # See `kept_pages.KeptPage`.
+    """CREATE TABLE kept_pages (
+        id INTEGER PRIMARY KEY,
+        site INTEGER NOT NULL REFERENCES sites,
+        identity BLOB NOT NULL,
+        run INTEGER NOT NULL,
+        until INTEGER,
+        state TEXT NOT NULL,
+        role TEXT NOT NULL,
+        listing INTEGER NOT NULL,
+        rank TEXT NOT NULL,
+        cells TEXT NOT NULL,
+        url TEXT NOT NULL,
+        requested TEXT,
+        fetched TEXT NOT NULL,
+        body INTEGER,
+        response TEXT,
+        fields TEXT NOT NULL,
+        rejects INTEGER NOT NULL,
+        reading TEXT NOT NULL
+    )""",
+    "CREATE INDEX kept_pages_by_identity ON kept_pages (site, identity)",
+    "CREATE INDEX kept_pages_in_effect ON kept_pages (listing) WHERE until IS NULL",
+    # The runs from `run` to before `until` read the listing to its end: see `passes`.
+    """CREATE TABLE passes (
+        site INTEGER NOT NULL REFERENCES sites,
+        listing INTEGER NOT NULL,
+        run INTEGER NOT NULL,
+        until INTEGER,
+        mode TEXT NOT NULL,
+        PRIMARY KEY (site, listing, run)
+    ) WITHOUT ROWID""",
+    # The key and the fields that a site had before a run changed them, as in `sites`.
+    """CREATE TABLE earlier_shapes (
+        run INTEGER PRIMARY KEY REFERENCES runs,
+        key TEXT NOT NULL,
+        types TEXT NOT NULL,
+        vars TEXT NOT NULL
+    )""",
+    # The kept page that the row was read from. `kind` may now also be `corrected` or `withdrawn`.
+    "ALTER TABLE changes ADD COLUMN page INTEGER",
+    # The identity of the listing's page, if some of the row's fields were read there.
+    "ALTER TABLE changes ADD COLUMN linked_from BLOB",
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES)

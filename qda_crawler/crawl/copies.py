@@ -1,0 +1,116 @@
+"""Makes the copy of a response that is kept, without secrets or credentials, and a response from such a copy."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+from scrapy import Request
+from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
+
+from qda_crawler.extract.files.reading import file_kind
+from qda_crawler.extract.select import header_text
+from qda_crawler.items import Page, compact_json
+from qda_crawler.packed_list import in_blocks
+from qda_crawler.sitefile.secrets import MIN_MASKED, MIN_MASKED_IN_CELLS, Secrets, encoded_forms
+from qda_crawler.store.bodies import MAX_SIZE
+
+#: No other header is kept, so that none can hold a cookie or a credential.
+_HEADERS = ("Content-Type", "Content-Language", "Last-Modified")
+#: Each class comes before its base class.
+_CLASSES: dict[str, type[Response]] = {"html": HtmlResponse, "xml": XmlResponse, "text": TextResponse, "": Response}
+#: A cookie's value is taken for a credential if it is long, or mixes letters and digits. `lang=en` is none.
+_CREDENTIAL = re.compile(r".{16,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
+
+
+class PageCopy(NamedTuple):
+    body: bytes
+    #: JSON: what reading the body needs besides. That is `class`, `encoding`, `rendered` and `headers`.
+    response: str
+
+
+def copy_of(response: Response, page: Page, secrets: Secrets) -> PageCopy | None:
+    """Return None if the body cannot be kept. `page` is what was read from it."""
+    is_text = file_kind(response.body) in (None, "text")
+    details: dict[str, Any] = {
+        "class": next(name for name, kind in _CLASSES.items() if isinstance(response, kind)),
+        "headers": {name: secrets.mask(text) for name in _HEADERS if (text := header_text(response, name))},
+    }
+    if is_text and isinstance(response, TextResponse):
+        details["encoding"] = response.encoding
+    if response.request and "browser" in response.request.meta:
+        details["rendered"] = True
+    body = _masked(response, page, secrets, {"utf-8", "utf-16-le", details.get("encoding", "cp1252")})
+    # Nothing can be replaced in a compressed or binary file without breaking it.
+    if not is_text and (body != response.body or _occurring(secrets.mask_cell.table, page)):
+        return None
+    return PageCopy(body, compact_json(details)) if len(body) <= MAX_SIZE else None
+
+
+def response_of(copy: PageCopy, url: str) -> Response:
+    details = json.loads(copy.response)
+    request = Request(url, meta={"browser": {}} if details.get("rendered") else {})
+    encoding = {"encoding": details["encoding"]} if "encoding" in details else {}
+    return _CLASSES[details["class"]](url, headers=details["headers"], body=copy.body, request=request, **encoding)
+
+
+def _masked(response: Response, page: Page, secrets: Secrets, encodings: Iterable[str]) -> bytes:
+    """A short secret or a cookie may equal a value by chance. If it is part of what was read, it is left."""
+    certain: dict[str, str] = {}
+    doubtful: dict[str, str] = {}
+    for name, value in chain(_credentials(response), secrets.values.items()):
+        is_certain = secrets.values.get(name) == value and len(value) >= MIN_MASKED_IN_CELLS
+        if len(value) >= MIN_MASKED:
+            (certain if is_certain else doubtful).update(_forms(name, value))
+    body = response.body
+    found = [
+        (text, encoded, placeholder.encode(_without_bom(encoding)))
+        for text, placeholder in (doubtful | certain).items()
+        for encoding in encodings
+        if (encoded := text.encode(_without_bom(encoding), "xmlcharrefreplace")) in body
+    ]
+    left = _occurring({text for text, *_ in found} - certain.keys(), page)
+    table = {encoded: placeholder for text, encoded, placeholder in found if text not in left}
+    if not table:
+        return body
+    pattern = b"|".join(map(re.escape, sorted(table, key=len, reverse=True)))
+    return re.sub(pattern, lambda match: table[match[0]], body)
+
+
+def _without_bom(encoding: str) -> str:
+    return {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8"}.get(encoding, encoding)
+
+
+def _forms(name: str, value: str) -> dict[str, str]:
+    """Return the placeholder for each way in which a page may spell the value. A parser undoes the escapes."""
+    in_html, in_json = html.escape(value), json.dumps(value)[1:-1]
+    escaped = (
+        *(in_html.replace("&#x27;", apostrophe) for apostrophe in ("&#x27;", "&#39;", "&#039;", "'")),
+        html.escape(value, quote=False),
+        in_json,
+        in_json.replace("/", "\\/"),
+    )
+    return encoded_forms(name, value) | dict.fromkeys(escaped, f"${{{name}}}")
+
+
+def _credentials(response: Response) -> Iterator[tuple[str, str]]:
+    """Return the cookies and credentials of the exchange, which a page may repeat."""
+    sent = response.request.headers if response.request else response.headers
+    cookies = [line.split(b";")[0] for line in response.headers.getlist("Set-Cookie")]
+    cookies += [cookie for line in sent.getlist("Cookie") for cookie in line.split(b";")]
+    values = [("COOKIE", cookie.partition(b"=")[2]) for cookie in cookies]
+    values += [("CREDENTIAL", line.rpartition(b" ")[2]) for line in sent.getlist("Authorization")]
+    for name, value in values:
+        if _CREDENTIAL.fullmatch(text := value.decode("latin-1").strip(' "')):
+            yield name, text
+
+
+def _occurring(texts: Iterable[str], page: Page) -> set[str]:
+    """Return those of the texts that are part of the page's rows or links."""
+    wanted = {text: compact_json(text)[1:-1] for text in texts}
+    if not wanted:
+        return set()
+    blocks = chain([page.links], in_blocks([*row.values()] for row in chain(page.link_rows, page.rows)))
+    return {text for read in map(compact_json, blocks) for text, escaped in wanted.items() if escaped in read}

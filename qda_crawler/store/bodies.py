@@ -1,0 +1,135 @@
+"""Stores the bodies of kept pages, each compressed against an earlier version or a page of similar size.
+
+Version n of a page is compressed against the version whose number is n without its lowest bit. So reading any
+of n versions takes at most log2(n) + 2 steps.
+"""
+
+import hashlib
+import sqlite3
+import sys
+from collections.abc import Collection
+from importlib import import_module
+
+from qda_crawler.errors import StorageError
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+#: SQLite refuses values from 1 GB on.
+MAX_SIZE = 900 * 2**20
+_MAX_WINDOW_BITS = 30
+_CACHE_SIZE = 16 * 2**20
+
+
+def compress(body: bytes, base: bytes = b"") -> bytes:
+    names = zstd.CompressionParameter
+    options = {
+        names.enable_long_distance_matching: bool(base),
+        names.window_log: min(_MAX_WINDOW_BITS, max(10, (len(base) + len(body)).bit_length())),
+    }
+    return bytes(zstd.compress(body, options=options, zstd_dict=_prefix(base)))
+
+
+def decompress(data: bytes, base: bytes = b"") -> bytes:
+    options = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_BITS}
+    return bytes(zstd.decompress(data, options=options, zstd_dict=_prefix(base)))
+
+
+def _prefix(base: bytes) -> object:
+    # Zstandard takes no dictionary of less than eight bytes.
+    return zstd.ZstdDict(base, is_raw=True).as_prefix if len(base) >= 8 else None
+
+
+class Bodies:
+    """One site's bodies. The methods that write need a transaction."""
+
+    def __init__(self, db: sqlite3.Connection, site: int) -> None:
+        self._db, self._site = db, site
+        #: The bodies that were last read, oldest first.
+        self._cache: dict[int, bytes] = {}
+
+    def add(self, body: bytes, previous: int | None) -> int:
+        """Return the body's id. `previous` is that of the page's last version."""
+        digest = hashlib.sha256(body).digest()
+        query = "SELECT id FROM bodies WHERE site = ? AND sha256 = ?"
+        if known := self._db.execute(query, (self._site, digest)).fetchone():
+            return int(known[0])
+        number, base = self._next_version(previous) if previous else (0, self._similar(len(body)))
+        cursor = self._db.execute(
+            "INSERT INTO bodies VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (self._site, digest, len(body), number, base, self._compress(body, base)),
+        )
+        return cursor.lastrowid or 0
+
+    def read(self, body_id: int) -> bytes:
+        body = self._cache.pop(body_id, None)
+        if body is None:
+            body = self._decode(body_id)
+        self._cache[body_id] = body
+        while len(self._cache) > 32 or sum(map(len, self._cache.values())) - len(body) > _CACHE_SIZE:
+            del self._cache[next(iter(self._cache))]
+        return body
+
+    def delete_unused(self) -> int:
+        """Delete the bodies that no kept page has, and return their number."""
+        query = "SELECT id FROM bodies WHERE site = ?1 EXCEPT SELECT body FROM kept_pages WHERE site = ?1"
+        unused = {body_id for (body_id,) in self._db.execute(query, (self._site,))}
+        if unused:
+            self._move_off(unused)
+            self._db.executemany("DELETE FROM bodies WHERE id = ?", ((body_id,) for body_id in unused))
+            self._cache.clear()
+        return len(unused)
+
+    def _move_off(self, unused: Collection[int]) -> None:
+        """Compress the bodies anew whose base is to be deleted.
+
+        Of those that go back to one deleted body, the first takes its place, and the others are compressed against
+        that one. So no chain grows by more than one step.
+        """
+        query = "SELECT id, number, base FROM bodies WHERE site = ? ORDER BY id"
+        chains = {body_id: (number, base) for body_id, number, base in self._db.execute(query, (self._site,))}
+        successors: dict[int, int] = {}
+        for body_id, (number, base) in chains.items():
+            if body_id in unused or base not in unused:
+                continue
+            deleted = []
+            while base in unused and base not in successors:
+                deleted.append(base)
+                base = chains[base][1]
+            base = successors.get(base, base)
+            successors |= dict.fromkeys(deleted, body_id)
+            self._db.execute(
+                "UPDATE bodies SET number = ?, base = ?, data = ? WHERE id = ?",
+                (min([number, *(chains[one][0] for one in deleted)]), base, self._encode_anew(body_id, base), body_id),
+            )
+
+    def _encode_anew(self, body_id: int, base: int | None) -> bytes:
+        return self._compress(self.read(body_id), base)
+
+    def _compress(self, body: bytes, base: int | None) -> bytes:
+        return compress(body, self.read(base) if base else b"")
+
+    def _decode(self, body_id: int) -> bytes:
+        query = "SELECT sha256, base, data FROM bodies WHERE id = ?"
+        digest, base, data = self._db.execute(query, (body_id,)).fetchone()
+        try:
+            body = decompress(data, self.read(base) if base else b"")
+        except zstd.ZstdError:
+            body = b""
+        if hashlib.sha256(body).digest() != digest:
+            raise StorageError(f"the kept body {digest.hex()} is damaged; restore the database from a backup")
+        return body
+
+    def _next_version(self, previous: int) -> tuple[int, int]:
+        """Return the number and the base of the version after this one."""
+        query = "SELECT number, base FROM bodies WHERE id = ?"
+        number, base = self._db.execute(query, (previous,)).fetchone()
+        new_number = number + 1
+        while base and number > new_number & (new_number - 1):
+            previous = base
+            number, base = self._db.execute(query, (previous,)).fetchone()
+        return new_number, previous
+
+    def _similar(self, size: int) -> int | None:
+        """Pages of one site share most of their markup. A much larger base would only cost time."""
+        query = "SELECT max(id) FROM bodies WHERE site = ?1 AND base IS NULL AND size BETWEEN ?2 / 2 AND ?2 * 2"
+        found: int | None = self._db.execute(query, (self._site, size)).fetchone()[0]
+        return found
