@@ -29,7 +29,7 @@ except ImportError:
 
 logger = logging.getLogger(__name__)
 #: A coordinator and its workers must read pages in the same way. The second part is the message format's version.
-VERSION = f"{version('qda-crawler')}/3"
+VERSION = f"{version('qda-crawler')}/4"
 GROUP = "workers"
 #: The seconds between two heartbeats.
 HEARTBEAT_INTERVAL = 0.25

@@ -24,13 +24,16 @@ from qda_crawler.cluster.job_spec import JobSpec, shared_settings
 from qda_crawler.cluster.messages import Message, pack_error, pack_headers, pack_page, unpack_request
 from qda_crawler.cluster.rate_limit import HostRateLimiter
 from qda_crawler.cluster.secret_masking import map_strings
+from qda_crawler.crawl.copies import copy_of
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.whole_bodies import needs_second_download
 from qda_crawler.errors import FatalError, InputError, PageError
 from qda_crawler.extract.page import PageReader
+from qda_crawler.items import Page
 from qda_crawler.sitefile.load import read_secrets
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.sitefile.templates import secret_names
+from qda_crawler.store.bodies import compress
 
 if TYPE_CHECKING:
     from qda_crawler.cluster.rendering import WorkerRenderer
@@ -175,14 +178,19 @@ class TaskExecutor:
         # The coordinator compares this URL with that of the stored page.
         if response.status == 304 and self.secrets:
             data["url"] = self.secrets.mask(response.url)
+        page = Page(response.url)
         if response.status < 300:
             try:
-                data["page"] = pack_page(
-                    self._reader.read(response, role), self._reader.site.shape, self.secrets, masker
-                )
+                page = self._reader.read(response, role)
+                data["page"] = pack_page(page, self._reader.site.shape, self.secrets, masker)
             except Exception as error:
                 data["unread"] = masker.mask_message(describe(error))
-        return Message(data, masker.mask_body(response.body) if _may_redirect(response) else b"")
+        if _may_redirect(response):
+            return Message(data, masker.mask_body(response.body))
+        if response.status >= 300 or self._reader.site.keeps == "none":
+            return Message(data, b"")
+        copy = copy_of(response, page, self.secrets)
+        return Message(data | {"copy": copy and copy.response}, compress(copy.body) if copy else b"")
 
     def _decompressed(self, request: Request, response: Response) -> Response:
         try:

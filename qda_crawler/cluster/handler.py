@@ -9,8 +9,10 @@ from scrapy.responsetypes import responsetypes
 from qda_crawler.cluster.connection import FETCH, RENDER
 from qda_crawler.cluster.coordinator import Coordinator
 from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
-from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading, role_of
+from qda_crawler.crawl.copies import PageCopy
+from qda_crawler.crawl.tasks import EARLY_READING, TASK, WORKER_COPY, EarlyReading, role_of
 from qda_crawler.errors import PageError
+from qda_crawler.store.bodies import decompress
 
 #: The user's own middlewares may need to see or change a body before it is read, so workers must send it.
 _MIDDLEWARE_SETTINGS = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES")
@@ -28,7 +30,7 @@ class WorkerHandler(BaseDownloadHandler):
 
     async def download_request(self, request: Request) -> Response:
         meta = request.meta
-        for stale in (EARLY_READING, "browser_result"):
+        for stale in (EARLY_READING, WORKER_COPY, "browser_result"):
             meta.pop(stale, None)
         task = pack_request(request, self._masker)
         task.data["role"] = role_of(request) if meta.get(TASK) and not self._needs_bodies else None
@@ -63,7 +65,10 @@ class WorkerHandler(BaseDownloadHandler):
         elif request.meta.get(TASK) and not self._needs_bodies:
             request.meta[EARLY_READING] = EarlyReading(data["size"], PageError(masker.unmask(data.get("unread", ""))))
         url = masker.unmask_url(data["url"]) if data["url"] else request.url.partition("#")[0]
-        status, headers, body = data["status"], unpack_headers(data["headers"], masker), masker.unmask_body(answer.body)
+        status, headers, body = data["status"], unpack_headers(data["headers"], masker), answer.body
+        if "copy" in data:
+            request.meta[WORKER_COPY], body = data["copy"] and PageCopy(decompress(body), data["copy"]), b""
+        body = masker.unmask_body(body)
         if "browser_result" in data:
             return HtmlResponse(url, status, headers, body, data["flags"], encoding="utf-8")
         return responsetypes.from_args(headers=headers, url=url, body=body)(url, status, headers, body, data["flags"])

@@ -21,6 +21,8 @@ def commit_page(run: Run, commit: PageCommit) -> None:
     task, result = commit.task, commit.result
     if result.warning:
         run.link_skipped(task.url, "with an older copy", f"{result.warning}, which is kept")
+    if commit.copy and not commit.keep:
+        run.writer.add(partial(_write_failed, run, commit))
     if result.kind is PageKind.FAILED:
         run.passes[task.listing].failed = True
         if result.cause:
@@ -55,9 +57,15 @@ def _write_missing(run: Run, identity: bytes) -> None:
         run.index.store.remove_missing(identity)
 
 
+def _write_failed(run: Run, commit: PageCommit) -> None:
+    """A listing that never had rows may be rightly empty, so its page is kept once, unless the site has no rows."""
+    assert run.keeper
+    run.keeper.keep_failed(commit, timestamp(), repeats=commit.before is not None or not run.rows.had_rows)
+
+
 def _write_page(run: Run, commit: PageCommit) -> None:
     task, result, page, now = commit.task, commit.result, commit.result.page, timestamp()
-    source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity)
+    source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity, now)
     if result.fetch is Fetch.DOWNLOADED:
         due = bool(page.rejects) or _has_lost_something(run, commit)
         record = StoredPage(due, True, now, result.etag, result.modified, _pack(run, page, task), result.age)
@@ -72,11 +80,15 @@ def _write_page(run: Run, commit: PageCommit) -> None:
     run.rows_read += len(page.rows) + page.keyless
     run.rows_without_key += page.keyless
     _write_rejects(run, source.url, page.rejects)
+    release = Release(source, ())
     if page.rows:
         run.apply_shape()
         run.note_values(page.rows)
-        is_new_reading = result.fetch in (Fetch.DOWNLOADED, None)
-        _write_rows(run, run.held.review(page, commit.before, source, is_new_reading))
+        release = run.held.review(page, commit.before, source, result.fetch in (Fetch.DOWNLOADED, None))
+    if run.keeper and result.fetch:
+        is_held = release.is_partial or any(not reject.cells for reject in page.rejects)
+        source.page, source.linked_from = run.keeper.keep(commit, is_held, now).id, task.linked_from
+    _write_rows(run, release)
 
 
 def _has_lost_something(run: Run, commit: PageCommit) -> bool:
@@ -94,7 +106,7 @@ def _write_rows(run: Run, release: Release) -> None:
     _write_rejects(run, release.source.url, release.rejects)
     if release.is_partial:
         run.pages.make_due(release.source.identity)
-    now = timestamp()
+    now = release.source.fetched or timestamp()
     for rows in in_blocks(release.rows):
         for loser, reject in run.rows.write(rows, release.source, now):
             _write_rejects(run, loser.url, [reject])

@@ -30,7 +30,7 @@ class RunConfig:
     has_all_listings: bool = True
 
 
-def register_site(db: sqlite3.Connection, config: RunConfig) -> tuple[StoredSite, RowShape, SiteMemory]:
+def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[StoredSite, RowShape, SiteMemory]:
     """Return the site's record, the shape of this run's rows, and what earlier runs have learnt.
 
     A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
@@ -52,7 +52,7 @@ def register_site(db: sqlite3.Connection, config: RunConfig) -> tuple[StoredSite
             listings.forget_positions(db, site.id)
     memory.paging = config.site.paging_digest
     sites.save_memory(db, site, memory)
-    return site if rebuild and has_rows else sites.reshape(db, site, shape), shape, memory
+    return site if rebuild and has_rows else sites.reshape(db, site, shape, run), shape, memory
 
 
 def end_long_pause(db: sqlite3.Connection, name: str, pages: PageRecords) -> None:

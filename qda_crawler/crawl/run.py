@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.held import HeldValues
+from qda_crawler.crawl.keeping import open_keeper
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge
@@ -83,9 +84,10 @@ class Run:
             with transaction(self.db):
                 self.id = runs.begin_run(self.db, config.name)
                 # `shape` has the fields so far. A Python spider adds to them.
-                site, self.shape, self.memory = register_site(self.db, config)
+                site, self.shape, self.memory = register_site(self.db, config, self.id)
                 self.index = self._open_index(site)
                 self.pages = PageRecords(self.db, site.id, self.id)
+                self.keeper = open_keeper(self.db, site.id, self.id, config) if path else None
                 end_long_pause(self.db, config.name, self.pages)
             self.rows = RowWriter(self.db, site, self.id, self.figures, config.expect.rebuild)
             self.held = HeldValues(self.rows, self.checks_changes)
@@ -111,7 +113,7 @@ class Run:
             if stored.shape.key != self.shape.key:
                 self._has_new_key = True
                 removal.mark_all_missed(self.db, stored)
-            self.rows.site = sites.reshape(self.db, stored, self.shape)
+            self.rows.site = sites.reshape(self.db, stored, self.shape, self.id)
 
     def note(self, **changes: Any) -> None:
         self.tally = replace(self.tally, **changes)
@@ -217,6 +219,8 @@ class Run:
         verdict = self._verdict = judge(self.tally)
         if verdict.count_misses and (self.config.site.remove or self._has_new_key):
             self._remove_rows(verdict)
+        if self.keeper:
+            self.keeper.finish(verdict.conclusive)
         runs.delete_repeated_rejects(db, self.config.name, self.id)
         self._save_memory()
         for name in sorted(self._always_null) if figures.rows_added else ():

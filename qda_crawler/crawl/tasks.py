@@ -6,6 +6,7 @@ from typing import Any
 
 from scrapy import Request
 
+from qda_crawler.crawl.copies import PageCopy
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Role, Row
@@ -15,6 +16,8 @@ from qda_crawler.store.pages import StoredPage
 TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"
 #: The hosts that the request may go to, and the headers that only its first host may see.
 HOSTS, PRIVATE_HEADERS = "qda_hosts", "qda_private_headers"
+#: The `PageCopy` that a worker has made of the response, or None if its body cannot be kept.
+WORKER_COPY = "qda_worker_copy"
 #: A request with this key gets the page with `request.from_form`. The value has the inputs to fill.
 FORM_VALUES = "qda_form_values"
 
@@ -48,6 +51,8 @@ class PageTask:
     links_before: int = 0
     #: The values of the vars, as the listing's address has them.
     var_texts: tuple[str, ...] = ()
+    #: The identity of the listing's page, if some of the cells were read there.
+    linked_from: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,3 +118,5 @@ class PageCommit:
     from_items: bool = True
     #: The callback's requests that have not yet come out of the spider middlewares, by rank.
     requests: dict[str, PageTask] = field(default_factory=dict)
+    #: The body, if it may have to be kept.
+    copy: PageCopy | None = None

@@ -79,6 +79,8 @@ class Verdict:
     remove_at_once: frozenset[int] = frozenset()
     #: The listings that the next run can take as read in full.
     trusted: frozenset[int] = frozenset()
+    #: The listings of which every page was read, as were those of the listings that their rows may move to.
+    conclusive: frozenset[int] = frozenset()
 
 
 def judge(tally: RunTally) -> Verdict:
@@ -105,6 +107,7 @@ def judge(tally: RunTally) -> Verdict:
         count_misses=_ids(conclusive if removing else []),
         remove_at_once=_ids(at_once if removing else []),
         trusted=_ids([one for one in tally.listings if usable and one.whole]) - distrusted,
+        conclusive=_ids(conclusive),
     )
 
 

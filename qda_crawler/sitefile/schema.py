@@ -46,6 +46,7 @@ class Field(Model):
     fill: bool = False
     on: Annotated[Literal["page", "listing", "parent", "grandparent"] | None, AnyCase] = None
     alert: Alert | None = None
+    was: str | None = None
 
     @property
     def has_source(self) -> bool:
@@ -186,6 +187,7 @@ class Site(Model):
     browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_boolean_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
+    keep: Annotated[Literal["changes", "all", "none"] | None, AnyCase] = None
     settings: scalars.ScrapySettings = {}
 
     @pydantic.model_validator(mode="before")
@@ -283,8 +285,8 @@ class Site(Model):
     @property
     def extraction_digest(self) -> str:
         """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
-        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars", "conditional", "remove"), True)
-        excluded |= {"follow": {"revisit", "max"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert"}}}
+        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars", "conditional", "remove", "keep"), True)
+        excluded |= {"follow": {"revisit", "max"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert", "was"}}}
         dumped = self.model_dump(exclude=excluded, exclude_defaults=True, exclude_unset=True)
         return hashlib.sha256(repr((_sorted_items(dumped), sorted(self.vars))).encode()).hexdigest()
 
@@ -296,7 +298,7 @@ class Site(Model):
 
     def field_digest(self, name: str) -> str:
         """Return a digest of the keys that say how a field is read."""
-        keys = self.fields[name].model_dump(exclude={"alert"}, exclude_defaults=True)
+        keys = self.fields[name].model_dump(exclude={"alert", "was"}, exclude_defaults=True)
         source = self.model_dump(include={"inside", "file"}, exclude_defaults=True)
         return _short_digest([_sorted_items(keys), self.locale, self.table, *source.values()])
 

@@ -57,13 +57,20 @@ def has_any(db: sqlite3.Connection, site: int) -> bool:
 class KeptPageWriter:
     """Writes one run's records. Its methods need a transaction."""
 
-    def __init__(self, db: sqlite3.Connection, run: int) -> None:
-        self._db, self._run = db, run
+    def __init__(self, db: sqlite3.Connection, site: int, run: int) -> None:
+        self._db, self._site, self._run = db, site, run
         db.execute("CREATE TEMP TABLE kept_reached (id INTEGER PRIMARY KEY)")
 
-    def put(self, page: KeptPage, latest: KeptPage | None) -> KeptPage:
-        """Make this the page's record from this run on, and return it. If nothing is new, the latest one goes on."""
-        in_effect = latest if latest and latest.until is None else None
+    def last_read(self, identity: bytes) -> KeptPage | None:
+        return next((page for page in versions_of(self._db, self._site, identity) if page.state != "failed"), None)
+
+    def put(self, page: KeptPage) -> KeptPage:
+        """Make this the page's record from this run on, and return it. If nothing is new, the latest one goes on.
+
+        A page that listings with different cells link to has a record for each.
+        """
+        where = "site = ? AND identity = ? AND cells = ? AND until IS NULL"
+        in_effect = next(select(self._db, where, self._site, page.identity, page.cells), None)
         if in_effect and _content(in_effect) == _content(page):
             page = page._replace(id=in_effect.id, run=in_effect.run, fetched=in_effect.fetched)
             if page != in_effect:
@@ -79,11 +86,11 @@ class KeptPageWriter:
     def end_unreached(self, listings: Collection[int]) -> None:
         """End the records of the pages that these listings, which were read to their end, no longer have."""
         self._db.execute(
-            "UPDATE kept_pages SET until = ? WHERE until IS NULL AND listing IN (SELECT value FROM json_each(?))"
-            " AND id NOT IN kept_reached",
-            (self._run, json.dumps(list(listings))),
+            "UPDATE kept_pages SET until = ? WHERE site = ? AND until IS NULL"
+            " AND listing IN (SELECT value FROM json_each(?)) AND id NOT IN kept_reached",
+            (self._run, self._site, json.dumps(list(listings))),
         )
 
 
 def _content(page: KeptPage) -> tuple[object, ...]:
-    return page.body, page.url, page.state, page.cells
+    return page.body, page.url, page.state

@@ -196,7 +196,7 @@ _KEPT_PAGES = (
         reading TEXT NOT NULL
     )""",
     "CREATE INDEX kept_pages_by_identity ON kept_pages (site, identity)",
-    "CREATE INDEX kept_pages_in_effect ON kept_pages (listing) WHERE until IS NULL",
+    "CREATE INDEX kept_pages_in_effect ON kept_pages (site, identity, cells) WHERE until IS NULL",
     # The runs from `run` to before `until` read the listing to its end: see `passes`.
     """CREATE TABLE passes (
         site INTEGER NOT NULL REFERENCES sites,

@@ -121,11 +121,15 @@ def conflict(old: RowShape, new: RowShape) -> str | None:
     return None
 
 
-def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape) -> StoredSite:
+def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape, run: int | None = None) -> StoredSite:
     """Add and drop columns. The versions of a number that is no longer read are closed, and stay."""
     old = site.shape
     if old == shape and list(old.types) == list(shape.types):
         return site
+    if run:
+        db.execute(
+            "INSERT OR IGNORE INTO earlier_shapes SELECT ?, key, types, vars FROM sites WHERE id = ?", (run, site.id)
+        )
     db.execute(f"DROP VIEW IF EXISTS {site.view}")
     for name in set(old.metrics) - set(shape.metrics):
         db.execute(
