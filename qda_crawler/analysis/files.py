@@ -39,10 +39,10 @@ def atomic_write(path: Path, database: Path) -> Iterator[Path]:
 
 def _check_target(path: Path, target: Path, database: Path) -> None:
     if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a plain file; give -o a file's name")
+        raise InputError(f"{path} is not a plain file; name a file")
     database_files = [Path(f"{database.resolve()}{ending}") for ending in ("", "-wal", "-shm", "-journal")]
     if target in database_files or (target.exists() and _is_database(target, database_files)):
-        raise InputError(f"{path} is a database, which is never written over; give -o another name")
+        raise InputError(f"{path} is a database, which is never written over; name another file")
 
 
 def _is_database(file: Path, database_files: list[Path]) -> bool:

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import argparse
 import sys
-from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from qda_crawler.console.command import QdaCommand
+from qda_crawler.console.times import parse_time
 from qda_crawler.errors import InputError
 from qda_crawler.wording import plural, printable
 
@@ -40,7 +40,7 @@ class Command(QdaCommand):
         if opts.limit is not None and not 0 <= opts.limit <= sys.maxsize:
             raise InputError("--limit: must be a number of rows, or 0 for all")
         limit = (_DEFAULT_LIMIT if opts.limit is None and not opts.json else opts.limit) or sys.maxsize
-        since = "" if opts.since is None else _parse_since(opts.since)
+        since = "" if opts.since is None else parse_time("--since", opts.since)
         # Printing happens outside the database block. Inside it, a closed pipe would be reported as a database error.
         lines = self._lines(args[0], since, limit, as_json=opts.json)
         while batch := list(islice(lines, 500)):
@@ -59,21 +59,6 @@ class Command(QdaCommand):
                 yield from islice(chain.from_iterable(json_lines(db, run, since) for run in runs), limit)
             else:
                 yield from map(printable, _text_lines(db, site, runs, since, limit))
-
-
-def _parse_since(text: str) -> str:
-    from qda_crawler.sitefile.scalars import parse_age
-    from qda_crawler.store.database import timestamp
-
-    try:
-        moment = datetime.fromisoformat(text)
-        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-    except (ValueError, OverflowError):
-        now = datetime.now(UTC)
-    try:
-        return timestamp(now - min(parse_age(text), now - datetime.fromtimestamp(0, UTC)))
-    except ValueError as error:
-        raise InputError(f'--since: {error}, or a date like "2024-02-05"') from None
 
 
 def _text_lines(

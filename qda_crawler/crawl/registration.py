@@ -1,5 +1,6 @@
 """Brings a site's record in the database in line with its site file, as a run begins."""
 
+import logging
 import sqlite3
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -10,9 +11,12 @@ from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import listings, runs, sites
+from qda_crawler.store import kept_pages, listings, runs, sites
 from qda_crawler.store.pages import PageRecords
+from qda_crawler.store.renaming import rename_field
 from qda_crawler.store.sites import SiteMemory, StoredSite
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,15 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
     A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
     """
     site = sites.all_sites(db).get(config.name) or sites.create_site(db, config.name)
+    if not config.python_spider:
+        site = apply_renames(db, site, config.site, config.label)
     shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
     conflict, has_rows = sites.conflict(site.shape, shape), sites.count_rows(db, site) > 0
     if conflict and has_rows and not rebuild:
         raise InputError(
             f"{config.label}: {conflict}; change it back, or run `scrapy crawl {config.name} --rebuild`, "
             "which reads all rows again and keeps their history"
+            + (f", or `scrapy reread {config.name}`, which corrects it" if kept_pages.has_any(db, site.id) else "")
         )
     if config.python_spider and not (conflict or rebuild):
         shape = replace(shape, types={**site.shape.types, **shape.types})
@@ -53,6 +60,22 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
     memory.paging = config.site.paging_digest
     sites.save_memory(db, site, memory)
     return site if rebuild and has_rows else sites.reshape(db, site, shape, run), shape, memory
+
+
+def apply_renames(db: sqlite3.Connection, stored: StoredSite, site: Site, label: str) -> StoredSite:
+    """Move the history of each field whose `was` is new."""
+    memory = sites.read_memory(db, stored)
+    wanted = {name: field.was for name, field in site.fields.items() if field.was}
+    for new, old in wanted.items():
+        if memory.renamed.get(new) == old or not stored.shape.types:
+            continue
+        if renamed := rename_field(db, stored, old, new):
+            stored = renamed
+        else:
+            logger.warning('%s: fields.%s.was: no field "%s" has been stored; check the name', label, new, old)
+    memory.renamed = wanted
+    sites.save_memory(db, stored, memory)
+    return stored
 
 
 def end_long_pause(db: sqlite3.Connection, name: str, pages: PageRecords) -> None:

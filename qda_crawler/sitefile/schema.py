@@ -208,6 +208,11 @@ class Site(Model):
     def starts(self) -> list[str]:
         return list(dict.fromkeys(start.strip() for start in self.url or self.sitemap))
 
+    @property
+    def keeps(self) -> str:
+        """Pages behind a sign-in may be personal, so they are kept only if the site file says so."""
+        return self.keep or ("none" if self.login else "changes")
+
     @cached_property
     def follows(self) -> bool:
         return bool(self.follow.links or self.sitemap)

@@ -154,7 +154,7 @@ class SiteSpider(StoringSpider):
         is_shared = result.fetch is Fetch.REPLAYED and history.stored.outcome is not None and not history.same_cells
         from_items = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
         commit = response.meta[COMMIT] = PageCommit(task, result, history.page, keep, from_items)
-        commit.copy = self.run.keeper and self.run.keeper.copy(response, commit)
+        commit.copy = self.run.keeper.copy(response, commit) if self.run.keeper else None
 
         def output() -> Iterator[Any]:
             for row in result.page.rows if from_items else ():

@@ -49,15 +49,18 @@ class Bodies:
     def add(self, body: bytes, previous: int | None) -> int:
         """Return the body's id. `previous` is that of the page's last version."""
         digest = hashlib.sha256(body).digest()
-        query = "SELECT id FROM bodies WHERE site = ? AND sha256 = ?"
-        if known := self._db.execute(query, (self._site, digest)).fetchone():
-            return int(known[0])
+        if known := self.find(digest):
+            return known
         number, base = self._next_version(previous) if previous else (0, self._similar(len(body)))
         cursor = self._db.execute(
             "INSERT INTO bodies VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (self._site, digest, len(body), number, base, self._compress(body, base)),
         )
         return cursor.lastrowid or 0
+
+    def find(self, digest: bytes) -> int | None:
+        found = self._db.execute("SELECT id FROM bodies WHERE site = ? AND sha256 = ?", (self._site, digest)).fetchone()
+        return found[0] if found else None
 
     def read(self, body_id: int) -> bytes:
         body = self._cache.pop(body_id, None)

@@ -93,4 +93,4 @@ class KeptPageWriter:
 
 
 def _content(page: KeptPage) -> tuple[object, ...]:
-    return page.body, page.url, page.state
+    return page.body, page.url, page.state, page.reading

@@ -217,6 +217,7 @@ _KEPT_PAGES = (
     "ALTER TABLE changes ADD COLUMN page INTEGER",
     # The identity of the listing's page, if some of the row's fields were read there.
     "ALTER TABLE changes ADD COLUMN linked_from BLOB",
+    "CREATE INDEX changes_by_key ON changes (key)",
 )
 
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.

@@ -45,6 +45,8 @@ class SiteMemory:
     endings: list[list[int]] = field(default_factory=list)
     #: One header for each column field that has had the same on all pages, or else two.
     headers: dict[str, list[str]] = field(default_factory=dict)
+    #: The `was` of each field, once its history has been moved.
+    renamed: dict[str, str] = field(default_factory=dict)
 
 
 def column(name: str) -> str:
@@ -54,13 +56,8 @@ def column(name: str) -> str:
 
 def all_sites(db: sqlite3.Connection) -> dict[str, StoredSite]:
     return {
-        name: StoredSite(
-            number,
-            name,
-            RowShape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names))),
-            digest,
-        )
-        for number, name, key, types, names, digest in db.execute(
+        name: StoredSite(number, name, _shape_from(*shape), digest)
+        for number, name, *shape, digest in db.execute(
             "SELECT id, name, key, types, vars, reading FROM sites ORDER BY name"
         )
     }
@@ -126,10 +123,8 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape, run: int 
     old = site.shape
     if old == shape and list(old.types) == list(shape.types):
         return site
-    if run:
-        db.execute(
-            "INSERT OR IGNORE INTO earlier_shapes SELECT ?, key, types, vars FROM sites WHERE id = ?", (run, site.id)
-        )
+    if run and not db.execute("SELECT 1 FROM earlier_shapes WHERE run = ?", (run,)).fetchone():
+        save_earlier_shape(db, run, old)
     db.execute(f"DROP VIEW IF EXISTS {site.view}")
     for name in set(old.metrics) - set(shape.metrics):
         db.execute(
@@ -155,9 +150,27 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape, run: int 
     )
     db.execute(
         "UPDATE sites SET key = ?, types = ?, vars = ? WHERE id = ?",
-        (compact_json(shape.key), compact_json(shape.types), compact_json(sorted(shape.vars)), site.id),
+        (*_shape_as_json(shape), site.id),
     )
     return replace(site, shape=shape)
+
+
+def earlier_shapes(db: sqlite3.Connection, site: StoredSite) -> dict[int, RowShape]:
+    """Return the shape that the site had before each run that changed it."""
+    query = "SELECT run, key, types, vars FROM earlier_shapes JOIN runs ON runs.id = run WHERE site = ?"
+    return {run: _shape_from(*shape) for run, *shape in db.execute(query, (site.name,))}
+
+
+def save_earlier_shape(db: sqlite3.Connection, run: int, shape: RowShape) -> None:
+    db.execute("REPLACE INTO earlier_shapes VALUES (?, ?, ?, ?)", (run, *_shape_as_json(shape)))
+
+
+def _shape_from(key: str, types: str, names: str) -> RowShape:
+    return RowShape(tuple(json.loads(key)), json.loads(types), frozenset(json.loads(names)))
+
+
+def _shape_as_json(shape: RowShape) -> tuple[str, str, str]:
+    return compact_json(shape.key), compact_json(shape.types), compact_json(sorted(shape.vars))
 
 
 def forget_pages(db: sqlite3.Connection, site: StoredSite, extraction_digest: str, *, keep_content: bool) -> None:

@@ -1,0 +1,47 @@
+"""Writes a site's kept pages as a WARC file."""
+
+import json
+import sqlite3
+from io import BytesIO
+from pathlib import Path
+
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from qda_crawler.store import kept_pages
+from qda_crawler.store.bodies import Bodies
+from qda_crawler.store.sites import StoredSite
+from qda_crawler.wording import printable
+
+_DESCRIPTION = (
+    "Bodies are decompressed, and have secrets masked. Pages from a browser are as it rendered them. "
+    "Only the headers that reading needs are kept."
+)
+
+
+def write_warc(db: sqlite3.Connection, site: StoredSite, path: Path, name: str) -> int:
+    """Write a response record for each version of each page, oldest first, and return their number."""
+    bodies, count = Bodies(db, site.id), 0
+    # Records that go on with an earlier one's body have its time too.
+    first = "id IN (SELECT min(id) FROM kept_pages WHERE site = ? AND body NOT NULL GROUP BY url, body, fetched)"
+    with path.open("wb") as file:
+        writer = WARCWriter(file, gzip=True, warc_version="1.1")
+        about = {"software": "qda-crawler", "isPartOf": site.name, "description": _DESCRIPTION}
+        writer.write_record(writer.create_warcinfo_record(printable(name), about))
+        for page in kept_pages.select(db, f"{first} ORDER BY id", site.id):
+            body, response = bodies.read(page.body or 0), json.loads(page.response or "")
+            headers = response["headers"] | {"Content-Length": str(len(body))}
+            if response.get("rendered"):
+                headers["Content-Type"] = "text/html; charset=utf-8"
+            lines = [(header, printable(text)) for header, text in headers.items()]
+            record = writer.create_warc_record(
+                printable(page.url),
+                "response",
+                payload=BytesIO(body),
+                length=len(body),
+                http_headers=StatusAndHeaders("200 OK", lines, protocol="HTTP/1.1"),
+                warc_headers_dict={"WARC-Date": page.fetched},
+            )
+            writer.write_record(record)
+            count += 1
+    return count

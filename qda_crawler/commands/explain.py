@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+import argparse
+from datetime import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qda_crawler.console.command import QdaCommand, print_error
+from qda_crawler.console.output import print_json
+from qda_crawler.console.times import parse_time
+from qda_crawler.errors import QdaError
+from qda_crawler.wording import printable
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from qda_crawler.analysis.explain import Evidence
+
+
+class Command(QdaCommand):
+    arity = (2, 3)
+
+    def syntax(self) -> str:
+        return "SITE KEY [FIELD] [--at TIME] [--page FILE] [--json]"
+
+    def short_desc(self) -> str:
+        return "Show where a row's values came from, and write the page that had them"
+
+    def long_desc(self) -> str:
+        return f"{self.short_desc()}. KEY is the row's _key, or the bare value of a key of one field."
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--at", metavar="TIME", help="a time, an age such as 7d, or a date, which means its end")
+        parser.add_argument("--page", metavar="FILE", help="write the page's body to this file, as it was received")
+        self.add_json_option(parser)
+
+    def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.analysis.explain import explain
+        from qda_crawler.analysis.files import atomic_write
+        from qda_crawler.store.bodies import Bodies
+        from qda_crawler.store.database import reading
+        from qda_crawler.store.sites import find_site
+
+        at, database = None if opts.at is None else parse_time("--at", opts.at, time.max), self.database(args[0])
+        with reading(database) as db:
+            site = find_site(db, args[0])
+            found = explain(db, site, args[1], args[2] if len(args) > 2 else None, at)
+            # The page of the row's last change has its other values too.
+            latest = max(found, key=lambda evidence: (evidence.run, evidence.fetched))
+            if opts.page is not None and latest.sha256:
+                bodies = Bodies(db, site.id)
+                with atomic_write(Path(opts.page).expanduser(), database) as temporary:
+                    temporary.write_bytes(bodies.read(bodies.find(bytes.fromhex(latest.sha256)) or 0))
+        if opts.json:
+            for evidence in found:
+                print_json(evidence._asdict())
+        else:
+            print("\n".join(map(printable, _lines(found))))
+        if opts.page is not None:
+            if not latest.sha256:
+                raise QdaError(
+                    f"--page: the body of {latest.url} in run {latest.run} is not kept; it was pruned, "
+                    "or the run did not keep it (see `keep` in the site file)"
+                )
+            print_error(f"{opts.page}: written with the body of {latest.url} in run {latest.run}")
+
+
+def _lines(found: list[Evidence]) -> Iterator[str]:
+    from qda_crawler.analysis.values import format_value
+
+    by_page: dict[tuple[int, str, str, str | None], list[Evidence]] = {}
+    for evidence in found:
+        by_page.setdefault((evidence.run, evidence.fetched, evidence.url, evidence.sha256), []).append(evidence)
+    for (run, fetched, url, sha256), group in by_page.items():
+        for one in group:
+            raw = "" if one.raw is None else f', read from "{one.raw}"'
+            yield f"{one.field}: {format_value(one.value, one.unit)}{raw}"
+        yield f"  {url}"
+        yield f"  run {run}, fetched {fetched}"
+        yield f"  sha256 {sha256}" if sha256 else "  the page is not kept"
