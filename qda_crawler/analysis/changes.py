@@ -32,8 +32,12 @@ _NOT_ASCII = re.compile("[^ -~]+")
 
 #: Selects each version of `:metric` that `:run` created, with the last number before that version. A row that returns
 #: after it was removed has no earlier number. A row that `--rebuild` closed and read again keeps its earlier number.
+#: Where the run corrected the number because the site file was edited, the corrected number is the earlier one.
 VALUE_CHANGES_SQL = """
-    SELECT new.key AS key, old.value AS old, new.value AS new, old.unit AS old_unit, new.unit AS unit
+    SELECT new.key AS key, coalesce(corrected.value, old.value) AS old, new.value AS new,
+        iif(corrected.value IS NULL, old.unit,
+            (SELECT value FROM json_each(correction.new_units) WHERE key = :metric)) AS old_unit,
+        new.unit AS unit
     FROM changes AS change
     CROSS JOIN versions AS new ON new.key = change.key AND new.metric = :metric AND new.run = :run
     LEFT JOIN versions AS old ON old.key = change.key AND old.metric = :metric AND old.run = (
@@ -42,7 +46,11 @@ VALUE_CHANGES_SQL = """
             change.kind = 'changed'
             OR EXISTS (SELECT 1 FROM changes WHERE run = :run AND key = change.key AND kind = 'removed'))
         ORDER BY run DESC LIMIT 1)
-    WHERE change.run = :run AND change.kind != 'removed' AND new.value IS NOT NULL"""
+    LEFT JOIN changes AS correction ON correction.run = :run AND correction.key = change.key
+        AND correction.kind = 'corrected'
+    LEFT JOIN json_each(correction.new) AS corrected ON corrected.key = :metric
+    WHERE change.run = :run AND change.kind IN ('added', 'changed') AND new.value IS NOT NULL AND (
+        correction.run IS NULL OR EXISTS (SELECT 1 FROM json_each(change.new) WHERE key = :metric))"""
 
 
 class Change(NamedTuple):

@@ -36,9 +36,13 @@ class PageKeeper:
             return copy
         return copy_of(response, result.page, self._config.secrets)
 
-    def keep(self, commit: PageCommit, is_held: bool, now: str) -> KeptPage:
-        """Record a page whose rows are stored."""
-        page, last = commit.result.page, self._records.last_read(commit.task.identity)
+    def keep(self, commit: PageCommit, is_held: bool, now: str) -> tuple[KeptPage, KeptPage | None]:
+        """Record a page whose rows are stored. Return its record, and the last one before that gave rows."""
+        last = self._records.last_read(commit.task.identity)
+        return self._keep(commit, last, is_held, now), last
+
+    def _keep(self, commit: PageCommit, last: KeptPage | None, is_held: bool, now: str) -> KeptPage:
+        page = commit.result.page
         record = self._record(commit.task, page.url, "held" if is_held else "read", now)
         if commit.result.fetch is Fetch.DOWNLOADED:
             record = record._replace(fields=_fields_with_values(page), rejects=_checksum(page))

@@ -19,6 +19,8 @@ class Outcome:
     seconds: float
     #: The number of followed links that gave no page and are no failure, by cause.
     skipped_links: Mapping[str, int]
+    #: The number of rows that differ because the site file was edited.
+    corrected: int = 0
 
     @property
     def exit_code(self) -> int:
@@ -27,7 +29,13 @@ class Outcome:
     @property
     def summary(self) -> str:
         links = "".join(f"; {plural(count, 'link')} {cause}" for cause, count in sorted(self.skipped_links.items()))
-        return printable(f"{self.site}: {self.status} in {self.seconds:.1f} s; {describe_figures(self.figures)}{links}")
+        line = f"{self.site}: {self.status} in {self.seconds:.1f} s; {describe_figures(self.figures)}{links}"
+        if self.corrected:
+            line += (
+                f"; {plural(self.corrected, 'row')} read differently by the edited site file: "
+                f"`scrapy reread {self.site}` corrects their history"
+            )
+        return printable(line)
 
 
 def describe_figures(figures: Figures) -> str:

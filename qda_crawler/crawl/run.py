@@ -72,7 +72,7 @@ class Run:
         self.passes: dict[int, Pass] = {}
         self.rows_read = self.rows_without_key = 0
         self.checks_changes = config.site.expect.steady and not (config.expect.accept_change or config.expect.rebuild)
-        self._has_new_key = False
+        self._has_new_key, self._corrected = False, 0
         self._headers: dict[str, set[str]] = defaultdict(set)
         self._warned: set[str] = set()
         self._skipped_links: Counter[str] = Counter()
@@ -192,7 +192,9 @@ class Run:
                     runs.end_run(self.db, self.id, "failed", self._reason)
         seconds = time.monotonic() - self._started
         status = self._verdict.status
-        return Outcome(self.config.name, self.id, status, self._reason, self.figures, seconds, self._skipped_links)
+        return Outcome(
+            self.config.name, self.id, status, self._reason, self.figures, seconds, self._skipped_links, self._corrected
+        )
 
     @property
     def _reason(self) -> str | None:
@@ -217,6 +219,9 @@ class Run:
         self.note(rows_read=self.rows_read, rows_without_key=self.rows_without_key)
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
         verdict = self._verdict = judge(self.tally)
+        if not (self.rows.baselines.is_empty or self.config.expect.rebuild):
+            self.rows.baselines.withdraw_former_rows(self.rows.site, self.id, verdict.trusted)
+        self._corrected = self.rows.baselines.count_corrected(self.id)
         if verdict.count_misses and (self.config.site.remove or self._has_new_key):
             self._remove_rows(verdict)
         if self.keeper:

@@ -11,6 +11,7 @@ from qda_crawler.component import Component
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.failures import FollowLimitError, NotDueError, PostponedError, describe_status
 from qda_crawler.crawl.freshness import Action
+from qda_crawler.crawl.kept_reader import user_code_changes_rows
 from qda_crawler.crawl.results import history_of
 from qda_crawler.crawl.tasks import HISTORY, TASK, PageTask
 from qda_crawler.errors import PageError
@@ -30,8 +31,7 @@ class RevalidateMiddleware(Component):
         # The HTTP cache would store a 304 as the page. It revalidates by its own policy.
         self._sends_validators = self._spider.site.conditional and not settings.getbool("HTTPCACHE_ENABLED")
         self._followed = 0
-        own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
-        self._user_changes_rows = bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
+        self._user_changes_rows = user_code_changes_rows(settings)
 
     def process_request(self, request: Request) -> None:
         task: PageTask | None = request.meta.get(TASK)

@@ -248,6 +248,11 @@ def _check_names(site: Site) -> SiteErrors:
         elif name.casefold() in taken:
             yield key, f'the name "{name}" is taken, letter case aside; choose another'
         taken.add(name.casefold())
+    former = {name for _, name in names}
+    for name, field in site.fields.items():
+        if field.was in former:
+            yield f"fields.{name}.was", f'"{field.was}" is in use; give a name that the site file no longer has, once'
+        former.update([field.was] if field.was else ())
 
 
 def _check_key(site: Site) -> SiteErrors:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -85,7 +86,19 @@ class SiteSpider(StoringSpider):
             raise InputError(f"{self.label}: {error}") from None
 
     async def start(self) -> AsyncIterator[Request]:
-        for request in self.listings.start_requests():
+        from qda_crawler.crawl.edits import read_baselines
+        from qda_crawler.crawl.kept_reader import user_code_changes_rows
+
+        requests = iter(self.listings.start_requests())
+        first = list(islice(requests, 1))  # This registers the run's listings.
+        try:
+            for _ in () if user_code_changes_rows(self.settings) else read_baselines(self.run):
+                await asyncio.sleep(0)
+                if not self.crawler.crawling:
+                    return
+        except StorageError as error:
+            self.run.abort(describe(error))
+        for request in chain(first, requests):
             yield request
             # Scrapy would take all start requests at once. This opens a listing only when there is room for it.
             if self.crawler.engine.needs_backout():

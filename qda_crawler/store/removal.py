@@ -41,16 +41,21 @@ def remove_unseen(
 
 
 def remove(
-    db: sqlite3.Connection, site: StoredSite, run: int, where: str = "1", values: tuple[object, ...] = ()
+    db: sqlite3.Connection,
+    site: StoredSite,
+    run: int,
+    where: str = "1",
+    values: tuple[object, ...] = (),
+    kind: str = "removed",
 ) -> int:
     """Close rows, by default all: they leave `data_SITE`, and their history stays."""
     now, names = timestamp(), list(site.shape.types)
     columns = "".join(f", {column(name)}" for name in names)
     rows = db.execute(f"SELECT key, last_changed, url, units{columns} FROM {site.table} WHERE {where}", values)
     db.executemany(
-        "INSERT INTO changes VALUES (?, ?, 'removed', ?, ?, ?, NULL, ?, NULL, NULL, NULL)",
+        "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, NULL)",
         (
-            (run, key, max(now, last_changed), url, compact_json(dict(zip(names, cells, strict=True))), units)
+            (run, key, kind, max(now, last_changed), url, compact_json(dict(zip(names, cells, strict=True))), units)
             for key, last_changed, url, units, *cells in rows
         ),
     )

@@ -24,7 +24,7 @@ def rename_field(db: sqlite3.Connection, site: StoredSite, old: str, new: str) -
     if new not in site.shape.types:
         site = sites.reshape(db, site, _shape(site.shape, old, new))
     history, moved = RowHistory(db, site), False
-    for key, _ in history.keys():
+    for key, _ in history.all_keys():
         entries = history.read(key)
         if (renamed := _entries(entries, old, new)) != entries:
             history.write(key, Tables.of(renamed), history.sighting(key))

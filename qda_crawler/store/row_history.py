@@ -135,7 +135,7 @@ class RowHistory:
         query = "SELECT started, id FROM runs WHERE site = ? ORDER BY started"
         self._starts = [(started, run) for started, run in db.execute(query, (site.name,))]
 
-    def keys(self) -> Iterator[tuple[int, str]]:
+    def all_keys(self) -> Iterator[tuple[int, str]]:
         """Return the id and the text of every key. Keys may be added and deleted meanwhile."""
         query, last = "SELECT id, key FROM keys WHERE site = ? AND key > ? ORDER BY key LIMIT 1000", ""
         while block := self._db.execute(query, (self._site.id, last)).fetchall():
@@ -148,21 +148,22 @@ class RowHistory:
 
     def read(self, key: int) -> list[Entry]:
         query = "SELECT metric, run, raw, valid_to FROM versions WHERE key = ?"
-        versions = {(metric, run): (raw, end) for metric, run, raw, end in self._db.execute(query, (key,))}
+        versions = self._db.execute(query, (key,)).fetchall()
+        raws = {(metric, run): raw for metric, run, raw, _ in versions}
         entries = []
         for run, kind, time, url, values, units, page, linked_from in self._db.execute(
             "SELECT run, kind, time, url, coalesce(new, old), new_units, page, linked_from FROM changes WHERE key = ?",
             (key,),
         ):
             unit_of = json.loads(units) if units else {}
-            cells = {
-                name: (value, unit_of.get(name), versions.get((name, run), NULL)[0])
+            cells: Row = {
+                name: (value, unit_of.get(name), raws.get((name, run)))
                 for name, value in json.loads(values or "{}").items()
             }
-            metrics = frozenset(name for name in cells if (name, run) in versions)
+            metrics = frozenset(name for name in cells if (name, run) in raws)
             entries.append(Entry(run, kind, time, url, cells, metrics, page, linked_from))
         entries.sort(key=lambda entry: entry.position)
-        ends = {place: end for place, (_, end) in versions.items() if end}
+        ends = {(metric, run): end for metric, run, _, end in versions if end}
         return sorted([*entries, *self._ended(entries, ends)], key=lambda entry: entry.position) if ends else entries
 
     def sighting(self, key: int) -> Sighting | None:

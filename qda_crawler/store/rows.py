@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject, Row, compact_json
+from qda_crawler.store.baselines import Baselines
 from qda_crawler.store.removal import remove
 from qda_crawler.store.runs import Figures
 from qda_crawler.store.sites import StoredSite, column
@@ -63,7 +64,7 @@ class RowWriter:
         self, db: sqlite3.Connection, site: StoredSite, run: int, figures: Figures, rebuild: bool = False
     ) -> None:
         self._db, self._run, self._figures, self._rebuild = db, run, figures, rebuild
-        self.site = site
+        self.site, self.baselines = site, Baselines(db)
         self.had_rows = db.execute(f"SELECT 1 FROM {site.table}").fetchone() is not None
         db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
         db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
@@ -118,21 +119,22 @@ class RowWriter:
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
         if self._rebuild:
             self._close(list(by_key))
-        batch = _Batch(self._db, self.site, self._run, source, now, self._figures)
+        batch = _Batch(self._db, self.site, self._run, source, now, self._figures, self._rebuild)
+        baselines = self.baselines.of(list(by_key))
         found = self._look_up(list(by_key))
         for key, row in by_key.items():
             if key not in found:
-                batch.apply(batch.new_key(key), None, row)
+                batch.apply(batch.new_key(key), None, row, baselines.get(key))
                 continue
             number, current, holder, before = found[key]
             if holder is None or current is None:
-                batch.apply(number, current, row)
+                batch.apply(number, current, row, baselines.get(key))
             elif not (names := _differences(current, row)):
                 if source.rank < holder.rank:
                     batch.touch(number, before)
             elif source.rank < holder.rank:
                 losers.append((holder, self._duplicate(key, {n: current.values[n] for n in names}, source)))
-                batch.apply(number, self._undo(number, current, before), row, rewrite=True)
+                batch.apply(number, self._undo(number, current, before), row, baselines.get(key), rewrite=True)
             else:
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, holder)))
         batch.execute()
@@ -178,11 +180,11 @@ class RowWriter:
         if not change:
             return current
         self._db.execute("DELETE FROM versions WHERE key = ? AND run = ?", (key, self._run))
+        self._figures.rows_added -= any(kind == "added" for kind, _ in change)
+        self._figures.rows_changed -= any(kind == "changed" for kind, _ in change)
         if before is None:
-            self._figures.rows_added -= 1
             return None
         self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
-        self._figures.rows_changed -= 1
         return _Record(*json.loads(before))
 
 
@@ -204,8 +206,16 @@ class _Batch:
     """One page's writes, gathered so that each statement runs once."""
 
     def __init__(
-        self, db: sqlite3.Connection, site: StoredSite, run: int, source: Source, now: str, figures: Figures
+        self,
+        db: sqlite3.Connection,
+        site: StoredSite,
+        run: int,
+        source: Source,
+        now: str,
+        figures: Figures,
+        rebuild: bool,
     ) -> None:
+        self._rebuild = rebuild
         self._db, self._site, self._run, self._now, self._figures = db, site, run, now, figures
         self._listing, self._evidence = source.listing, (source.page, source.linked_from)
         self._names, self._metrics = list(site.shape.types), site.shape.metrics
@@ -229,13 +239,19 @@ class _Batch:
         self._queued["touch"].append((self._listing, self._url, self._now, key))
         self._queued["claim"].append((key, self._source, before))
 
-    def apply(self, key: int, current: _Record | None, row: Row, rewrite: bool = False) -> None:
+    def apply(self, key: int, current: _Record | None, row: Row, baseline: Row | None, rewrite: bool = False) -> None:
+        """What differs from the stored row in the `baseline` is a correction, and only the rest is a change."""
         # If the clock was set back, a row's history still runs forwards.
         self._time = max(self._now, current.last_changed if current else self._removed_at(key))
-        if current is None:
-            self._add(key, row)
+        if current is None and (baseline is None or self._rebuild):
+            if baseline:  # Alerts compare the new row with it.
+                self._log_change(key, "corrected", None, _as_record(baseline).values, {}, _as_record(baseline).units)
+            self._add(key, row, "added")
+        elif current is None:
+            self._change(key, self._add(key, row | (baseline or {}), "corrected"), row, "changed", None)
         elif names := _differences(current, row):
-            self._change(key, current, row, names)
+            before, corrections = compact_json(current), {n: baseline[n] for n in names if baseline and n in baseline}
+            self._change(key, self._change(key, current, corrections, "corrected", before), row, "changed", before)
         elif rewrite:
             self._put(key, current, None)
         else:
@@ -246,23 +262,27 @@ class _Batch:
             return ""
         return self._db.execute("SELECT max(valid_to) FROM versions WHERE key = ?", (key,)).fetchone()[0] or ""
 
-    def _add(self, key: int, row: Row) -> None:
+    def _add(self, key: int, row: Row, kind: str) -> _Record:
         values = {name: row[name][0] for name in self._names if name in row}
         units = {name: cell[1] for name, cell in row.items() if cell[1]}
-        self._put(key, _Record(self._time, self._time, units, values), None)
+        self._put(key, record := _Record(self._time, self._time, units, values), None)
         self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
-        self._log_change(key, "added", None, values, {}, units)
-        self._figures.rows_added += 1
+        self._log_change(key, kind, None, values, {}, units)
+        self._figures.rows_added += kind == "added"
+        return record
 
-    def _change(self, key: int, current: _Record, row: Row, names: list[str]) -> None:
+    def _change(self, key: int, current: _Record, row: Row, kind: str, before: str | None) -> _Record:
+        if not (names := _differences(current, row)):
+            return current
         old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
         units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
-        self._put(key, _Record(current.first_seen, self._time, units, current.values | new), compact_json(current))
+        self._put(key, record := _Record(current.first_seen, self._time, units, current.values | new), before)
         metrics = [name for name in names if name in self._metrics]
         self._queued["close"] += [(self._time, key, name) for name in metrics]
         self._open_versions(key, row, metrics)
-        self._log_change(key, "changed", old, new, current.units, units)
-        self._figures.rows_changed += 1
+        self._log_change(key, kind, old, new, current.units, units)
+        self._figures.rows_changed += kind == "changed"
+        return record
 
     def _put(self, key: int, row: _Record, before: str | None) -> None:
         head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._time, _json(row.units))
@@ -285,7 +305,7 @@ class _Batch:
             "touch": f"UPDATE {table}"
             " SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key = ?",
             "close": "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL",
-            "open": "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            "open": "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
             "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             "claim": "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)",
         }
