@@ -38,7 +38,12 @@ def _classes(attribute: str) -> tuple[str, ...]:
 
 
 def is_styling_class(name: str) -> bool:
-    return bool(_STYLING.fullmatch(name) or _GENERATED.search(name))
+    return bool(_STYLING.fullmatch(name)) or is_generated(name)
+
+
+def is_generated(name: str) -> bool:
+    """Return True if a class or id seems to come from a build tool, so that it changes with the site's next release."""
+    return _GENERATED.search(name) is not None
 
 
 def simple_selectors(element: Any) -> list[str]:
@@ -46,7 +51,7 @@ def simple_selectors(element: Any) -> list[str]:
     if not is_plain_name(element.tag):
         return []
     element_id = element.get("id")
-    by_id = [f"#{element_id}"] if is_plain_name(element_id) and not _GENERATED.search(element_id) else []
+    by_id = [f"#{element_id}"] if is_plain_name(element_id) and not is_generated(element_id) else []
     return by_id + [f"{element.tag}.{name}" for name in stable_classes(element)] + [element.tag]
 
 

@@ -22,7 +22,7 @@ def table_columns(tables: Sequence[Table], rows: Sequence[Sequence[Any]]) -> lis
     link: list[SampledColumn] = []
     for index in table.distinct(range(len(table.headers))):
         header = table.headers[index] if len({one.headers[index] for one in tables}) == 1 else ""
-        source: dict[str, Any] = {"column": header if _is_lasting(table, header, index) else index + 1}
+        source: dict[str, Any] = {"column": header if is_lasting(table, header, index) else index + 1}
         cells = [["" if row[index] is None else row[index]] for row in rows]
         if header and all(_repeats_header(cell, header) for [cell] in cells):
             source["regex"] = rf"^{escape(header)}:?\s*(.*)"
@@ -38,7 +38,7 @@ def table_columns(tables: Sequence[Table], rows: Sequence[Sequence[Any]]) -> lis
     return columns + link
 
 
-def _is_lasting(table: Table, header: str, index: int) -> bool:
+def is_lasting(table: Table, header: str, index: int) -> bool:
     """Return True if the header finds its column, and will do so tomorrow, unlike `Price on 3 May 2024`."""
     is_stamped = _FULL_DATE.search(header) and sum(bool(_FULL_DATE.search(other)) for other in table.headers) == 1
     return bool(header) and not is_stamped and table.find(header) == [index]

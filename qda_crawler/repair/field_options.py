@@ -1,0 +1,293 @@
+"""Looks for a field's stored values in the rows of a page, and proposes the field definitions that would read them."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any
+
+from qda_crawler.draft.json_paths import MAX_DEPTH, MAX_MEMBERS, jmespath_expression, jmespath_filter
+from qda_crawler.draft.markup import INVISIBLE_TAGS, is_plain_name, matches
+from qda_crawler.draft.number_phrases import escape
+from qda_crawler.draft.sections import HEADING
+from qda_crawler.draft.table_columns import is_lasting
+from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.fields import CellReader
+from qda_crawler.extract.links import base_of
+from qda_crawler.extract.select import Document, JsonValues, is_element
+from qda_crawler.extract.styles import is_hidden
+from qda_crawler.repair import selectors
+from qda_crawler.repair.probe import Probe, clean_link
+from qda_crawler.repair.samples import PageGroup
+from qda_crawler.repair.selectors import Cost, holds_previous_value, means_previous
+from qda_crawler.repair.stored import LINK
+from qda_crawler.sitefile.schema import Field
+
+#: At most this many definitions of one field are tried, those that find the most stored values first.
+MAX_OPTIONS = 80
+_NUMBER = r"[-+−]?\d[\d.,]*\d|[-+−]?\d"
+_AROUND_ROW = (
+    "./ancestor::table[1]/caption",
+    "./preceding-sibling::tr[count(*) = 1][1]",
+    HEADING,
+    *(f"./preceding::h{level}[1]" for level in (2, 3)),
+    *(f"./self::dt/following-sibling::dd[{place}]" for place in (1, 2, 3)),
+)
+Keys = dict[str, Any]
+
+
+class Tier(IntEnum):
+    """What a page shows comes before the copies of it that are meant for phones or programs."""
+
+    SHOWN = 0
+    HIDDEN = 1
+    ATTRIBUTE = 2
+
+
+@dataclass(frozen=True)
+class Spot:
+    """An element, a text, an attribute, a JSON value or a file's cell."""
+
+    match: Any
+    #: The element that has it, or else something that is the same for this spot in every row.
+    place: Any
+    #: Yields the keys of each field that would read it, with their cost.
+    sources: Callable[[], Iterable[tuple[Keys, int]]]
+    is_previous: Callable[[], bool] = bool
+    tier: Tier = Tier.SHOWN
+
+
+@dataclass
+class FieldOption:
+    field: Field
+    cost: int = Cost.NAME
+    tier: Tier = Tier.SHOWN
+    #: The places in which it has found a stored value, and those of them that are marked as an earlier value.
+    places: set[Any] = dataclasses.field(default_factory=set)
+    previous: set[Any] = dataclasses.field(default_factory=set)
+
+    @cached_property
+    def _with_ancestors(self) -> set[Any]:
+        return self.places.union(*(place.iterancestors() for place in self.places if is_element(place)))
+
+    def is_same_place(self, other: "FieldOption") -> bool:
+        inside = max(len(self.places & other._with_ancestors), len(other.places & self._with_ancestors))
+        return inside > min(len(self.places), len(other.places)) / 2
+
+
+class ValueFinder:
+    """Tells whether a spot holds one of a field's stored values, and how the field must read it to get that."""
+
+    def __init__(self, group: PageGroup, name: str) -> None:
+        self.name, self.field, self._site = name, group.fields[name], group.site
+        self._values = set(map(_unsigned, group.stored_values(name)))
+        self._reader = self._reader_with({})
+        self._known: dict[Any, Keys | None] = {}
+
+    def _reader_with(self, keys: Keys) -> CellReader:
+        return CellReader(self.field.model_copy(update=keys), self._site.locale, self._site.timezone)
+
+    def keys_for(self, match: Any, base: str) -> Keys | None:
+        """Return the keys that must change, or None if the match is no stored value."""
+        key = match if is_element(match) else (type(match), match, base)
+        if key not in self._known:
+            raw = self._reader.raw(match)
+            variants = self._variants(str(raw), is_one_text=not (is_element(match) and len(match)))
+            self._known[key] = next((keys for keys in variants if self._is_stored(raw, keys, base)), None)
+        return self._known[key]
+
+    def _is_stored(self, raw: Any, keys: Keys, base: str) -> bool:
+        with suppress(UnclearValueError):
+            value = (self._reader_with(keys) if keys else self._reader).convert(raw, base)[0]
+            return (clean_link(self._site, str(value)) if self.name == LINK else _unsigned(value)) in self._values
+        return False
+
+    def _variants(self, text: str, is_one_text: bool) -> Iterator[Keys]:
+        """A regex is made only for one text. In the text of a whole card, it could take any of the card's values."""
+        yield {}
+        plain: Keys = {key: None for key in ("regex", "format") if getattr(self.field, key)}
+        yield from [plain] if plain else []
+        kind = self.field.type
+        if kind == "url" or (kind != "text" and len(text) > 150):
+            return
+        if is_one_text and (label := re.match(r"[^\d:]{1,40}:|[^\W\d]\D{0,30}(?= \W?\d)", text)):
+            yield plain | {"regex": rf"^{escape(label[0])}\s*(.*)"}
+        if kind in ("number", "date") and re.search(r"\d", text):
+            yield from (plain | keys for keys in _other_notations(text, kind) if is_one_text or "regex" not in keys)
+
+
+def _other_notations(text: str, kind: str) -> Iterator[Keys]:
+    if kind == "date" and text.isdecimal():
+        yield from ({"format": name} for name in ("unix", "unix_ms"))
+    elif len(text) < 40:
+        yield from ({"locale": name} for name in ("en_US", "en_GB" if kind == "date" else "de_DE"))
+    for number in islice(re.finditer(_NUMBER, text), 6 if kind == "number" else 0):
+        if after := re.match(r"\s*([^\d\s]+)", text[number.end() :]):
+            yield {"regex": rf"(-?[\d.,]*\d)\s*{escape(after[1])}"}
+        if before := re.search(r"([^\d\s]+)\s*$", text[: number.start()]):
+            yield {"regex": rf"{escape(before[1])}\s*(-?[\d.,]*\d)"}
+
+
+def _unsigned(value: Any) -> Any:
+    """The sign of a number may be in the markup around it."""
+    return abs(value) if isinstance(value, int | float) else value
+
+
+class OptionFinder:
+    """Finds the options of a field, for the rows that one probe reads."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+
+    def options(self, finder: ValueFinder) -> list[FieldOption]:
+        old = finder.field
+        if old.columns or old.cell:
+            return list(self._header_patterns(old))
+        options: dict[str, FieldOption] = {}
+        for base, spot in self._page_spots if old.on == "page" else self._row_spots:
+            if (variant := finder.keys_for(spot.match, base)) is None:
+                continue
+            is_previous = old.type != "text" and spot.is_previous()
+            for source, cost in spot.sources():
+                if finder.name == LINK and "column" in source:
+                    continue
+                if (name := repr([source, variant])) not in options:
+                    cleared = {"select": None, "column": None, "on": None if old.levels_up else old.on}
+                    new = old.model_copy(update=cleared | source | variant)
+                    options[name] = FieldOption(new, cost + len(variant), spot.tier)
+                options[name].places.add(spot.place)
+                options[name].previous.update([spot.place] * is_previous)
+        return sorted(options.values(), key=lambda one: (-len(one.places), one.tier, one.cost))[:MAX_OPTIONS]
+
+    def _header_patterns(self, old: Field) -> Iterator[FieldOption]:
+        """Yield a pattern for each wording that the headers have around the stored labels."""
+        group = self._probe.group
+        labels = list(islice(map(str, group.stored_values(group.site.column_label or "")), MAX_MEMBERS))
+        patterns: dict[str, set[Any]] = {}
+        for header in {header for grid in self._probe.grids for header in grid.table.headers} if old.columns else ():
+            if label := max((label for label in labels if label in header), key=len, default=None):
+                before, _, after = header.partition(label)
+                part = (
+                    r"\d+" if label.isdecimal() else ".+" if before or after else re.sub(r"\d", r"\\d", escape(label))
+                )
+                patterns.setdefault(f"^{escape(before)}({part}){escape(after)}$", set()).add(header)
+        for pattern, headers in sorted(patterns.items()):
+            yield FieldOption(old.model_copy(update={"columns": pattern}), places=headers)
+
+    @cached_property
+    def _page_spots(self) -> list[tuple[str, Spot]]:
+        levels = (level for document in self._probe.documents for level in document.levels() if level.kind != "file")
+        return [(base_of(level), spot) for level in levels for spot in _spots_in(level, level.root)]
+
+    @cached_property
+    def _row_spots(self) -> list[tuple[str, Spot]]:
+        probe = self._probe
+        if probe.has_columns:
+            return [(base_of(probe.documents[0]), spot) for spot in self._table_spots()]
+        found = []
+        for document in probe.documents:
+            base = base_of(document)
+            for path in probe.paths(document):
+                spots = [*_spots_in(document, path[-1]), *_spots_around(document, path[-1] if path[1:] else None)]
+                for name, node in zip(("parent", "grandparent"), reversed(path[1:-1]), strict=False):
+                    spots += (_with_keys(one, {"on": name}, 1) for one in _spots_in(document, node, in_lists=False))
+                found += [(base, spot) for spot in spots]
+        return found
+
+    def _table_spots(self) -> Iterator[Spot]:
+        document = self._probe.documents[0]
+        for number, grid in enumerate(self._probe.grids):
+            table = grid.table
+            for index in table.distinct(range(min(table.width, len(table.headers)))):
+                header = table.headers[index]
+                is_named = is_lasting(table, header, index)
+                keys, cost = {"column": header if is_named else index + 1}, Cost.NAME if is_named else Cost.POSITION
+                for cell in (cells[index] for _, cells in grid.rows if cells[index] is not None):
+                    own = [Spot(cell, (number, index), lambda: [({}, 0)])]
+                    for spot in _markup_spots(cell) if is_element(cell) else own:
+                        marked = replace(spot, is_previous=lambda: True) if means_previous(header) else spot
+                        yield _with_keys(marked, keys, cost)
+            for row in (row for row, _ in grid.rows if row is not None):
+                yield from _spots_around(document, row)
+                # A link to follow is named by a selector within the row, and never by a column.
+                in_row = _markup_spots(row)
+                yield from (one for one in in_row if self._probe.group.has_links or one.place is row)
+
+
+def _with_keys(spot: Spot, keys: Keys, cost: int) -> Spot:
+    def sources() -> Iterator[tuple[Keys, int]]:
+        for source, own_cost in spot.sources():
+            is_whole_cell = "column" in keys and source.get("select", ".") == "."
+            yield (keys, cost - 1) if is_whole_cell else (keys | source, cost + own_cost)
+
+    return replace(spot, sources=sources)
+
+
+def _selecting(make: Callable[..., Iterable[tuple[str, int]]], *arguments: Any) -> Callable[[], list[tuple[Keys, int]]]:
+    return lambda: [({"select": selector}, cost) for selector, cost in make(*arguments)]
+
+
+def _only(selector: str, cost: int) -> Callable[[], list[tuple[Keys, int]]]:
+    return lambda: [({"select": selector}, cost)]
+
+
+def _spots_in(document: Document, node: Any, *, in_lists: bool = True) -> Iterable[Spot]:
+    if document.kind != "json":
+        return _markup_spots(node) if is_element(node) else ()
+    values = node if isinstance(node, JsonValues) else [node]
+    return (spot for value in values for spot in _json_spots(value, "", Cost.NAME, 0, in_lists))
+
+
+def _spots_around(document: Document, row: Any) -> Iterator[Spot]:
+    for selector in _AROUND_ROW if is_element(row) else ():
+        for element in matches(document, row, selector):
+            yield Spot(element, element, _only(selector, Cost.POSITION), tier=Tier.HIDDEN)
+
+
+def _markup_spots(row: Any) -> Iterator[Spot]:
+    stack = [(row, Tier.SHOWN)]
+    while stack:
+        element, tier = stack.pop()
+        if not is_plain_name(element.tag) or element.tag in INVISIBLE_TAGS:
+            stack += [(child, tier) for child in element if element.tag not in INVISIBLE_TAGS]
+            continue
+        if element.tag == "title" or (element is not row and is_hidden(element)):
+            tier = Tier.HIDDEN
+        stack += [(child, tier) for child in reversed(element)]
+        is_previous = partial(holds_previous_value, element, row)
+        yield Spot(element, element, _selecting(selectors.element_selectors, element, row), is_previous, tier)
+        for text in element.xpath("text()[normalize-space()]") if len(element) else ():
+            yield Spot(text, element, _selecting(selectors.text_selectors, text, element, row), is_previous, tier)
+        for name, value in element.items():
+            if is_plain_name(name) and name not in ("style", "class"):
+                sources = _selecting(selectors.attribute_selectors, name, element, row)
+                is_old = partial(means_previous, name) if means_previous(name) else is_previous
+                yield Spot(value, element, sources, is_old, Tier.ATTRIBUTE)
+
+
+def _json_spots(value: Any, selector: str, cost: int, depth: int, in_lists: bool) -> Iterator[Spot]:
+    if not isinstance(value, dict | list):
+        # A number is preferred to the text that is made from it for display.
+        tier = Tier.HIDDEN if isinstance(value, str) else Tier.SHOWN
+        yield Spot(value, selector, _only(selector or "@", cost), partial(means_previous, selector), tier)
+    elif isinstance(value, dict) and depth < MAX_DEPTH:
+        for name, member in islice(value.items(), MAX_MEMBERS):
+            yield from _json_spots(member, jmespath_expression((name,), selector), cost, depth + 1, in_lists)
+    elif isinstance(value, list) and depth < MAX_DEPTH and (in_lists or not depth):
+        naming = _naming_member(value)
+        for index, item in enumerate(value[:100]):
+            step = jmespath_filter(naming, item[naming]) if naming else f"[{index}]"
+            step_cost = Cost.LABEL if naming else Cost.POSITION
+            yield from _json_spots(item, selector + step, max(cost, step_cost), depth + 1, in_lists)
+
+
+def _naming_member(items: list[Any]) -> str | None:
+    """Return the member whose text tells the objects of a list apart, as in a list of names and values."""
+    if len(items) < 2 or not all(isinstance(item, dict) for item in items):
+        return None
+    texts = {name: {one for item in items if isinstance(one := item.get(name), str)} for name in items[0]}
+    return next((name for name, distinct in texts.items() if len(distinct) == len(items)), None)

@@ -1,0 +1,232 @@
+"""Searches a group of pages for the rows and fields that give the stored values, and refuses what is not certain."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, product
+from typing import Any
+
+from qda_crawler.draft.sections import HEADING
+from qda_crawler.draft.toml_text import toml_pair
+from qda_crawler.extract.select import Document, is_element
+from qda_crawler.extract.styles import is_hidden
+from qda_crawler.extract.text import visible_text
+from qda_crawler.repair.agreement import Reading
+from qda_crawler.repair.field_choice import FieldChoice, FieldChooser
+from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
+from qda_crawler.repair.probe import MAX_ROWS, Probe, open_sample
+from qda_crawler.repair.row_sources import RowSource, source_tiers
+from qda_crawler.repair.samples import PageGroup
+from qda_crawler.repair.selectors import means_previous
+from qda_crawler.repair.stored import LINK
+from qda_crawler.sitefile.schema import Field
+from qda_crawler.wording import plural, shorten
+
+#: At most this many definitions of each key field, and this many combinations of them, are tried.
+MAX_KEY_OPTIONS, MAX_KEY_COMBINATIONS = 3, 30
+#: The values of one field that agree must have this many characters together.
+MIN_CHARACTERS = 3
+_TITLES = (
+    f"./ancestor::table[1]/caption | {HEADING} | ./ancestor::*[position() < 4]/@*[name() = 'id' or name() = 'class']"
+)
+
+
+class UncertainError(Exception):
+    """No repair is certain. Each argument is a message with the site file's key and the reason."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The best way to read the stored rows from one source."""
+
+    source: RowSource
+    keys: dict[str, Field]
+    rows: Reading
+    choices: dict[str, FieldChoice]
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return self.keys | {name: choice.field for name, choice in self.choices.items()}
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{key_of(name)}: {choice.problem}" for name, choice in self.choices.items() if choice.problem]
+
+    @property
+    def absent(self) -> int:
+        return sum(not choice.is_present for choice in self.choices.values())
+
+    @property
+    def moved(self) -> list[str]:
+        return [name for name, choice in self.choices.items() if choice.has_moved]
+
+    @property
+    def is_hidden(self) -> bool:
+        first = self.rows.nodes[0]
+        return is_element(first) and any(map(is_hidden, (first, *first.iterancestors())))
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The best attempt sorts first. New rows belong to the listing only if they stand among the stored ones."""
+        rows = self.rows
+        around = {_container(node) for node in rows.nodes}
+        strays = sum(_container(node) not in around for node in rows.new_nodes)
+        lost = sum(choice.agreement.lost for choice in self.choices.values())
+        cost = self.source.cost + sum(choice.cost for choice in self.choices.values())
+        by_rows = (-len(rows.found), rows.duplicates, strays, lost, rows.keyless, -len(rows.new_nodes))
+        return self.absent, len(self.moved), self.is_hidden, *by_rows, cost
+
+    @cached_property
+    def _places(self) -> set[Any]:
+        return {place for node in self.rows.nodes for place in _places_of(node, repr(self.source.keys))}
+
+    def is_same_place(self, other: "Attempt") -> bool:
+        def holds(outer: Attempt, inner: Attempt) -> bool:
+            above = (one for node in inner._places if is_element(node) for one in node.iterancestors())
+            return not (outer._places.isdisjoint(inner._places) and outer._places.isdisjoint(above))
+
+        return holds(self, other) or holds(other, self)
+
+    def only_rereads(self, other: "Attempt", current: dict[str, Any]) -> bool:
+        """Return True if `other` has the site file's own source and all fields, and this has just the same rows."""
+        is_own = other.source.keys == current != self.source.keys and not (other.absent or other.rows.duplicates)
+        return is_own and len(self.rows.found) <= len(other.rows.found) and self.is_same_place(other)
+
+    def __str__(self) -> str:
+        return ", ".join(toml_pair(*item) for item in self.source.keys.items()) or "the page"
+
+
+def key_of(name: str) -> str:
+    return name if name == LINK else f"fields.{name}"
+
+
+def _container(node: Any) -> Any:
+    """Return the nearest ancestor that holds more than this row."""
+    return next((one for one in node.iterancestors() if len(one) > 1), None) if is_element(node) else None
+
+
+def _places_of(node: Any, source: str) -> list[Any]:
+    if is_element(node):
+        return [node]
+    if node is None:
+        return [source.partition("sheet")[2]]
+    # `items()` makes a new list around each row.
+    return [id(node), *(id(item) for item in node if isinstance(item, dict))] if isinstance(node, list) else [id(node)]
+
+
+class Search:
+    """`current` has the site file's own `SOURCE_KEYS`."""
+
+    def __init__(self, group: PageGroup, current: dict[str, Any], max_size: int) -> None:
+        self._group, self._current, self._max_size = group, current, max_size
+        blank = Document(None, "file", "")
+        self._pages = [blank if group.is_file else open_sample(one.response, group.site) for one in group.samples]
+        self._values = {name: ValueFinder(group, name) for name, field in group.fields.items() if field.has_source}
+        self._expected = min(group.expected, MAX_ROWS * len(group.samples) // 2)
+        self._most_found = 0
+
+    def best(self) -> Attempt:
+        """Raise UncertainError if no attempt fits, or if more than one does."""
+        attempts = list(self._attempts(RowSource(self._current)))
+        for attempt in attempts:
+            is_whole = len(attempt.rows.found) >= 0.9 * self._expected and not attempt.rows.duplicates
+            if is_whole and not (attempt.absent or attempt.moved):
+                return self._checked(attempt)
+        key_finders = [self._values[name] for name in self._group.key if name in self._values]
+        for sources in source_tiers(self._group, self._pages[0], self._current, key_finders):
+            attempts += (one for source in sources if source.keys != self._current for one in self._attempts(source))
+            if any(not one.absent for one in attempts):
+                break
+        attempts = [one for one in attempts if not any(one.only_rereads(other, self._current) for other in attempts)]
+        if not attempts:
+            raise UncertainError(self._describe_lack())
+        best = min(attempts, key=lambda one: (*one.order[:4], one.source.keys != self._current, *one.order[4:]))
+        if not best.absent and best.source.keys != self._current:
+            self._check_rivals(best, [one for one in attempts if not one.absent and one.is_hidden <= best.is_hidden])
+        return self._checked(best)
+
+    def _check_rivals(self, best: Attempt, attempts: Sequence[Attempt]) -> None:
+        place = next((key for key in ("table", "rows", "file") if key in best.source.keys), "inside")
+        for other in sorted(attempts, key=lambda one: one.order):
+            if not other.is_same_place(best):
+                raise UncertainError(f"{place}: two places have the stored rows: {best} and {other}")
+            # A narrower source may only leave out the second place that fits a field.
+            if other.problems and len(other.rows.found) == len(best.rows.found) and not other.rows.duplicates:
+                raise UncertainError(*(best.problems or other.problems))
+        first = best.rows.nodes[0]
+        titles = [visible_text(one) if is_element(one) else one for one in _titles(first)]
+        if any(map(means_previous, [*titles, str(best)])) and not means_previous(str(self._current)):
+            raise UncertainError(f"{place}: only {best} has the stored rows, and the page marks them as earlier ones")
+
+    def _checked(self, attempt: Attempt) -> Attempt:
+        fields, choices = self._group.fields, attempt.choices
+        if attempt.problems:
+            raise UncertainError(*attempt.problems)
+        changed = [name for name, choice in choices.items() if choice.field != fields[name]]
+        is_other_source = attempt.source.keys != self._current
+        has_number = any(one.field.type == "number" and one.agreement.fits for one in choices.values())
+        for name in attempt.moved:
+            is_key = name in self._group.site.key and fields[name].type != "date"
+            if is_key or (is_other_source and fields[name].type != "date" and not has_number):
+                cause = f"{attempt} has the stored rows, but only {choices[name].agreement} values agree"
+                raise UncertainError(f"{key_of(name)}: {cause}, so it may hold other data")
+        characters = [one.agreement.characters for one in choices.values() if one.agreement.fits]
+        if changed and not self._group.key and max(characters, default=0) < MIN_CHARACTERS:
+            raise UncertainError(f"{key_of(changed[0])}: the stored values are so short that they may match by chance")
+        return attempt
+
+    def _describe_lack(self) -> str:
+        url, page = self._group.samples[0].response.url, self._pages[0]
+        if self._most_found:
+            return f"{url}: only {self._most_found:,} of its {plural(self._group.expected, 'stored row')} are there"
+        lack = f"{url}: none of the stored rows is there, so it may be a block page or a notice"
+        if page.kind == "html" and (text := visible_text(next(page.root.iter("body"), page.root))):
+            return f'{lack}; it says "{shorten(text, 120)}"'
+        return lack if page.kind == "file" else f"{lack}; {page.describe(page.root, 'rows')}"
+
+    def _attempts(self, source: RowSource) -> Iterator[Attempt]:
+        probe = Probe(self._group, self._pages, source.keys, self._max_size)
+        finder = OptionFinder(probe)
+        for keys, rows in self._keys(probe, finder):
+            chooser = FieldChooser(probe, finder, keys, rows)
+            others = [one for name, one in self._values.items() if name not in keys or one.field.columns]
+            choices = {one.name: chooser.choose(one) for one in others}
+            has_moved = source.keys == self._current and any(choice.has_moved for choice in choices.values())
+            if keys or has_moved or any(choice.agreement.equal for choice in choices.values()):
+                yield Attempt(source, keys, rows, choices)
+
+    def _keys(self, probe: Probe, finder: OptionFinder) -> Iterator[tuple[dict[str, Field], Reading]]:
+        """Yield the definitions of the key fields that find the most stored rows, with those rows."""
+        group = self._group
+        if not group.key:
+            rows = Reading.of(group, ((n, document.root, {}) for n, document in enumerate(probe.documents)))
+            yield {}, rows
+            return
+        # The labels of `columns` come with the first field that has them.
+        patterns = (name for name, field in group.fields.items() if field.columns)
+        names = {next(patterns) if name == group.site.column_label else name: name for name in group.key}
+        options = [self._key_options(probe, finder, name, measured) for name, measured in names.items()]
+        combinations = (dict(zip(names, one, strict=True)) for one in islice(product(*options), MAX_KEY_COMBINATIONS))
+        readings = [(keys, probe.read(keys)) for keys in combinations]
+        most = max((len(rows.found) for _, rows in readings), default=0)
+        self._most_found = max(self._most_found, most)
+        for keys, rows in islice((one for one in readings if len(one[1].found) == most), MAX_KEY_OPTIONS):
+            if most and most >= self._expected / 2:
+                yield keys, rows
+
+    def _key_options(self, probe: Probe, finder: OptionFinder, name: str, measured: str) -> list[Field]:
+        """Return the definitions that give the most stored values of the key field `measured`, each in its own way."""
+        values, stored = self._values[name], self._group.stored_values(measured)
+        distinct: dict[tuple[Any, ...], Field] = {}
+        others = sorted(finder.options(values), key=lambda one: (one.tier, one.cost))
+        for option in [FieldOption(values.field), *others]:
+            rows = probe.rows({name: option.field})
+            found = tuple(row[measured][0] for *_, row in rows if measured in row and row[measured][0] in stored)
+            if found:
+                distinct.setdefault(found, option.field)
+        return [distinct[found] for found in sorted(distinct, key=lambda one: -len(set(one)))[:MAX_KEY_OPTIONS]]
+
+
+def _titles(row: Any) -> list[Any]:
+    """Return the caption, the heading and the names of the list that a row is in."""
+    return list(row.xpath(_TITLES)) if is_element(row) and row.getparent() is not None else []
