@@ -87,11 +87,11 @@ def _write_page(run: Run, commit: PageCommit) -> None:
         release = run.held.review(page, commit.before, source, result.fetch in (Fetch.DOWNLOADED, None))
     if run.keeper and result.fetch:
         is_held = release.is_partial or any(not reject.cells for reject in page.rejects)
-        record, last = run.keeper.keep(commit, is_held, now)
-        source.page, source.linked_from = record.id, task.linked_from
+        kept, last = run.keeper.keep(commit, is_held, now)
+        source.page, source.linked_from = kept.id, task.linked_from
         # The same body gives the baselines that `edits` cannot, where the user's own code changes the rows.
-        is_edited = last and last.state == "read" and last.reading != record.reading
-        if is_edited and last and record.body and last.body == record.body and not task.linked_from:
+        has_same_body = last and last.state == "read" and last.body and last.body == kept.body
+        if last and has_same_body and last.reading != kept.reading and not task.linked_from:
             run.rows.baselines.add(page.rows, commit.before.rows if commit.before else (), run.shape)
     _write_rows(run, release)
 

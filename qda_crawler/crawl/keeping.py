@@ -45,7 +45,7 @@ class PageKeeper:
         page = commit.result.page
         record = self._record(commit.task, page.url, "held" if is_held else "read", now)
         if commit.result.fetch is Fetch.DOWNLOADED:
-            record = record._replace(fields=_fields_with_values(page), rejects=_checksum(page))
+            record = record._replace(fields=kept_pages.fields_with_values(page), rejects=_checksum(page))
             if last is None or self._is_new(commit, record, last):
                 return self._records.put(self._with_body(record, commit.copy, last))
         elif commit.copy:
@@ -129,12 +129,6 @@ def _may_need_another_site_file(response: Response, commit: PageCommit) -> bool:
 
 def _what_was_read(page: Page) -> tuple[object, ...]:
     return page.digest, page.links, page.link_rows, page.rows
-
-
-def _fields_with_values(page: Page) -> str:
-    rows = page.rows or page.link_rows
-    names = {name for block in in_blocks(rows) for row in block for name, cell in row.items() if cell[0] is not None}
-    return compact_json(sorted(names))
 
 
 def _checksum(page: Page) -> int:

@@ -10,9 +10,10 @@ from typing import NamedTuple, TypeVar
 
 from scrapy.settings import BaseSettings
 
-from qda_crawler.canonical import canonical_url, host_of
+from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.copies import PageCopy, response_of
 from qda_crawler.errors import PageError
+from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import Page, Reject, Row, compact_json, row_from_json
 from qda_crawler.packed_list import PackedList
@@ -122,7 +123,8 @@ class KeptReader:
             return Reading(Page(record.url), "its body is not kept")
         page, details = unpack(stored[0])[0], json.loads(zlib.decompress(stored[1]))
         page.keyless, page.rejects = details["keyless"], PackedList(Reject(*one) for one in details["rejects"])
-        had = set(json.loads(record.fields)).intersection(self._site.fields)
+        kept = json.loads(record.fields)
+        had = {name for name, field in self._site.fields.items() if name in kept or field.was in kept}
         if details["problem"] or record.reading == self._digest:
             return Reading(page, details["problem"])
         if page.lacks and record.fields != "[]":

@@ -38,7 +38,8 @@ class Baselines:
     def withdraw_former_rows(self, site: StoredSite, run: int, listings: Collection[int]) -> None:
         """Close the rows that only the site file's former reading gave."""
         where = """listing IN (SELECT value FROM json_each(?)) AND key NOT IN (SELECT key FROM claims) AND key IN (
-            SELECT id FROM keys WHERE site = ? AND key IN (SELECT key FROM former_keys EXCEPT SELECT key FROM baselines))"""
+            SELECT id FROM keys
+            WHERE site = ? AND key IN (SELECT key FROM former_keys EXCEPT SELECT key FROM baselines))"""
         remove(self._db, site, run, where, (json.dumps(list(listings)), site.id), kind="withdrawn")
 
     def count_corrected(self, run: int) -> int:

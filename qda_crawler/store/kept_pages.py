@@ -2,10 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from qda_crawler.items import Role
+from qda_crawler.items import Page, Role, compact_json
 
 #: Whether all of a page's values were stored, some were held back or rejected, or none could be read.
 State = Literal["read", "held", "failed"]
@@ -54,6 +54,15 @@ def has_any(db: sqlite3.Connection, site: int) -> bool:
     return db.execute("SELECT 1 FROM kept_pages WHERE site = ?", (site,)).fetchone() is not None
 
 
+def update(db: sqlite3.Connection, pages: Iterable[KeptPage]) -> None:
+    db.executemany(f"REPLACE INTO kept_pages VALUES (?{', ?' * (len(KeptPage._fields) - 1)})", pages)
+
+
+def fields_with_values(page: Page) -> str:
+    rows = page.rows or page.link_rows
+    return compact_json(sorted({name for row in rows for name, cell in row.items() if cell[0] is not None}))
+
+
 class KeptPageWriter:
     """Writes one run's records. Its methods need a transaction."""
 
@@ -74,7 +83,7 @@ class KeptPageWriter:
         if in_effect and _content(in_effect) == _content(page):
             page = page._replace(id=in_effect.id, run=in_effect.run, fetched=in_effect.fetched)
             if page != in_effect:
-                self._db.execute(f"REPLACE INTO kept_pages VALUES (?{', ?' * (len(page) - 1)})", page)
+                update(self._db, [page])
         else:
             if in_effect:
                 self._db.execute("UPDATE kept_pages SET until = ? WHERE id = ?", (self._run, in_effect.id))

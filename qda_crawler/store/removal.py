@@ -30,12 +30,17 @@ def count_found(db: sqlite3.Connection, site: StoredSite) -> dict[int, tuple[int
 
 
 def remove_unseen(
-    db: sqlite3.Connection, site: StoredSite, run: int, listings: Collection[int], at_once: Collection[int]
+    db: sqlite3.Connection,
+    site: StoredSite,
+    run: int,
+    listings: Collection[int],
+    at_once: Collection[int],
+    now: str = "",
 ) -> int:
     """Count a miss for the unseen rows of whole listings, and remove those with two. Return their number."""
     mark = f"UPDATE {site.table} SET missed = 1 WHERE {_UNSEEN}"
     db.execute(mark, (json.dumps(list(at_once)),))
-    removed = remove(db, site, run, f"missed AND {_UNSEEN}", (json.dumps(list(listings)),))
+    removed = remove(db, site, run, f"missed AND {_UNSEEN}", (json.dumps(list(listings)),), now=now)
     db.execute(mark, (json.dumps(list(listings)),))
     return removed
 
@@ -46,10 +51,12 @@ def remove(
     run: int,
     where: str = "1",
     values: tuple[object, ...] = (),
+    *,
     kind: str = "removed",
+    now: str = "",
 ) -> int:
     """Close rows, by default all: they leave `data_SITE`, and their history stays."""
-    now, names = timestamp(), list(site.shape.types)
+    now, names = now or timestamp(), list(site.shape.types)
     columns = "".join(f", {column(name)}" for name in names)
     rows = db.execute(f"SELECT key, last_changed, url, units{columns} FROM {site.table} WHERE {where}", values)
     db.executemany(

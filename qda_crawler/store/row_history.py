@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from qda_crawler.items import NULL, Row, compact_json
+from qda_crawler.items import NULL, Row, Value, compact_json
 from qda_crawler.store.sites import StoredSite, column
 
 #: A row is `withdrawn`, and values are `corrected`, if the site file reads the same page differently. Fields have
@@ -72,6 +72,8 @@ class Tables:
     changes: list[tuple[Any, ...]] = field(default_factory=list)
     #: By metric and run: the value, unit, raw text, address, start and end.
     versions: dict[tuple[str, int], list[Any]] = field(default_factory=dict)
+    #: The value and unit that each run set, by run, field and whether it was a correction. A removal has no field.
+    facts: dict[tuple[int, str | None, bool], tuple[Value, str | None]] = field(default_factory=dict)
     state: Row | None = None
     first_seen: str = ""
     last_changed: str = ""
@@ -94,7 +96,7 @@ class Tables:
         if entry.kind == "ended" or entry.kind in REMOVALS:
             if state is not None and entry.kind in REMOVALS:
                 self._log(entry, entry.kind, {name: state.get(name, NULL) for name in entry.cells}, {}, state, {})
-                self.last_changed = entry.time
+                self.last_changed, self.facts[entry.run, None, entry.kind == "withdrawn"] = entry.time, (None, None)
             self._close(entry, list(entry.cells if entry.kind == "ended" else self._open))
             self.state = state_after(state, entry)
             return
@@ -109,8 +111,10 @@ class Tables:
         self._log(entry, kind, old, cells, state or {}, self.state)
         self._close(entry, list(cells))
         for name, cell in cells.items():
-            if name in entry.metrics and (state is not None or cell[0] is not None):
-                self.versions[name, entry.run] = self._open[name] = [*cell, entry.url, entry.time, None]
+            if state is not None or cell[0] is not None:
+                self.facts[entry.run, name, kind == "corrected"] = cell[:2]
+                if name in entry.metrics:
+                    self.versions[name, entry.run] = self._open[name] = [*cell, entry.url, entry.time, None]
 
     def _close(self, entry: Entry, names: list[str]) -> None:
         for name in names:

@@ -69,6 +69,11 @@ class RowWriter:
         db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
         db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
 
+    def close(self) -> None:
+        """Make way for another run's writer on this connection."""
+        for table in ("sources", "claims", "baselines", "former_keys"):
+            self._db.execute(f"DROP TABLE temp.{table}")
+
     def has_new(self, keys: Sequence[str]) -> bool:
         """Return True if any of the keys had no row before this run."""
         (known,) = self._db.execute(

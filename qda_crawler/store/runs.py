@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from qda_crawler.items import Reject
 from qda_crawler.store.database import timestamp
@@ -90,3 +91,19 @@ def last_ok(db: sqlite3.Connection, site: str) -> str | None:
     query = "SELECT max(finished) FROM runs WHERE site = ? AND status = 'ok'"
     finished: str | None = db.execute(query, (site,)).fetchone()[0]
     return finished
+
+
+class SiteRun(NamedTuple):
+    id: int
+    status: str
+    started: str
+    finished: str | None
+
+    @property
+    def has_found_rows(self) -> bool:
+        return self.status in ("ok", "partial")
+
+
+def runs_of(db: sqlite3.Connection, site: str) -> list[SiteRun]:
+    query = "SELECT id, status, started, finished FROM runs WHERE site = ? ORDER BY id"
+    return list(map(SiteRun._make, db.execute(query, (site,))))

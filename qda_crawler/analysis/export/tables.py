@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from qda_crawler.store.row_history import REMOVALS
 from qda_crawler.store.sites import StoredSite, column
 
 _BATCH_CELLS = 50_000
@@ -140,9 +141,9 @@ def history(db: sqlite3.Connection, site: StoredSite) -> ExportTable:
         LEFT JOIN {site.table} AS r ON r.key = keys.id
         LEFT JOIN (
             SELECT key, max(run) AS run FROM changes
-            WHERE kind = 'removed' AND run IN (SELECT id FROM runs WHERE site = :name AND rows_removed) GROUP BY key
+            WHERE kind IN {REMOVALS} AND run IN (SELECT id FROM runs WHERE site = :name) GROUP BY key
         ) AS last ON last.key = keys.id
-        LEFT JOIN changes AS gone ON gone.run = last.run AND gone.key = keys.id AND gone.kind = 'removed'
+        LEFT JOIN changes AS gone ON gone.run = last.run AND gone.key = keys.id AND gone.kind IN {REMOVALS}
         CROSS JOIN versions AS v ON v.key = keys.id
         LEFT JOIN urls ON urls.id = v.url
         WHERE keys.site = :site"""
