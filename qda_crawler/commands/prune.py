@@ -20,9 +20,7 @@ class Command(CorrectingCommand):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.add_argument(
-            "--before", metavar="TIME", help="a time, an age such as 90d, or a date, which means its start"
-        )
+        parser.add_argument("--before", metavar="TIME", help="a time, an age such as 90d, or a date (its start)")
 
     def correct(self, correction: Correction, opts: argparse.Namespace) -> list[str]:
         from qda_crawler.correction.prune import prune

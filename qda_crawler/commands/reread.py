@@ -29,9 +29,7 @@ class Command(CorrectingCommand):
         name = correction.site.name
         spider = get_spider_loader(self.settings).load(name)
         if not issubclass(spider, SiteSpider):
-            raise InputError(
-                f"{name} is a Python spider, whose pages are not kept; only a site file's can be read again"
-            )
+            raise InputError(f"{name} is a Python spider, and only a site file's pages are kept")
         if user_code_changes_rows(self.site_settings(name)):
             raise InputError(
                 f"{name}: your item pipelines or spider middlewares may have changed the rows, and reread does not run "

@@ -58,9 +58,7 @@ def drop_run(correction: Correction, number: int) -> list[str]:
         f"run {number} of {run.started[:19]}Z undone; it had added {plural(added, 'row')}, "
         f"changed {changed:,} and removed {removed:,}"
     ]
-    return lines + (
-        [f"for {plural(moved, 'row')}, a later run found the same, which now stands for it"] if moved else []
-    )
+    return lines + ([f"for {plural(moved, 'row')}, that now counts as a later run's work"] if moved else [])
 
 
 def without_run(entries: list[Entry], run: int, later: list[SiteRun], seen_until: str) -> list[Entry]:
@@ -156,7 +154,8 @@ def _undo_pages(db: sqlite3.Connection, site: StoredSite, run: SiteRun, later: l
     values = site.id, run.started, later[0].started if later else "~"
     db.execute(f"DELETE FROM pages WHERE {fetched_by_run} AND first_run = ?4", (*values, run.id))
     db.execute(
-        f"UPDATE pages SET due = 1, unfinished = 0, etag = NULL, modified = NULL, content = NULL WHERE {fetched_by_run}",
+        f"UPDATE pages SET due = 1, unfinished = 0, etag = NULL, modified = NULL, content = NULL"
+        f" WHERE {fetched_by_run}",
         values,
     )
     SearchStore(db, site.id).remove_deleted_pages()

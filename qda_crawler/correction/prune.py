@@ -17,8 +17,8 @@ def prune(correction: Correction, before: str) -> list[str]:
                 UNION SELECT max(id) FROM kept_pages WHERE site = ?1 AND body NOT NULL AND state != 'failed'
                 GROUP BY identity)
             UPDATE kept_pages SET body = NULL, response = NULL
-            WHERE site = ?1 AND fetched < ?2 AND body NOT NULL
-                AND (identity, body, fetched) NOT IN (SELECT identity, body, fetched FROM kept_pages WHERE id IN latest)""",
+            WHERE site = ?1 AND fetched < ?2 AND body NOT NULL AND (identity, body, fetched) NOT IN (
+                SELECT identity, body, fetched FROM kept_pages WHERE id IN latest)""",
             (site.id, before),
         )
         deleted = Bodies(db, site.id).delete_unused()

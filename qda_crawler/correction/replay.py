@@ -1,5 +1,6 @@
 """Runs a site's crawls again on its kept pages, into a temporary database."""
 
+import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -7,10 +8,11 @@ from contextlib import closing
 
 from qda_crawler.crawl.held import HeldValues, Release
 from qda_crawler.crawl.kept_reader import KeptReader, PageRows
-from qda_crawler.crawl.layout_check import moved_values, without_changed_headers
+from qda_crawler.crawl.layout_check import headers_of, hold_back, moved_values
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify
 from qda_crawler.crawl.verdict import Expectations, ListingTally, RunTally, judge
-from qda_crawler.items import Page, Reject
+from qda_crawler.errors import PageError
+from qda_crawler.items import Page, Reject, row_from_json
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store import kept_pages, passes, removal, runs, sites
@@ -44,6 +46,7 @@ class Replay:
         #: The number of rejects of each run whose pages were all read.
         self.rejects: dict[int, int] = {}
         self._last_read: dict[tuple[bytes, str], KeptPage] = {}
+        self._headers = sites.read_memory(source, stored).headers
         self._found: dict[int, int] = {}
 
     def close(self) -> None:
@@ -127,20 +130,27 @@ class Replay:
     def _checked(self, record: KeptPage, page: Page, in_effect: list[KeptPage]) -> Page | None:
         """Put a page that the crawl did not trust through the crawl's checks again."""
         site, before = self._site, self._before(record, in_effect)
-        if record.state == "failed":
-            is_single = site.has_one_row_a_page and site.expect.steady
-            context = PageContext(
-                record.role == "followed", site.follow.recursive, before, 0, site.shape.types, is_single
-            )
-            if record.reading == site.extraction_digest or classify(page, context)[0] is not PageKind.CONTENT:
-                return None
-            if not any(cell[0] is not None for row in page.rows for cell in row.values()) and not page.links:
-                return None
+        if record.state == "failed" and not self._is_mended(record, page, before):
+            return None
         if not site.expect.steady:
             return page
         if before and moved_values(page, before, site):
             return None
-        return without_changed_headers(page, before, site, record.reading == site.extraction_digest and record.fields)
+        try:
+            for header in headers_of(page, before, site, row_from_json(json.loads(record.cells)), self._headers):
+                page = page if header.changed_from is None else hold_back(page, before, site, header)
+        except PageError:
+            return None
+        return page
+
+    def _is_mended(self, record: KeptPage, page: Page, before: Page | None) -> bool:
+        """Return True if a page that failed gives values or links with today's site file."""
+        site = self._site
+        checks_row = site.has_one_row_a_page and site.expect.steady
+        context = PageContext(record.role == "followed", site.follow.recursive, before, 0, site.shape.types, checks_row)
+        has_content = bool(page.links) or any(cell[0] is not None for row in page.rows for cell in row.values())
+        is_edited = record.reading != site.extraction_digest
+        return is_edited and has_content and classify(page, context)[0] is PageKind.CONTENT
 
     def _before(self, record: KeptPage, in_effect: list[KeptPage]) -> Page | None:
         earlier = self._last_read.get((record.identity, record.cells)) if record.state != "read" else None

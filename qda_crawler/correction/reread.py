@@ -156,4 +156,5 @@ def _report(replay: Replay, rewrite: _Rewrite, rejects: tuple[int, int] | None) 
         )
     if unreadable := [(page, cause) for page, cause in replay.left.items() if page.body]:
         page, cause = unreadable[0]
-        yield f"the site file does not fit {plural(len(unreadable), 'kept page')}, such as {page.url} in run {page.run}: {cause}"
+        pages = plural(len(unreadable), "kept page")
+        yield f"the site file does not fit {pages}, such as {page.url} in run {page.run}: {cause}"

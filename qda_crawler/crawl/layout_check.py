@@ -1,41 +1,73 @@
 """Compares where a page has its values with where it had them: under which header, or in which part of the page."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, general_header, header_changed
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.tasks import PageTask
 from qda_crawler.errors import PageError
-from qda_crawler.items import NULL, Page, Reject
+from qda_crawler.items import NULL, Page, Reject, Row
 from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
+
+
+class Header(NamedTuple):
+    """A column field's header on a page, with the one that was expected if it has changed."""
+
+    field: str
+    #: The field's name and the digest of its definition.
+    definition: str
+    text: str
+    general: str
+    changed_from: str | None
+
+
+def headers_of(page: Page, before: Page | None, site: Site, cells: Row, known: Mapping[str, list[str]]) -> list[Header]:
+    """`known` has the headers of the site's other pages: see `SiteMemory`."""
+    headers = []
+    for name, (digest, header) in page.layout.items():
+        if site.fields[name].column is None or not header:
+            continue
+        definition, general = f"{name} {digest}", general_header(header, cells)
+        if before and name in before.layout:
+            old = header if page.was_edited(name, before) else before.layout[name][1] or header
+            is_changed = header_changed(old, header)
+        else:  # A new page is compared with the site's other pages, if they have all had the same header.
+            old, *others = known.get(definition) or [general]
+            is_changed = old != general and not others
+        headers.append(Header(name, definition, header, general, old if is_changed else None))
+    return headers
 
 
 def check_headers(run: Run, task: PageTask, page: Page, before: Page | None) -> Page:
     """Return the page with rejects in place of the values whose header has changed. Raise PageError for a key's."""
     site = run.config.site
-    for name, (digest, header) in page.layout.items():
-        if site.fields[name].column is None or not header:
-            continue
-        definition, general = f"{name} {digest}", general_header(header, task.cells)
-        if before and name in before.layout:
-            old = header if page.was_edited(name, before) else before.layout[name][1] or header
-            is_changed = header_changed(old, header)
-        else:  # A new page is compared with the site's other pages, if they have all had the same header.
-            old, *others = run.memory.headers.get(definition) or [general]
-            is_changed = old != general and not others
-        if not (is_changed and run.checks_changes):
-            run.note_header(definition, general)
-            continue
-        cause = f'its header has changed from "{old}" to "{header}"; mend the column, or {CHANGE_ADVICE}'
-        if name in site.shape.key:
-            raise PageError(f"fields.{name}: {cause}")
-        run.problem(f"fields.{name}: held back, since {cause}")
-        page = _without_field(page, name, f"held back, since {cause}")
-        layout = {other: entry for other, entry in page.layout.items() if other != name}
-        page.layout = layout | ({name: [digest, old]} if before and name in before.layout else {})
+    for header in headers_of(page, before, site, task.cells, run.memory.headers):
+        if header.changed_from is None or not run.checks_changes:
+            run.note_header(header.definition, header.general)
+        else:
+            page = hold_back(page, before, site, header)
+            run.problem(f"fields.{header.field}: held back, since {_cause(header)}")
     return page
+
+
+def hold_back(page: Page, before: Page | None, site: Site, header: Header) -> Page:
+    """Return the page without the values under a changed header. Raise PageError if they are part of the key."""
+    name = header.field
+    if name in site.shape.key:
+        raise PageError(f"fields.{name}: {_cause(header)}")
+    layout = {other: entry for other, entry in page.layout.items() if other != name}
+    if before and name in before.layout:
+        layout[name] = [page.layout[name][0], header.changed_from or ""]
+    return replace(_without_field(page, name, f"held back, since {_cause(header)}"), layout=layout)
+
+
+def _cause(header: Header) -> str:
+    change = f'from "{header.changed_from}" to "{header.text}"'
+    return f"its header has changed {change}; mend the column, or {CHANGE_ADVICE}"
 
 
 def moved_values(page: Page, before: Page, site: Site) -> list[Reject]:
