@@ -45,13 +45,14 @@ def test_a_repair_is_shown_then_written_and_the_history_goes_on(project, server)
     assert project.last_run("rows_added, rows_changed, rows_removed") == (0, 1, 0)
 
 
-def test_links_and_followed_pages(project, server):
+@pytest.mark.parametrize("folder", ["d", "crops"], ids=["same addresses", "new addresses"])
+def test_links_and_followed_pages(project, server, folder):
     project.site(details(server, PRICES))
     project.crawl()
-    cards = "".join(f'<li><h3><a href="/d/{name}">{name}</a></h3></li>' for name in [*MOVED, "soy"])
-    server.pages["/list"] = framed(f'<ul class="crops">{cards}</ul>')
+    cards = "".join(f'<li><h3><a href="/{folder}/{name}">{name}</a></h3></li>' for name in [*MOVED, "soy"])
+    server.pages = {"/list": framed(f'<ul class="crops">{cards}</ul>')}
     for name, value in (MOVED | {"soy": 9.5}).items():
-        server.pages[f"/d/{name}"] = framed(
+        server.pages[f"/{folder}/{name}"] = framed(
             f"<h2>{name}</h2><dl><dt>Bags</dt><dd>7</dd><dt>Price</dt><dd>{value}</dd></dl>"
         )
     repair(project, "--write")
@@ -87,6 +88,25 @@ def test_the_next_link_is_not_mistaken_for_a_page_number(project, server):
     assert 'pages = { next = "a.onward" }' in source_of(project)
     project.crawl()
     assert project.rows() == all_rows(1, 2, 3)
+
+
+def test_an_api_with_renamed_members_and_cursor(project, server):
+    def api(rows, name, value, cursor):
+        def answer(hit):
+            number = int(hit.query.get("c", "t1")[1:])
+            return {rows: [{name: n, value: v} for n, v in rows_of(number)], cursor: "t2" if number == 1 else None}
+
+        return answer
+
+    server.pages["/a"] = api("items", "Name", "Value", "next")
+    fields = TABLE.replace('table = "#t"', 'rows = "items"').replace("column", "select")
+    project.site(f'url = "{server.url}/a?c={{cursor}}"\npages.cursor = "next"\n{fields}')
+    project.crawl()
+    server.pages["/a"] = api("data", "title", "amount", "nextCursor")
+    repair(project, "--write")
+    assert 'pages.cursor = "nextCursor"' in source_of(project)
+    project.crawl()
+    assert project.rows() == all_rows(1, 2)
 
 
 def test_a_sign_in_a_form_and_a_secret(project, server):

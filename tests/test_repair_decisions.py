@@ -56,7 +56,7 @@ def values(source, page):
 
 def repair(keys, old, new):
     """`old` and `new` are one page each, or a tuple of the pages of several listings."""
-    source, samples = f'url = "{URL}"\n{keys}', Samples(StoredListing([], [], []))
+    source, samples = f'url = "{URL}"\n{keys}', Samples(StoredListing([], [], {}))
     for before, after in zip(*((one if isinstance(one, tuple) else (one,)) for one in (old, new)), strict=True):
         rows = [row | {ADDRESS: (URL, None, None)} for row in read(source, before)]
         samples.listings.append(Sample(response(after), rows, len(rows)))
@@ -84,12 +84,15 @@ def records(*names, rows=NEW):
 
 
 OTHER_TABLE = table([("Diesel", 1.62, 9), ("Petrol", 1.71, 12)], HEADERS, id="fuel")
+OTHER_YEAR = [(name, price - 9, stock - 9) for name, price, stock in OLD]
 REDESIGNS = {
     "renamed id": table(NEW, HEADERS, id="quotes"),
     "renamed columns": table(NEW, ("Crop", "EUR per t", "In store")),
     "reordered columns": table([row[::-1] for row in NEW], ("In store", "EUR per t", "Crop"), id="x"),
     "no header": f"<table>{each('<tr><td>{}</td><td>{}</td><td>{}</td></tr>')}</table>",
     "another table first": OTHER_TABLE + table(NEW, HEADERS, id="quotes"),
+    "the same keys with other values": table(OTHER_YEAR, HEADERS, id="a") + table(NEW, HEADERS, id="b"),
+    "a grid of divs": f"<div>{each('<div><p>{}</p><p>{}</p><p>{}</p></div>', [HEADERS, *NEW])}</div>",
     "split in two": table(NEW[:5], HEADERS, id="a") + table(NEW[5:], HEADERS, id="b"),
     "two values in a cell": table([(n, f"<b>{p}</b> <small>{s}</small>") for n, p, s in NEW], ("Crop", "Offer")),
     "cards": each('<article class="crop"><h3>{}</h3><p class="cost">{}</p><p class="left">{}</p></article>'),
@@ -137,9 +140,11 @@ OLD_PRICES = [price for _, price, _ in OLD]
         (with_column("Open", OLD_PRICES, HEADERS, ALL_MOVED), "by its name"),
         (table(NEW, HEADERS, id="a") + table(OLD, HEADERS, id="b"), "two places have the stored rows"),
         (table(ALL_MOVED, HEADERS, id="a") + "<h2>Last week</h2>" + table(OLD, HEADERS, id="b"), "two places"),
+        (table(OTHER_YEAR, HEADERS, id="a") + "<h2>Last week</h2>" + table(OLD, HEADERS, id="b"), "earlier ones"),
+        (table(OTHER_YEAR, HEADERS) + table(OLD, HEADERS, id="b"), "two places"),
         (table(ALL_MOVED, ("Name", "Cost", "Stock")), "fields.price: no place has the stored values"),
         (table([row[::2] for row in NEW], ("Name", "Stock")), "fields.price: no place has the stored values"),
-        (table([(n, p + 1, s + 1) for n, p, s in OLD], HEADERS, id="x"), "may hold other data"),
+        (table(OTHER_YEAR, HEADERS, id="x"), "may hold other data"),
         (table(NEW[:3], HEADERS, id="top"), "only 3 of its 8 stored rows"),
         (OTHER_TABLE, "none of the stored rows"),
         ("<h1>Access denied</h1>", 'block page or a notice; it says "Access denied"'),

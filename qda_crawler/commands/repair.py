@@ -76,6 +76,8 @@ def _print_proposal(site: type[SiteSpider], proposal: "Proposal", status: str, m
     rows = plural(proposal.rows_found, "stored row") + f" and {proposal.rows_new:,} new" * bool(proposal.rows_new)
     print(f"\n{equal:,} of {plural(compared, 'value')} agree, in {rows} on {plural(proposal.pages, 'page')}.")
     for name, agreement in agreements.items():
+        if agreement.same_unit < agreement.equal:
+            print(printable(f"fields.{name} has another unit than before, which the next run stores as a change."))
         if not agreement.fits:
             cause = "most of its values differ from the stored ones" if agreement.compared else "it has no stored value"
             print(printable(f"fields.{name} is left as it is, but {cause}; check it with `scrapy try {site.name}`."))

@@ -15,7 +15,7 @@ MAX_LOST = 0.25
 
 
 @dataclass
-class Reading:
+class SampleRows:
     """The rows that were read from a group's samples."""
 
     #: The rows whose key is stored.
@@ -75,7 +75,7 @@ class Agreement:
         return f"{self.equal:,} of {self.compared:,}"
 
 
-def compare(group: PageGroup, reading: Reading, name: str, stored_name: str | None = None) -> Agreement:
+def compare(group: PageGroup, reading: SampleRows, name: str, stored_name: str | None = None) -> Agreement:
     """Compare a field's values with those that are stored for it, or for the field `stored_name`."""
     cells = ((row.get(name, NULL), group.stored[id_].get(stored_name or name)) for id_, row in reading.found.items())
     pairs = [(new, old) for new, old in cells if old and (new[0] is not None or old[0] is not None)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from qda_crawler.draft.toml_text import toml_pair
 from qda_crawler.items import NULL
-from qda_crawler.repair.agreement import Agreement, Reading, compare
+from qda_crawler.repair.agreement import Agreement, SampleRows, compare
 from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
 from qda_crawler.repair.probe import Probe
 from qda_crawler.repair.selectors import means_previous
@@ -34,7 +34,7 @@ class FieldChoice:
 @dataclass(frozen=True)
 class _Tried:
     option: FieldOption
-    reading: Reading
+    reading: SampleRows
     agreement: Agreement
 
     def __str__(self) -> str:
@@ -46,11 +46,14 @@ def describe(field: Field) -> str:
     return ", ".join(toml_pair(key, getattr(field, key)) for key in keys if getattr(field, key))
 
 
-def is_named(field: Field, is_json: bool) -> bool:
+def _has_name(field: Field, is_json: bool) -> bool:
     """Return True if the field is found by a name or label, so that it cannot come to read its neighbour."""
     if field.by_column:
         return not isinstance(field.column, int)
-    selector = field.select or ""
+    return is_name(field.select or "", is_json)
+
+
+def is_name(selector: str, is_json: bool) -> bool:
     if "normalize-space" in selector:
         return True
     return not _POSITION.search(selector) and (is_json or bool(re.search(r"[.#@][A-Za-z_]|=", selector)))
@@ -59,13 +62,13 @@ def is_named(field: Field, is_json: bool) -> bool:
 class FieldChooser:
     """Chooses the fields for the rows that `keys` identify."""
 
-    def __init__(self, probe: Probe, finder: OptionFinder, keys: Mapping[str, Field], rows: Reading) -> None:
+    def __init__(self, probe: Probe, finder: OptionFinder, keys: Mapping[str, Field], rows: SampleRows) -> None:
         self._probe, self._group, self._finder, self._keys, self._rows = probe, probe.group, finder, keys, rows
 
     def choose(self, values: ValueFinder) -> FieldChoice:
         name, old = values.name, values.field
         current = self._try(name, FieldOption(old))
-        named = is_named(old, self._probe.documents[0].kind == "json")
+        named = _has_name(old, self._probe.documents[0].kind == "json")
         stored = sum(self._group.stored[row_id].get(name, NULL)[0] is not None for row_id in self._rows.found)
         is_read = any(name in row for row in current.reading.found.values())
         if (current.agreement.fits and named and not current.agreement.lost) or (is_read and not stored):

@@ -20,6 +20,7 @@ from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, JsonValues, is_element
 from qda_crawler.extract.styles import is_hidden
+from qda_crawler.items import Value
 from qda_crawler.repair import selectors
 from qda_crawler.repair.probe import Probe, clean_link
 from qda_crawler.repair.samples import PageGroup
@@ -29,7 +30,7 @@ from qda_crawler.sitefile.schema import Field
 
 #: At most this many definitions of one field are tried, those that find the most stored values first.
 MAX_OPTIONS = 80
-_NUMBER = r"[-+−]?\d[\d.,]*\d|[-+−]?\d"
+_NUMBER = r"[-−]?\d(?:[\d., ]*\d)?"
 _AROUND_ROW = (
     "./ancestor::table[1]/caption",
     "./preceding-sibling::tr[count(*) = 1][1]",
@@ -84,27 +85,37 @@ class ValueFinder:
 
     def __init__(self, group: PageGroup, name: str) -> None:
         self.name, self.field, self._site = name, group.fields[name], group.site
-        self._values = set(map(_unsigned, group.stored_values(name)))
-        self._reader = self._reader_with({})
+        self._values = group.stored_values(name)
+        self._readers: dict[str, CellReader] = {}
         self._known: dict[Any, Keys | None] = {}
 
     def _reader_with(self, keys: Keys) -> CellReader:
-        return CellReader(self.field.model_copy(update=keys), self._site.locale, self._site.timezone)
+        if (name := repr(keys)) not in self._readers:
+            self._readers[name] = CellReader(self.field.model_copy(update=keys), self._site.locale, self._site.timezone)
+        return self._readers[name]
 
     def keys_for(self, match: Any, base: str) -> Keys | None:
         """Return the keys that must change, or None if the match is no stored value."""
         key = match if is_element(match) else (type(match), match, base)
         if key not in self._known:
-            raw = self._reader.raw(match)
+            raw = self._reader_with({}).raw(match)
             variants = self._variants(str(raw), is_one_text=not (is_element(match) and len(match)))
-            self._known[key] = next((keys for keys in variants if self._is_stored(raw, keys, base)), None)
+            found = next((keys for keys in variants if self._value(raw, keys, base) in self._values), None)
+            # The sign of a number may be in the markup around it.
+            if (
+                found is None
+                and isinstance(value := self._value(raw, {}, base), int | float)
+                and -value in self._values
+            ):
+                found = {}
+            self._known[key] = found
         return self._known[key]
 
-    def _is_stored(self, raw: Any, keys: Keys, base: str) -> bool:
+    def _value(self, raw: Any, keys: Keys, base: str) -> Value:
         with suppress(UnclearValueError):
-            value = (self._reader_with(keys) if keys else self._reader).convert(raw, base)[0]
-            return (clean_link(self._site, str(value)) if self.name == LINK else _unsigned(value)) in self._values
-        return False
+            value = self._reader_with(keys).convert(raw, base)[0]
+            return clean_link(self._site, str(value)) if self.name == LINK else value
+        return None
 
     def _variants(self, text: str, is_one_text: bool) -> Iterator[Keys]:
         """A regex is made only for one text. In the text of a whole card, it could take any of the card's values."""
@@ -127,14 +138,9 @@ def _other_notations(text: str, kind: str) -> Iterator[Keys]:
         yield from ({"locale": name} for name in ("en_US", "en_GB" if kind == "date" else "de_DE"))
     for number in islice(re.finditer(_NUMBER, text), 6 if kind == "number" else 0):
         if after := re.match(r"\s*([^\d\s]+)", text[number.end() :]):
-            yield {"regex": rf"(-?[\d.,]*\d)\s*{escape(after[1])}"}
+            yield {"regex": rf"({_NUMBER})\s*{escape(after[1])}"}
         if before := re.search(r"([^\d\s]+)\s*$", text[: number.start()]):
-            yield {"regex": rf"{escape(before[1])}\s*(-?[\d.,]*\d)"}
-
-
-def _unsigned(value: Any) -> Any:
-    """The sign of a number may be in the markup around it."""
-    return abs(value) if isinstance(value, int | float) else value
+            yield {"regex": rf"{escape(before[1])}\s*({_NUMBER})"}
 
 
 class OptionFinder:

@@ -39,11 +39,20 @@ def open_page(site: Site, response: Response) -> Document:
     return document
 
 
+def linked_urls(site: Site, response: Response) -> set[str]:
+    """Return all the addresses that a page links to, as a crawl would request them."""
+    found = set()
+    for level in open_page(site, response).levels():
+        urls = (resolve(base_of(level), href, level.encoding) for href in matches(level, level.root, "//@href"))
+        found |= {clean_link(site, url) for url in urls if url}
+    return found
+
+
 def links_selector(site: Site, hosts: frozenset[str], samples: Samples) -> str:
     """Return the value of `follow.links` that finds the followed pages. Raise UncertainError if there is none."""
     response = samples.listings[0].response
     document, old = open_page(site, response), site.follow.links or ""
-    known = {canonical_url(url) for url in samples.listing.links}
+    known = {canonical_url(url) for url in samples.listing.links.values()}
     folders = {_folder(url) for url in known}
     expected = samples.listing.per_page(len(known))
 
@@ -74,7 +83,10 @@ def links_selector(site: Site, hosts: frozenset[str], samples: Samples) -> str:
     if current:
         return old
     had = plural(expected, "page")
-    raise UncertainError(f'follow.links: "{old}" finds no link, and no other list leads to half of the {had} it led to')
+    raise UncertainError(
+        f'follow.links: "{old}" finds no link on {response.url}, and no list there leads to half of the {had} that it '
+        "led to, so it may be a block page or a notice"
+    )
 
 
 def _folder(url: str) -> tuple[str, int]:

@@ -19,7 +19,7 @@ from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, JsonValues, decode, is_element, open_document
 from qda_crawler.extract.tables import read_table, selected_tables
 from qda_crawler.items import Page, Row
-from qda_crawler.repair.agreement import Reading
+from qda_crawler.repair.agreement import SampleRows
 from qda_crawler.repair.samples import PageGroup
 from qda_crawler.repair.stored import LINK
 from qda_crawler.sitefile.schema import Field, Site
@@ -152,8 +152,8 @@ class Probe:
                     found = reader.rows(repeated=self.group.is_repeated, lenient=True)
                 yield from ((number, node, self._with_clean_link(row)) for node, row in found)
 
-    def read(self, fields: Mapping[str, Field]) -> Reading:
-        return Reading.of(self.group, self.rows(fields))
+    def read(self, fields: Mapping[str, Field]) -> SampleRows:
+        return SampleRows.of(self.group, self.rows(fields))
 
     def _readers(self, fields: Mapping[str, Field]) -> dict[str, CellReader]:
         site, fields = self.site, dict(fields)

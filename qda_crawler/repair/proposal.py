@@ -11,7 +11,7 @@ from qda_crawler.draft.markup import matches
 from qda_crawler.errors import InputError, PageError
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import Row
-from qda_crawler.repair.agreement import Agreement, Reading, compare
+from qda_crawler.repair.agreement import Agreement, SampleRows, compare
 from qda_crawler.repair.editing import with_changes
 from qda_crawler.repair.navigation import links_selector, open_page, paging_keys
 from qda_crawler.repair.probe import SOURCE_KEYS
@@ -132,7 +132,7 @@ class _Repair:
         wait = next((one for one in selectors if one and matches(page, page.root, one)), site.browser.wait)
         self._change(("browser",), {"wait": wait} if wait != site.browser.wait else {})
 
-    def _read(self, reader: PageReader, group: PageGroup) -> Reading:
+    def _read(self, reader: PageReader, group: PageGroup) -> SampleRows:
         def rows() -> Iterator[tuple[int, None, Row]]:
             for number, sample in enumerate(group.samples):
                 page = reader.read(sample.response, group.role)
@@ -140,7 +140,7 @@ class _Repair:
                 found = (row | {LINK: (url, None, None)} for url, row in links) if group.has_links else page.rows
                 yield from ((number, None, row) for row in found)
 
-        return Reading.of(group, rows())
+        return SampleRows.of(group, rows())
 
     def _prove(self, group: PageGroup) -> None:
         proposal, url = self.proposal, group.samples[0].response.url

@@ -24,6 +24,7 @@ from qda_crawler.repair.selectors import Cost, named_selectors
 
 #: At most this many lists of elements are tried as rows, those with the most stored keys first.
 MAX_CARD_LISTS = 20
+_NOT_FIRST = ":not(:first-child)"
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,13 @@ def _cards(document: Document, key_finders: Sequence[ValueFinder]) -> Iterator[R
     options = {option for card in cards for option in list_selectors(card)}
     costs = dict(sorted(options, key=lambda option: -option[1]))
     lists: dict[tuple[Any, ...], tuple[int, str]] = {}
-    for selector in sorted(costs, key=lambda selector: (costs[selector], len(selector), selector))[:500]:
+    selectors = sorted(costs, key=lambda selector: (costs[selector], len(selector), selector))[:500]
+    for selector in selectors:
         found = matches(document, document.root, selector)
+        # The first of the elements may be a header that is built like the rows.
+        if found and found[0] not in held and found[0].getprevious() is None and not selector.endswith(_NOT_FIRST):
+            selectors.append(selector + _NOT_FIRST)
+            costs[selectors[-1]] = costs[selector] + 1
         if all(len(held.get(node, ())) <= 1 for node in found):
             lists.setdefault(tuple(found), (len(set().union(*(held.get(node, ()) for node in found))), selector))
 

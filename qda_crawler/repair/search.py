@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
@@ -11,8 +10,8 @@ from qda_crawler.draft.toml_text import toml_pair
 from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.styles import is_hidden
 from qda_crawler.extract.text import visible_text
-from qda_crawler.repair.agreement import Reading
-from qda_crawler.repair.field_choice import FieldChoice, FieldChooser
+from qda_crawler.repair.agreement import SampleRows
+from qda_crawler.repair.field_choice import FieldChoice, FieldChooser, is_name
 from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
 from qda_crawler.repair.probe import MAX_ROWS, Probe, open_sample
 from qda_crawler.repair.row_sources import RowSource, source_tiers
@@ -36,12 +35,12 @@ class UncertainError(Exception):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class SourceAttempt:
     """The best way to read the stored rows from one source."""
 
     source: RowSource
     keys: dict[str, Field]
-    rows: Reading
+    rows: SampleRows
     choices: dict[str, FieldChoice]
 
     @property
@@ -61,6 +60,11 @@ class Attempt:
         return [name for name, choice in self.choices.items() if choice.has_moved]
 
     @property
+    def has_stored_values(self) -> bool:
+        numbers = [one for one in self.choices.values() if one.field.type == "number" and one.agreement.compared]
+        return not numbers or any(one.agreement.is_possible or one.problem for one in numbers)
+
+    @property
     def is_hidden(self) -> bool:
         first = self.rows.nodes[0]
         return is_element(first) and any(map(is_hidden, (first, *first.iterancestors())))
@@ -70,27 +74,16 @@ class Attempt:
         """The best attempt sorts first. New rows belong to the listing only if they stand among the stored ones."""
         rows = self.rows
         around = {_container(node) for node in rows.nodes}
-        strays = sum(_container(node) not in around for node in rows.new_nodes)
+        has_numbers = any(field.type == "number" for field in self.fields.values())
+        strays = sum(_container(node) not in around or (has_numbers and _is_header(node)) for node in rows.new_nodes)
         lost = sum(choice.agreement.lost for choice in self.choices.values())
         cost = self.source.cost + sum(choice.cost for choice in self.choices.values())
         by_rows = (-len(rows.found), rows.duplicates, strays, lost, rows.keyless, -len(rows.new_nodes))
         return self.absent, len(self.moved), self.is_hidden, *by_rows, cost
 
-    @cached_property
-    def _places(self) -> set[Any]:
-        return {place for node in self.rows.nodes for place in _places_of(node, repr(self.source.keys))}
-
-    def is_same_place(self, other: "Attempt") -> bool:
-        def holds(outer: Attempt, inner: Attempt) -> bool:
-            above = (one for node in inner._places if is_element(node) for one in node.iterancestors())
-            return not (outer._places.isdisjoint(inner._places) and outer._places.isdisjoint(above))
-
-        return holds(self, other) or holds(other, self)
-
-    def only_rereads(self, other: "Attempt", current: dict[str, Any]) -> bool:
-        """Return True if `other` has the site file's own source and all fields, and this has just the same rows."""
-        is_own = other.source.keys == current != self.source.keys and not (other.absent or other.rows.duplicates)
-        return is_own and len(self.rows.found) <= len(other.rows.found) and self.is_same_place(other)
+    def is_same_place(self, other: "SourceAttempt") -> bool:
+        own, others = ({one for node in a.rows.nodes for one in _places_of(node, a.source)} for a in (self, other))
+        return _holds(own, others) or _holds(others, own)
 
     def __str__(self) -> str:
         return ", ".join(toml_pair(*item) for item in self.source.keys.items()) or "the page"
@@ -105,11 +98,21 @@ def _container(node: Any) -> Any:
     return next((one for one in node.iterancestors() if len(one) > 1), None) if is_element(node) else None
 
 
-def _places_of(node: Any, source: str) -> list[Any]:
+def _is_header(node: Any) -> bool:
+    return is_element(node) and node.getprevious() is None and not any(map(str.isdecimal, visible_text(node)))
+
+
+def _holds(outer: set[Any], inner: set[Any]) -> bool:
+    above = (one for node in inner if is_element(node) for one in node.iterancestors())
+    return not (outer.isdisjoint(inner) and outer.isdisjoint(above))
+
+
+def _places_of(node: Any, source: RowSource) -> list[Any]:
     if is_element(node):
         return [node]
     if node is None:
-        return [source.partition("sheet")[2]]
+        options = source.keys["file"] if isinstance(source.keys["file"], dict) else {}
+        return [repr([options.get(key) for key in ("member", "sheet", "pages", "range")])]
     # `items()` makes a new list around each row.
     return [id(node), *(id(item) for item in node if isinstance(item, dict))] if isinstance(node, list) else [id(node)]
 
@@ -124,20 +127,23 @@ class Search:
         self._values = {name: ValueFinder(group, name) for name, field in group.fields.items() if field.has_source}
         self._expected = min(group.expected, MAX_ROWS * len(group.samples) // 2)
         self._most_found = 0
+        self._attempts: list[SourceAttempt] = []
 
-    def best(self) -> Attempt:
+    def best(self) -> SourceAttempt:
         """Raise UncertainError if no attempt fits, or if more than one does."""
-        attempts = list(self._attempts(RowSource(self._current)))
+        attempts = self._attempts
+        self._try(RowSource(self._current))
         for attempt in attempts:
             is_whole = len(attempt.rows.found) >= 0.9 * self._expected and not attempt.rows.duplicates
             if is_whole and not (attempt.absent or attempt.moved):
                 return self._checked(attempt)
         key_finders = [self._values[name] for name in self._group.key if name in self._values]
         for sources in source_tiers(self._group, self._pages[0], self._current, key_finders):
-            attempts += (one for source in sources if source.keys != self._current for one in self._attempts(source))
-            if any(not one.absent for one in attempts):
+            for source in sorted(sources, key=lambda one: one.cost):
+                if source.keys != self._current:
+                    self._try(source)
+            if any(not one.absent and one.has_stored_values for one in attempts):
                 break
-        attempts = [one for one in attempts if not any(one.only_rereads(other, self._current) for other in attempts)]
         if not attempts:
             raise UncertainError(self._describe_lack())
         best = min(attempts, key=lambda one: (*one.order[:4], one.source.keys != self._current, *one.order[4:]))
@@ -145,20 +151,32 @@ class Search:
             self._check_rivals(best, [one for one in attempts if not one.absent and one.is_hidden <= best.is_hidden])
         return self._checked(best)
 
-    def _check_rivals(self, best: Attempt, attempts: Sequence[Attempt]) -> None:
+    def _check_rivals(self, best: SourceAttempt, attempts: Sequence[SourceAttempt]) -> None:
         place = next((key for key in ("table", "rows", "file") if key in best.source.keys), "inside")
         for other in sorted(attempts, key=lambda one: one.order):
-            if not other.is_same_place(best):
+            is_same = other.is_same_place(best)
+            if not is_same and (other.has_stored_values or self._is_named_now(other)):
                 raise UncertainError(f"{place}: two places have the stored rows: {best} and {other}")
             # A narrower source may only leave out the second place that fits a field.
-            if other.problems and len(other.rows.found) == len(best.rows.found) and not other.rows.duplicates:
+            if (
+                is_same
+                and other.problems
+                and len(other.rows.found) == len(best.rows.found)
+                and not other.rows.duplicates
+            ):
                 raise UncertainError(*(best.problems or other.problems))
         first = best.rows.nodes[0]
         titles = [visible_text(one) if is_element(one) else one for one in _titles(first)]
         if any(map(means_previous, [*titles, str(best)])) and not means_previous(str(self._current)):
             raise UncertainError(f"{place}: only {best} has the stored rows, and the page marks them as earlier ones")
 
-    def _checked(self, attempt: Attempt) -> Attempt:
+    def _is_named_now(self, attempt: SourceAttempt) -> bool:
+        """Return True if the site file names these rows by an id or a class, which speaks for them as values do."""
+        selector = str(self._current.get("table") or self._current.get("rows"))
+        is_own = attempt.source.keys == self._current and not attempt.rows.duplicates
+        return is_own and is_name(selector, self._pages[0].kind == "json")
+
+    def _checked(self, attempt: SourceAttempt) -> SourceAttempt:
         fields, choices = self._group.fields, attempt.choices
         if attempt.problems:
             raise UncertainError(*attempt.problems)
@@ -184,22 +202,34 @@ class Search:
             return f'{lack}; it says "{shorten(text, 120)}"'
         return lack if page.kind == "file" else f"{lack}; {page.describe(page.root, 'rows')}"
 
-    def _attempts(self, source: RowSource) -> Iterator[Attempt]:
+    def _try(self, source: RowSource) -> None:
         probe = Probe(self._group, self._pages, source.keys, self._max_size)
         finder = OptionFinder(probe)
         for keys, rows in self._keys(probe, finder):
+            if source.keys != self._current and self._is_read_already(SourceAttempt(source, keys, rows, {})):
+                continue
             chooser = FieldChooser(probe, finder, keys, rows)
             others = [one for name, one in self._values.items() if name not in keys or one.field.columns]
             choices = {one.name: chooser.choose(one) for one in others}
             has_moved = source.keys == self._current and any(choice.has_moved for choice in choices.values())
             if keys or has_moved or any(choice.agreement.equal for choice in choices.values()):
-                yield Attempt(source, keys, rows, choices)
+                self._attempts.append(SourceAttempt(source, keys, rows, choices))
 
-    def _keys(self, probe: Probe, finder: OptionFinder) -> Iterator[tuple[dict[str, Field], Reading]]:
+    def _is_read_already(self, new: SourceAttempt) -> bool:
+        """Return True if a table or the site file's own source has all the fields in the same rows."""
+        return any(
+            (one.source.keys == self._current or ("table" in one.source.keys and "rows" in new.source.keys))
+            and not (one.absent or one.rows.duplicates)
+            and len(one.rows.found) >= len(new.rows.found)
+            and one.is_same_place(new)
+            for one in self._attempts
+        )
+
+    def _keys(self, probe: Probe, finder: OptionFinder) -> Iterator[tuple[dict[str, Field], SampleRows]]:
         """Yield the definitions of the key fields that find the most stored rows, with those rows."""
         group = self._group
         if not group.key:
-            rows = Reading.of(group, ((n, document.root, {}) for n, document in enumerate(probe.documents)))
+            rows = SampleRows.of(group, ((n, document.root, {}) for n, document in enumerate(probe.documents)))
             yield {}, rows
             return
         # The labels of `columns` come with the first field that has them.

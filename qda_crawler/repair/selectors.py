@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import Any
 
-from qda_crawler.draft.card_selectors import name_selectors
+from qda_crawler.draft.card_selectors import HEADINGS, name_selectors
 from qda_crawler.draft.markup import (
     is_generated,
     is_plain_name,
@@ -34,6 +34,9 @@ class Cost(IntEnum):
     STYLE = 6
     POSITION = 8
     GENERATED = 10
+
+
+_TAG_COSTS = dict.fromkeys([*HEADINGS, "time"], Cost.NAME + 1) | dict.fromkeys(_PLAIN_TAGS, Cost.POSITION - 1)
 
 
 def means_previous(text: str) -> bool:
@@ -85,10 +88,10 @@ def class_cost(name: str) -> Cost:
 
 def element_selectors(element: Any, row: Any) -> Iterator[tuple[str, int]]:
     if element is row:
-        yield ".", Cost.NAME
+        yield ".", Cost.STYLE if len(row) else Cost.NAME
         return
     own = named_selectors(element)
-    own += [(element.tag, Cost.TAG if element.tag not in _PLAIN_TAGS else Cost.POSITION - 1)]
+    own += [(element.tag, _TAG_COSTS.get(element.tag, Cost.TAG))]
     yield from own
     for depth, ancestor in enumerate(islice(element.iterancestors(), 5)):
         if ancestor is row or not is_plain_name(ancestor.tag):
@@ -123,7 +126,7 @@ def attribute_selectors(name: str, element: Any, row: Any) -> Iterator[tuple[str
 
 
 def _is_label(element: Any) -> bool:
-    if not is_element(element) or not is_plain_name(element.tag):
+    if not is_element(element) or not is_plain_name(element.tag) or element.tag == "a":
         return False
     text = normalized_text(element)
     return _LABEL.fullmatch(text) is not None and text.replace("\xa0", " ").isprintable()

@@ -1,27 +1,26 @@
 """Fetches the pages for a repair as a crawl would, with the site's sign-in, forms and browser, and stores nothing."""
 
 import asyncio
+import re
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from itertools import islice
 from typing import Any, ClassVar
 
 from scrapy import Request
 from scrapy.http import Response
 
-from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.browser_requests import with_browser
 from qda_crawler.crawl.failures import describe, describe_status
 from qda_crawler.crawl.form_requests import submit
 from qda_crawler.crawl.plan import Listing
 from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.crawl.tasks import FORM_VALUES
-from qda_crawler.draft.markup import matches
 from qda_crawler.errors import FatalError, PageError, QdaError
-from qda_crawler.extract.links import base_of, resolve
+from qda_crawler.extract.links import is_on_hosts
 from qda_crawler.items import ADDRESS, NULL, Row
 from qda_crawler.project import database_path
-from qda_crawler.repair.navigation import open_page, second_page_url
+from qda_crawler.repair.navigation import linked_urls, second_page_url
 from qda_crawler.repair.proposal import Proposal, propose
 from qda_crawler.repair.samples import Sample, Samples
 from qda_crawler.repair.stored import LINK, StoredListing, StoredListings
@@ -57,7 +56,10 @@ class RepairSpider(SiteSpider):
             raise KeyboardInterrupt
         if isinstance(error := self.sampling.exception(), QdaError):
             return Proposal(self.source, self.source, [str(error)])
-        return propose(self.source, self.sampling.result(), self.plan.hosts, self.settings.getint("DOWNLOAD_MAXSIZE"))
+        found = propose(self.source, self.sampling.result(), self.plan.hosts, self.settings.getint("DOWNLOAD_MAXSIZE"))
+        if any(text in found.new_source and text not in self.source for text in self.plan.secrets.mask_cell.table):
+            return Proposal(self.source, self.source, ["the selector that finds the stored data would hold a secret"])
+        return found
 
     async def _sample(self) -> Samples:
         site = self.site
@@ -100,37 +102,43 @@ class RepairSpider(SiteSpider):
                 raise PageError(f"{request.url}: {page.notice or f'request.from_form: {page.lacks}'}")
             response = await self._fetch(submit(self.plan, listing, page.form, request.meta[FORM_VALUES]))
         if site.follows:
-            return Sample(response, rows, stored.per_page(len({row[LINK] for row in rows})))
+            return Sample(response, rows, stored.per_page(len({row[ADDRESS] for row in rows})))
         address = self.reader.address(response)
         own = sum(row[ADDRESS][0] == address for row in rows)
         # Pages that are reached by a click or a form all have the same address.
         return Sample(response, rows, own if 0 < own < len(rows) else stored.per_page(len(rows)))
 
     async def _followed_samples(self, listing: Listing, samples: Samples) -> list[Sample]:
+        linked = {url for sample in samples.listings for url in linked_urls(self.site, sample.response)}
+        linked = {url for url in linked if is_on_hosts(url, self.plan.hosts)}
+        samples.listing.note_links(self._links_by_address(listing, samples.listing, linked))
         pages: dict[str, list[Row]] = {}
         for row in samples.listing.rows:
             pages.setdefault(str(row[LINK][0]), []).append(row)
         limit = MAX_ONE_ROW_PAGES if self.site.has_one_row_a_page else MAX_PAGES
         found: list[Sample] = []
-        urls = self._pages_to_compare(pages, samples.listings, limit)
+        urls = _pages_to_compare(pages, linked, limit)
         for url in urls:
-            request = with_browser(self.site, self.plan.link_request(listing, url), followed=True)
-            response = await self._fetch(request)
+            response = await self._fetch(self._link_request(listing, url))
             if response.status not in NOT_FOUND_STATUSES:
                 found.append(Sample(response, pages[url], len(pages[url])))
         if not found:
             raise PageError(f"{urls[0]}: this and the other stored pages are not found, so nothing can be compared")
         return found
 
-    def _pages_to_compare(self, pages: dict[str, list[Row]], listings: Sequence[Sample], limit: int) -> list[str]:
-        """Prefer the pages that the listing still links to, and take some with many values and some with few."""
-        linked = set()
-        for document in (open_page(self.site, sample.response) for sample in listings):
-            found = (resolve(base_of(document), href) for href in matches(document, document.root, "//a/@href"))
-            linked |= {canonical_url(url) for url in found if url}
-        urls = [url for url in pages if canonical_url(url) in linked] or list(pages)
-        urls.sort(key=lambda url: sum(cell == NULL for cell in pages[url][0].values()))
-        return urls if len(urls) <= limit else [*urls[: limit - limit // 3], *urls[::-1][: limit // 3]]
+    def _links_by_address(self, listing: Listing, stored: StoredListing, linked: set[str]) -> dict[str, str]:
+        """A page is stored under its address after any redirect, and its identity is that of the link."""
+        fingerprint = self.crawler.request_fingerprinter.fingerprint
+        identities = {fingerprint(self._link_request(listing, url)) + b"f": url for url in linked}
+        links = {stored.links[identity]: url for identity, url in identities.items() if identity in stored.links}
+        if links or ADDRESS in self.site.shape.key:
+            return links
+        # The pages have new addresses. Each is taken for the stored one whose address ends in the same way.
+        endings = {_ending(url): url for url in sorted(linked, key=len, reverse=True)}
+        return {url: endings[_ending(url)] for url in stored.links.values() if _ending(url) in endings}
+
+    def _link_request(self, listing: Listing, url: str) -> Request:
+        return with_browser(self.site, self.plan.link_request(listing, url), followed=True)
 
     async def _fetch(self, request: Request) -> Response:
         """Return the answer, which may be a 404. Raise PageError for any other error."""
@@ -149,3 +157,14 @@ class RepairSpider(SiteSpider):
         if response.status >= 300 and response.status not in NOT_FOUND_STATUSES:
             raise PageError(f"{request.url}: {describe_status(response)}")
         return response
+
+
+def _ending(url: str) -> str:
+    return re.split("[/=]", re.sub(r"(?:/|\.html?|\.php|\.aspx?)$", "", url))[-1]
+
+
+def _pages_to_compare(pages: dict[str, list[Row]], linked: set[str], limit: int) -> list[str]:
+    """Prefer the pages that the listing still links to, and take some with many values and some with few."""
+    urls = [url for url in pages if url in linked] or list(pages)
+    urls.sort(key=lambda url: sum(cell == NULL for cell in pages[url][0].values()))
+    return urls if len(urls) <= limit else [*urls[: limit - limit // 3], *urls[::-1][: limit // 3]]

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,6 @@ from qda_crawler.errors import QdaError
 from qda_crawler.items import ADDRESS, Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store.pages import unpack
 from qda_crawler.store.sites import column, conflict, find_site
 
 #: Only this many of a listing's rows are compared, the most recently seen first.
@@ -24,11 +24,15 @@ class StoredListing:
     rows: list[Row]
     #: The number, address or cursor of each page.
     positions: list[Any]
-    #: The addresses of the pages that were followed.
-    links: list[str]
+    #: The address of each page that was followed, by its identity.
+    links: dict[bytes, str]
 
-    def rows_of_page(self, address: str) -> list[Row]:
-        return [row for row in self.rows if row[ADDRESS][0] == address]
+    def note_links(self, links: Mapping[str, str]) -> None:
+        """`links` has the link that now leads to a page, by the stored address, where the two differ."""
+        self.links.update({identity: links.get(url, url) for identity, url in self.links.items()})
+        for row in self.rows:
+            address = str(row[ADDRESS][0])
+            row[LINK] = (links.get(address, address), None, None)
 
     def per_page(self, count: int) -> int:
         return -(-count // max(1, len(self.positions)))
@@ -53,18 +57,10 @@ class StoredListings:
     def load(self, name: str) -> StoredListing:
         listing = self.ids[name]
         (trail,) = self._db.execute("SELECT trail FROM listings WHERE id = ?", (listing,)).fetchone()
-        rows, links = self._rows(listing), []
-        addresses, requested = {row[ADDRESS][0] for row in rows}, {}
         # The last byte of a page's identity is the first letter of its role.
-        query = "SELECT url, content FROM pages WHERE listing = ? AND substr(identity, -1) = CAST('f' AS BLOB) LIMIT ?"
-        for url, content in self._db.execute(query, (listing, MAX_ROWS)):
-            links.append(self._reveal(url))
-            if content and links[-1] not in addresses:
-                requested[self._reveal(unpack(content)[0].url)] = links[-1]
-        for row in rows:
-            address = str(row[ADDRESS][0])
-            row[LINK] = (requested.get(address, address), None, None)
-        return StoredListing(rows, [*map(self._revealed, json.loads(trail))], links)
+        query = "SELECT identity, url FROM pages WHERE listing = ? AND substr(identity, -1) = CAST('f' AS BLOB)"
+        links = {identity: self._reveal(url) for identity, url in self._db.execute(query, (listing,))}
+        return StoredListing(self._rows(listing), [*map(self._revealed, json.loads(trail))], links)
 
     def _rows(self, listing: int) -> list[Row]:
         table, names = self._stored.table, [ADDRESS, *self._stored.shape.types]
