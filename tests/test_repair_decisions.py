@@ -271,3 +271,8 @@ def test_pages_of_one_row_are_read_by_their_labels():
 )
 def test_a_single_value_must_be_unmistakable(old, page, reason):
     assert reason in refusal(ONE_ROW, ITEM.format(*old), page)
+
+
+def test_a_narrower_table_with_the_same_last_headers_is_another_listing():
+    page = table([(5, 6), (7, 8)], HEADERS[1:], id="a") + table(NEW, HEADERS, id="b")
+    assert values(repaired(BY_COLUMN, table(OLD, HEADERS), page), page) == NEW

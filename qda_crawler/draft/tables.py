@@ -113,7 +113,7 @@ def _header_words(table: HtmlTable) -> set[str]:
 def _likeness(element: Any, table: HtmlTable) -> Any:
     """Return what the parts of one listing have in common. The first header may be the name of the part."""
     if any(table.headers[1:]):
-        return tuple(table.headers[1:] if len(table.headers) > 2 else table.headers)
+        return (len(table.headers), *(table.headers[1:] if len(table.headers) > 2 else table.headers))
     numeric = [column.is_numeric for column in _columns([table], table.rows[:SCORED_ROWS])]
     if not any(numeric):
         return element
