@@ -123,7 +123,8 @@ def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, 
     project.crawl()
     version = next(number for number, step in enumerate(MIGRATIONS) if "search_sites" in step[0])
     with closing(sqlite3.connect(project.database)) as db:
-        db.executescript("".join(f"DROP TABLE {table};" for table in (*TABLES, "search_index")))
+        for kind, name in re.findall(r"CREATE (?:VIRTUAL )?(TABLE|INDEX) (\w+)", str(MIGRATIONS[version:])):
+            db.execute(f"DROP {kind} IF EXISTS {name}")
         for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", str(MIGRATIONS[version:])):
             db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
         db.execute(f"PRAGMA user_version = {version}")
