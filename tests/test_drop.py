@@ -163,7 +163,7 @@ def test_a_kill_or_a_full_disk_leaves_the_database_as_before_or_wholly_done(proj
             if leftover.is_file():
                 leftover.unlink()
         shutil.copy(saved, project.database)
-        output = project.path / "output"
+        (output := project.path / "output").write_text("")
         process = fork(function, arguments, project.path, project.env, output, output)
         process.join()
         state = dump(project.database)
@@ -171,7 +171,7 @@ def test_a_kill_or_a_full_disk_leaves_the_database_as_before_or_wholly_done(proj
         assert "Traceback" not in output.read_text()
         outcomes.append((process.exitcode, state == done))
 
-    for statements in ("15", "25"):
+    for statements in ("14", "18"):
         attempt(run_killed, statements, *command, "--yes", "")
     attempt(run_killed, str(-(10**6)), *command, "--yes", "COMMIT")
     attempt(run_on_a_full_disk, "100000", *command, "--yes")
@@ -188,7 +188,7 @@ def test_a_rename_is_part_of_the_transaction_that_begins_the_run(project, server
     project.crawl()
     before = series(project)
     project.site(site.replace("value = {", 'price = { was = "value",'))
-    output = project.path / "output"
+    (output := project.path / "output").write_text("")
     process = fork(run_killed, ("300", "crawl", "s", ""), project.path, project.env, output, output)
     process.join()
     assert process.exitcode == -9 and series(project) == before

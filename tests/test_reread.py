@@ -28,7 +28,7 @@ def test_a_mended_locale_corrects_the_past_with_its_times_and_no_request(project
     before, hits = dump(project.database), len(server.hits)
 
     preview = project.run("reread", "s", code=0).out
-    assert "2 values corrected" in preview and "1.234 -> 1,234" in preview and "--yes" in preview
+    assert "2 values corrected" in preview and "1.234 -> 1234" in preview and "--yes" in preview
     assert dump(project.database) == before and not backups(project)
 
     project.run("reread", "s", "--yes", code=0)
@@ -184,7 +184,7 @@ def test_fields_on_the_listing_are_read_there_again(project, server):
         project.crawl()
         project.crawl(name="right")
     project.site(GERMAN + site)
-    project.run("reread", "s", "--yes", code=0)
+    assert "left" not in project.run("reread", "s", "--yes", code=0).out
     assert story(project) == story(project, "right")
     urls = {one["field"]: one["url"] for one in project.run("explain", "s", "a", "--json").records}
     assert (urls["price"], urls["value"]) == (f"{server.url}/list", f"{server.url}/d/a")

@@ -29,9 +29,16 @@ class Merged:
 
 
 def merge(
-    stored: list[Entry], replayed: list[Entry], is_covered: Callable[[Entry], bool], names: Collection[str]
+    stored: list[Entry],
+    replayed: list[Entry],
+    is_covered: Callable[[Entry], bool],
+    recovered: Collection[int | None],
+    names: Collection[str],
 ) -> Merged:
-    """`is_covered` says whether the replay stands for a stored entry. `names` are today's fields."""
+    """`is_covered` says whether the replay stands for a stored entry, and `names` are today's fields.
+
+    `recovered` has the kept pages whose values the crawl did not store.
+    """
     by_run: dict[int, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
     for side, entries in enumerate((stored, replayed)):
         for entry in entries:
@@ -49,7 +56,7 @@ def merge(
         # If a page that was left gave the row in this run, the replay's page has lost the key to that one.
         if not any(entry.kind in ("added", "changed", "corrected") for entry in left):
             for entry in new:
-                _take(merged, entry, covered, before, names)
+                _take(merged, entry, covered, before, names, entry.page in recovered)
         if with_values := [entry for entry in covered if entry.kind not in REMOVALS]:
             merged.withdraw(run, with_values[0].time)
     return merged
@@ -76,7 +83,9 @@ def _leave(merged: Merged, entry: Entry, stored: _StoredRow) -> None:
     merged.add(entry, is_replayed=False)
 
 
-def _take(merged: Merged, entry: Entry, covered: list[Entry], before: Row | None, names: Collection[str]) -> None:
+def _take(
+    merged: Merged, entry: Entry, covered: list[Entry], before: Row | None, names: Collection[str], is_recovered: bool
+) -> None:
     """Add an entry of the replay, at the time of the stored one."""
     is_removal = entry.kind in REMOVALS
     if same := [one for one in covered if (one.kind in REMOVALS) == is_removal]:
@@ -86,7 +95,7 @@ def _take(merged: Merged, entry: Entry, covered: list[Entry], before: Row | None
         changed = {name for one in same if one.kind == "changed" for name in one.cells if name in (before or ())}
         if dropped := dict.fromkeys(merged.state.keys() - set(names), NULL):
             merged.add(entry._replace(kind="ended", cells=dropped), is_replayed=False)
-        corrections = {name: cell for name, cell in entry.cells.items() if name not in changed}
+        corrections = {name: cell for name, cell in entry.cells.items() if name not in changed and not is_recovered}
         merged.add(entry._replace(kind="corrected", cells=corrections), is_replayed=True)
         entry = entry._replace(kind="changed")
     merged.add(entry, is_replayed=True)

@@ -39,7 +39,9 @@ class Replay:
         self.covered_removals: set[tuple[int, str]] = set()
         #: The kept pages that were read, by id, as they are to be recorded.
         self.read: dict[int, KeptPage] = {}
-        #: The kept pages that were not, with the cause.
+        #: The ids of those whose values the crawl did not store, or not all.
+        self.recovered: set[int | None] = set()
+        #: The kept pages that were not read, with the cause.
         self.left: dict[KeptPage, str] = {}
         #: For each address, the run and the time from which on all its pages were read.
         self.read_since: dict[str, tuple[int, str]] = {}
@@ -159,6 +161,8 @@ class Replay:
     def _note_read(self, run: SiteRun, one: PageRows, time: str, is_held: bool) -> None:
         record, reading, _ = one
         self.read_since.setdefault(record.url, (run.id, time))
+        if record.state != "read":
+            self.recovered.add(record.id)
         if not is_held:
             self._last_read[record.identity, record.cells] = record
         if record.id not in self.read:

@@ -69,7 +69,7 @@ class _Rewrite:
         stored, sighting = self._stored.read(key), self._stored.sighting(key)
         replayed_key = self._replayed.find(text) or 0
         replayed = [entry._replace(url=self._url(entry.url)) for entry in self._replayed.read(replayed_key)]
-        merged = merge(stored, replayed, is_covered, self._site.shape.types)
+        merged = merge(stored, replayed, is_covered, self._replay.recovered, self._site.shape.types)
         if merged.is_replayed and (found := self._replayed.sighting(replayed_key)):
             last_seen = max(found.last_seen, sighting.last_seen if sighting else "")
             sighting = found._replace(url=self._url(found.url), last_seen=last_seen)

@@ -125,6 +125,8 @@ class KeptReader:
         page.keyless, page.rejects = details["keyless"], PackedList(Reject(*one) for one in details["rejects"])
         kept = json.loads(record.fields)
         had = {name for name, field in self._site.fields.items() if name in kept or field.was in kept}
+        if record.role == "followed":  # The listing's page answers for its own fields.
+            had = {name for name in had if self._site.fields[name].on != "listing"}
         if details["problem"] or record.reading == self._digest:
             return Reading(page, details["problem"])
         if page.lacks and record.fields != "[]":

@@ -15,7 +15,7 @@ from qda_crawler.crawl.held import HeldValues
 from qda_crawler.crawl.keeping import open_keeper
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
-from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge
+from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, suggests_redesign
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Row
 from qda_crawler.store import listings, removal, runs, sites
@@ -219,6 +219,9 @@ class Run:
         self.note(rows_read=self.rows_read, rows_without_key=self.rows_without_key)
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
         verdict = self._verdict = judge(self.tally)
+        if self.rows.had_rows and not self.config.python_spider and suggests_redesign(self.tally, verdict):
+            advice = f"if the site was redesigned, `scrapy repair {self.config.name}` proposes the new selectors"
+            self._verdict = replace(verdict, reason=f"{verdict.reason}\n{advice}")
         if not (self.rows.baselines.is_empty or self.config.expect.rebuild):
             self.rows.baselines.withdraw_former_rows(self.rows.site, self.id, verdict.trusted)
         self._corrected = self.rows.baselines.count_corrected(self.id)

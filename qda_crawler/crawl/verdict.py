@@ -64,6 +64,8 @@ class RunTally:
     #: Faults of whole listings, such as a missed `pages.total`.
     problems: tuple[str, ...] = ()
     #: The error that ended the run.
+    #: The site has sent a page that the site file cannot read.
+    has_unread_page: bool = False
     fatal: str | None = None
     #: Scrapy's reason, if the run was stopped early.
     stop: str | None = None
@@ -109,6 +111,15 @@ def judge(tally: RunTally) -> Verdict:
         trusted=_ids([one for one in tally.listings if usable and one.whole]) - distrusted,
         conclusive=_ids(conclusive),
     )
+
+
+def suggests_redesign(tally: RunTally, verdict: Verdict) -> bool:
+    """Return True if the run fell short because pages arrived that the site file does not fit."""
+    if verdict.status == "ok" or tally.stop or tally.fatal:
+        return False
+    has_field_problem = any(problem.startswith("fields.") for problem in tally.problems)
+    lacks_rows = bool(tally.first_lack) and not tally.pages_failed
+    return tally.has_unread_page or lacks_rows or has_field_problem or bool(_too_many_rejects(tally))
 
 
 def _ids(listings: list[ListingTally]) -> frozenset[int]:

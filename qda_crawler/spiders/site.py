@@ -15,6 +15,7 @@ from scrapy.http import HtmlResponse, Response
 
 from qda_crawler._scrapy_compat import has_requests, through_spider_middlewares
 from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
+from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import (
     COMMIT,
     EARLY_READING,
@@ -125,6 +126,8 @@ class SiteSpider(StoringSpider):
         except Exception as error:
             logger.debug("%s cannot be read", response, exc_info=True)
             result = result_of_error(self.run, task, history, error)
+        if result.kind is PageKind.FAILED and response.status < 300 and not result.may_retry:
+            self.run.note(has_unread_page=True)
         return iter(()) if result.may_retry and self._retry(response) else self._output(response, result)
 
     def _retry(self, response: Response) -> bool:
