@@ -88,7 +88,7 @@ def public_data(project):
     return {view: sorted(map(list, project.sql(f"SELECT * FROM {view}")), key=repr) for view in views}
 
 
-@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites"])
+@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites"])
 def test_released_rows_history_and_page_records_stay_as_they_were(project, server, database):
     restore(project, database)
     write_sites(project, server)
@@ -102,6 +102,23 @@ def test_released_rows_history_and_page_records_stay_as_they_were(project, serve
         counts = project.last_run("pages_fetched, pages_unchanged, rows_added, rows_changed, rows_removed")
         assert counts == (fetched, unchanged, 0, 0, 0)
     assert public_data(project)["metrics"] == before["metrics"]
+
+
+def test_released_kept_pages_can_be_read(project, server):
+    restore(project, "database-5-sites")
+    write_sites(project, server)
+    for name in SITES:
+        report = project.run("reread", name, code=0).out
+        assert "nothing to change" in report and "left" not in report
+    project.run("explain", "shared", '[2024,"a"]', "value", "--page", "a.html", code=0)
+    assert (project.path / "a.html").read_text() == detail("a", 2)
+
+
+def test_values_of_an_older_format_have_no_kept_page_and_are_left(project, server):
+    restore(project, "database-3-sites")
+    write_sites(project, server)
+    assert project.run("explain", "linked", "北京", "value", "--json").records[0]["sha256"] is None
+    assert "4 values of 3 rows left as stored" in project.run("reread", "linked", "--yes", code=0).out
 
 
 #: Commit ab35b8a saved a filter of each kind with these keys.

@@ -44,7 +44,8 @@ def copy_of(response: Response, page: Page, secrets: Secrets) -> PageCopy | None
         details["rendered"] = True
     body = _masked(response, page, secrets, {"utf-8", "utf-16-le", details.get("encoding", "cp1252")})
     # Nothing can be replaced in a compressed or binary file without breaking it.
-    if not is_text and (body != response.body or _occurring(secrets.mask_cell.table, page)):
+    in_cells = secrets.mask_cell.table  # The rows may be masked already.
+    if not is_text and (body != response.body or _occurring([*in_cells, *in_cells.values()], page)):
         return None
     return PageCopy(body, compact_json(details)) if len(body) <= MAX_SIZE else None
 

@@ -51,6 +51,11 @@ def test_every_option_of_nested_dropdowns_is_clicked_through(project, site):
     cities = [("North", "Oslo", 1001), ("North", "Umeå", 1007), ("South", "北京", 1013)]
     assert project.rows("land, city, n") == [(*city, first + n) for *city, first in cities for n in range(6)]
     assert project.last_run("status, rejects, duplicates") == ("ok", 0, 0)
+    # The pages are kept as they were rendered, each with its options.
+    project.run("explain", "s", project.rows("_key")[-1][0], "--page", "page.html", code=0)
+    assert "北京" in (project.path / "page.html").read_text()
+    report = project.run("reread", "s", code=0).out
+    assert "nothing to change" in report and "left" not in report
 
 
 def test_try_shows_the_first_page_and_stores_nothing(project, site):

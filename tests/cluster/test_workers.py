@@ -66,6 +66,11 @@ def stored(project):
             "SELECT key, metric, value, unit, raw, url, valid_to IS NULL FROM metrics ORDER BY 1, 2, valid_from"
         ),
         "rejects": project.sql("SELECT run, url, field, raw, reason FROM rejects ORDER BY 1, 2, 3, 4"),
+        "kept": project.sql(
+            "SELECT DISTINCT run, url, state, sha256 FROM kept_pages LEFT JOIN bodies ON bodies.id = body"
+            " WHERE coalesce(response, '') NOT LIKE '%rendered%' ORDER BY 1, 2, 3, 4"
+        ),
+        "rendered": project.sql("SELECT count(body) FROM kept_pages WHERE response LIKE '%rendered%'"),
         "runs": project.sql(f"SELECT {RUNS} FROM runs"),
         "feed": sorted((project.path / "rows.jsonl").read_text().splitlines()),
     }
