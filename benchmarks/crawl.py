@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
@@ -71,16 +71,19 @@ def row(name: str, mine: float, theirs: float, target: str, more: str = "") -> N
     print(f"| {name} | {mine:.2f} s | {theirs:.2f} s | {theirs / mine:.2f} | {target} | {more} |", flush=True)
 
 
+@cache
+def manual_page(root: Path, path: str) -> bytes | None:
+    file = root / unquote(urlsplit(path).path).lstrip("/")
+    return file.read_bytes() if ".." not in path and file.is_file() else None
+
+
 def manual(folder: Path, package: str, rounds: int) -> None:
     root, target = MANUALS[package]
     if not root.is_dir():
         print(f"| {package} is not installed | | | | | |")
         return
 
-    @cache
-    def page(path: str) -> bytes | None:
-        file = root / unquote(urlsplit(path).path).lstrip("/")
-        return file.read_bytes() if ".." not in path and file.is_file() else None
+    page = partial(manual_page, root)
 
     with serve(page) as (url, served):
         project, peer = make_project(folder / "ours", LINKS_SITE.format(url=url)), stock_project(folder / "stock")

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote, urlsplit
 
 from benchmarks import runs
-from benchmarks.crawl import CRAWL, LINKS_SITE, MANUALS, PAGES, TABLE_SITE, best, ours, table_page
+from benchmarks.crawl import CRAWL, LINKS_SITE, MANUALS, PAGES, TABLE_SITE, best, manual_page, ours, table_page
 from benchmarks.loopback import make_project, measure, serve
 
 DAYS = 365
@@ -18,11 +17,6 @@ url = "{url}/"
 key = ["name"]
 fields = {{ name = "h1", value = {{ select = "b", type = "number" }} }}
 """
-
-
-def manual_page(root: Path, path: str) -> bytes | None:
-    file = root / unquote(urlsplit(path).path).lstrip("/")
-    return file.read_bytes() if ".." not in path and file.is_file() else None
 
 
 def size(project: Path) -> float:
@@ -54,12 +48,11 @@ def first_crawl(name: str, page: Callable[[str], bytes | None], site: str, round
 def year() -> None:
     """The text is random, so it compresses much worse than a real page."""
     text, today = random.Random(1).randbytes(75_000).hex(), [0]
-    with (
-        TemporaryDirectory() as folder,
-        serve(
-            lambda path: f"<p>{text}<h1>a</h1><b>{1000 + today[0]}</b>{text[::-1]}".encode() if path == "/" else None
-        ) as (url, _),
-    ):
+
+    def page(path: str) -> bytes | None:
+        return f"<p>{text}<h1>a</h1><b>{1000 + today[0]}</b>{text[::-1]}".encode() if path == "/" else None
+
+    with TemporaryDirectory() as folder, serve(page) as (url, _):
         project, seconds, sizes = make_project(Path(folder), DAILY_SITE.format(url=url)), 0.0, []
         for today[0] in range(DAYS):
             seconds += measure(project, *CRAWL, "site").cpu_seconds

@@ -67,7 +67,7 @@ def stored(project):
         ),
         "rejects": project.sql("SELECT run, url, field, raw, reason FROM rejects ORDER BY 1, 2, 3, 4"),
         "kept": project.sql(
-            "SELECT DISTINCT run, url, state, sha256 FROM kept_pages LEFT JOIN bodies ON bodies.id = body"
+            "SELECT DISTINCT run, url, state, size FROM kept_pages LEFT JOIN bodies ON bodies.id = body"
             " WHERE coalesce(response, '') NOT LIKE '%rendered%' ORDER BY 1, 2, 3, 4"
         ),
         "rendered": project.sql("SELECT count(body) FROM kept_pages WHERE response LIKE '%rendered%'"),
