@@ -100,7 +100,10 @@ def test_a_rebuild_with_an_edit_fires_no_alert(project, server):
     project.site(source(server, fields=fields))
     crawl_days(project, server, [[("same", "1.200")]])
     project.site(source(server, GERMAN, fields))
-    assert "same" not in project.crawl("--rebuild").text
+    text = project.crawl("--rebuild").text
+    assert "same" not in text and "1 row read differently" in text
+    project.site(source(server, GERMAN + 'timezone = "UTC"', fields))
+    assert "reread" not in project.crawl("--rebuild").text
     assert project.rows() == [("same", 1200)]
 
 

@@ -12,7 +12,7 @@ from scrapy.settings import BaseSettings
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.copies import PageCopy, response_of
-from qda_crawler.errors import PageError
+from qda_crawler.crawl.failures import describe
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import Page, Reject, Row, compact_json, row_from_json
@@ -145,8 +145,8 @@ class KeptReader:
             body = _PLACEHOLDER.sub(_stand_in, body)
         try:
             page = self._reader.read(response_of(PageCopy(body, record.response or ""), url), record.role)
-        except PageError as error:
-            return Page(record.url), _with_placeholders(str(error))
+        except Exception as error:  # As in a crawl, one page must not stop the others.
+            return Page(record.url), _with_placeholders(describe(error))
         if has_placeholders or url != record.url:
             page = replace(
                 page,

@@ -122,10 +122,11 @@ class RowWriter:
             first = by_key.setdefault(key := self.site.shape.key_of(row), row)
             if first is not row and (names := _differences(_as_record(first), row)):
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
+        baselines = self.baselines.of(list(by_key))
         if self._rebuild:
+            baselines = self._without_stored(baselines)
             self._close(list(by_key))
         batch = _Batch(self._db, self.site, self._run, source, now, self._figures, self._rebuild)
-        baselines = self.baselines.of(list(by_key))
         found = self._look_up(list(by_key))
         for key, row in by_key.items():
             if key not in found:
@@ -144,6 +145,10 @@ class RowWriter:
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, holder)))
         batch.execute()
         return losers
+
+    def _without_stored(self, rows: dict[str, Row]) -> dict[str, Row]:
+        stored = {key: current for key, (_, current, _, _) in self._look_up(list(rows)).items() if current}
+        return {key: row for key, row in rows.items() if key not in stored or _differences(stored[key], row)}
 
     def _close(self, keys: list[str]) -> None:
         """Close the rows that earlier runs stored under these keys, so that they are added afresh."""
