@@ -234,6 +234,13 @@ def test_a_key_of_several_fields_with_one_in_the_headings():
     assert values(repaired(keys, table(old, "RNP"), page), page) == old
 
 
+def test_two_key_fields_with_the_same_names_in_them():
+    old = [(one, other, 100 + 7 * a + b) for a, one in enumerate(NAMES[:3]) for b, other in enumerate(NAMES[:3])]
+    keys = BY_COLUMN.replace('["name"]', '["name", "price"]').replace('"Price", type = "number"', '"Price"')
+    page = each("<div><p>{1}</p><p>{0}</p><p>{2}</p></div>", old)
+    assert values(repaired(keys, table(old, HEADERS), page), page) == old
+
+
 def test_columns_that_become_rows():
     keys = 'table = "#t"\nkey = ["n", "year"]\n[fields]\nn = { column = "Name" }\n'
     keys += 'p = { columns = \'^(\\d{4})$\', each = "year", type = "number" }'

@@ -111,6 +111,10 @@ class ValueFinder:
             self._known[key] = found
         return self._known[key]
 
+    def stored_value(self, text: str, base: str) -> Value:
+        keys = self.keys_for(text, base)
+        return None if keys is None else self._value(self._reader_with({}).raw(text), keys, base)
+
     def _value(self, raw: Any, keys: Keys, base: str) -> Value:
         with suppress(UnclearValueError):
             value = self._reader_with(keys).convert(raw, base)[0]

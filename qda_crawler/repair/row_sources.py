@@ -17,6 +17,7 @@ from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.tables import read_table
+from qda_crawler.items import Value
 from qda_crawler.repair.field_options import ValueFinder
 from qda_crawler.repair.probe import shortened
 from qda_crawler.repair.samples import PageGroup
@@ -24,6 +25,10 @@ from qda_crawler.repair.selectors import Cost, named_selectors
 
 #: At most this many lists of elements are tried as rows, those with the most stored keys first.
 MAX_CARD_LISTS = 20
+#: A row may name the keys of others, as a match names two teams.
+MAX_KEYS_IN_ROW = 3
+#: A new source may have this many rows for each stored one.
+MAX_OTHER_ROWS = 10
 _NOT_FIRST = ":not(:first-child)"
 
 
@@ -78,31 +83,31 @@ def _file_sources(group: PageGroup, current: dict[str, Any]) -> Iterator[RowSour
 def _sources(document: Document, key_finders: Sequence[ValueFinder]) -> list[RowSource]:
     if document.kind == "json":
         return [RowSource(one.layout.options, len(str(one.layout.options)) // 20) for one in find_records(document)]
-    found = [*_tables(document), *_cards(document, key_finders)]
-    for candidate in find_candidates(document):
-        if not isinstance(candidate.layout, EmbeddedLayout):
-            options = candidate.layout.options
-            found.append(RowSource(options, Cost.NAME - 1 if "table" in options else Cost.GENERATED + 2))
-    return list({repr(one.keys): one for one in reversed(found)}.values())[::-1]
+    keys = max((_elements_with_values(document, finder) for finder in key_finders), key=_distinct, default={})
+    held: dict[Any, set[Value]] = {}
+    for element, value in keys.items():
+        for node in islice((element, *element.iterancestors()), 12):
+            held.setdefault(node, set()).add(value)
+    drafted = [one.layout.options for one in find_candidates(document) if not isinstance(one.layout, EmbeddedLayout)]
+    tables = [*_tables(document, held), *(RowSource(one, Cost.NAME - 1) for one in drafted if "table" in one)]
+    cards = [node for node, values in held.items() if len(values) <= MAX_KEYS_IN_ROW and node.tag != "body"]
+    options = {option for card in cards for option in list_selectors(card)}
+    options |= {(one["rows"], Cost.GENERATED + 2) for one in drafted if isinstance(one.get("rows"), str)}
+    costs = dict(sorted(options, key=lambda option: -option[1]))
+    return [*{repr(one.keys): one for one in reversed(tables)}.values(), *_cards(document, held, costs)]
 
 
-def _tables(document: Document) -> Iterator[RowSource]:
-    for element in islice(document.root.iter("table"), 100):
+def _tables(document: Document, held: dict[Any, set[Value]]) -> Iterator[RowSource]:
+    # The labels of `columns` may be the only key, and then every table is tried.
+    for element in islice((one for one in document.root.iter("table") if one in held or not held), 100):
         with suppress(PageError):
             if (table := read_table(element)).rows:
                 yield RowSource({"table": table_selector(document, [element], table)}, Cost.NAME - 2)
 
 
-def _cards(document: Document, key_finders: Sequence[ValueFinder]) -> Iterator[RowSource]:
-    """Yield selectors for the elements that each hold one stored key."""
-    keys = max((_elements_with_values(document, finder) for finder in key_finders), key=_distinct, default={})
-    held: dict[Any, set[str]] = {}
-    for element, text in keys.items():
-        for node in islice((element, *element.iterancestors()), 10):
-            held.setdefault(node, set()).add(text)
-    cards = [node for node, texts in held.items() if len(texts) == 1 and node.tag not in ("html", "body")]
-    options = {option for card in cards for option in list_selectors(card)}
-    costs = dict(sorted(options, key=lambda option: -option[1]))
+def _cards(document: Document, held: dict[Any, set[Value]], costs: dict[str, int]) -> Iterator[RowSource]:
+    """Yield the best of the selectors in `costs`. `held` has the stored keys that each element holds."""
+    keys = len(set().union(*held.values()))
     lists: dict[tuple[Any, ...], tuple[int, str]] = {}
     selectors = sorted(costs, key=lambda selector: (costs[selector], len(selector), selector))[:500]
     for selector in selectors:
@@ -111,8 +116,9 @@ def _cards(document: Document, key_finders: Sequence[ValueFinder]) -> Iterator[R
         if found and found[0] not in held and found[0].getprevious() is None and not selector.endswith(_NOT_FIRST):
             selectors.append(selector + _NOT_FIRST)
             costs[selectors[-1]] = costs[selector] + 1
-        if all(len(held.get(node, ())) <= 1 for node in found):
-            lists.setdefault(tuple(found), (len(set().union(*(held.get(node, ()) for node in found))), selector))
+        holders = [held[node] for node in found if node in held]
+        if holders and len(holders) >= max(keys / 4, len(found) / MAX_OTHER_ROWS):
+            lists.setdefault(tuple(found), (min(len(holders), len(set().union(*holders))), selector))
 
     def order(found: tuple[Any, ...]) -> tuple[int, int]:
         """The largest elements come first, since they are the likeliest to have all the fields."""
@@ -122,19 +128,19 @@ def _cards(document: Document, key_finders: Sequence[ValueFinder]) -> Iterator[R
         yield RowSource({"rows": lists[nodes][1]}, costs[lists[nodes][1]])
 
 
-def _distinct(texts: dict[Any, str]) -> int:
-    return len(set(texts.values()))
+def _distinct(values: dict[Any, Value]) -> int:
+    return len(set(values.values()))
 
 
-def _elements_with_values(document: Document, finder: ValueFinder) -> dict[Any, str]:
+def _elements_with_values(document: Document, finder: ValueFinder) -> dict[Any, Value]:
     """Return the elements that have a stored value as a text of their own, or else as an attribute."""
     base = base_of(document)
     elements = [one for one in document.root.iter("*") if one.tag not in INVISIBLE_TAGS]
     texts = ((one, text) for one in elements for text in one.xpath("text()[normalize-space()]", smart_strings=False))
     joined = ((one, " ".join(one.itertext())) for one in elements if 0 < len(one) < 4 and not one.xpath("*/*/*"))
     attributes = ((one, text) for one in elements for name, text in one.items() if name != "class")
-    found = (
-        {one: " ".join(text.split()) for one, text in pairs if finder.keys_for(text, base) is not None}
+    found: Iterator[dict[Any, Value]] = (
+        {one: value for one, text in pairs if (value := finder.stored_value(text, base)) is not None}
         for pairs in (texts, joined, attributes)
     )
     return max(found, key=_distinct)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
@@ -14,7 +15,7 @@ from qda_crawler.repair.agreement import SampleRows
 from qda_crawler.repair.field_choice import FieldChoice, FieldChooser, is_name
 from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
 from qda_crawler.repair.probe import MAX_ROWS, Probe, open_sample
-from qda_crawler.repair.row_sources import RowSource, source_tiers
+from qda_crawler.repair.row_sources import MAX_OTHER_ROWS, RowSource, source_tiers
 from qda_crawler.repair.samples import PageGroup
 from qda_crawler.repair.selectors import means_previous
 from qda_crawler.repair.stored import LINK
@@ -69,17 +70,18 @@ class SourceAttempt:
         first = self.rows.nodes[0]
         return is_element(first) and any(map(is_hidden, (first, *first.iterancestors())))
 
+    @cached_property
+    def row_order(self) -> tuple[int, ...]:
+        """The best rows sort first. New rows belong to the listing only if they stand among the stored ones."""
+        rows, around = self.rows, {_container(node) for node in self.rows.nodes}
+        strays = sum(_container(node) not in around or _is_header(node, rows.nodes[0]) for node in rows.new_nodes)
+        return self.is_hidden, -len(rows.found), rows.duplicates, strays, rows.keyless, -len(rows.new_nodes)
+
     @property
     def order(self) -> tuple[int, ...]:
-        """The best attempt sorts first. New rows belong to the listing only if they stand among the stored ones."""
-        rows = self.rows
-        around = {_container(node) for node in rows.nodes}
-        has_numbers = any(field.type == "number" for field in self.fields.values())
-        strays = sum(_container(node) not in around or (has_numbers and _is_header(node)) for node in rows.new_nodes)
         lost = sum(choice.agreement.lost for choice in self.choices.values())
         cost = self.source.cost + sum(choice.cost for choice in self.choices.values())
-        by_rows = (-len(rows.found), rows.duplicates, strays, lost, rows.keyless, -len(rows.new_nodes))
-        return self.absent, len(self.moved), self.is_hidden, *by_rows, cost
+        return self.absent, len(self.moved), *self.row_order, lost, cost
 
     def is_same_place(self, other: "SourceAttempt") -> bool:
         own, others = ({one for node in a.rows.nodes for one in _places_of(node, a.source)} for a in (self, other))
@@ -98,8 +100,11 @@ def _container(node: Any) -> Any:
     return next((one for one in node.iterancestors() if len(one) > 1), None) if is_element(node) else None
 
 
-def _is_header(node: Any) -> bool:
-    return is_element(node) and node.getprevious() is None and not any(map(str.isdecimal, visible_text(node)))
+def _is_header(node: Any, row: Any) -> bool:
+    """Return True for a first element without digits, above rows that have some."""
+    if not is_element(node) or node.getprevious() is not None:
+        return False
+    return [any(map(str.isdecimal, visible_text(one))) for one in (node, row)] == [False, True]
 
 
 def _holds(outer: set[Any], inner: set[Any]) -> bool:
@@ -204,26 +209,34 @@ class Search:
 
     def _try(self, source: RowSource) -> None:
         probe = Probe(self._group, self._pages, source.keys, self._max_size)
-        finder = OptionFinder(probe)
+        finder, found = OptionFinder(probe), []
         for keys, rows in self._keys(probe, finder):
-            if source.keys != self._current and self._is_read_already(SourceAttempt(source, keys, rows, {})):
+            if source.keys != self._current and self._is_hopeless(SourceAttempt(source, keys, rows, {})):
                 continue
             chooser = FieldChooser(probe, finder, keys, rows)
             others = [one for name, one in self._values.items() if name not in keys or one.field.columns]
             choices = {one.name: chooser.choose(one) for one in others}
             has_moved = source.keys == self._current and any(choice.has_moved for choice in choices.values())
             if keys or has_moved or any(choice.agreement.equal for choice in choices.values()):
-                self._attempts.append(SourceAttempt(source, keys, rows, choices))
+                found.append(SourceAttempt(source, keys, rows, choices))
+        # Only the values can tell which way round two key fields are, if they have the same names in them.
+        found.sort(key=lambda one: -sum(choice.agreement.equal for choice in one.choices.values()))
+        self._attempts += found[:1]
 
-    def _is_read_already(self, new: SourceAttempt) -> bool:
-        """Return True if a table or the site file's own source has all the fields in the same rows."""
-        return any(
-            (one.source.keys == self._current or ("table" in one.source.keys and "rows" in new.source.keys))
-            and not (one.absent or one.rows.duplicates)
-            and len(one.rows.found) >= len(new.rows.found)
-            and one.is_same_place(new)
-            for one in self._attempts
-        )
+    def _is_hopeless(self, new: SourceAttempt) -> bool:
+        """Return True if few of the rows are stored ones, or if an attempt has all the fields in rows as good."""
+        rows = new.rows
+        if rows.keyless + rows.duplicates + len(rows.new_nodes) > MAX_OTHER_ROWS * (len(rows.found) + 2):
+            return True
+        for one in self._attempts:
+            is_preferred = one.source.keys == self._current or (
+                "table" in one.source.keys and "rows" in new.source.keys
+            )
+            is_as_good = is_preferred and not one.rows.duplicates and len(one.rows.found) >= len(rows.found)
+            is_better = not one.moved and one.row_order < new.row_order
+            if not one.absent and (is_as_good or is_better) and one.is_same_place(new):
+                return True
+        return False
 
     def _keys(self, probe: Probe, finder: OptionFinder) -> Iterator[tuple[dict[str, Field], SampleRows]]:
         """Yield the definitions of the key fields that find the most stored rows, with those rows."""
