@@ -174,6 +174,15 @@ def test_held_values_stay_held(project, server):
     assert story(project) == before
 
 
+def test_a_duplicate_does_not_win_its_key_where_the_first_page_failed(project, server):
+    project.site(f'url = "{server.url}/p?page={{page}}"\npages.to = 2\n{TABLE}[settings]\nRETRY_ENABLED = false')
+    server.pages = {"/p?page=1": table([("a", 1)]), "/p?page=2": table([("a", 2), ("b", 3)])}
+    project.crawl(code=None)
+    server.pages = {"/p?page=1": 500, "/p?page=2": table([("a", 2), ("b", 4)])}
+    project.crawl(code=3)
+    assert "nothing to change" in project.run("reread", "s", code=0).out
+
+
 def test_fields_on_the_listing_are_read_there_again(project, server):
     def serve(prices):
         cards = (f'<li><a class="item" href="/d/{n}">{n}</a><b>{price}</b></li>' for n, price in prices.items())

@@ -9,6 +9,7 @@ from contextlib import closing
 from qda_crawler.crawl.held import HeldValues, Release
 from qda_crawler.crawl.kept_reader import KeptReader, PageRows
 from qda_crawler.crawl.layout_check import headers_of, hold_back, moved_values
+from qda_crawler.crawl.results import with_reject_if_no_data
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify
 from qda_crawler.crawl.verdict import Expectations, ListingTally, RunTally, judge
 from qda_crawler.errors import PageError
@@ -80,7 +81,7 @@ class Replay:
     def _replay(
         self, run: SiteRun, records: list[KeptPage], in_effect: list[KeptPage], whole: dict[int, passes.Mode]
     ) -> None:
-        figures, tally = runs.Figures(), Counter[str]()
+        figures, tally, seen = runs.Figures(), Counter[str](), set[bytes]()
         with closing(RowWriter(self.db, self.site, run.id, figures)) as writer:
             # A run that stored all that it read has passed the checks, or the user has accepted the change.
             has_doubts = any(record.state != "read" for record in records)
@@ -92,6 +93,7 @@ class Replay:
                     unsure.add(self._group(record))
                 if page is None:
                     continue
+                is_held, page = page is not one.reading.page, with_reject_if_no_data(page, self._site, record.role)
                 time = max(record.fetched, run.started)
                 rank = f"{record.rank} {number:010d}"
                 source = Source(record.url, record.listing, rank, record.identity, time, record.id, one.linked_from)
@@ -99,12 +101,15 @@ class Replay:
                 if has_doubts and page.rows:
                     reviewed = held.review(page, self._before(record, in_effect), source, record.run == run.id)
                     release = release if record.state == "read" else reviewed
-                self._add_rejects(run, record.url, page.rejects, figures)
+                if record.identity not in seen:  # A page that several listings share is fetched once.
+                    self._add_rejects(run, record.url, page.rejects, figures)
+                    seen.add(record.identity)
                 self._write(run, writer, release, figures)
-                self._note_read(run, one, time, release.is_partial or page is not one.reading.page)
+                self._note_read(run, one, time, is_held or release.is_partial)
                 tally.update(rows=len(page.rows) + page.keyless, keyless=page.keyless)
                 replayed.add(record.id)
-            for release in held.release_waiting(all_pages_read=not unsure):
+            all_pages_read = not unsure and all(record.listing in whole for record in records)
+            for release in held.release_waiting(all_pages_read):
                 self._write(run, writer, release, figures)
             groups = {record.listing: self._group(record) for record in records}
             judged = {listing: mode for listing, mode in whole.items() if groups.get(listing) not in unsure}

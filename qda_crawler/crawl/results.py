@@ -26,6 +26,7 @@ from qda_crawler.extract.page import PageReader, header_values
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Role, Submission
 from qda_crawler.packed_list import PackedList
+from qda_crawler.sitefile.schema import Site
 from qda_crawler.store.pages import StoredPage, unpack
 from qda_crawler.wording import plural
 
@@ -153,13 +154,19 @@ def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redire
     kind, cause = classify(page, context)
     if kind is PageKind.FAILED:
         return PageResult(kind, Page(task.url), cause, may_retry=bool(page.notice))
-    if followed and site.fields and not site.follow.recursive:
-        page = with_reject_if_blank(page, next(iter(site.fields)) if is_single_row else None)
+    page = with_reject_if_no_data(page, site, task.role)
     if secrets:
         page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
     if secrets or task.cells:
         page = replace(page, rows=PackedList(secrets.mask_row(task.cells | row, run.shape) for row in page.rows))
     return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+
+
+def with_reject_if_no_data(page: Page, site: Site, role: Role) -> Page:
+    """A followed page is expected to have data, unless every link of the site is followed."""
+    if role != "followed" or not site.fields or site.follow.recursive:
+        return page
+    return with_reject_if_blank(page, next(iter(site.fields)) if site.has_one_row_a_page else None)
 
 
 def _is_another_page(run: Run, task: PageTask, final: str) -> bool:
