@@ -81,6 +81,8 @@ def _print_proposal(site: type[SiteSpider], proposal: "Proposal", status: str, m
         if not agreement.fits:
             cause = "most of its values differ from the stored ones" if agreement.compared else "it has no stored value"
             print(printable(f"fields.{name} is left as it is, but {cause}; check it with `scrapy try {site.name}`."))
+    if proposal.rows_new and status != "unchanged":
+        print(printable(f"Check that the new rows belong to the listing; `scrapy try {site.name}` shows them."))
     endings = {
         "unchanged": f"{site.label} needs no repair.",
         "proposed": f"To apply these changes, run `scrapy repair {site.name} --write`.",
