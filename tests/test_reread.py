@@ -183,6 +183,15 @@ def test_a_duplicate_does_not_win_its_key_where_the_first_page_failed(project, s
     assert "nothing to change" in project.run("reread", "s", code=0).out
 
 
+def test_a_duplicate_does_not_win_its_key_where_another_page_failed(project, server):
+    project.site(f'url = "{server.url}/p?page={{page}}"\npages.to = 3\n{TABLE}[settings]\nRETRY_ENABLED = false')
+    server.pages = {f"/p?page={number}": table([(name, 1)]) for number, name in enumerate("abc", 1)}
+    project.crawl()
+    server.pages |= {"/p?page=2": 500, "/p?page=3": table([("c", 1), ("a", 2)])}
+    project.crawl(code=3)
+    assert "nothing to change" in project.run("reread", "s", code=0).out
+
+
 def test_fields_on_the_listing_are_read_there_again(project, server):
     def serve(prices):
         cards = (f'<li><a class="item" href="/d/{n}">{n}</a><b>{price}</b></li>' for n, price in prices.items())

@@ -86,6 +86,7 @@ class Replay:
             # A run that stored all that it read has passed the checks, or the user has accepted the change.
             has_doubts = any(record.state != "read" for record in records)
             held, unsure, replayed = HeldValues(writer, self._site.expect.steady), set[str](), set[int]()
+            self._claim_unchanged(run, writer, records, in_effect)
             for number, one in enumerate(self._reader.with_rows(records, in_effect)):
                 record, page = one.record, self._usable_page(one, in_effect)
                 is_past_the_end = record.state == "failed" and record.role == "listing" and not one.reading.page.rows
@@ -119,6 +120,23 @@ class Replay:
         runs.delete_repeated_rejects(self.db, self.site.name, run.id)
         if replayed and not unsure:
             self.rejects[run.id] = figures.rejects
+
+    def _claim_unchanged(self, run: SiteRun, writer: RowWriter, due: list[KeptPage], in_effect: list[KeptPage]) -> None:
+        """Let the other pages of a listing that was read in part keep their rows from duplicates.
+
+        It is not known whether the run reached these pages. So they change nothing, and give up a row that it changed.
+        """
+        listings, ids = {record.listing for record in due}, {record.id for record in due}
+        others = [record for record in in_effect if record.listing in listings and record.id not in ids]
+        query = "SELECT keys.key FROM changes JOIN keys ON keys.id = changes.key WHERE run = ?"
+        changed = {key for (key,) in self._source.execute(query, (run.id,))} if others else set()
+        for record, reading, _ in self._reader.with_rows(others, in_effect):
+            source = Source(record.url, record.listing, f"{record.rank} ", record.identity)
+            for block in in_blocks(() if reading.problem else reading.page.rows):
+                rows = {key: row for row in block if (key := self.site.shape.key_of(row)) not in changed}
+                stored = writer.stored_rows(list(rows))
+                own = ((rows[key], old) for key, old in stored.items() if old.url == record.url)
+                writer.write([row for row, old in own if not old.differences(row)], source, run.started)
 
     def _group(self, record: KeptPage) -> str:
         """A followed page counts for whichever listing found it first, among those with the same vars."""
