@@ -86,7 +86,8 @@ class Replay:
             # A run that stored all that it read has passed the checks, or the user has accepted the change.
             has_doubts = any(record.state != "read" for record in records)
             held, unsure, replayed = HeldValues(writer, self._site.expect.steady), set[str](), set[int]()
-            self._claim_unchanged(run, writer, records, in_effect)
+            if not has_doubts:  # Otherwise `held` settles which page has a key.
+                self._claim_unchanged(run, writer, records, in_effect)
             for number, one in enumerate(self._reader.with_rows(records, in_effect)):
                 record, page = one.record, self._usable_page(one, in_effect)
                 is_past_the_end = record.state == "failed" and record.role == "listing" and not one.reading.page.rows
