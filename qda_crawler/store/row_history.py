@@ -65,11 +65,27 @@ def differing(state: Row, cells: Row) -> Row:
     }
 
 
+class _Change(NamedTuple):
+    """A record of the change log. `before` and `after` are the whole row, of which it has the units."""
+
+    entry: Entry
+    kind: str
+    old: Row
+    new: Row
+    before: Row
+    after: Row
+
+    def record(self, key: int) -> tuple[Any, ...]:
+        entry, values = self.entry, [{name: cell[0] for name, cell in row.items()} for row in (self.old, self.new)]
+        details = [compact_json(data) if data else None for data in (*values, _units(self.before), _units(self.after))]
+        return entry.run, key, self.kind, entry.time, entry.url, *details, entry.page, entry.linked_from
+
+
 @dataclass
 class Tables:
     """The records that a list of entries stands for, without their key."""
 
-    changes: list[tuple[Any, ...]] = field(default_factory=list)
+    changes: list[_Change] = field(default_factory=list)
     #: By metric and run: the value, unit, raw text, address, start and end.
     versions: dict[tuple[str, int], list[Any]] = field(default_factory=dict)
     #: The value and unit that each run set, by run, field and whether it was a correction. A removal has no field.
@@ -86,16 +102,20 @@ class Tables:
         for entry, following in zip(entries, [*entries[1:], None], strict=False):
             is_rebuilt = following and (following.run, following.kind) == (entry.run, "added")
             if entry.kind == "corrected" and tables.state is None and is_rebuilt:
-                tables._log(entry, "corrected", {}, entry.cells, {}, entry.cells)  # It only gives alerts their base.
+                # It only gives alerts the values to compare with.
+                tables.changes.append(_Change(entry, "corrected", {}, entry.cells, {}, entry.cells))
             else:
-                tables._apply(entry._replace(time=max(entry.time, tables.last_changed)))
+                # If the clock was set back, a row's history still runs forwards.
+                tables._apply(entry if entry.time >= tables.last_changed else entry._replace(time=tables.last_changed))
         return tables
 
     def _apply(self, entry: Entry) -> None:
         state = self.state
         if entry.kind == "ended" or entry.kind in REMOVALS:
             if state is not None and entry.kind in REMOVALS:
-                self._log(entry, entry.kind, {name: state.get(name, NULL) for name in entry.cells}, {}, state, {})
+                self.changes.append(
+                    _Change(entry, entry.kind, {name: state.get(name, NULL) for name in entry.cells}, {}, state, {})
+                )
                 self.last_changed, self.facts[entry.run, None, entry.kind == "withdrawn"] = entry.time, (None, None)
             self._close(entry, list(entry.cells if entry.kind == "ended" else self._open))
             self.state = state_after(state, entry)
@@ -108,7 +128,7 @@ class Tables:
         kind = "corrected" if entry.kind == "corrected" else "added" if state is None else "changed"
         self.state, self.last_changed = (state or {}) | cells, entry.time
         old = {} if state is None else {name: state.get(name, NULL) for name in cells}
-        self._log(entry, kind, old, cells, state or {}, self.state)
+        self.changes.append(_Change(entry, kind, old, cells, state or {}, self.state))
         self._close(entry, list(cells))
         for name, cell in cells.items():
             if state is not None or cell[0] is not None:
@@ -120,11 +140,6 @@ class Tables:
         for name in names:
             if version := self._open.pop(name, None):
                 version[-1] = entry.time
-
-    def _log(self, entry: Entry, kind: str, old: Row, new: Row, before: Row, after: Row) -> None:
-        values = [{name: cell[0] for name, cell in cells.items()} for cells in (old, new)]
-        details = [compact_json(data) if data else None for data in (*values, _units(before), _units(after))]
-        self.changes.append((entry.run, kind, entry.time, entry.url, *details, entry.page, entry.linked_from))
 
 
 def _units(row: Row) -> dict[str, str]:
@@ -182,9 +197,7 @@ class RowHistory:
             db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
         if not tables.changes:
             db.execute("DELETE FROM keys WHERE id = ?", (key,))
-        db.executemany(
-            f"INSERT INTO changes VALUES (?{', ?' * 10})", [(run, key, *rest) for run, *rest in tables.changes]
-        )
+        db.executemany(f"INSERT INTO changes VALUES (?{', ?' * 10})", [change.record(key) for change in tables.changes])
         db.executemany(
             f"INSERT INTO versions VALUES (?{', ?' * 8})",
             [(key, *place, *version) for place, version in tables.versions.items()],
@@ -226,12 +239,12 @@ class RowHistory:
 
     def _last_sighting(self, tables: Tables) -> Sighting:
         """Say where a row that is restored belongs, from the page of its last entry."""
-        _, _, time, url, *_, page, _ = tables.changes[-1]
+        last = tables.changes[-1].entry
         (listing,) = self._db.execute(
             """SELECT coalesce(
                 (SELECT listing FROM kept_pages WHERE id = ?1),
                 (SELECT listing FROM pages WHERE site = ?2 AND url = (SELECT url FROM urls WHERE id = ?3)),
                 (SELECT min(id) FROM listings WHERE site = ?2), 0)""",
-            (page, self._site.id, url),
+            (last.page, self._site.id, last.url),
         ).fetchone()
-        return Sighting(listing, 0, url, time)
+        return Sighting(listing, 0, last.url, last.time)
