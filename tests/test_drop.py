@@ -50,7 +50,8 @@ def test_an_undone_run_leaves_the_history_of_a_site_that_never_had_it(project, s
     run = project.sql("SELECT id FROM runs WHERE site = 's' ORDER BY id")[dropped][0]
     project.run("drop", "s", "--run", str(run), "--yes", code=0)
     assert story(project) == story(project, "other")
-    assert "nothing to change" in project.run("reread", "s", code=0).out
+    report = project.run("reread", "s", code=0).out
+    assert "nothing to change" in report and "left" not in report
     project.crawl()
     project.crawl(name="other")
     assert story(project) == story(project, "other")
@@ -64,6 +65,7 @@ def test_undoing_a_run_restores_the_rows_that_it_removed_and_the_fields_that_it_
     project.site(site.replace("value = {", "amount = {"))
     project.crawl("--rebuild")
     assert project.rows("name") == [("z",)]
+    assert [line.split()[-1] for line in project.run("status", "s").out.splitlines()[:4]][::3] == ["run", "1"]
     assert "removed 3" in project.run("drop", "s", "--run", "2", code=0).out
     project.run("drop", "s", "--run", "2", "--yes", "--no-backup", code=0)
     after = project.sql("SELECT * FROM data_s"), project.sql("SELECT * FROM metrics")

@@ -26,6 +26,7 @@ _COLUMNS = {
     "rows_removed": "removed",
     "rejects": "rejects",
     "last_ok": "last ok",
+    "id": "run",
 }
 
 

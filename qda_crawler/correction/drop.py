@@ -117,10 +117,24 @@ def _undo_entries(
         seen_until = min(sighting.last_seen, fetched.get(sighting.url) or sighting.last_seen) if sighting else ""
         remaining = without_run(entries, run.id, later, seen_until)
         moved += any(entry not in entries for entry in remaining)
+        remaining = _with_later_pages(db, remaining, run.id, sighting)
         if sighting and not later and (last := next((one for one in reversed(remaining) if one.cells), None)):
             sighting = Sighting(sighting.listing, 0, last.url, sighting.last_seen)
         history.write(key, Tables.of(remaining), sighting)
     return moved
+
+
+def _with_later_pages(db: sqlite3.Connection, entries: list[Entry], run: int, sighting: Sighting | None) -> list[Entry]:
+    """Let an entry that has moved cite the page as its new run saw it, if the row has stayed on that page."""
+    query = """SELECT later.id FROM kept_pages AS own JOIN kept_pages AS later USING (site, identity, cells)
+        WHERE own.id = ?1 AND own.run = ?2 AND later.state != 'failed' AND later.run <= ?3 ORDER BY later.id DESC"""
+    next_urls = [*(entry.url for entry in entries[1:]), sighting and sighting.url]
+    return [
+        entry._replace(page=later[0])
+        if entry.url == url and (later := db.execute(query, (entry.page, run, entry.run)).fetchone())
+        else entry
+        for entry, url in zip(entries, next_urls, strict=False)
+    ]
 
 
 def _undo_kept_pages(db: sqlite3.Connection, site: StoredSite, run: SiteRun, later: list[SiteRun]) -> None:

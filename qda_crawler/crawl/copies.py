@@ -12,7 +12,7 @@ from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
 from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.select import header_text
-from qda_crawler.items import Page, compact_json
+from qda_crawler.items import ADDRESS, NULL, Page, compact_json
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.sitefile.secrets import MIN_MASKED, MIN_MASKED_IN_CELLS, Secrets, encoded_forms
 from qda_crawler.store.bodies import MAX_SIZE
@@ -27,7 +27,7 @@ _CREDENTIAL = re.compile(r".{16,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
 
 class PageCopy(NamedTuple):
     body: bytes
-    #: JSON: what reading the body needs besides. That is `class`, `encoding`, `rendered` and `headers`.
+    #: JSON: what reading the body needs besides. That is `class`, `encoding`, `rendered`, `headers` and `address`.
     response: str
 
 
@@ -42,6 +42,9 @@ def copy_of(response: Response, page: Page, secrets: Secrets) -> PageCopy | None
         details["encoding"] = response.encoding
     if response.request and "browser" in response.request.meta:
         details["rendered"] = True
+    # A key spells a secret in the address in its own way, which cannot be derived once that is masked.
+    if secrets and "${" in (address := secrets.mask(str(next(iter(page.rows), {}).get(ADDRESS, NULL)[0]))):
+        details["address"] = address
     body = _masked(response, page, secrets, {"utf-8", "utf-16-le", details.get("encoding", "cp1252")})
     # Nothing can be replaced in a compressed or binary file without breaking it.
     in_cells = secrets.mask_cell.table  # The rows may be masked already.

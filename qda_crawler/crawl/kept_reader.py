@@ -15,7 +15,7 @@ from qda_crawler.crawl.copies import PageCopy, response_of
 from qda_crawler.crawl.failures import describe
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
-from qda_crawler.items import Page, Reject, Row, compact_json, row_from_json
+from qda_crawler.items import ADDRESS, Page, Reject, Row, compact_json, row_from_json
 from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store.bodies import Bodies
@@ -139,8 +139,9 @@ class KeptReader:
 
     def _read_body(self, record: KeptPage) -> tuple[Page, str | None]:
         body, url = self._bodies.read(record.body or 0), _address(record.url)
+        details = json.loads(record.response or "")
         # The stand-in is longer than the placeholder, which would break a binary file.
-        has_placeholders = "encoding" in json.loads(record.response or "") and _PLACEHOLDER.search(body)
+        has_placeholders = "encoding" in details and _PLACEHOLDER.search(body)
         if has_placeholders:
             body = _PLACEHOLDER.sub(_stand_in, body)
         try:
@@ -148,10 +149,12 @@ class KeptReader:
         except Exception as error:  # As in a crawl, one page must not stop the others.
             return Page(record.url), _with_placeholders(describe(error))
         if has_placeholders or url != record.url:
+            is_keyed = "address" in details and ADDRESS in self._site.shape.key
+            address: Row = {ADDRESS: (details["address"], None, None)} if is_keyed else {}
             page = replace(
                 page,
                 url=record.url,
-                rows=PackedList(row_from_json(_with_placeholders(row)) for row in page.rows),
+                rows=PackedList(row_from_json(_with_placeholders(row)) | address for row in page.rows),
                 link_rows=[row_from_json(row) for row in _with_placeholders(page.link_rows)],
                 links=_with_placeholders(page.links),
                 rejects=PackedList(Reject(*_with_placeholders(reject)) for reject in page.rejects),

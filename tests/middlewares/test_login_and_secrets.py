@@ -108,6 +108,7 @@ def test_a_secret_in_a_path_is_masked_in_the_key(project, server):
     project.site(f'url = "{server.url}/a/${{TOKEN}}/x"\nfields.name = "h1"')
     project.crawl()
     assert project.rows("_key") == [(f'["{server.url}/a/${{TOKEN:key}}/x"]',)]
+    assert "nothing to change" in project.run("reread", "s", code=0).out
 
 
 def test_a_password_before_the_host_is_refused_unseen(project, server):
