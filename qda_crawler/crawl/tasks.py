@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scrapy import Request
 
-from qda_crawler.crawl.copies import PageCopy
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Role, Row
 from qda_crawler.store.pages import StoredPage
+
+if TYPE_CHECKING:
+    from qda_crawler.crawl.copies import PageCopy
 
 #: The keys of a request's `PageTask`, its `PageHistory`, its `EarlyReading` and its `PageCommit`.
 TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"
@@ -119,4 +121,4 @@ class PageCommit:
     #: The callback's requests that have not yet come out of the spider middlewares, by rank.
     requests: dict[str, PageTask] = field(default_factory=dict)
     #: The body, if it may have to be kept.
-    copy: PageCopy | None = None
+    copy: "PageCopy | None" = None
