@@ -33,6 +33,12 @@ def notify_addresses(settings: BaseSettings) -> list[str]:
     return [text for address in listed if (text := str(address or "").strip())]
 
 
+def user_code_changes_rows(settings: BaseSettings) -> bool:
+    """Return True if a page's stored rows may differ from what the site file reads there."""
+    own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
+    return bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
+
+
 def shown_path(path: Path) -> str:
     """Return the path for a message, relative to the working directory if it is inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from qda_crawler.console.correcting import CorrectingCommand
 from qda_crawler.errors import InputError
+from qda_crawler.project import user_code_changes_rows
 
 if TYPE_CHECKING:
     from qda_crawler.correction.transaction import Correction
@@ -23,7 +24,6 @@ class Command(CorrectingCommand):
         from scrapy.spiderloader import get_spider_loader
 
         from qda_crawler.correction.reread import reread
-        from qda_crawler.crawl.kept_reader import user_code_changes_rows
         from qda_crawler.spiders.site import SiteSpider
 
         name = correction.site.name

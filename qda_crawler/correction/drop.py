@@ -61,7 +61,7 @@ def drop_run(correction: Correction, number: int) -> list[str]:
     return lines + ([f"for {plural(moved, 'row')}, that now counts as a later run's work"] if moved else [])
 
 
-def without_run(entries: list[Entry], run: int, later: list[SiteRun], seen_until: str) -> list[Entry]:
+def _without_run(entries: list[Entry], run: int, later: list[SiteRun], seen_until: str) -> list[Entry]:
     """Return a row's entries without those of the run. What a later run saw too becomes that run's entry.
 
     `seen_until` is when the row's page was last fetched with the row in it, if the row is current.
@@ -115,11 +115,11 @@ def _undo_entries(
         if has_new_shape:
             entries = [entry for entry in entries if entry.kind != "ended" or entry.run < run.id]
         seen_until = min(sighting.last_seen, fetched.get(sighting.url) or sighting.last_seen) if sighting else ""
-        remaining = without_run(entries, run.id, later, seen_until)
+        remaining = _without_run(entries, run.id, later, seen_until)
         moved += any(entry not in entries for entry in remaining)
         remaining = _with_later_pages(db, remaining, run.id, sighting)
         if sighting and not later and (last := next((one for one in reversed(remaining) if one.cells), None)):
-            sighting = Sighting(sighting.listing, 0, last.url, sighting.last_seen)
+            sighting = sighting._replace(url=last.url)
         history.write(key, Tables.of(remaining), sighting)
     return moved
 
@@ -131,7 +131,9 @@ def _with_later_pages(db: sqlite3.Connection, entries: list[Entry], run: int, si
     next_urls = [*(entry.url for entry in entries[1:]), sighting and sighting.url]
     return [
         entry._replace(page=later[0])
-        if entry.url == url and (later := db.execute(query, (entry.page, run, entry.run)).fetchone())
+        if entry.run > run
+        and entry.url == url
+        and (later := db.execute(query, (entry.page, run, entry.run)).fetchone())
         else entry
         for entry, url in zip(entries, next_urls, strict=False)
     ]
@@ -139,17 +141,17 @@ def _with_later_pages(db: sqlite3.Connection, entries: list[Entry], run: int, si
 
 def _undo_kept_pages(db: sqlite3.Connection, site: StoredSite, run: SiteRun, later: list[SiteRun]) -> None:
     """What began or ended with the run does so with the next one, if that has fetched the page too."""
-    values = {"site": site.id, "run": run.id, "next": later[0].id if later else None}
-    values_with_start = values | {"start": later[0].started if later else None}
+    following, start = (later[0].id, later[0].started) if later else (None, None)
+    values = {"site": site.id, "run": run.id, "next": following, "start": start}
     deleted = db.execute(
         """DELETE FROM kept_pages WHERE site = :site AND run = :run AND NOT coalesce(until > :next, EXISTS (
             SELECT 1 FROM pages WHERE site = :site AND identity = kept_pages.identity AND pages.fetched >= :start))
-        RETURNING until, identity, cells, id""",
-        values_with_start,
+        RETURNING until, identity, cells""",
+        values,
     ).fetchall()
     db.executemany(
         "UPDATE kept_pages SET until = ? WHERE site = ? AND identity = ? AND cells = ? AND until = ?",
-        ((until, site.id, identity, cells, run.id) for until, identity, cells, _ in deleted),
+        ((until, site.id, identity, cells, run.id) for until, identity, cells in deleted),
     )
     db.execute("DELETE FROM passes WHERE site = :site AND run = :run AND (:next IS NULL OR until <= :next)", values)
     for table in ("kept_pages", "passes"):
@@ -168,7 +170,7 @@ def _undo_pages(db: sqlite3.Connection, site: StoredSite, run: SiteRun, later: l
     values = site.id, run.started, later[0].started if later else "~"
     db.execute(f"DELETE FROM pages WHERE {fetched_by_run} AND first_run = ?4", (*values, run.id))
     db.execute(
-        f"UPDATE pages SET due = 1, unfinished = 0, etag = NULL, modified = NULL, content = NULL"
+        "UPDATE pages SET due = 1, unfinished = 0, etag = NULL, modified = NULL, content = NULL"
         f" WHERE {fetched_by_run}",
         values,
     )

@@ -49,6 +49,7 @@ class Replay:
         #: The number of rejects of each run whose pages were all read.
         self.rejects: dict[int, int] = {}
         self._last_read: dict[tuple[bytes, str], KeptPage] = {}
+        self._digest = site.extraction_digest
         self._headers = sites.read_memory(source, stored).headers
         self._found: dict[int, int] = {}
 
@@ -129,8 +130,10 @@ class Replay:
         """
         listings, ids = {record.listing for record in due}, {record.id for record in due}
         others = [record for record in in_effect if record.listing in listings and record.id not in ids]
+        if not others:
+            return
         query = "SELECT keys.key FROM changes JOIN keys ON keys.id = changes.key WHERE run = ?"
-        changed = {key for (key,) in self._source.execute(query, (run.id,))} if others else set()
+        changed = {key for (key,) in self._source.execute(query, (run.id,))}
         for record, reading, _ in self._reader.with_rows(others, in_effect):
             source = Source(record.url, record.listing, f"{record.rank} ", record.identity)
             for block in in_blocks(() if reading.problem else reading.page.rows):
@@ -175,7 +178,7 @@ class Replay:
         checks_row = site.has_one_row_a_page and site.expect.steady
         context = PageContext(record.role == "followed", site.follow.recursive, before, 0, site.shape.types, checks_row)
         has_content = bool(page.links) or any(cell[0] is not None for row in page.rows for cell in row.values())
-        is_edited = record.reading != site.extraction_digest
+        is_edited = record.reading != self._digest
         return is_edited and has_content and classify(page, context)[0] is PageKind.CONTENT
 
     def _before(self, record: KeptPage, in_effect: list[KeptPage]) -> Page | None:
@@ -192,7 +195,7 @@ class Replay:
         if record.id not in self.read:
             fields = kept_pages.fields_with_values(reading.page)
             state: kept_pages.State = "held" if is_held else "read"
-            self.read[record.id] = record._replace(state=state, fields=fields, reading=self._site.extraction_digest)
+            self.read[record.id] = record._replace(state=state, fields=fields, reading=self._digest)
 
     def _write(self, run: SiteRun, writer: RowWriter, release: Release, figures: runs.Figures) -> None:
         self._add_rejects(run, release.source.url, release.rejects, figures)

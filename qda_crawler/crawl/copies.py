@@ -14,7 +14,7 @@ from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import ADDRESS, NULL, Page, compact_json
 from qda_crawler.packed_list import in_blocks
-from qda_crawler.sitefile.secrets import MIN_MASKED, MIN_MASKED_IN_CELLS, Secrets, encoded_forms
+from qda_crawler.sitefile.secrets import MIN_MASKED, MIN_MASKED_IN_CELLS, Secrets, TextReplacer, encoded_forms
 from qda_crawler.store.bodies import MAX_SIZE
 
 #: No other header is kept, so that none can hold a cookie or a credential.
@@ -76,11 +76,9 @@ def _masked(response: Response, page: Page, secrets: Secrets, encodings: Iterabl
         if (encoded := text.encode(_without_bom(encoding), "xmlcharrefreplace")) in body
     ]
     left = _occurring({text for text, *_ in found} - certain.keys(), page)
-    table = {encoded: placeholder for text, encoded, placeholder in found if text not in left}
-    if not table:
-        return body
-    pattern = b"|".join(map(re.escape, sorted(table, key=len, reverse=True)))
-    return re.sub(pattern, lambda match: table[match[0]], body)
+    # Latin-1 has one character for each byte, so the body's own encoding stays as it is.
+    table = {old.decode("latin-1"): new.decode("latin-1") for text, old, new in found if text not in left}
+    return TextReplacer(table)(body.decode("latin-1")).encode("latin-1") if table else body
 
 
 def _without_bom(encoding: str) -> str:

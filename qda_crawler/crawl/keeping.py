@@ -85,6 +85,7 @@ class PageKeeper:
 
     def _record(self, task: PageTask, url: str, state: State, now: str) -> KeptPage:
         config, mask = self._config, self._config.secrets.mask
+        url, requested = mask(url), mask(task.url)
         cells = {name: cell for name, cell in task.cells.items() if name not in config.site.fields}
         return KeptPage(
             id=0,
@@ -97,8 +98,8 @@ class PageKeeper:
             listing=task.listing,
             rank=mask(task.rank.rpartition(" ")[0]),
             cells=compact_json(config.secrets.mask_row(cells, config.shape)),
-            url=mask(url),
-            requested=None if mask(task.url) == mask(url) else mask(task.url),
+            url=url,
+            requested=None if requested == url else requested,
             fetched=now,
             body=None,
             response=None,

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from scrapy.settings import BaseSettings
-
 from qda_crawler.canonical import canonical_url
 from qda_crawler.crawl.copies import PageCopy, response_of
 from qda_crawler.crawl.failures import describe
@@ -45,12 +43,6 @@ class PageRows(NamedTuple):
     record: KeptPage
     reading: Reading
     linked_from: bytes | None = None
-
-
-def user_code_changes_rows(settings: BaseSettings) -> bool:
-    """Return True if a page's stored rows may differ from what the site file reads there."""
-    own_code = settings.getdict("ITEM_PIPELINES") or settings.getdict("SPIDER_MIDDLEWARES")
-    return bool(own_code or settings.getpriority("ITEM_PROCESSOR"))
 
 
 class KeptReader:

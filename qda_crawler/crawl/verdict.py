@@ -63,9 +63,9 @@ class RunTally:
     first_lack: str | None = None
     #: Faults of whole listings, such as a missed `pages.total`.
     problems: tuple[str, ...] = ()
-    #: The error that ended the run.
     #: The site has sent a page that the site file cannot read.
     has_unread_page: bool = False
+    #: The error that ended the run.
     fatal: str | None = None
     #: Scrapy's reason, if the run was stopped early.
     stop: str | None = None

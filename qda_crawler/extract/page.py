@@ -35,11 +35,17 @@ from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
 from qda_crawler.limits import MAX_FILE_SIZE
 from qda_crawler.packed_list import PackedList
-from qda_crawler.sitefile.schema import Field, Site
+from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.selectors import header_name
 
 _DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
 _SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
+
+
+def clean_link(site: Site, url: str) -> str:
+    """Return the address of a link as a crawl requests it."""
+    url = without_anchor(url, site.rendered and site.follow.browser)
+    return without_ignored_params(url, site.ignore_params, site.keep_params)
 
 
 class PageReader:
@@ -50,11 +56,7 @@ class PageReader:
     ) -> None:
         """`max_rows` is for a caller that needs only the first rows of a file."""
         self.site, self.hosts, self._max_size, self._max_rows = site, hosts, max_size or sys.maxsize, max_rows
-        fields = dict(site.fields)
-        if site.column_label:
-            label = fields.get(site.column_label) or Field.model_construct()
-            place = next(field.on for field in fields.values() if field.each)
-            fields[site.column_label] = label.model_copy(update={"on": place})
+        fields = site.fields_to_read
         for name, field in fields.items():
             try:
                 if field.format is not None:
@@ -270,7 +272,7 @@ class PageReader:
 
     def _followable_url(self, url: str) -> str | None:
         """Return the cleaned URL, or None if the site's hosts, `follow.deny` or `follow.allow` rule it out."""
-        url = self._without_ignored_params(without_anchor(url, self._keep_routes))
+        url = clean_link(self.site, url)
         if not is_on_hosts(url, self.hosts) or any(pattern.search(url) for pattern in self._deny):
             return None
         return url if not self._allow or any(pattern.search(url) for pattern in self._allow) else None

@@ -11,11 +11,11 @@ from qda_crawler.component import Component
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.failures import FollowLimitError, NotDueError, PostponedError, describe_status
 from qda_crawler.crawl.freshness import Action
-from qda_crawler.crawl.kept_reader import user_code_changes_rows
 from qda_crawler.crawl.results import history_of
 from qda_crawler.crawl.tasks import HISTORY, TASK, PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.middlewares.restart import remember, restarted
+from qda_crawler.project import user_code_changes_rows
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import storage_errors
 

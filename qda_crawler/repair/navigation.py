@@ -17,9 +17,8 @@ from qda_crawler.draft.records import find_records
 from qda_crawler.errors import PageError
 from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.links import base_of, hrefs, resolve
-from qda_crawler.extract.page import PageReader
+from qda_crawler.extract.page import PageReader, clean_link
 from qda_crawler.extract.select import Document, open_document
-from qda_crawler.repair.probe import clean_link
 from qda_crawler.repair.row_sources import list_selectors
 from qda_crawler.repair.samples import Samples
 from qda_crawler.repair.search import UncertainError

@@ -14,7 +14,7 @@ from qda_crawler.extract.columns import Table, TableSource, wanted_columns
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.files.sources import file_tables
 from qda_crawler.extract.inside import open_inside
-from qda_crawler.extract.links import without_anchor, without_ignored_params
+from qda_crawler.extract.page import clean_link
 from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, JsonValues, decode, is_element, open_document
 from qda_crawler.extract.tables import read_table, selected_tables
@@ -165,9 +165,3 @@ class Probe:
         if isinstance(url := row.get(LINK, [None])[0], str):
             row[LINK] = (clean_link(self.site, url), None, None)
         return row
-
-
-def clean_link(site: Site, url: str) -> str:
-    """Return the address as a crawl would request it."""
-    url = without_anchor(url, site.rendered and site.follow.browser)
-    return without_ignored_params(url, site.ignore_params, site.keep_params)

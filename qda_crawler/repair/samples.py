@@ -81,10 +81,7 @@ class PageGroup:
 
 
 def page_groups(site: Site, samples: Samples) -> Iterator[PageGroup]:
-    fields = dict(site.fields)
-    if label := site.column_label:
-        place = next(one.on for one in fields.values() if one.each)
-        fields[label] = fields.get(label, Field.model_construct()).model_copy(update={"on": place})
+    fields = site.fields_to_read
     on_listing = {name: one for name, one in fields.items() if one.on == "listing"}
     if on_listing:
         link = Field.model_construct(select=site.follow.links, type="url", on="listing")

@@ -209,6 +209,15 @@ class Site(Model):
         return list(dict.fromkeys(start.strip() for start in self.url or self.sitemap))
 
     @property
+    def fields_to_read(self) -> dict[str, Field]:
+        """Return the fields with the one for the column labels, which stands where the field with `each` does."""
+        if not (label := self.column_label):
+            return self.fields
+        place = next(field.on for field in self.fields.values() if field.each)
+        own = self.fields.get(label) or Field.model_construct()
+        return self.fields | {label: own.model_copy(update={"on": place})}
+
+    @property
     def keeps(self) -> str:
         """Pages behind a sign-in may be personal, so they are kept only if the site file says so."""
         return self.keep or ("none" if self.login else "changes")

@@ -28,7 +28,7 @@ from qda_crawler.crawl.tasks import (
     PageResult,
 )
 from qda_crawler.errors import FatalError, InputError, StorageError
-from qda_crawler.project import shown_path
+from qda_crawler.project import shown_path, user_code_changes_rows
 from qda_crawler.spiders.base import StoringSpider
 
 if TYPE_CHECKING:
@@ -88,7 +88,6 @@ class SiteSpider(StoringSpider):
 
     async def start(self) -> AsyncIterator[Request]:
         from qda_crawler.crawl.edits import read_baselines
-        from qda_crawler.crawl.kept_reader import user_code_changes_rows
 
         requests = iter(self.listings.start_requests())
         first = list(islice(requests, 1))  # This registers the run's listings.

@@ -99,13 +99,11 @@ class Bodies:
                 base = chains[base][1]
             base = successors.get(base, base)
             successors |= dict.fromkeys(deleted, body_id)
+            lowest = min([number, *(chains[one][0] for one in deleted)])
             self._db.execute(
                 "UPDATE bodies SET number = ?, base = ?, data = ? WHERE id = ?",
-                (min([number, *(chains[one][0] for one in deleted)]), base, self._encode_anew(body_id, base), body_id),
+                (lowest, base, self._compress(self.read(body_id), base), body_id),
             )
-
-    def _encode_anew(self, body_id: int, base: int | None) -> bytes:
-        return self._compress(self.read(body_id), base)
 
     def _compress(self, body: bytes, base: int | None) -> bytes:
         return compress(body, self.read(base) if base else b"")

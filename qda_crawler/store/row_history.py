@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from qda_crawler.items import NULL, Row, Value, compact_json
+from qda_crawler.items import NULL, Row, Value, compact_json, units_of
 from qda_crawler.store.sites import StoredSite, column
 
 #: A row is `withdrawn`, and values are `corrected`, if the site file reads the same page differently. Fields have
@@ -56,7 +56,7 @@ def state_after(state: Row | None, entry: Entry) -> Row | None:
     return None if entry.kind in REMOVALS else (state or {}) | entry.cells
 
 
-def differing(state: Row, cells: Row) -> Row:
+def _differing(state: Row, cells: Row) -> Row:
     """Return the cells that have another value or unit than in the row."""
     return {
         name: cell
@@ -77,7 +77,8 @@ class _Change(NamedTuple):
 
     def record(self, key: int) -> tuple[Any, ...]:
         entry, values = self.entry, [{name: cell[0] for name, cell in row.items()} for row in (self.old, self.new)]
-        details = [compact_json(data) if data else None for data in (*values, _units(self.before), _units(self.after))]
+        units = units_of(self.before), units_of(self.after)
+        details = [compact_json(data) if data else None for data in (*values, *units)]
         return entry.run, key, self.kind, entry.time, entry.url, *details, entry.page, entry.linked_from
 
 
@@ -120,7 +121,7 @@ class Tables:
             self._close(entry, list(entry.cells if entry.kind == "ended" else self._open))
             self.state = state_after(state, entry)
             return
-        cells = entry.cells if state is None else differing(state, entry.cells)
+        cells = entry.cells if state is None else _differing(state, entry.cells)
         if state is None:
             self.first_seen = entry.time
         elif not cells:
@@ -140,10 +141,6 @@ class Tables:
         for name in names:
             if version := self._open.pop(name, None):
                 version[-1] = entry.time
-
-
-def _units(row: Row) -> dict[str, str]:
-    return {name: cell[1] for name, cell in row.items() if cell[1]}
 
 
 class RowHistory:
@@ -206,7 +203,7 @@ class RowHistory:
             row = {name: tables.state.get(name, NULL) for name in site.shape.types}
             listing, missed, url, last_seen = sighting or self._last_sighting(tables)
             times = tables.first_seen, tables.last_changed, max(last_seen, tables.last_changed)
-            units = compact_json(units_now) if (units_now := _units(row)) else None
+            units = compact_json(units_now) if (units_now := units_of(row)) else None
             db.execute(
                 f"INSERT INTO {site.table} (key, listing, missed, url, first_seen, last_changed, last_seen, units"
                 f"{''.join(f', {column(name)}' for name in row)}) VALUES (?{', ?' * (7 + len(row))})",

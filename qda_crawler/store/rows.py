@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from qda_crawler.items import Reject, Row, compact_json
+from qda_crawler.items import Reject, Row, compact_json, units_of
 from qda_crawler.store.baselines import Baselines
 from qda_crawler.store.removal import remove
 from qda_crawler.store.runs import Figures
@@ -199,8 +199,7 @@ class RowWriter:
 
 
 def _as_record(row: Row) -> _Record:
-    units = {name: cell[1] for name, cell in row.items() if cell[1]}
-    return _Record("", "", units, {name: cell[0] for name, cell in row.items()})
+    return _Record("", "", units_of(row), {name: cell[0] for name, cell in row.items()})
 
 
 def _differences(current: _Record | StoredRow, row: Row) -> list[str]:
@@ -255,7 +254,7 @@ class _Batch:
         self._time = max(self._now, current.last_changed if current else self._removed_at(key))
         if current is None and (baseline is None or self._rebuild):
             if baseline:  # Alerts compare the new row with it.
-                self._log_change(key, "corrected", None, _as_record(baseline).values, {}, _as_record(baseline).units)
+                self._log_change(key, "corrected", None, _as_record(baseline).values, {}, units_of(baseline))
             self._add(key, row, "added")
         elif current is None:
             self._change(key, self._add(key, row | (baseline or {}), "corrected"), row, "changed", None)
@@ -274,7 +273,7 @@ class _Batch:
 
     def _add(self, key: int, row: Row, kind: str) -> _Record:
         values = {name: row[name][0] for name in self._names if name in row}
-        units = {name: cell[1] for name, cell in row.items() if cell[1]}
+        units = units_of(row)
         self._put(key, record := _Record(self._time, self._time, units, values), None)
         self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
         self._log_change(key, kind, None, values, {}, units)
