@@ -194,5 +194,20 @@ def test_a_rename_is_part_of_the_transaction_that_begins_the_run(project, server
     process = fork(run_killed, ("300", "crawl", "s", ""), project.path, project.env, output, output)
     process.join()
     assert process.exitcode == -9 and series(project) == before
+    process = fork(run_on_a_full_disk, ("33000", "crawl", "s"), project.path, project.env, output, output)
+    process.join()
+    assert process.exitcode == 1 and series(project) == before
     project.crawl()
     assert series(project) == [(key, "price", *rest) for key, _, *rest in before]
+
+
+def test_a_repair_on_a_full_disk_leaves_the_site_file_as_it_was(project, server, site):
+    project.site(source := site + "# A long comment.\n" * 10_000)
+    server.pages["/t"] = table(rows := [("wheat", 201.5), ("rye", 180.25), ("oats", 175.75)])
+    project.crawl()
+    server.pages["/t"] = table(rows, id="new")
+    (output := project.path / "output").write_text("")
+    process = fork(run_on_a_full_disk, ("100000", "repair", "s", "--write"), project.path, project.env, output, output)
+    process.join()
+    assert process.exitcode == 1 and "the disk has space" in output.read_text()
+    assert [path.read_text() for path in (project.path / "sites").iterdir()] == [source]
