@@ -21,6 +21,7 @@ from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.rows import RowWriter, Source
 
+FOLDER = Path(tempfile.gettempdir()) / "qda-analysis-benchmark"
 TYPES = {"item": "text", "day": "date", "price": "number", "stock": "number", "rating": "number"}
 #: Both sites have the same columns. Their keys make the report chart one site by run and the other by date.
 KEYS = {"by_run": ("item",), "by_date": ("item", "day")}
@@ -74,6 +75,15 @@ def build(path: Path, name: str, count: int, every: int) -> None:
             runs.end_run(db, run, "ok", None)
 
 
+def built_project(parent: Path, site: str, count: int, every: int) -> Path:
+    folder = parent / f"{site}-{count}-{every}"
+    if not (config := folder / "scrapy.cfg").exists():
+        (database := folder / "data" / "qda.sqlite").unlink(missing_ok=True)
+        build(database, site, count, every)
+        config.write_text("[settings]\ndefault = qda_crawler.settings\n")
+    return folder
+
+
 def measure(folder: Path, site: str, command: str) -> tuple[float, float]:
     """Run the command, and return its CPU seconds and its peak memory in megabytes."""
     arguments = (
@@ -90,18 +100,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--every", type=int, default=10, help="a later run changes one row in this many")
-    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "qda-analysis-benchmark")
+    parser.add_argument("--folder", type=Path, default=FOLDER)
     parser.add_argument("--sites", nargs="+", choices=list(KEYS), default=list(KEYS))
     parser.add_argument("--turns", type=int, default=1, help="run each command this many times and keep the fastest")
     parser.add_argument("--all", action="store_true", help="also the other formats, and pandas")
     args = parser.parse_args()
     print("| Key | Command | CPU s | Peak MB |\n|---|---|--:|--:|")
     for site in args.sites:
-        folder = args.folder / f"{site}-{args.rows}-{args.every}"
-        if not (config := folder / "scrapy.cfg").exists():
-            (database := folder / "data" / "qda.sqlite").unlink(missing_ok=True)
-            build(database, site, args.rows, args.every)
-            config.write_text("[settings]\ndefault = qda_crawler.settings\n")
+        folder = built_project(args.folder, site, args.rows, args.every)
         for command in COMMANDS + EXTRA_COMMANDS if args.all else COMMANDS:
             seconds, megabytes = min(measure(folder, site, command) for _ in range(args.turns))
             print(f"| {', '.join(KEYS[site])} | `{command}` | {seconds:.1f} | {megabytes:.0f} |", flush=True)

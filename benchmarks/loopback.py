@@ -21,7 +21,7 @@ class Usage:
 
 
 @contextmanager
-def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]]:
+def serve(page: Callable[[str], bytes | None], host: str = "127.0.0.1") -> Iterator[tuple[str, list[str]]]:
     """Yield the server's address, and a list to which it adds each path that it answers with 200."""
     served: list[str] = []
 
@@ -43,10 +43,10 @@ def serve(page: Callable[[str], bytes | None]) -> Iterator[tuple[str, list[str]]
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", served
+            yield f"http://{host}:{server.server_port}", served
         finally:
             server.shutdown()
 

@@ -23,6 +23,10 @@ class StorageError(QdaError):
     """The database cannot be opened, read or written."""
 
 
+class MissingExtraError(QdaError, ImportError):
+    """An optional library is not installed."""
+
+
 class PageError(QdaError):
     """One page cannot be fetched or read. It counts as failed, and the run continues."""
 

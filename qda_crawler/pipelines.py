@@ -70,6 +70,8 @@ class CleaningPipeline(_RunPipeline):
             if types.get(name, UNTYPED) == UNTYPED:
                 single = value[0] if isinstance(value, list) and len(value) == 1 else value
                 types[name] = type_of(single) or UNTYPED
+            if isinstance(value, bool) and name not in self._run.memory.booleans:
+                self._run.memory.booleans.append(name)
         if types != self._run.shape.types:
             self._run.shape = replace(self._run.shape, types=types)
 

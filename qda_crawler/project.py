@@ -7,19 +7,26 @@ from pathlib import Path
 from scrapy.settings import BaseSettings
 from scrapy.utils.conf import closest_scrapy_cfg
 
+#: A `Project` sets this, since its folder need not be the working one.
+FOLDER_SETTING = "QDA_PROJECT_DIR"
 
-def project_path(path: str | Path) -> Path:
-    """Resolve a relative path against the folder of the nearest scrapy.cfg, or else the working directory."""
-    config = closest_scrapy_cfg()
-    return (Path(config).parent if config else Path.cwd()) / Path(path).expanduser()
+
+def project_folder(start: Path | None = None) -> Path:
+    """Return the folder of the nearest scrapy.cfg, or else `start`, which is the working folder by default."""
+    config = closest_scrapy_cfg(start := start or Path.cwd())
+    return Path(config).parent if config else start
+
+
+def _project_path(settings: BaseSettings, path: str | Path) -> Path:
+    return Path(settings.get(FOLDER_SETTING) or project_folder()) / Path(path).expanduser()
 
 
 def sites_dir(settings: BaseSettings) -> Path:
-    return project_path(settings.get("QDA_SITES_DIR") or "sites")
+    return _project_path(settings, settings.get("QDA_SITES_DIR") or "sites")
 
 
 def database_path(settings: BaseSettings) -> Path:
-    return project_path(settings.get("QDA_DATABASE") or "data/qda.sqlite")
+    return _project_path(settings, settings.get("QDA_DATABASE") or "data/qda.sqlite")
 
 
 def notify_addresses(settings: BaseSettings) -> list[str]:

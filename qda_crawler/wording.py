@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 from difflib import get_close_matches
 
 ELLIPSIS = "…"
@@ -34,3 +35,12 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(length: timedelta) -> str:
+    """Write a length of time as a site file does, rounded to the largest unit of which it has two or exactly one."""
+    seconds = round(length.total_seconds())
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size or seconds == size:
+            return f"{round(seconds / size):,}{unit}"
+    return f"{seconds}s"

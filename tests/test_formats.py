@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import qda_crawler
 from qda_crawler.bloom import load
+from qda_crawler.store.schema import MIGRATIONS
 from tests.server import Reply, table
 from tests.sites import DETAIL, TABLE, detail, links, rows_of
 
@@ -88,12 +90,14 @@ def public_data(project):
     return {view: sorted(map(list, project.sql(f"SELECT * FROM {view}")), key=repr) for view in views}
 
 
-@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites"])
+@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites", "database-6-sites"])
 def test_released_rows_history_and_page_records_stay_as_they_were(project, server, database):
     restore(project, database)
     write_sites(project, server)
     serve_sites(server, 2)
     project.run("status", code=0)
+    project.run("forget", "numbered", "no such page", code=0)  # This migrates the file.
+    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
     before = public_data(project)
     assert before == json.loads((FORMATS / f"{database}.json").read_text(encoding="utf-8"))
     # Only the page past the end of the numbered listing has no record, and is fetched in full.
@@ -102,6 +106,19 @@ def test_released_rows_history_and_page_records_stay_as_they_were(project, serve
         counts = project.last_run("pages_fetched, pages_unchanged, rows_added, rows_changed, rows_removed")
         assert counts == (fetched, unchanged, 0, 0, 0)
     assert public_data(project)["metrics"] == before["metrics"]
+
+
+@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites"])
+def test_reading_an_older_format_leaves_the_file_as_it_is(project, database, tmp_path):
+    restore(project, database)
+    before, api = project.database.read_bytes(), qda_crawler.Project(project.path)
+    first_end = api.runs("linked").finished[0]
+    assert api.rows("linked", as_of=first_end).set_index("name").value["北京"] == 1
+    assert api.rows("linked").set_index("name").value["北京"] == 2
+    assert len(api.history("linked")) == 4 and len(api.changes("linked", since="2020-01-01")) == 4
+    assert len(api.rejects()) == 1 and api.explain("linked", "北京", "value")[0].value == 2
+    assert [status.state for status in api.status()] == ["ok"] * 3 and len(api.report(tmp_path / "r.html")) == 3
+    assert project.database.read_bytes() == before
 
 
 def test_released_kept_pages_can_be_read(project, server):

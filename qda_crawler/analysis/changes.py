@@ -7,11 +7,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from qda_crawler.analysis.values import Delta, format_value
 from qda_crawler.items import Value
-from qda_crawler.wording import shorten
+from qda_crawler.store.pages import new_urls
+from qda_crawler.store.runs import last_runs
+from qda_crawler.store.sites import StoredSite
+from qda_crawler.wording import plural, shorten
 
 #: Changes are listed in this order, so that many new rows cannot hide a changed row.
 KINDS = ("changed", "removed", "added")
@@ -92,11 +96,48 @@ class Change(NamedTuple):
         return f"{self.kind} {shorten(self.key, 200)}  {', '.join(cells)}".rstrip()
 
 
-def runs_since(db: sqlite3.Connection, site: str, since: str) -> list[sqlite3.Row]:
-    """Return the runs that may have changed a row at the time `since` or later, oldest first."""
-    query = """SELECT * FROM runs WHERE site = ? AND (finished IS NULL OR finished >= ?)
-        AND rows_added + rows_changed + rows_removed ORDER BY id"""
-    return db.execute(query, (site, since)).fetchall()
+class ChangeLog:
+    """A site's changes at the time `since` or later. If that is empty, they are those of its last run."""
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, since: str) -> None:
+        self._db, self._site, self._since = db, site, since
+        query = """SELECT * FROM runs WHERE site = ? AND (finished IS NULL OR finished >= ?)
+            AND rows_added + rows_changed + rows_removed ORDER BY id"""
+        self._runs = db.execute(query, (site.name, since)).fetchall() if since else last_runs(db, site.name, 1)
+
+    def json_lines(self) -> Iterator[str]:
+        return chain.from_iterable(json_lines(self._db, run, self._since) for run in self._runs)
+
+    def text_lines(self, limit: int) -> Iterator[str]:
+        """Yield a heading for each run, and a line for each of the first `limit` changes."""
+        db, site, since, total = self._db, self._site, self._since, 0
+        for run in self._runs:
+            counts = count_changes(db, run, since)
+            if total < limit and (counts.total() or not since):
+                head = f"{site.name}: run {run['id']} at {run['started'][:19]}Z, {run['status']}"
+                added, changed, removed = plural(counts["added"], "row"), counts["changed"], counts["removed"]
+                yield f"{head}: {added} added, {changed:,} changed, {removed:,} removed"
+                for change in islice(run_changes(db, run, since), limit - total):
+                    yield f"  {change.line(site.shape.key)}"
+            total += counts.total()
+        if total > limit:
+            yield f"  and {total - limit:,} more; --limit 0 or --json lists all"
+        if since and not total:
+            yield f"{site.name}: no change since {since[:19]}Z"
+
+
+def summarise_run(
+    db: sqlite3.Connection, site: StoredSite, number: int, limit: int
+) -> tuple[dict[str, Any], list[str]]:
+    """Return a run's row with its new addresses and its first changes, and those changes as lines of text."""
+    run, *earlier = (one for one in last_runs(db, site.name, 10) if one["id"] <= number)
+    record = {
+        **dict(run),
+        "urls_known_before": next((previous["urls_known"] for previous in earlier if previous["finished"]), 0),
+        "new_urls": new_urls(db, site.id, number),
+        "changes": [json.loads(line) for line in islice(json_lines(db, run), limit)],
+    }
+    return record, [change.line(site.shape.key) for change in islice(run_changes(db, run), limit)]
 
 
 def count_changes(db: sqlite3.Connection, run: sqlite3.Row, since: str = "") -> Counter[str]:

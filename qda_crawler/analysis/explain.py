@@ -5,9 +5,10 @@ import sqlite3
 from contextlib import suppress
 from typing import NamedTuple
 
-from qda_crawler.errors import InputError
+from qda_crawler.errors import InputError, QdaError
 from qda_crawler.items import NULL, Value, compact_json
 from qda_crawler.store import kept_pages
+from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.row_history import REMOVALS, Entry, RowHistory
 from qda_crawler.store.sites import StoredSite
@@ -39,6 +40,16 @@ def explain(db: sqlite3.Connection, site: StoredSite, key: str, field: str | Non
             raise InputError(f'no value of "{field}" was stored for this row{f" by {at}" if at else ""}')
         names = [field]
     return [_evidence(db, name, entries[name]) for name in names if name in entries]
+
+
+def kept_body(db: sqlite3.Connection, site: StoredSite, evidence: Evidence) -> bytes:
+    bodies = Bodies(db, site.id)
+    if not (evidence.sha256 and (body := bodies.find(bytes.fromhex(evidence.sha256)))):
+        raise QdaError(
+            f"the body of {evidence.url} in run {evidence.run} is not kept; it was pruned, "
+            "or the run did not keep it (see `keep` in the site file)"
+        )
+    return bodies.read(body)
 
 
 def _find_key(db: sqlite3.Connection, site: StoredSite, history: RowHistory, text: str) -> int:

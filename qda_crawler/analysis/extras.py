@@ -1,17 +1,19 @@
 """Checks for the optional libraries that the extras of this package install."""
 
-from importlib.util import find_spec
+from importlib import import_module
 
-from qda_crawler.errors import QdaError
+from qda_crawler.errors import MissingExtraError
 
-_LIBRARIES = {"notify": "apprise", "parquet": "pyarrow", "xlsx": "xlsxwriter"}
+_LIBRARIES = {"notify": "apprise", "pandas": "pandas", "parquet": "pyarrow", "xlsx": "xlsxwriter"}
 
 
 def require(extra: str, needed_by: str) -> None:
-    """Raise QdaError if the library of `extra` is not installed. The message names `needed_by` as needing it."""
+    """Raise MissingExtraError if the library of `extra` cannot be imported. The message says what needs it."""
     library = _LIBRARIES[extra]
-    if find_spec(library) is None:
-        raise QdaError(
-            f"{needed_by} needs {library}, which is not installed; run `pip install {library}`, "
-            f"or `pip install '.[{extra}]'` in qda_crawler's checkout"
-        )
+    try:
+        import_module(library)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{needed_by} needs {library}, which is not installed; it is in the extra qda-crawler[{extra}]: "
+            f"run `pip install {library}`, or `pip install '.[{extra}]'` in qda_crawler's checkout"
+        ) from error

@@ -4,8 +4,9 @@ import os
 import secrets
 import signal
 import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from qda_crawler.errors import InputError, QdaError
@@ -20,18 +21,17 @@ def atomic_write(path: Path, database: Path) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f".qda-{secrets.token_hex(6)}.tmp")
         temporary.touch(exist_ok=False)
-        # SIGTERM is turned into an exception, so that `timeout` and `kill` leave no temporary file behind.
-        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
+        with ExitStack() as stack:
+            # SIGTERM is turned into an exception, so that `timeout` and `kill` leave no temporary file behind.
+            if threading.current_thread() is threading.main_thread():
+                stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            stack.callback(temporary.unlink, missing_ok=True)
             if target.exists():
                 temporary.chmod(target.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
             yield temporary
             with temporary.open("rb") as written:
                 os.fsync(written.fileno())
             temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-            signal.signal(signal.SIGTERM, handler)
     except OSError as error:
         cause = error.strerror or error
         raise QdaError(f"{path}: {cause}; check that its folder is writable and that the disk has space") from None

@@ -7,7 +7,6 @@ from scrapy.crawler import Crawler
 
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import QdaError, SiteBusyError
-from qda_crawler.project import notify_addresses
 from qda_crawler.spiders.base import StoringSpider
 
 
@@ -51,13 +50,16 @@ class Command(QdaCommand, crawl.Command):
         except QdaError as error:
             print_error(error)
             self.exitcode = error.exit_code
-            if notify_addresses(settings := self.site_settings(args[0])):
-                from qda_crawler.console.running import run_extension
-                from qda_crawler.extensions.notifications import send_failure
+            self._report_failure(args[0], str(error), crawler)
 
-                extension = run_extension(crawler) if crawler else None
-                if not (extension and extension.failure_was_sent):
-                    send_failure(args[0], str(error), settings, print_error)
+    def _report_failure(self, site: str, cause: str, crawler: Crawler | None) -> None:
+        from qda_crawler.console.running import run_extension
+        from qda_crawler.crawl.run_report import report_not_begun
+        from qda_crawler.extensions.notifications import deliver
+
+        extension = run_extension(crawler) if crawler else None
+        if not (extension and extension.failure_was_sent):
+            deliver(report_not_begun(site, cause), self.project.site_settings(site), print, print_error)
 
     def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider

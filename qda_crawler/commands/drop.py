@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from qda_crawler.console.correcting import CorrectingCommand
 
 if TYPE_CHECKING:
-    from qda_crawler.correction.transaction import Correction
+    from qda_crawler.correction.transaction import CorrectionResult
 
 
 class Command(CorrectingCommand):
@@ -20,7 +20,5 @@ class Command(CorrectingCommand):
         super().add_options(parser)
         parser.add_argument("--run", type=int, metavar="ID", help="undo only this run")
 
-    def correct(self, correction: Correction, opts: argparse.Namespace) -> list[str]:
-        from qda_crawler.correction.drop import drop_run, drop_site
-
-        return drop_site(correction) if opts.run is None else drop_run(correction, opts.run)
+    def correct(self, site: str, opts: argparse.Namespace, *, yes: bool, backup: bool) -> CorrectionResult:
+        return self.project.drop(site, run=opts.run, yes=yes, backup=backup)

@@ -5,10 +5,9 @@ from datetime import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qda_crawler.analysis.time_arguments import parse_time
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
-from qda_crawler.console.times import parse_time
-from qda_crawler.errors import QdaError
 from qda_crawler.wording import printable
 
 if TYPE_CHECKING:
@@ -36,33 +35,21 @@ class Command(QdaCommand):
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.analysis.explain import explain
         from qda_crawler.analysis.files import atomic_write
-        from qda_crawler.store.bodies import Bodies
-        from qda_crawler.store.database import reading
-        from qda_crawler.store.sites import find_site
 
-        at, database = None if opts.at is None else parse_time("--at", opts.at, time.max), self.database(args[0])
-        with reading(database) as db:
-            site = find_site(db, args[0])
-            found = explain(db, site, args[1], args[2] if len(args) > 2 else None, at)
-            # The page of the row's last change has its other values too.
-            latest = max(found, key=lambda evidence: (evidence.run, evidence.fetched))
-            if opts.page is not None and latest.sha256:
-                bodies = Bodies(db, site.id)
-                with atomic_write(Path(opts.page).expanduser(), database) as temporary:
-                    temporary.write_bytes(bodies.read(bodies.find(bytes.fromhex(latest.sha256)) or 0))
+        site, at = args[0], None if opts.at is None else parse_time("--at", opts.at, time.max)
+        found = self.project.explain(*args, at=at)
+        # The page of the row's last change has its other values too.
+        latest = max(found, key=lambda evidence: (evidence.run, evidence.fetched))
         if opts.json:
             for evidence in found:
                 print_json(evidence._asdict())
         else:
             print("\n".join(map(printable, _lines(found))))
         if opts.page is not None:
-            if not latest.sha256:
-                raise QdaError(
-                    f"--page: the body of {latest.url} in run {latest.run} is not kept; it was pruned, "
-                    "or the run did not keep it (see `keep` in the site file)"
-                )
+            body = self.project.page(site, latest)
+            with atomic_write(Path(opts.page).expanduser(), self.project.database(site)) as temporary:
+                temporary.write_bytes(body)
             print_error(f"{opts.page}: written with the body of {latest.url} in run {latest.run}")
 
 

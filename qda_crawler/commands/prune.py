@@ -3,12 +3,12 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
+from qda_crawler.analysis.time_arguments import parse_time
 from qda_crawler.console.correcting import CorrectingCommand
-from qda_crawler.console.times import parse_time
 from qda_crawler.errors import InputError
 
 if TYPE_CHECKING:
-    from qda_crawler.correction.transaction import Correction
+    from qda_crawler.correction.transaction import CorrectionResult
 
 
 class Command(CorrectingCommand):
@@ -22,9 +22,7 @@ class Command(CorrectingCommand):
         super().add_options(parser)
         parser.add_argument("--before", metavar="TIME", help="a time, an age such as 90d, or a date (its start)")
 
-    def correct(self, correction: Correction, opts: argparse.Namespace) -> list[str]:
-        from qda_crawler.correction.prune import prune
-
+    def correct(self, site: str, opts: argparse.Namespace, *, yes: bool, backup: bool) -> CorrectionResult:
         if opts.before is None:
             raise InputError("--before is missing; give an age such as 90d, or a date such as 2024-02-05")
-        return prune(correction, parse_time("--before", opts.before))
+        return self.project.prune(site, parse_time("--before", opts.before), yes=yes, backup=backup)

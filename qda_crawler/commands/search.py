@@ -1,20 +1,18 @@
 import argparse
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
-from qda_crawler.errors import InputError
 from qda_crawler.wording import printable, quoted, shorten
 
 if TYPE_CHECKING:
     from qda_crawler.search.ranking import SearchResult
 
-_MAX_LIMIT = 10_000
 #: Matches a real option in two consecutive arguments that are joined by NUL, which no argument can contain.
 _OPTION = re.compile(r"--[a-z][\w-]*[=\0]|-h\0|-s\0?[A-Z]\w*=|-L\0?(DEBUG|INFO|WARNING|ERROR|CRITICAL)")
 
@@ -41,25 +39,18 @@ class Command(QdaCommand):
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.search.query import parse
-        from qda_crawler.search.ranking import search
-        from qda_crawler.store.database import reading
-        from qda_crawler.store.sites import find_site, searchable
 
-        if not 1 <= opts.limit <= _MAX_LIMIT:
-            raise InputError(f"--limit: {opts.limit} is not between 1 and {_MAX_LIMIT:,}")
         text = " ".join(" ".join(args).split())
-        query = parse(text)
-        with reading(self.database(opts.site)) as db:
-            site = None if opts.site is None else find_site(db, opts.site).id
-            _check_indexed(opts.site, searchable(db))
-            results = search(db, query, site=site, limit=opts.limit)
+        results = self.project.find_pages(text, site=opts.site, limit=opts.limit)
         for number, result in enumerate(results, 1):
             if opts.json:
                 print_json(vars(result))
             else:
                 _print_result(number, result)
         if not results and not opts.json:
-            print_error(f"no page matches: {shorten(text)}" if query.terms else "the query has no word to look for")
+            print_error(
+                f"no page matches: {shorten(text)}" if parse(text).terms else "the query has no word to look for"
+            )
 
 
 def _parse_arguments(parse: Any, args: Sequence[str]) -> Any:
@@ -70,14 +61,6 @@ def _parse_arguments(parse: Any, args: Sequence[str]) -> Any:
         for arg, following in pairwise([*args[:end], ""])
     ]
     return parse(options + [" " + arg for arg in args[end:]])
-
-
-def _check_indexed(site: str | None, indexed: Collection[str]) -> None:
-    advice = "put search = true in its site file and crawl it"
-    if site is None and not indexed:
-        raise InputError(f"no site of the database can be searched; for each that should, {advice}")
-    if site is not None and site not in indexed:
-        raise InputError(f'"{site}" cannot be searched; {advice} (searchable now: {quoted(indexed)})')
 
 
 def _print_result(number: int, result: "SearchResult") -> None:

@@ -1,31 +1,29 @@
+from __future__ import annotations
+
 import argparse
 import asyncio
-import shlex
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from scrapy.settings import Settings
-from scrapy.spiderloader import get_spider_loader
 
 from qda_crawler.console.command import QdaCommand
-from qda_crawler.console.output import print_json, print_table
-from qda_crawler.errors import InputError
-from qda_crawler.project import database_path
-from qda_crawler.wording import plural, printable
+from qda_crawler.console.output import print_json, print_table, print_wrapped
+from qda_crawler.wording import duration, plural
+
+if TYPE_CHECKING:
+    from qda_crawler.api.status import SiteStatus
 
 _RUNS_OF_ONE_SITE = 10
-_COLUMNS = {
-    "site": "site",
+_RUN_COLUMNS = {
     "status": "status",
-    "started": "started",
-    "rows": "rows",
-    "pages_fetched": "fetched",
-    "pages_failed": "failed",
+    "pages_fetched": "pages",
     "rows_added": "added",
     "rows_changed": "changed",
     "rows_removed": "removed",
     "rejects": "rejects",
-    "last_ok": "last ok",
     "id": "run",
 }
 
@@ -34,79 +32,82 @@ class Command(QdaCommand):
     arity = (0, 1)
 
     def syntax(self) -> str:
-        return "[SITE] [--json]"
+        return "[SITE] [--check] [--json]"
 
     def short_desc(self) -> str:
-        return "Show each site's last run, or one site's last runs, and the workers and their queue"
+        return "Show how each site is doing, or one site's last runs, and the workers and their queue"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
+        parser.add_argument(
+            "--check", action="store_true", help="exit 1 if a site's last run was not ok, or if it is overdue"
+        )
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        self._show_runs(args, opts)
-        settings = self.site_settings(args[0] if args else None)
-        if settings["QDA_REDIS_URL"]:
+        statuses = self.project.status(*args)
+        unhealthy = [status for status in statuses if not status.is_healthy]
+        self.exitcode = int(opts.check and bool(unhealthy))
+        if opts.json:
+            for status in sorted(statuses, key=lambda status: status.site):
+                for record in _records(status, _RUNS_OF_ONE_SITE if args else 1):
+                    print_json(record)
+        elif opts.check:
+            print(_count_states(statuses))
+            _print_sites(unhealthy)
+        else:
+            if args and statuses[0].runs:
+                _print_runs(statuses[0])
+            _print_sites(statuses)
+            if not args:
+                print(("\n" if statuses else "") + _count_states(statuses))
+        settings = self.project.site_settings(args[0]) if args else self.settings
+        if settings["QDA_REDIS_URL"] and not opts.check:
             _show_workers(settings, opts.json)
 
-    def _show_runs(self, args: list[str], opts: argparse.Namespace) -> None:
-        loader = get_spider_loader(self.settings)
-        stored = self._stored_names()
-        if args and args[0] not in stored and args[0] not in loader.list():
-            loader.load(args[0])  # This raises an error that suggests the closest name.
-        names = args or sorted({*loader.list(), *stored})
-        records = [record for name in names for record in self._runs(name, _RUNS_OF_ONE_SITE if args else 1)]
-        if opts.json:
-            for record in records:
-                print_json(record)
-            return
-        print_table(list(_COLUMNS.values()), ([_format_cell(record, name) for name in _COLUMNS] for record in records))
-        for name in names:
-            latest = next(record for record in records if record["site"] == name)
-            for cause in (latest.get("reason") or "").splitlines():
-                print(printable(f"{name}: {cause}"))
-            try:
-                site = getattr(loader.load(name), "site", None) if name in loader.list() else None
-            except InputError as error:
-                print(printable(str(error)))
-                continue
-            if latest.get("unlisted_rows") and site and site.remove:
-                rows, command = plural(latest["unlisted_rows"], "row"), f"scrapy crawl {shlex.quote(name)} --rebuild"
-                print(
-                    printable(f"{name}: {rows} of listings that the site file no longer has; `{command}` removes them")
-                )
 
-    def _stored_names(self) -> list[str]:
-        from qda_crawler.store.database import reading
-        from qda_crawler.store.sites import all_sites
+def _records(status: SiteStatus, limit: int) -> Iterator[dict[str, Any]]:
+    """Yield the last runs. Only the first has the values of the members that are about the whole site."""
+    members = {name: value for name, value in vars(status).items() if name not in ("site", "runs")}
+    members["every"] = status.every and status.every.total_seconds()
+    for run in status.runs[:limit] or [{"site": status.site, "status": "never run"}]:
+        yield run | members
+        members = dict.fromkeys(members)
 
-        if not database_path(self.settings).exists():
-            return []
-        with reading(database_path(self.settings)) as db:
-            return list(all_sites(db))
 
-    def _runs(self, name: str, limit: int) -> Iterator[dict[str, Any]]:
-        from qda_crawler.store.database import is_locked, reading
-        from qda_crawler.store.removal import count_unlisted
-        from qda_crawler.store.runs import last_ok, last_runs
-        from qda_crawler.store.sites import all_sites, count_rows
+def _count_states(statuses: list[SiteStatus]) -> str:
+    counts = [f"{count:,} {state}" for state, count in Counter(status.state for status in statuses).items()]
+    return plural(len(statuses), "site") + (f": {', '.join(counts)}" if counts else "")
 
-        path = self.database(name)
-        if path.exists():
-            with reading(path) as db:
-                if site := all_sites(db).get(name):
-                    site_columns = {"rows": count_rows(db, site), "last_ok": last_ok(db, name)}
-                    site_columns["unlisted_rows"] = count_unlisted(db, site)
-                    for run in map(dict, last_runs(db, name, limit)):
-                        if run["status"] == "running" and not is_locked(path, name):
-                            run |= {
-                                "status": "killed",
-                                "reason": "the process died; the next run goes on from there",
-                            }
-                        yield run | site_columns
-                        site_columns = dict.fromkeys(site_columns)
-                    return
-        yield {"site": name, "status": "never run"}
+
+def _print_sites(statuses: list[SiteStatus]) -> None:
+    if not statuses:
+        return
+    now = datetime.now(UTC)
+
+    def relative(moment: datetime | None) -> str | None:
+        if moment is None:
+            return None
+        return f"in {duration(moment - now)}" if moment > now else f"{duration(now - moment)} ago"
+
+    def cells(status: SiteStatus) -> list[object]:
+        started = datetime.fromisoformat(status.runs[0]["started"]) if status.runs else None
+        due = relative(status.next_due) or ("now" if status.every else "always")
+        return [status.site, status.state, status.rows, relative(started), relative(status.last_change), due]
+
+    print_table(["site", "status", "rows", "last run", "last change", "next due"], map(cells, statuses), fit=True)
+    if any(status.messages for status in statuses):
+        print()
+    for status in statuses:
+        for message in status.messages:
+            print_wrapped(f"{status.site}: {message}")
+
+
+def _print_runs(status: SiteStatus) -> None:
+    runs = status.runs[:_RUNS_OF_ONE_SITE]
+    rows = ([run["started"][:16].replace("T", " "), *(run[name] for name in _RUN_COLUMNS)] for run in runs)
+    print_table(["started (UTC)", *_RUN_COLUMNS.values()], rows, fit=True)
+    print()
 
 
 def _show_workers(settings: Settings, as_json: bool) -> None:
@@ -123,8 +124,3 @@ def _show_workers(settings: Settings, as_json: bool) -> None:
             print_table([name.replace("_", " ") for name in records[0]], (list(row.values()) for row in records))
         else:
             print(if_empty)
-
-
-def _format_cell(record: dict[str, Any], name: str) -> object:
-    value = record.get(name)
-    return value[:19] + "Z" if value and name in ("started", "last_ok") else value

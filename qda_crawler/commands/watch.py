@@ -1,23 +1,16 @@
 import argparse
-import json
+import threading
 import time
-from itertools import count, islice
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import count
+from typing import Any
 
-from scrapy.spiderloader import get_spider_loader
-
-from qda_crawler.console.command import QdaCommand
+from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
 from qda_crawler.errors import InputError, StorageError
 from qda_crawler.wording import plural, printable
 
 _MAX_LISTED = 20
-
-
-class _RoundSummary(NamedTuple):
-    record: dict[str, Any]
-    #: The first changes of the run, as lines of text.
-    lines: list[str]
 
 
 class Command(QdaCommand):
@@ -39,9 +32,8 @@ class Command(QdaCommand):
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.console.subprocesses import CrawlLauncher
+        from qda_crawler.console.progress import stop_on_signals
         from qda_crawler.sitefile.scalars import parse_age
-        from qda_crawler.store.database import timestamp
 
         try:
             seconds = parse_age(opts.every).total_seconds()
@@ -49,53 +41,41 @@ class Command(QdaCommand):
             raise InputError(f"--every: {error}") from None
         if opts.rounds is not None and opts.rounds < 1:
             raise InputError("--rounds: must be 1 or more")
-        site, launcher = args[0], CrawlLauncher(opts)
-        get_spider_loader(self.settings).load(site)
+        self.project.spider(args[0])
+        stop_on_signals(stop := threading.Event())
         for number in count(1):
-            began, since = time.monotonic(), timestamp()
-            code = launcher.crawl(site, *(f"-a{argument}" for argument in opts.spargs), quiet=opts.json)
-            if code not in (2, 4) and (summary := self._round_summary(site, since)):
-                if opts.json:
-                    print_json({"round": number, **summary.record})
-                else:
-                    _print_round({"round": number, **summary.record}, summary.lines)
+            next_round = time.monotonic() + seconds
+            code = self._round(args[0], number, opts, stop)
             # Only a bad site file in the first round ends the command early. In a later round, a bad site file is
             # probably being edited, and a failed crawl is probably an outage.
             if (code == 2 and number == 1) or number == opts.rounds:
                 self.exitcode = code
                 return
             print(end="", flush=True)
-            launcher.sleep_until(began + seconds)
-            if launcher.stopped:
+            # `Event.wait` holds a lock that the signal handler needs.
+            while not stop.is_set() and (left := next_round - time.monotonic()) > 0:
+                time.sleep(min(left, 0.2))
+            if stop.is_set():
                 return
 
-    def _round_summary(self, site: str, since: str) -> _RoundSummary | None:
-        """Summarise the run of this round. Return None if the crawl ended before it could begin a run."""
-        from qda_crawler.analysis.changes import json_lines, run_changes
-        from qda_crawler.store.database import reading
-        from qda_crawler.store.pages import new_urls
-        from qda_crawler.store.runs import last_runs
-        from qda_crawler.store.sites import find_site
+    def _round(self, site: str, number: int, opts: argparse.Namespace, stop: threading.Event) -> int:
+        from qda_crawler.analysis.changes import summarise_run
+        from qda_crawler.api.crawling import CrawlJob
+        from qda_crawler.console.progress import describe_job, live_progress, print_result
 
-        try:
-            with reading(self.database(site)) as db:
-                stored = find_site(db, site)
-                run, *earlier = last_runs(db, site, 10)
-                if run["started"] < since:
-                    return None
-                record = {
-                    **dict(run),
-                    "urls_known_before": next(
-                        (previous["urls_known"] for previous in earlier if previous["finished"]), 0
-                    ),
-                    "new_urls": new_urls(db, stored.id, run["id"]),
-                    "changes": [json.loads(line) for line in islice(json_lines(db, run), _MAX_LISTED)],
-                }
-                return _RoundSummary(
-                    record, [change.line(stored.shape.key) for change in islice(run_changes(db, run), _MAX_LISTED)]
-                )
-        except (StorageError, InputError):  # The crawl has already printed the error.
-            return None
+        (entry,) = self.project.entries([site])
+        job = CrawlJob(self.project, entry, [f"-a{argument}" for argument in opts.spargs], stop)
+        with live_progress(lambda: [describe_job(job)]):
+            result = job.run_and_notify(partial(print_result, stdout_has_json=opts.json), print_error)
+        if result.id:
+            try:
+                with self.project.open_site(site) as (db, stored):
+                    record, lines = summarise_run(db, stored, result.id, _MAX_LISTED)
+            except (StorageError, InputError):  # The crawl has already printed the error.
+                return result.exit_code
+            record = {"round": number, **record}
+            print_json(record) if opts.json else _print_round(record, lines)
+        return result.exit_code
 
 
 def _print_round(record: dict[str, Any], changes: list[str]) -> None:

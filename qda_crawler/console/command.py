@@ -1,20 +1,23 @@
-"""The base class of the commands. It turns errors into a message and an exit code, and finds a site's settings."""
+"""The base class of the commands. It turns errors into a message and an exit code, and opens the project."""
 
 import argparse
 import errno
 import io
 import os
 import sys
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings
-from scrapy.spiderloader import get_spider_loader
 
 from qda_crawler.errors import InputError, QdaError
-from qda_crawler.project import database_path
 from qda_crawler.wording import printable
+
+if TYPE_CHECKING:
+    from qda_crawler.api import Project
 
 
 def print_error(message: object) -> None:
@@ -37,6 +40,9 @@ class QdaCommand(ScrapyCommand):
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         super().process_options(args, opts)
+        # The crawls that this command starts get these options too.
+        self._shared_options = [f"--set={setting}" for setting in opts.set] + (["--nolog"] if opts.nolog else [])
+        self._shared_options += [f"--{name}={value}" for name in ("loglevel", "logfile") if (value := vars(opts)[name])]
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A site's text may have characters that the terminal's encoding lacks.
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -80,15 +86,8 @@ class QdaCommand(ScrapyCommand):
     def add_json_option(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
-    def site_settings(self, site: str | None) -> Settings:
-        """Return the settings with the site's `[settings]` applied, if its file exists and can be read."""
-        settings = self.settings.copy()
-        if site is not None:
-            try:
-                get_spider_loader(settings).load(site).update_settings(settings)
-            except InputError:
-                return self.settings
-        return settings
+    @cached_property
+    def project(self) -> "Project":
+        from qda_crawler.api import Project
 
-    def database(self, site: str | None) -> Path:
-        return database_path(self.site_settings(site))
+        return Project.for_command(self.settings, self._shared_options)

@@ -2,20 +2,21 @@
 
 import gc
 import logging
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from scrapy import signals
 from scrapy.crawler import AsyncCrawlerProcess, Crawler
 
+from qda_crawler.console.progress import live_progress
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.outcome import describe_figures
 from qda_crawler.errors import InputError, QdaError
 from qda_crawler.extensions import RunExtension
 from qda_crawler.seen.options import Options
-from qda_crawler.wording import plural, printable
+from qda_crawler.wording import plural
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,9 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     gc.disable()
     crawler.signals.connect(spider_opened, signals.spider_opened)
     task = process.crawl(crawler, **arguments)
-    with _progress(crawler):
+    logs_much = crawler.settings["LOG_LEVEL"] in ("DEBUG", "INFO") and not crawler.settings["LOG_FILE"]
+    # Scrapy makes a new log handler as the crawl starts, so warnings print above the line.
+    with nullcontext() if logs_much else live_progress(partial(_progress_line, crawler), has_feeds=True):
         process.start()
     extension = run_extension(crawler)
     run = extension.run if extension else None
@@ -63,27 +66,9 @@ def run_extension(crawler: Crawler) -> RunExtension | None:
     return None
 
 
-@contextmanager
-def _progress(crawler: Crawler) -> Iterator[None]:
-    settings = crawler.settings
-    if not sys.stderr.isatty() or (settings["LOG_LEVEL"] in ("DEBUG", "INFO") and not settings["LOG_FILE"]):
-        yield
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    spinner = Spinner("dots")
-
-    def line() -> Spinner:
-        extension, state = run_extension(crawler), "starting"
-        if extension and (run := extension.run):
-            waiting = f"; {plural(len(run.pending), 'page')} waiting" if run.pending else ""
-            state = describe_figures(run.figures) + waiting
-        spinner.update(text=Text(printable(f"{crawler.spidercls.name}: {state}")))
-        return spinner
-
-    # Scrapy makes a new log handler as the crawl starts, so warnings print above the line.
-    with Live(console=Console(stderr=True), get_renderable=line, transient=True, redirect_stdout=False):
-        yield
+def _progress_line(crawler: Crawler) -> list[str]:
+    extension, state = run_extension(crawler), "starting"
+    if extension and (run := extension.run):
+        waiting = f"; {plural(len(run.pending), 'page')} waiting" if run.pending else ""
+        state = describe_figures(run.figures) + waiting
+    return [f"{crawler.spidercls.name}: {state}"]

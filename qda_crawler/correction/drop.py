@@ -190,7 +190,8 @@ def _undo_last_pass(db: sqlite3.Connection, site: StoredSite, previous: SiteRun)
     )
     db.execute("UPDATE pages SET missed = 0 WHERE site = ?", (site.id,))
     listings.forget_positions(db, site.id)
-    sites.save_memory(db, site, SiteMemory(renamed=sites.read_memory(db, site).renamed))
+    memory = sites.read_memory(db, site)
+    sites.save_memory(db, site, SiteMemory(renamed=memory.renamed, booleans=memory.booleans))
 
 
 def _delete_runs(db: sqlite3.Connection, runs: list[int]) -> None:

@@ -10,7 +10,7 @@ from qda_crawler.analysis.values import format_value
 from qda_crawler.correction.merging import Merged, merge
 from qda_crawler.correction.replay import Replay
 from qda_crawler.correction.transaction import Correction
-from qda_crawler.crawl.registration import apply_renames
+from qda_crawler.crawl.registration import apply_renames, note_booleans
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store import kept_pages, sites
@@ -27,6 +27,7 @@ def reread(correction: Correction, site: Site, label: str) -> list[str]:
         replay.run()  # This takes longest, and other sites' crawls can still write meanwhile.
         with correction.transaction():
             renamed = apply_renames(db, stored, site, label)
+            note_booleans(db, renamed, site)
             conflict = sites.conflict(renamed.shape, site.shape)
             rewrite = _Rewrite(db, sites.reshape(db, renamed, site.shape), replay, renamed.shape != site.shape)
             rewrite.run()

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -42,18 +42,45 @@ class Correction:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
 
-    def give_space_back(self) -> None:
-        self.db.execute("VACUUM")
-        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+@dataclass(frozen=True)
+class CorrectionResult:
+    #: What was done, or would be done.
+    lines: list[str]
+    has_changes: bool
+    #: The copy of the database from before the correction.
+    backup: Path | None
+    warning: str | None = None
 
 
-@contextmanager
-def open_correction(path: Path, name: str, *, is_confirmed: bool, makes_backup: bool) -> Iterator[Correction]:
+def correct(
+    path: Path,
+    name: str,
+    work: Callable[[Correction], list[str]],
+    *,
+    is_confirmed: bool,
+    makes_backup: bool,
+    frees_space: bool,
+) -> CorrectionResult:
+    """Call `work` under the site's lock. It opens the transaction, and returns the lines that describe it."""
     with reading(path) as db:
         find_site(db, name)
     with lock_site(path, name), closing(connect(path)) as db, storage_errors(path):
         db.execute("PRAGMA synchronous = FULL")
-        yield Correction(path, db, find_site(db, name), is_confirmed, makes_backup)
+        correction = Correction(path, db, find_site(db, name), is_confirmed, makes_backup)
+        lines = work(correction)
+        warning = _give_space_back(db, path) if correction.has_changes and is_confirmed and frees_space else None
+    return CorrectionResult(lines, correction.has_changes, correction.backup, warning)
+
+
+def _give_space_back(db: sqlite3.Connection, path: Path) -> str | None:
+    try:
+        with storage_errors(path):
+            db.execute("VACUUM")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except StorageError as error:
+        return f"the file keeps its size, and later runs use the free space in it: {error}"
+    return None
 
 
 def _back_up(path: Path) -> Path:

@@ -42,6 +42,7 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
     site = sites.all_sites(db).get(config.name) or sites.create_site(db, config.name)
     if not config.python_spider:
         site = apply_renames(db, site, config.site, config.label)
+    note_booleans(db, site, config.site)
     shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
     conflict, has_rows = sites.conflict(site.shape, shape), sites.count_rows(db, site) > 0
     if conflict and has_rows and not rebuild:
@@ -76,6 +77,14 @@ def apply_renames(db: sqlite3.Connection, stored: StoredSite, site: Site, label:
     memory.renamed = wanted
     sites.save_memory(db, stored, memory)
     return stored
+
+
+def note_booleans(db: sqlite3.Connection, stored: StoredSite, site: Site) -> None:
+    """The fields that `site` does not describe are a Python spider's, and stay as its items showed them."""
+    memory = sites.read_memory(db, stored)
+    declared = [name for name, field in site.fields.items() if field.type == "boolean"]
+    memory.booleans = [name for name in memory.booleans if name not in site.fields] + declared
+    sites.save_memory(db, stored, memory)
 
 
 def end_long_pause(db: sqlite3.Connection, name: str, pages: PageRecords) -> None:

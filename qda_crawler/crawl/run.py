@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from qda_crawler.crawl.held import HeldValues
 from qda_crawler.crawl.keeping import open_keeper
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
-from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, suggests_redesign
+from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Row
 from qda_crawler.store import listings, removal, runs, sites
@@ -231,6 +232,7 @@ class Run:
             self.keeper.finish(verdict.conclusive)
         runs.delete_repeated_rejects(db, self.config.name, self.id)
         self._save_memory()
+        self._check_staleness()
         for name in sorted(self._always_null) if figures.rows_added else ():
             logger.warning(
                 "%s: fields.%s is NULL in every row; check it, or set optional = true", self.config.label, name
@@ -246,7 +248,14 @@ class Run:
         if not self.tally.stop and not self.tally.fatal:
             self.pages.finish()
         figures.urls_known = figures.urls_known or self.pages.count()
-        runs.end_run(db, self.id, verdict.status, self._reason)
+        runs.end_run(db, self.id, self._verdict.status, self._reason)
+
+    def _check_staleness(self) -> None:
+        """This comes after the removals, which are changes too."""
+        limit, figures = self.config.site.expect.changes_within, self.figures
+        if limit and not (figures.rows_added or figures.rows_changed or figures.rows_removed or self.tally.stop):
+            since = datetime.fromisoformat(runs.unchanged_since(self.db, self.config.name))
+            self._verdict = with_staleness(self._verdict, since, limit, datetime.now(UTC))
 
     def _remove_rows(self, verdict: Verdict) -> None:
         db, site, scope = self.db, self.rows.site, (verdict.count_misses, verdict.remove_at_once)

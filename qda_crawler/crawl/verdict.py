@@ -1,10 +1,11 @@
 """Decides at the end of a run what its status is, and which listings may lose rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 from qda_crawler.items import Reject
-from qda_crawler.wording import plural
+from qda_crawler.wording import duration, plural
 
 MAX_REJECT_SHARE = 0.05
 _ACCEPT_ADVICE = "nothing was removed; if the loss is real, run with --accept-drop"
@@ -120,6 +121,23 @@ def suggests_redesign(tally: RunTally, verdict: Verdict) -> bool:
     has_field_problem = any(problem.startswith("fields.") for problem in tally.problems)
     lacks_rows = bool(tally.first_lack) and not tally.pages_failed
     return tally.has_unread_page or lacks_rows or has_field_problem or bool(_too_many_rejects(tally))
+
+
+def with_staleness(verdict: Verdict, unchanged_since: datetime, limit: timedelta | None, now: datetime) -> Verdict:
+    """Make a run partial if the site's rows have not changed within `expect.changes_within`."""
+    if verdict.status == "failed" or not (cause := staleness(unchanged_since, limit, now)):
+        return verdict
+    return replace(verdict, status="partial", reason=f"{verdict.reason}\n{cause}" if verdict.reason else cause)
+
+
+def staleness(unchanged_since: datetime, limit: timedelta | None, now: datetime) -> str | None:
+    """Return the message for a site that is stale."""
+    if limit is None or now - unchanged_since <= limit:
+        return None
+    return (
+        f"expect.changes_within: the site is stale: no row has changed since {unchanged_since:%Y-%m-%d %H:%M} UTC, "
+        f"over {duration(limit)} ago; check whether the data has moved to another address"
+    )
 
 
 def _ids(listings: list[ListingTally]) -> frozenset[int]:

@@ -52,7 +52,7 @@ class DraftSpider(Spider):
 
 def run_draft(process: object, address: str, *, browser: bool, pick: int | None = None) -> Draft:
     """Raises QdaError where no site file can be written."""
-    url = resolve("", address.strip())
+    url = resolve("", address := address.strip())
     if not url or not host_of(url):
         raise InputError(f'"{shorten(address)}" is no web address; give the whole one, such as https://example.org/a')
     if not isinstance(process, AsyncCrawlerProcess):

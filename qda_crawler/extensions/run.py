@@ -19,6 +19,7 @@ from qda_crawler.crawl.failures import StoppedError
 from qda_crawler.crawl.logs import scrub_logs, write_errors
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.run_report import MARK_SETTING, report_not_begun
 from qda_crawler.errors import QdaError, SiteBusyError, StorageError
 from qda_crawler.project import database_path, notify_addresses
 from qda_crawler.spiders.base import PageTracker, StoringSpider
@@ -59,9 +60,9 @@ class RunExtension(Component):
                 self.run = self._new_run()
             except QdaError as error:
                 if self._is_real and notify_addresses(settings) and not isinstance(error, SiteBusyError):
-                    from qda_crawler.extensions.notifications import send_failure
+                    from qda_crawler.extensions.notifications import deliver
 
-                    send_failure(self._spider.name, str(error), settings, logger.warning)
+                    deliver(report_not_begun(self._spider.name, str(error)), settings, logger.warning, logger.warning)
                     self.failure_was_sent = True
                 raise
             if self._is_real and any(field.alert for field in self.run.config.site.fields.values()):
@@ -99,10 +100,11 @@ class RunExtension(Component):
         """Print the run's alerts, and send them and its failure to `QDA_NOTIFY`."""
         settings, fields = self._crawler.settings, self.begin().config.site.fields
         alerts = {name: field.alert for name, field in fields.items() if field.alert}
-        if self._is_real and (alerts or notify_addresses(settings)):
-            from qda_crawler.extensions.notifications import report_outcome
+        if self._is_real and (alerts or notify_addresses(settings) or settings[MARK_SETTING]):
+            from qda_crawler.extensions.notifications import deliver, read_report
 
-            report_outcome(self.end(), self.causes(), alerts, settings, print_alert, print_problem)
+            report = read_report(self.end(), self.causes(), alerts, settings, print_problem)
+            deliver(report, settings, print_alert, print_problem)
 
     def _new_run(self) -> Run:
         settings, config = self._crawler.settings, self._spider.run_config()

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qda_crawler.search.query import Query
+from qda_crawler.errors import InputError
+from qda_crawler.search.query import Query, parse
 from qda_crawler.search.snippets import Highlighter, Span
 from qda_crawler.store.search import unpack_lines
+from qda_crawler.store.sites import find_site, searchable
+from qda_crawler.wording import quoted
 
 #: Two signatures that differ in at most this many bits belong to texts that share about 85% of their word pairs. See
 #: the `minhash` module.
@@ -16,6 +19,7 @@ _MAX_DIFFERING_BITS = 38
 _MATCHES_PER_RESULT = 4
 #: The best page of a tier scores at most this share of the last score in the tier before.
 _TIER_SCORE_FACTOR = 0.9
+_MAX_RESULTS = 10_000
 _CONTENT_KINDS = "hlcpa"
 
 
@@ -69,6 +73,19 @@ _SIGNATURE_SQL = "SELECT url, sketch FROM search_entries JOIN search_links USING
 _TEXT_SQL = """
     SELECT name, title, kinds, lines
     FROM search_entries JOIN search_pages USING (page) JOIN sites ON sites.id = site WHERE page = ?"""
+
+
+def find_pages(db: sqlite3.Connection, text: str, site: str | None, limit: int) -> list[SearchResult]:
+    """Check a user's query, site and limit, and search."""
+    if not 1 <= limit <= _MAX_RESULTS:
+        raise InputError(f"--limit: {limit} is not between 1 and {_MAX_RESULTS:,}")
+    query, number = parse(" ".join(text.split())), None if site is None else find_site(db, site).id
+    indexed, advice = searchable(db), "put search = true in its site file and crawl it"
+    if site is None and not indexed:
+        raise InputError(f"no site of the database can be searched; for each that should, {advice}")
+    if site is not None and site not in indexed:
+        raise InputError(f'"{site}" cannot be searched; {advice} (searchable now: {quoted(indexed)})')
+    return search(db, query, site=number, limit=limit)
 
 
 def search(db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10) -> list[SearchResult]:

@@ -29,6 +29,7 @@ def find_errors(site: Site) -> list[tuple[str, str]]:
             _check_key,
             _check_request,
             _check_steps,
+            _check_expect,
         )
         for error in check(site)
     ]
@@ -290,3 +291,8 @@ def _check_steps(site: Site) -> SiteErrors:
                 f"browser.steps[{number}]",
                 "a step is one of { click }, { wait }, { fill, value }, { select, option } or { select, each }",
             )
+
+
+def _check_expect(site: Site) -> SiteErrors:
+    if site.expect.changes_within and not site.fields:
+        yield "expect.changes_within", "looks at the site's rows, and without fields there are none; take it out"

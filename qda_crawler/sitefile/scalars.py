@@ -18,6 +18,7 @@ from qda_crawler.sitefile.selectors import check_selector, header_name
 from qda_crawler.wording import nearest
 
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_LONGEST_PERIOD = timedelta(days=10_000)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ def parse_age(text: object) -> timedelta:
     if not match:
         raise ValueError(f'"{text}" is no length of time; write one like "30s", "10m", "12h", "7d" or "2w"')
     return timedelta(seconds=float(match[1]) * _SECONDS_PER_UNIT[match[2]])
+
+
+def parse_period(text: object) -> timedelta:
+    if not timedelta(0) < (age := parse_age(text)) <= _LONGEST_PERIOD:
+        raise ValueError(f'"{text}" must be longer than zero, and at most {_LONGEST_PERIOD.days:,} days')
+    return age
 
 
 def _parse_revisit(text: object) -> timedelta:
@@ -186,6 +193,7 @@ CellName = Annotated[str, AnyCase, _checked_by(lambda text: text == "sheet" or p
 CellRange = Annotated[str, _checked_by(parse_range)]
 PageRanges = Annotated[Text, _checked_by(parse_pages)]
 Regex = Annotated[str, AfterValidator(_check_regex)]
+Period = Annotated[timedelta, PlainValidator(parse_period)]
 Revisit = Annotated[timedelta, PlainValidator(_parse_revisit)]
 Change = Annotated[Amount, PlainValidator(_parse_amount)]
 Share = Annotated[float, PlainValidator(_parse_share)]

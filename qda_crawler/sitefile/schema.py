@@ -152,6 +152,7 @@ class Expect(Model):
     steady: bool = True
     same_page: bool = True
     distinct: bool = True
+    changes_within: scalars.Period | None = None
 
 
 def _expand_selector_shorthand(value: object) -> object:
@@ -188,6 +189,7 @@ class Site(Model):
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
     keep: Annotated[Literal["changes", "all", "none"] | None, AnyCase] = None
+    every: scalars.Period | None = None
     settings: scalars.ScrapySettings = {}
 
     @pydantic.model_validator(mode="before")
@@ -299,7 +301,8 @@ class Site(Model):
     @property
     def extraction_digest(self) -> str:
         """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
-        excluded: dict[str, Any] = dict.fromkeys(("settings", "expect", "vars", "conditional", "remove", "keep"), True)
+        whole_keys = ("settings", "expect", "vars", "conditional", "remove", "keep", "every")
+        excluded: dict[str, Any] = dict.fromkeys(whole_keys, True)
         excluded |= {"follow": {"revisit", "max"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert", "was"}}}
         dumped = self.model_dump(exclude=excluded, exclude_defaults=True, exclude_unset=True)
         return hashlib.sha256(repr((_sorted_items(dumped), sorted(self.vars))).encode()).hexdigest()

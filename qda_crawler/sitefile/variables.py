@@ -1,6 +1,7 @@
 """Parses vars, which are lists or ranges of values. Each combination of their values is one listing."""
 
 import calendar
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -48,11 +49,11 @@ def parse_var(spec: object, timezone: str) -> Var:
 
 
 def override(var: Var, text: str, timezone: str) -> Var:
-    """Return the var with the values from `-a NAME=a,b`, converted to the var's type."""
+    """Return the var with the values from `-a NAME=a,b` or `-a NAME=["a","b"]`, converted to the var's type."""
     today = datetime.now(ZoneInfo(timezone)).date()
     known = {str(value): value for value in var.values}
     values: list[VarValue] = []
-    for part in [text] if text in known else (part.strip() for part in text.split(",")):
+    for part in [text] if text in known else _split_values(text):
         if not part:
             raise ValueError("a value is empty")
         if part in known or var.type == "text":
@@ -64,6 +65,13 @@ def override(var: Var, text: str, timezone: str) -> Var:
         else:
             raise ValueError(f'"{part}" is not a number, as the values in the site file are')
     return replace(var, values=tuple(dict.fromkeys(values)))
+
+
+def _split_values(text: str) -> list[str]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(listed := json.loads(text), list) and all(isinstance(value, str) for value in listed):
+            return listed or [""]
+    return [part.strip() for part in text.split(",")]
 
 
 def check_count(variables: dict[str, Var], templates: int) -> None:

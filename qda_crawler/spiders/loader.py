@@ -28,6 +28,9 @@ class SiteLoader(SpiderLoader):
         for path in paths:
             if path.suffix == ".py":
                 self._import(path)
+        self._by_view: dict[str, builtins.list[str]] = {}
+        for name in (*self._spiders, *self._files):
+            self._by_view.setdefault(view_name(name).casefold(), []).append(name)
 
     def _import(self, path: Path) -> None:
         spec = importlib.util.spec_from_file_location(f"sites.{path.stem}", path)
@@ -48,9 +51,9 @@ class SiteLoader(SpiderLoader):
         if spider_name not in names:
             missing = f'no site "{spider_name}" in {shown_path(self._folder)}; {nearest(spider_name, names)}'
             raise InputError(self._broken.get(spider_name) or "\n".join([missing, *self._broken.values()]))
-        names.remove(spider_name)
         view = view_name(spider_name)
-        for other in names:
-            if view_name(other).casefold() == view.casefold():
-                raise InputError(f'the sites "{spider_name}" and "{other}" would share the view {view}; rename one')
+        others = self._by_view[view.casefold()].copy()
+        others.remove(spider_name)
+        if others:
+            raise InputError(f'the sites "{spider_name}" and "{others[0]}" would share the view {view}; rename one')
         return self._spiders.get(spider_name) or SiteSpider.for_file(self._files[spider_name])

@@ -11,6 +11,7 @@ from qda_crawler.spiders.base import PageTracker, StoringSpider
 if TYPE_CHECKING:
     from qda_crawler.crawl.registration import RunConfig
     from qda_crawler.crawl.run import Run
+    from qda_crawler.sitefile.schema import Site
 
 
 class MetricSpider(StoringSpider):
@@ -23,6 +24,17 @@ class MetricSpider(StoringSpider):
     locale: ClassVar[str] = "en_US"
     timezone: ClassVar[str] = "UTC"
     expect: ClassVar[Mapping[str, Any]] = {}
+    #: How often `crawlall --due` runs the spider, such as "6h".
+    every: ClassVar[str | None] = None
+
+    @classmethod
+    def schedule(cls) -> Site:
+        """Return a site file that has only `every` and `expect`."""
+        from qda_crawler.sitefile.load import validate
+
+        # A spider may have an attribute of this name for a purpose of its own.
+        every = cls.every if isinstance(cls.every, str) else None
+        return validate({"every": every, "expect": dict(cls.expect)}, f"{cls.__module__}.{cls.__name__}")
 
     def run_config(self) -> RunConfig:
         from qda_crawler.crawl.registration import RunConfig

@@ -81,29 +81,32 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open one snapshot of the database, for a command that only reads. Rows can be indexed by column name."""
+    """Open one snapshot of the database, which changes nothing in it. Rows can be indexed by column name."""
     if not path.exists():
-        raise StorageError(f"{shown_path(path)} does not exist yet; run `scrapy crawl SITE` first")
+        raise missing_database(path)
     _check_sqlite()
     if loss := lost_history(path):  # Opening the file would fill it, and the next run would not notice the loss.
         raise StorageError(loss)
     with storage_errors(path):
         address = f"{path.absolute().as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None)) as db:
-            if _version(db, path) < len(MIGRATIONS):
-                connect(path).close()
-            db.row_factory = sqlite3.Row
             db.execute("BEGIN")
+            if _version(db, path) < len(MIGRATIONS):
+                _emulate_migrations(db)
+            db.row_factory = sqlite3.Row
             yield db
 
 
 @contextmanager
-def lock_site(path: Path, site: str) -> Iterator[None]:
-    """Hold the site's lock, which the operating system releases when the process ends."""
+def lock_site(path: Path, site: str, timeout: float = 0.5) -> Iterator[None]:
+    """Hold the site's lock, which the operating system releases when the process ends.
+
+    The default `timeout` outlasts the moment for which `is_locked` holds it.
+    """
     lock = FileLock(_locks_folder(path) / f"{view_name(site)}.lock")
     with storage_errors(path):
         try:
-            lock.acquire(timeout=0.2)  # `is_locked` holds it for a moment.
+            lock.acquire(timeout=timeout)
         except Timeout:
             raise SiteBusyError(f"{site} is already being crawled; wait for that run to end, or stop it") from None
     try:
@@ -112,9 +115,13 @@ def lock_site(path: Path, site: str) -> Iterator[None]:
         lock.release()
 
 
+def missing_database(path: Path) -> StorageError:
+    return StorageError(f"{shown_path(path)} does not exist yet; run `scrapy crawl SITE` first")
+
+
 def is_locked(path: Path, site: str) -> bool:
     try:
-        with lock_site(path, site):
+        with lock_site(path, site, timeout=0):
             return False
     except SiteBusyError:
         return True
@@ -159,6 +166,18 @@ def _version(db: sqlite3.Connection, path: Path | None) -> int:
     if path and version > len(MIGRATIONS):
         raise StorageError(f"{shown_path(path)} was written by a newer release; upgrade qda-crawler")
     return int(version)
+
+
+def _emulate_migrations(db: sqlite3.Connection) -> None:
+    """Give this connection, as temporary tables and views, the tables and columns that an older file lacks."""
+    columns = "SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info(?)"
+    with closing(connect(None)) as model:
+        for (table,) in model.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            defaults, present = (dict(one.execute(columns, (table,))) for one in (model, db))
+            if not present:
+                db.execute(f"CREATE TEMP TABLE {table} ({', '.join(map(quote, defaults))})")
+            elif added := [f"{value} AS {name}" for name, value in defaults.items() if name not in present]:
+                db.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(added)} FROM main.{table}")
 
 
 def _use_wal(db: sqlite3.Connection) -> None:

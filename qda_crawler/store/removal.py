@@ -14,6 +14,8 @@ UNLISTED = "listing IN (SELECT id FROM listings WHERE NOT listed)"
 
 
 def count_unlisted(db: sqlite3.Connection, site: StoredSite) -> int:
+    if not db.execute("SELECT 1 FROM listings WHERE site = ? AND NOT listed", (site.id,)).fetchone():
+        return 0  # This saves reading all the rows.
     return int(db.execute(f"SELECT count(*) FROM {site.table} WHERE {UNLISTED}").fetchone()[0])
 
 

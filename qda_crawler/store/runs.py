@@ -3,10 +3,11 @@
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject
-from qda_crawler.store.database import timestamp
+from qda_crawler.store.database import is_locked, reading, timestamp
 
 
 @dataclass
@@ -55,6 +56,30 @@ def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row
     return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
 
 
+def latest_runs(db: sqlite3.Connection, path: Path, site: str, limit: int) -> list[dict[str, Any]]:
+    """Return the same as `last_runs`, but call a run `killed` if it says `running` and its process has died."""
+    found = [dict(run) for run in last_runs(db, site, limit)]
+    if found and found[0]["status"] == "running" and not is_locked(path, site):
+        with reading(path) as later:  # The run may have ended well since the snapshot was taken.
+            found[0] |= later.execute("SELECT * FROM runs WHERE id = ?", (found[0]["id"],)).fetchone() or {}
+        if found[0]["status"] == "running":
+            found[0] |= {"status": "killed", "reason": "the process died; the next run goes on from there"}
+    return found
+
+
+def read_runs(path: Path, site: str | None) -> list[dict[str, Any]]:
+    """Return the runs of one site or of all, oldest first."""
+    with reading(path) as db:
+        names = [name for (name,) in db.execute("SELECT name FROM sites") if site in (None, name)]
+        return sorted((run for name in names for run in latest_runs(db, path, name, -1)), key=lambda run: run["id"])
+
+
+def read_rejects(path: Path, site: str | None, run: int | None) -> list[dict[str, Any]]:
+    query = "SELECT * FROM rejects WHERE site = coalesce(?, site) AND run = coalesce(?, run) ORDER BY run, rowid"
+    with reading(path) as db:
+        return list(map(dict, db.execute(query, (site, None if run is None else int(run)))))
+
+
 def previous_reason(db: sqlite3.Connection, site: str) -> str:
     """Return the reason of the run before the one that is running."""
     found = db.execute("SELECT reason FROM runs WHERE site = ? ORDER BY id DESC LIMIT 1 OFFSET 1", (site,)).fetchone()
@@ -88,9 +113,21 @@ def all_rejects(db: sqlite3.Connection) -> list[Reject]:
 
 
 def last_ok(db: sqlite3.Connection, site: str) -> str | None:
-    query = "SELECT max(finished) FROM runs WHERE site = ? AND status = 'ok'"
-    finished: str | None = db.execute(query, (site,)).fetchone()[0]
-    return finished
+    query = "SELECT finished FROM runs WHERE site = ? AND status = 'ok' ORDER BY id DESC LIMIT 1"
+    return next((finished for (finished,) in db.execute(query, (site,))), None)
+
+
+def last_change(db: sqlite3.Connection, site: str) -> str | None:
+    """Return the end of the last run that added, changed or removed a row."""
+    query = """SELECT coalesce(finished, started) FROM runs
+        WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC LIMIT 1"""
+    return next((time for (time,) in db.execute(query, (site,))), None)
+
+
+def unchanged_since(db: sqlite3.Connection, site: str) -> str:
+    """Return the time of the last change, or of the first run if the site has never had a row."""
+    query = "SELECT started FROM runs WHERE site = ? ORDER BY id LIMIT 1"
+    return last_change(db, site) or str(db.execute(query, (site,)).fetchone()[0])
 
 
 class SiteRun(NamedTuple):

@@ -220,5 +220,12 @@ _KEPT_PAGES = (
     "CREATE INDEX changes_by_key ON changes (key)",
 )
 
+# A schedule asks for each site's last run and last change, of which a year can bring millions.
+_RUN_INDEXES = (
+    "CREATE INDEX runs_by_site ON runs (site)",
+    "CREATE INDEX runs_with_changes ON runs (site) WHERE rows_added + rows_changed + rows_removed",
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES)
+#: Migrations only add to the layout. `database.reading` relies on that to read an older file without migrating it.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES)

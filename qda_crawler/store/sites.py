@@ -47,6 +47,8 @@ class SiteMemory:
     headers: dict[str, list[str]] = field(default_factory=dict)
     #: The `was` of each field, once its history has been moved.
     renamed: dict[str, str] = field(default_factory=dict)
+    #: The fields whose numbers 1 and 0 stand for true and false.
+    booleans: list[str] = field(default_factory=list)
 
 
 def column(name: str) -> str:

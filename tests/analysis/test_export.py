@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from qda_crawler.analysis.export import tables, writers
-from qda_crawler.analysis.export.tables import current_rows, history
+from qda_crawler.analysis.export.tables import history, site_rows
 from qda_crawler.analysis.extras import require
 from qda_crawler.analysis.files import atomic_write
 from qda_crawler.errors import QdaError
@@ -45,7 +45,7 @@ def write(project, ending, *, versions=False, units=False):
     path = project.path / f"out{ending}"
     with reading(project.database) as db:
         site = find_site(db, "s")
-        table = history(db, site) if versions else current_rows(db, site, units=units)
+        table = history(db, site) if versions else site_rows(db, site, units=units)
         return path, writers.FORMATS[ending][0](table, path).notes
 
 

@@ -278,7 +278,7 @@ def test_crawlall_goes_on_after_a_failure_and_exits_with_the_worst(project, serv
     assert project.rows(name="b") == all_rows(1)
     project.site("nonsense", "c")
     status = project.run("status", code=0).out
-    assert re.search(r"a +failed.*\n *b +ok.*\n *c +never run", status)
+    assert re.search(r"c +error.*\n *a +failed.*\n *b +ok", status)
     assert "HTTP 404" in status and "sites/c.toml: not valid TOML" in status
 
 

@@ -129,9 +129,9 @@ def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, 
             db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
         db.execute(f"PRAGMA user_version = {version}")
     assert "search = true" in project.run("search", "rye", code=2).err
-    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
     project.site("search = true\n" + source)
     project.crawl()
+    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert found(project, "oats 2") == ["d/oats"]
     assert project.last_run("rows_added, rows_changed, rows_removed") == (0, 0, 0)
     project.site(f'url = "{server.url}/d/oats"\nsearch = true', name="other")

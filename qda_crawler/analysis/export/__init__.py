@@ -1,4 +1,4 @@
-"""Exports a site's current rows, or the history of its metrics, to a file.
+"""Exports a site's rows, the history of its metrics, or its kept pages to a file.
 
-`tables` selects the data, and `writers` writes each file format.
+`formats` is the entry. `tables` selects the data, and `writers` and `warc` write the files.
 """

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from qda_crawler.store.past_rows import rows_as_of
 from qda_crawler.store.row_history import REMOVALS
 from qda_crawler.store.sites import StoredSite, column
 
@@ -55,12 +56,13 @@ class ExportTable:
 
         The type is `integer`, `real`, `decimal`, `day` or `time`, or `text` if none of those holds every value exactly.
         """
+        return list(map(_common_type, self.columns, self.value_types()))
+
+    def value_types(self) -> list[set[str]]:
+        """Return for each column of numbers or dates the types that its values have: see `_value_types_sql`."""
         cases = [_value_types_sql(export_column) for export_column in self.columns]
         found = self.db.execute(f"SELECT count(*), {', '.join(cases)} {self.source}", self.parameters).fetchone()
-        return [
-            _common_type(export_column, set((seen or "").split(",")))
-            for export_column, seen in zip(self.columns, found[1:], strict=True)
-        ]
+        return [set(seen.split(",") if seen else ()) for seen in found[1:]]
 
 
 def _value_types_sql(export_column: ExportColumn) -> str:
@@ -77,7 +79,6 @@ def _value_types_sql(export_column: ExportColumn) -> str:
 
 
 def _common_type(export_column: ExportColumn, seen: set[str]) -> str:
-    seen.discard("")
     if export_column.kind == "date":
         return "day" if seen <= {"day"} else "time" if seen == {"time"} else "text"
     if export_column.kind != "number":
@@ -91,25 +92,25 @@ def _common_type(export_column: ExportColumn, seen: set[str]) -> str:
     return next((name for name, fits in fits_type.items() if fits), "real")
 
 
-def current_rows(db: sqlite3.Connection, site: StoredSite, *, units: bool) -> ExportTable:
-    """Return the columns of `data_SITE`. With `units`, each metric is followed by a column with its unit."""
+def site_rows(
+    db: sqlite3.Connection, site: StoredSite, *, units: bool = False, as_of: str | None = None
+) -> ExportTable:
+    """Return the columns of `data_SITE`, as they are or were at a time. `units` adds one after each metric."""
+    table, shape = (site.table, site.shape) if as_of is None else rows_as_of(db, site, as_of)
     columns, parameters = [], {}
-    for index, (name, kind) in enumerate(site.shape.types.items()):
-        columns.append(ExportColumn(name, kind, f"r.{column(name)}"))
-        if units and name in site.shape.metrics:
+    for index, (name, kind) in enumerate(shape.types.items()):
+        columns.append(ExportColumn(name, kind, f"r.{column(name)}", may_hold_text=as_of is not None))
+        if units and name in shape.metrics:
             parameters[f"f{index}"] = name
-            columns.append(
-                ExportColumn(
-                    _unused_name(f"{name}_unit", list(site.shape.types)), "text", _json_member_sql("r.units", index)
-                )
-            )
+            unit_name = _unused_name(f"{name}_unit", list(shape.types))
+            columns.append(ExportColumn(unit_name, "text", _json_member_sql("r.units", index)))
     columns += [ExportColumn("_key", "label", "keys.key"), ExportColumn("_url", "label", "urls.url")]
     columns += [ExportColumn(f"_{name}", "time", f"r.{name}") for name in ("first_seen", "last_changed", "last_seen")]
-    source = f"FROM {site.table} AS r LEFT JOIN keys ON keys.id = r.key LEFT JOIN urls ON urls.id = r.url"
+    source = f"FROM {table} AS r LEFT JOIN keys ON keys.id = r.key LEFT JOIN urls ON urls.id = r.url ORDER BY r.key"
     return ExportTable(db, "rows", columns, source, parameters)
 
 
-def history(db: sqlite3.Connection, site: StoredSite) -> ExportTable:
+def history(db: sqlite3.Connection, site: StoredSite, *, with_run: bool = False) -> ExportTable:
     """Return the site's rows of the `metrics` view, followed by a column for each key field."""
     columns = [
         ExportColumn("site", "text", ":name"),
@@ -122,6 +123,8 @@ def history(db: sqlite3.Connection, site: StoredSite) -> ExportTable:
         ExportColumn("valid_from", "time", "v.valid_from"),
         ExportColumn("valid_to", "time", "v.valid_to"),
     ]
+    if with_run:
+        columns.append(ExportColumn("run", "number", "v.run"))
     parameters = {"name": site.name, "site": site.id}
     for index, name in enumerate(site.shape.key):
         if name in site.shape.types:
@@ -150,13 +153,13 @@ def history(db: sqlite3.Connection, site: StoredSite) -> ExportTable:
     return ExportTable(db, "history", columns, source, parameters)
 
 
-def mixed_units(db: sqlite3.Connection, site: StoredSite) -> list[str]:
-    """Return the names of the metrics whose current values are in more than one unit."""
+def mixed_units(table: ExportTable) -> list[str]:
+    """Return the names of the metrics whose values are in more than one unit, for a table from `site_rows`."""
     first: dict[str, str] = {}
     mixed: set[str] = set()
-    for (units,) in db.execute(f"SELECT DISTINCT units FROM {site.table} WHERE units IS NOT NULL"):
-        mixed.update(name for name, unit in json.loads(units).items() if first.setdefault(name, unit) != unit)
-    return [name for name in site.shape.metrics if name in mixed]
+    for (units,) in table.db.execute(f"SELECT DISTINCT r.units FROM (SELECT r.units {table.source}) AS r"):
+        mixed.update(name for name, unit in json.loads(units or "{}").items() if first.setdefault(name, unit) != unit)
+    return [name for name in table.names if name in mixed]
 
 
 def _json_member_sql(document: str, index: int) -> str:

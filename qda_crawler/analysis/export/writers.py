@@ -29,6 +29,8 @@ class ExportResult:
     rows: int = 0
     #: Messages about changes to the data that the file format made necessary.
     notes: list[str] = field(default_factory=list)
+    #: What `rows` counts.
+    noun: str = "row"
 
 
 def write_csv(table: ExportTable, path: Path) -> ExportResult:

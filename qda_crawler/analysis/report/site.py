@@ -12,8 +12,8 @@ from qda_crawler.analysis.changes import KINDS, Change, run_changes
 from qda_crawler.analysis.report.columns import ColumnArrays
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.report.metrics import Metric, MetricReader
-from qda_crawler.store.database import is_locked, reading
-from qda_crawler.store.runs import last_ok, last_runs
+from qda_crawler.store.database import reading
+from qda_crawler.store.runs import last_ok, latest_runs
 from qda_crawler.store.sites import StoredSite, all_sites
 
 _MAX_RUNS = 60
@@ -66,10 +66,7 @@ def read_site(path: Path, name: str) -> SiteReport:
     with reading(path) as db:
         if not (site := all_sites(db).get(name)):
             return SiteReport(name)
-        stored_runs = last_runs(db, name, _MAX_RUNS)
-        runs = [dict(run) for run in stored_runs]
-        if runs[0]["status"] == "running" and not is_locked(path, name):
-            runs[0] |= {"status": "killed", "reason": "the process died; the next run goes on from there"}
+        runs = latest_runs(db, path, name, _MAX_RUNS)
         sums = ", ".join(f"sum({counter}) AS {counter}" for counter in _SUMMED_COLUMNS)
         totals = db.execute(f"SELECT count(*) AS runs, min(started) AS since, {sums} FROM runs WHERE site = ?", (name,))
         rejects_run = next((run for run in runs if run["rejects"] or run["status"] in ("ok", "partial")), None)

@@ -1,15 +1,19 @@
-"""Reads a time that is given on the command line."""
+"""Reads a time that is given on the command line or to the Python API."""
 
 from datetime import UTC, date, datetime, time
 
 from qda_crawler.errors import InputError
 
+#: A date, a time, or a text with one of those or with an age such as "7d".
+When = str | date
 
-def parse_time(option: str, text: str, time_of_day: time = time.min) -> str:
+
+def parse_time(option: str, when: When, time_of_day: time = time.min) -> str:
     """Return the timestamp for an age, a time, or a date with `time_of_day`. A time without a zone is in UTC."""
     from qda_crawler.sitefile.scalars import parse_age
     from qda_crawler.store.database import timestamp
 
+    text = str(when).strip()
     try:
         try:
             moment = datetime.combine(date.fromisoformat(text), time_of_day)

@@ -1,0 +1,173 @@
+"""A project's folder: its settings, its site files, and the database of each site."""
+
+import importlib.util
+import json
+import os
+import sqlite3
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from configparser import ConfigParser
+from configparser import Error as ConfigError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Self
+
+from scrapy import Spider
+from scrapy.settings import Settings
+from scrapy.spiderloader import SpiderLoaderProtocol, get_spider_loader
+from scrapy.utils.conf import closest_scrapy_cfg, get_sources
+from scrapy.utils.project import ENVVAR
+
+from qda_crawler import settings as defaults
+from qda_crawler.errors import InputError
+from qda_crawler.project import FOLDER_SETTING, database_path, project_folder
+from qda_crawler.spiders import MetricSpider
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.store.database import reading
+from qda_crawler.store.sites import StoredSite, all_sites, find_site
+
+
+@dataclass(frozen=True)
+class SiteEntry:
+    """What a schedule needs to know about a site file or a Python spider."""
+
+    name: str
+    database: Path
+    #: It is None if the site cannot be loaded, and `error` then says why.
+    spider: type[Spider] | None = None
+    error: str | None = None
+    every: timedelta | None = None
+    changes_within: timedelta | None = None
+
+
+class ProjectFolder:
+    """Site files are read anew for each call, so an edit counts at once."""
+
+    #: The folder of scrapy.cfg.
+    path: Path
+    settings: Settings
+    #: How a command is started for this project: in which folder, and with which options and environment.
+    working_folder: Path
+    command_options: list[str]
+    environment: dict[str, str]
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, settings: Mapping[str, object] | None = None
+    ) -> None:
+        """Open the project in or above `path`, by default the working folder. `settings` are like `-s NAME=VALUE`."""
+        start = Path(path or ".").expanduser().resolve()
+        if not start.is_dir():
+            raise InputError(f"{path} is no folder; check the path, or make a project there with `qda init {path}`")
+        self.path = self.working_folder = project_folder(start)
+        module = (os.environ.get(ENVVAR) if path is None else None) or _settings_module_name(self.path)
+        overrides = {name: _as_option(value) for name, value in (settings or {}).items()}
+        self.settings = Settings()
+        self.settings.setdict(_read_settings(module, self.path), "project")
+        add_default_settings(self.settings)
+        self.settings.setdict(overrides | {FOLDER_SETTING: str(self.path)}, "cmdline")
+        self.command_options = [f"--set={name}={value}" for name, value in overrides.items()]
+        self.environment = {ENVVAR: module}
+
+    @classmethod
+    def for_command(cls, settings: Settings, options: list[str]) -> Self:
+        """Return the project of a command, whose settings Scrapy has read already."""
+        project = cls.__new__(cls)
+        project.path, project.working_folder, project.settings = project_folder(), Path.cwd(), settings
+        project.command_options, project.environment = options, {}
+        return project
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.path)!r})"
+
+    def sites(self) -> list[str]:
+        """Return the names of the site files and Python spiders, in order."""
+        return get_spider_loader(self.settings).list()
+
+    def spider(self, site: str) -> type[Spider]:
+        """Raise InputError if there is no such site, or if its file has a mistake."""
+        return get_spider_loader(self.settings).load(site)
+
+    def entries(self, sites: Iterable[str] | None = None) -> list[SiteEntry]:
+        loader = get_spider_loader(self.settings)
+        return [self._entry(loader, name) for name in (loader.list() if sites is None else sites)]
+
+    def site_settings(self, site: str) -> Settings:
+        """Return the settings with the site's own applied, if it can be loaded."""
+        return self.spider_settings(self.entries([site])[0].spider)
+
+    def spider_settings(self, spider: type[Spider] | None) -> Settings:
+        if spider is None:
+            return self.settings
+        spider.update_settings(settings := self.settings.copy())
+        return settings
+
+    def database(self, site: str | None = None) -> Path:
+        """Return the path of the project's database, or of a site's, which may have its own."""
+        return database_path(self.settings) if site is None else self.entries([site])[0].database
+
+    def stored_sites(self) -> list[str]:
+        """Return the names of the sites in the project's database, with or without a site file."""
+        if not self.database().exists():
+            return []
+        with reading(self.database()) as db:
+            return list(all_sites(db))
+
+    @contextmanager
+    def open_site(self, site: str) -> Iterator[tuple[sqlite3.Connection, StoredSite]]:
+        """Open a snapshot of the site's database for reading."""
+        with reading(self.database(site)) as db:
+            yield db, find_site(db, site)
+
+    def _entry(self, loader: SpiderLoaderProtocol, name: str) -> SiteEntry:
+        try:
+            spider = loader.load(name)
+            site = spider.site if issubclass(spider, SiteSpider) else None
+            site = spider.schedule() if issubclass(spider, MetricSpider) else site
+        except InputError as error:
+            return SiteEntry(name, self.database(), error=str(error))
+        # Copying the settings takes longer than reading a site file.
+        is_shared = issubclass(spider, SiteSpider) and "QDA_DATABASE" not in spider.site.settings
+        database = database_path(self.settings if is_shared else self.spider_settings(spider))
+        if site is None:
+            return SiteEntry(name, database, spider)
+        return SiteEntry(name, database, spider, every=site.every, changes_within=site.expect.changes_within)
+
+
+def add_default_settings(settings: Settings) -> None:
+    """Put this package's settings below those of the user's module, which need not import them."""
+    own_addons = settings.getdict("ADDONS")
+    settings.setmodule(defaults, "addon")
+    settings.set("ADDONS", defaults.ADDONS | own_addons, "project")
+
+
+def _settings_module_name(folder: Path) -> str:
+    config = ConfigParser()
+    try:
+        config.read([*get_sources(use_closest=False), closest_scrapy_cfg(folder)])
+    except (ConfigError, UnicodeError) as error:
+        raise InputError(f"{folder / 'scrapy.cfg'} cannot be read: {error}") from None
+    return config.get("settings", os.environ.get("SCRAPY_PROJECT", "default"), fallback=defaults.__name__)
+
+
+def _read_settings(name: str, folder: Path) -> dict[str, object]:
+    """Run the module anew, because two projects in one process may each have one of this name."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # Scrapy does the same, so that settings can name the project's own modules.
+    try:
+        spec = PathFinder.find_spec(name, [str(folder.joinpath(*name.split(".")[:-1]))])
+        if not ((spec := spec or importlib.util.find_spec(name)) and spec.loader):
+            raise ImportError(f"No module named {name!r}")
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    except ImportError as error:
+        raise InputError(f"the settings module {name} cannot be imported: {error}") from None
+    return {key: value for key, value in vars(module).items() if key.isupper()}
+
+
+def _as_option(value: object) -> str:
+    """Write a setting's value as `-s` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return json.dumps(value) if isinstance(value, dict) else "" if value is None else str(value)

@@ -1,0 +1,275 @@
+"""`Project`. Heavy modules are imported by the methods that need them, because every command loads this one."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qda_crawler.analysis.extras import require
+from qda_crawler.analysis.time_arguments import When, parse_time
+from qda_crawler.api.folder import ProjectFolder
+from qda_crawler.errors import InputError, QdaError, SiteBusyError
+from qda_crawler.project import user_code_changes_rows
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.store import runs
+from qda_crawler.store.database import connect, lock_site, missing_database, reading, storage_errors, transaction
+from qda_crawler.store.sites import read_memory
+from qda_crawler.wording import printable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from qda_crawler.analysis.changes import ChangeLog
+    from qda_crawler.analysis.explain import Evidence
+    from qda_crawler.analysis.export.writers import ExportResult
+    from qda_crawler.api.crawling import CrawlResult
+    from qda_crawler.api.status import SiteStatus
+    from qda_crawler.correction.transaction import Correction, CorrectionResult
+    from qda_crawler.search.ranking import SearchResult
+
+logger = logging.getLogger("qda_crawler")
+FilePath = str | os.PathLike[str]
+
+
+class Project(ProjectFolder):
+    """A folder of site files with its database. Each method raises `qda_crawler.errors.QdaError` if it cannot work."""
+
+    def draft(self, url: str, *, browser: bool = False, pick: int | None = None) -> str:
+        """Look at a page or a file, and return the text of a site file for it. Doubts are logged as warnings."""
+        from qda_crawler.api.processes import run_command
+
+        options = (["--browser"] if browser else []) + ([] if pick is None else [f"--pick={pick}"])
+        # The space keeps an address that starts with a dash from being taken for an option.
+        finished = run_command(self, ["draft", *options, f" {url}"])
+        if finished.code:
+            raise (InputError if finished.code == InputError.exit_code else QdaError)(finished.stderr.strip())
+        _log(finished.stderr.splitlines())
+        return finished.stdout
+
+    def add(self, site: str, text: str, *, replace: bool = False) -> Path:
+        """Check the text and save it as a site file. Only `replace` lets it overwrite a file with other text."""
+        from qda_crawler.api.site_files import add_site
+
+        return add_site(self, site, text, replace=replace)
+
+    def crawl(
+        self,
+        site: str,
+        /,
+        *,
+        accept_change: bool = False,
+        accept_drop: bool = False,
+        rebuild: bool = False,
+        **vars: object,
+    ) -> CrawlResult:
+        """Crawl a site in a process of its own. `vars` replace the values of its vars, each with one or a list.
+
+        A run that fails is returned. A bad site file raises InputError, and a site that is running SiteBusyError.
+        """
+        from qda_crawler.api.crawling import CrawlJob, spider_arguments
+
+        (entry,) = self.entries([site])
+        flags = {"--accept-change": accept_change, "--accept-drop": accept_drop, "--rebuild": rebuild}
+        job = CrawlJob(self, entry, [flag for flag in flags if flags[flag]] + spider_arguments(entry, vars))
+        result = job.run_and_notify(_log_result, logger.warning)
+        for error in (InputError, SiteBusyError):
+            if result.exit_code == error.exit_code:
+                raise error(result.reason)
+        return result
+
+    def crawl_all(self, *patterns: str, due: bool = False, jobs: int = 1) -> list[CrawlResult]:
+        """Do what `crawlall` does, and return each site's result, worst first."""
+        from qda_crawler.api.batch import CrawlBatch, select_sites
+
+        return CrawlBatch(self, select_sites(self, patterns, None), due=due, jobs=jobs).run(_log_result, logger.warning)
+
+    def status(self, *sites: str) -> list[SiteStatus]:
+        """Return how the sites are doing, by default all, worst first."""
+        from qda_crawler.api.status import read_statuses
+
+        return read_statuses(self, sites)
+
+    def rows(self, site: str, *, as_of: When | None = None, units: bool = False) -> DataFrame:
+        """Return the rows of `data_SITE`, or the rows as they stood at a time. A date means its end, in UTC."""
+        require("pandas", "Project.rows")
+        from qda_crawler.analysis.export.tables import site_rows
+        from qda_crawler.analysis.frames import table_frame
+
+        moment = _end_of("as_of", as_of)
+        with self.open_site(site) as (db, stored):
+            return table_frame(site_rows(db, stored, units=units, as_of=moment), read_memory(db, stored).booleans)
+
+    def history(self, site: str) -> DataFrame:
+        """Return the site's rows of `metrics`, with `run` and a column for each field of the key."""
+        require("pandas", "Project.history")
+        from qda_crawler.analysis.export.tables import history
+        from qda_crawler.analysis.frames import table_frame
+
+        with self.open_site(site) as (db, stored):
+            booleans = set(read_memory(db, stored).booleans) & set(stored.shape.key)
+            return table_frame(history(db, stored, with_run=True), booleans)
+
+    def changes(self, site: str, *, since: When | None = None) -> DataFrame:
+        """Return the rows that the last run, or all since a time, added, changed and removed."""
+        require("pandas", "Project.changes")
+        from qda_crawler.analysis.frames import CHANGES, records_frame
+
+        with self.change_log(site, since=since) as log:
+            return records_frame(map(json.loads, log.json_lines()), CHANGES)
+
+    def runs(self, site: str | None = None) -> DataFrame:
+        """Return the rows of `runs`, of one site or all, oldest first."""
+        require("pandas", "Project.runs")
+        from qda_crawler.analysis.frames import RUNS, records_frame
+
+        found = (run for path in self._databases(site) for run in runs.read_runs(path, site))
+        return records_frame(found, RUNS)
+
+    def rejects(self, site: str | None = None, *, run: int | None = None) -> DataFrame:
+        """Return the rows of `rejects`, of one site or all, and of one run or all."""
+        require("pandas", "Project.rejects")
+        from qda_crawler.analysis.frames import REJECTS, records_frame
+
+        found = (reject for path in self._databases(site) for reject in runs.read_rejects(path, site, run))
+        return records_frame(found, REJECTS)
+
+    def search(self, query: str, *, site: str | None = None, limit: int = 10) -> DataFrame:
+        """Return the best pages for a query, from the sites that have `search = true`."""
+        require("pandas", "Project.search")
+        from qda_crawler.analysis.frames import SEARCH_RESULTS, records_frame
+
+        return records_frame(map(vars, self.find_pages(query, site=site, limit=limit)), SEARCH_RESULTS)
+
+    def find_pages(self, query: str, *, site: str | None = None, limit: int = 10) -> list[SearchResult]:
+        """Return the same as `search`, without pandas."""
+        from qda_crawler.search.ranking import find_pages
+
+        with reading(self.database(site)) as db:
+            return find_pages(db, query, site, limit)
+
+    @contextmanager
+    def change_log(self, site: str, *, since: When | None = None) -> Iterator[ChangeLog]:
+        """Open the same as `changes` for reading line by line, without pandas."""
+        from qda_crawler.analysis.changes import ChangeLog
+
+        start = "" if since is None else parse_time("since", since)
+        with self.open_site(site) as (db, stored):
+            yield ChangeLog(db, stored, start)
+
+    def explain(self, site: str, key: str, field: str | None = None, *, at: When | None = None) -> list[Evidence]:
+        """Return where a row's values came from. `key` is its `_key`, or the bare value of a key of one field."""
+        from qda_crawler.analysis.explain import explain
+
+        moment = _end_of("at", at)
+        with self.open_site(site) as (db, stored):
+            return explain(db, stored, str(key), field, moment)
+
+    def page(self, site: str, evidence: Evidence) -> bytes:
+        """Return the body of the page that a value came from, as it was received."""
+        from qda_crawler.analysis.explain import kept_body
+
+        with self.open_site(site) as (db, stored):
+            return kept_body(db, stored, evidence)
+
+    def export(
+        self, site: str, path: FilePath, *, history: bool = False, units: bool = False, as_of: When | None = None
+    ) -> ExportResult:
+        """Write the rows, the history or the kept pages to a file, whose ending names the format."""
+        from qda_crawler.analysis.export.formats import export
+
+        moment = _end_of("as_of", as_of)
+        return export(
+            self.database(site), site, Path(path).expanduser(), with_history=history, units=units, as_of=moment
+        )
+
+    def report(self, path: FilePath, site: str | None = None) -> list[str]:
+        """Write one HTML page with charts, of one site or all, and return the names of its sites."""
+        from qda_crawler.analysis.files import atomic_write
+        from qda_crawler.analysis.report.page import write_page
+        from qda_crawler.analysis.report.site import read_site
+
+        if (target := Path(path).expanduser()).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path}: name a file that ends in .html")
+        if site is None:
+            databases = dict.fromkeys(self.stored_sites(), self.database())
+            databases |= {entry.name: entry.database for entry in self.entries()}
+            if not any(database.exists() for database in (self.database(), *databases.values())):
+                raise missing_database(self.database())
+        else:
+            with self.open_site(site):
+                databases = {site: self.database(site)}
+        with atomic_write(target, self.database(site)) as temporary:
+            write_page([read_site(databases[name], name) for name in sorted(databases)], temporary)
+        return sorted(databases)
+
+    def forget(self, site: str, pattern: str | None = None) -> int:
+        """Make pages due again, all or those whose address has the pattern, and return their number."""
+        from qda_crawler.store.pages import forget
+
+        with self.open_site(site) as (_, stored):
+            path = self.database(site)
+        with lock_site(path, site), closing(connect(path)) as db, storage_errors(path), transaction(db):
+            return forget(db, stored.id, pattern)
+
+    def reread(self, site: str, *, yes: bool = False, backup: bool = True) -> CorrectionResult:
+        """Read the kept pages with today's site file, and correct the history. Without `yes`, this is a preview."""
+        from qda_crawler.correction.reread import reread
+
+        def work(correction: Correction) -> list[str]:
+            if not issubclass(spider := self.spider(site), SiteSpider):
+                raise InputError(f"{site} is a Python spider, and only a site file's pages are kept")
+            if user_code_changes_rows(self.site_settings(site)):
+                raise InputError(
+                    f"{site}: your item pipelines or spider middlewares may have changed the rows, and reread does not "
+                    "run them; if they change nothing, add -s ITEM_PIPELINES={} -s SPIDER_MIDDLEWARES={}"
+                )
+            return reread(correction, spider.site, spider.label)
+
+        return self._correct(site, work, yes, backup, frees_space=False)
+
+    def drop(self, site: str, *, run: int | None = None, yes: bool = False, backup: bool = True) -> CorrectionResult:
+        """Delete a site's data, or undo one run. Without `yes`, this is a preview."""
+        from qda_crawler.correction.drop import drop_run, drop_site
+
+        return self._correct(site, drop_site if run is None else lambda one: drop_run(one, run), yes, backup)
+
+    def prune(self, site: str, before: When, *, yes: bool = False, backup: bool = True) -> CorrectionResult:
+        """Delete older kept pages. Without `yes`, this is a preview."""
+        from qda_crawler.correction.prune import prune
+
+        moment = parse_time("before", before)
+        return self._correct(site, lambda correction: prune(correction, moment), yes, backup)
+
+    def _correct(
+        self, site: str, work: Callable[[Correction], list[str]], yes: bool, backup: bool, frees_space: bool = True
+    ) -> CorrectionResult:
+        from qda_crawler.correction.transaction import correct
+
+        return correct(self.database(site), site, work, is_confirmed=yes, makes_backup=backup, frees_space=frees_space)
+
+    def _databases(self, site: str | None) -> list[Path]:
+        """Return the existing databases that may have runs of the site, or of any."""
+        if site is not None and site not in self.sites() and site not in self.stored_sites():
+            self.spider(site)  # This raises an error that suggests the closest name.
+        own = [entry.database for entry in self.entries(None if site is None else [site])]
+        return [path for path in dict.fromkeys(own if site else [self.database(), *own]) if path.exists()]
+
+
+def _end_of(name: str, when: When | None) -> str | None:
+    return None if when is None else parse_time(name, when, time.max)
+
+
+def _log_result(result: CrawlResult) -> None:
+    if result.exit_code not in (InputError.exit_code, SiteBusyError.exit_code):  # These are raised or returned.
+        _log([*result.stderr.splitlines(), *result.alerts])
+
+
+def _log(lines: list[str]) -> None:
+    for line in lines:
+        logger.warning("%s", printable(line))

@@ -1,0 +1,113 @@
+"""What `crawlall` keeps in a folder beside the database: a note on each site's last attempt, and a lock for each host.
+
+Notes are files, so that the waits after failures grow even when the database is what fails. A lost note costs one
+early run at most.
+"""
+
+import json
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from qda_crawler.api.folder import SiteEntry
+from qda_crawler.crawl.schedule import LastAttempt, needs_retry
+from qda_crawler.store.database import timestamp
+
+#: More runs than these cannot lengthen the wait after failures.
+RUNS_NEEDED = 17
+#: Each lock takes a file descriptor, and vars can give a site thousands of hosts.
+_MAX_HOST_LOCKS = 16
+
+
+class _Note(NamedTuple):
+    #: The id of the site's last run. A later run outdates the note.
+    run: int | None
+    #: The seconds from `LastAttempt.scheduled` to the start of that run, or to `time` if no run began.
+    delay: float
+    #: The rest is for attempts that could not begin a run: their number, and the time and cause of the last.
+    failures: int = 0
+    time: str = ""
+    cause: str | None = None
+    #: A checksum of the site file. An edit may have mended the cause.
+    source: int = 0
+
+
+class ScheduleFiles:
+    """The `runs` of the methods are a site's last ones, newest first."""
+
+    def __init__(self, database: Path) -> None:
+        self._folder = database.with_name(f"{database.name}.schedule")
+
+    def last_attempt(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> LastAttempt | None:
+        note, failures = self._note(entry, runs), len(list(takewhile(needs_retry, runs)))
+        if note.failures:
+            start = end = datetime.fromisoformat(note.time)
+        elif runs and not entry.error:
+            start = datetime.fromisoformat(runs[0]["started"])
+            end = datetime.fromisoformat(runs[0]["finished"] or runs[0]["started"])
+        else:
+            return None
+        return LastAttempt(start - timedelta(seconds=note.delay), end, failures + note.failures)
+
+    def cause_of_no_run(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> str | None:
+        """Return why the last attempt could not begin a run, if it could not."""
+        return self._note(entry, runs).cause
+
+    def note_run(self, entry: SiteEntry, run: int, started: datetime, scheduled: datetime) -> None:
+        self._write(self._path("site", entry.name), _Note(run, (started - scheduled).total_seconds()))
+
+    def note_no_run(
+        self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]], cause: str, now: datetime, scheduled: datetime
+    ) -> None:
+        failures, delay = self._note(entry, runs).failures + 1, (now - scheduled).total_seconds()
+        note = _Note(runs[0]["id"] if runs else None, delay, failures, timestamp(now), cause, _checksum(entry))
+        self._write(self._path("site", entry.name), note)
+
+    def lock_hosts(self, hosts: Collection[str], waiting_sites: list[str]) -> ExitStack | list[str]:
+        """Return the locks. If another `crawlall` has one of them, return the sites that it has yet to crawl."""
+        with ExitStack() as locks:
+            paths = [self._path("host", host) for host in sorted(hosts)[:_MAX_HOST_LOCKS]]
+            for path in paths:
+                try:
+                    locks.enter_context(FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False))
+                except Timeout:
+                    return self._read(path) or []
+                except OSError:
+                    break  # The crawl says what is wrong with the disk.
+            for path in paths:
+                self._write(path, waiting_sites)
+            return locks.pop_all()
+
+    def _note(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> _Note:
+        with suppress(TypeError):
+            note = _Note(*self._read(self._path("site", entry.name)))
+            if note.run == (runs[0]["id"] if runs else None) and (not note.failures or note.source == _checksum(entry)):
+                return note
+        return _Note(None, 0)
+
+    def _path(self, kind: str, name: str) -> Path:
+        safe = quote(name, safe="", errors="replace")
+        return self._folder / f"{kind}-{safe[:100]}-{zlib.crc32(safe.encode()):08x}.json"
+
+    def _read(self, path: Path) -> Any:
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes())
+        return None
+
+    def _write(self, path: Path, content: object) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(content), encoding="ascii")
+
+
+def _checksum(entry: SiteEntry) -> int:
+    # An error starts with the file's path, which depends on the working folder.
+    text = entry.error.rpartition(": ")[2] if entry.error else str(getattr(entry.spider, "source", ""))
+    return zlib.crc32(text.encode(errors="replace"))

@@ -1,0 +1,74 @@
+"""Gives a site's rows as they stood at an earlier time, from the current rows and the change log."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from qda_crawler.items import RowShape
+from qda_crawler.store.row_history import KINDS, REMOVALS
+from qda_crawler.store.sites import StoredSite, column, earlier_shapes
+
+
+def rows_as_of(db: sqlite3.Connection, site: StoredSite, time: str) -> tuple[str, RowShape]:
+    """Return the name of a temporary view that is laid out like `rows_ID`, and its shape. Call it once a connection.
+
+    Only the rows that have changed since then are put together from the log.
+    """
+    shape = _shape_with_former_fields(db, site, time)
+    columns = "".join(f", {column(name)}" for name in shape.types)
+    # `time` is a timestamp that we wrote, and a view cannot have parameters.
+    (literal,) = db.execute("SELECT quote(?)", (time,)).fetchone()
+    # The current rows have no column for a former field, so all rows come from the log if there is one.
+    is_unchanged = f"last_changed <= {literal}" if shape == site.shape else "0"
+    own_columns = "key INTEGER PRIMARY KEY, url, first_seen, last_changed, last_seen, units"
+    db.execute(f"CREATE TEMP TABLE past_rows ({own_columns}{columns})")
+    log = db.execute(
+        f"""SELECT keys.id, run, kind, time, changes.url, new, new_units FROM keys
+        LEFT JOIN {site.table} AS r ON r.key = keys.id
+        CROSS JOIN changes ON changes.key = keys.id
+        WHERE site = ? AND NOT coalesce({is_unchanged}, 0) ORDER BY keys.key""",
+        (site.id,),
+    )
+    db.executemany(
+        f"INSERT INTO past_rows VALUES (?, ?, ?, ?, NULL, ?{', ?' * len(shape.types)})", _replay(log, shape, time)
+    )
+    if shape != site.shape:
+        return "past_rows", shape
+    db.execute(
+        f"""CREATE TEMP VIEW rows_then AS
+        SELECT key, url, first_seen, last_changed, iif(last_seen <= {literal}, last_seen, NULL) AS last_seen,
+               units{columns}
+        FROM {site.table} WHERE {is_unchanged} UNION ALL SELECT * FROM past_rows"""
+    )
+    return "rows_then", shape
+
+
+def _shape_with_former_fields(db: sqlite3.Connection, site: StoredSite, time: str) -> RowShape:
+    """Return today's fields, followed by those that the site had at that time and has lost."""
+    shapes = earlier_shapes(db, site)
+    later = db.execute("SELECT id FROM runs WHERE site = ? AND started > ? ORDER BY id", (site.name, time))
+    then = next((shapes[run] for (run,) in later if run in shapes), site.shape)
+    taken = set(map(str.casefold, site.shape.types))
+    former = {name: kind for name, kind in then.types.items() if name.casefold() not in taken}
+    return replace(site.shape, types={**site.shape.types, **former})
+
+
+def _replay(log: Iterable[Any], shape: RowShape, until: str) -> Iterator[tuple[Any, ...]]:
+    for key, entries in groupby(log, itemgetter(0)):
+        values: dict[str, Any] | None = None
+        for _, _, kind, time, url, new, units in sorted(entries, key=lambda entry: (entry[1], KINDS.index(entry[2]))):
+            if time > until:
+                break
+            if kind in REMOVALS:
+                values = None
+                continue
+            if values is None or kind == "added":
+                values, first_seen = {}, time
+            values |= json.loads(new or "{}")
+            head = key, url, first_seen, time, units
+        if values is not None:
+            yield *head, *map(values.get, shape.types)
