@@ -1,32 +1,33 @@
 """Turns stored values into pandas DataFrames, with the dtype that fits each column."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from qda_crawler.analysis.export.tables import ExportTable
 from qda_crawler.store.runs import Figures
 
-_DTYPES: dict[str, Any] = {"real": float, "text": pd.StringDtype(na_value=np.nan), "object": object}
-#: The columns of each frame that is the same for all sites, with the kinds of their values.
+#: The columns of each frame that is the same for all sites, with the kinds of their values: see `_column`.
 RUNS = {"id": "integer", "site": "text", "status": "text", "reason": "text", "started": "time", "finished": "time"}
 RUNS |= dict.fromkeys(vars(Figures()), "integer")
 REJECTS = {"site": "text", "run": "integer", **dict.fromkeys(("url", "field", "raw", "reason"), "text")}
 CHANGES = {"run": "integer", "time": "time", **dict.fromkeys(("kind", "key", "url"), "text")}
 CHANGES |= dict.fromkeys(("old", "new", "old_units", "new_units", "difference", "percent"), "object")
 SEARCH_RESULTS = dict.fromkeys(("site", "url", "title", "snippet"), "text")
-SEARCH_RESULTS |= {"highlights": "object", "score": "real", "similar": "object"}
+SEARCH_RESULTS |= {"highlights": "object", "score": "number", "similar": "object"}
+
+_DAY_OR_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9:.]+Z)?")
+Values = NDArray[np.object_]
 
 
 def table_frame(table: ExportTable, booleans: Collection[str]) -> pd.DataFrame:
     """`booleans` names the columns in which 1 and 0 stand for true and false."""
-    kinds = {
-        column.name: _kind(column.kind, seen, column.name in booleans)
-        for column, seen in zip(table.columns, table.value_types(), strict=True)
-    }
+    kinds = {column.name: "boolean" if column.name in booleans else column.kind for column in table.columns}
     return _frame(chain.from_iterable(table.batches()), kinds)
 
 
@@ -34,33 +35,48 @@ def records_frame(records: Iterable[Mapping[str, Any]], kinds: Mapping[str, str]
     return _frame(([record[name] for name in kinds] for record in records), kinds)
 
 
-def _kind(declared: str, seen: set[str], is_boolean: bool) -> str:
-    if declared == "date":
-        return "day" if seen <= {"day"} else "text" if "text" in seen else "time"
-    if declared != "number":
-        return "time" if declared == "time" else "text"
-    if seen <= {"integer", "long"}:
-        return "boolean" if is_boolean else "integer" if seen else "real"
-    # A float would lose digits of a long integer.
-    return "object" if seen & {"long", "text"} else "real"
-
-
 def _frame(rows: Iterable[Sequence[Any]], kinds: Mapping[str, str]) -> pd.DataFrame:
     values = pd.DataFrame(list(rows), columns=list(kinds), dtype=object)
-    return pd.DataFrame({name: _array(values[name].to_numpy(), kind) for name, kind in kinds.items()}, copy=False)
+    return pd.DataFrame({name: _column(values[name].to_numpy(), kind) for name, kind in kinds.items()}, copy=False)
 
 
-def _array(values: np.ndarray[Any, Any], kind: str) -> Any:
-    if kind in ("integer", "boolean"):
+def _column(values: Values, kind: str) -> Any:
+    if kind in ("number", "integer", "boolean"):
+        return _numbers(values, kind)
+    if kind in ("date", "time"):
+        return _times(values, kind)
+    return pd.Series(values, dtype=object) if kind == "object" else _texts(values)
+
+
+def _texts(values: Values) -> Any:
+    return pd.array(values, dtype=pd.StringDtype(na_value=np.nan))
+
+
+def _numbers(values: Values, kind: str) -> Any:
+    missing = pd.isna(values)
+    found = pd.api.types.infer_dtype(values[~missing])
+    if found == "integer" or (found == "empty" and kind != "number"):
         # pandas would take integers with gaps through floats, and lose digits.
-        missing = pd.isna(values)
-        numbers = np.where(missing, 0, values).astype(np.int64)
-        if kind == "boolean" and np.isin(numbers, (0, 1)).all():
-            return pd.arrays.BooleanArray(numbers.astype(bool), missing)
-        return pd.arrays.IntegerArray(numbers, missing)
-    if kind in ("day", "time"):
-        # Times repeat, so each is parsed once. numpy reads every year from 1 to 9999, and the code -1 stands for NULL.
-        codes, texts = pd.factorize(values)
+        integers = np.where(missing, 0, values).astype(np.int64)
+        if kind == "boolean" and np.isin(integers, (0, 1)).all():
+            return pd.arrays.BooleanArray(integers.astype(bool), missing)
+        return pd.arrays.IntegerArray(integers, missing)
+    if found in ("floating", "mixed-integer-float", "empty"):
+        floats = values.astype(float)
+        if all(float(value) == value for value in values[abs(floats) >= 2**53]):
+            return floats
+    # A float would round one of the integers, or the field had another type at the time.
+    return pd.Series(values, dtype=object)
+
+
+def _times(values: Values, kind: str) -> Any:
+    # Times repeat, so each is parsed once. The code -1 stands for NULL, and so picks the NaT at the end.
+    codes, texts = pd.factorize(values)
+    if not all(isinstance(text, str) and _DAY_OR_TIME.fullmatch(text) for text in texts):
+        return _texts(values)
+    try:
         times = pd.DatetimeIndex(np.array([*(text.removesuffix("Z") for text in texts), "NaT"], "datetime64[us]"))
-        return (times.tz_localize("UTC") if kind == "time" else times)[codes]
-    return pd.Series(values, dtype=_DTYPES[kind])
+    except ValueError:  # The field was a text field at the time.
+        return _texts(values)
+    has_zone = kind == "time" or any(text.endswith("Z") for text in texts)
+    return (times.tz_localize("UTC") if has_zone else times)[codes]

@@ -101,7 +101,10 @@ class ProjectFolder:
     def spider_settings(self, spider: type[Spider] | None) -> Settings:
         if spider is None:
             return self.settings
-        spider.update_settings(settings := self.settings.copy())
+        try:
+            spider.update_settings(settings := self.settings.copy())
+        except Exception:  # One site's mistake must not stop a command on all. Its crawl reports it.
+            return self.settings
         return settings
 
     def database(self, site: str | None = None) -> Path:

@@ -95,7 +95,7 @@ class Project(ProjectFolder):
 
         return read_statuses(self, sites)
 
-    def rows(self, site: str, *, as_of: When | None = None, units: bool = False) -> DataFrame:
+    def rows(self, site: str, as_of: When | None = None, *, units: bool = False) -> DataFrame:
         """Return the rows of `data_SITE`, or the rows as they stood at a time. A date means its end, in UTC."""
         require("pandas", "Project.rows")
         from qda_crawler.analysis.export.tables import site_rows
@@ -115,7 +115,7 @@ class Project(ProjectFolder):
             booleans = set(read_memory(db, stored).booleans) & set(stored.shape.key)
             return table_frame(history(db, stored, with_run=True), booleans)
 
-    def changes(self, site: str, *, since: When | None = None) -> DataFrame:
+    def changes(self, site: str, since: When | None = None) -> DataFrame:
         """Return the rows that the last run, or all since a time, added, changed and removed."""
         require("pandas", "Project.changes")
         from qda_crawler.analysis.frames import CHANGES, records_frame

@@ -74,7 +74,7 @@ def _read_databases(entries: list[SiteEntry]) -> Iterator[tuple[SiteEntry, SiteS
             stored = all_sites(db)
             for entry in group:
                 status = SiteStatus(entry.name, runs.latest_runs(db, path, entry.name, RUNS_NEEDED), every=entry.every)
-                if status.runs:
+                if entry.name in stored:
                     _add_figures(status, db, stored[entry.name])
                 yield entry, status, _time(runs.unchanged_since(db, entry.name) if status.runs else None)
 

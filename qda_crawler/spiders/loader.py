@@ -38,7 +38,7 @@ class SiteLoader(SpiderLoader):
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._broken[path.stem] = f"{shown_path(path)}: {type(error).__name__}: {error}"
         else:
             self._spiders |= {spider.name: spider for spider in iter_spider_classes(module)}

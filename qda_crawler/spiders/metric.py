@@ -34,7 +34,8 @@ class MetricSpider(StoringSpider):
 
         # A spider may have an attribute of this name for a purpose of its own.
         every = cls.every if isinstance(cls.every, str) else None
-        return validate({"every": every, "expect": dict(cls.expect)}, f"{cls.__module__}.{cls.__name__}")
+        expect = dict(cls.expect) if isinstance(cls.expect, Mapping) else cls.expect
+        return validate({"every": every, "expect": expect}, f"{cls.__module__}.{cls.__name__}")
 
     def run_config(self) -> RunConfig:
         from qda_crawler.crawl.registration import RunConfig

@@ -70,7 +70,7 @@ def latest_runs(db: sqlite3.Connection, path: Path, site: str, limit: int) -> li
 def read_runs(path: Path, site: str | None) -> list[dict[str, Any]]:
     """Return the runs of one site or of all, oldest first."""
     with reading(path) as db:
-        names = [name for (name,) in db.execute("SELECT name FROM sites") if site in (None, name)]
+        names = [name for (name,) in db.execute("SELECT DISTINCT site FROM runs") if site in (None, name)]
         return sorted((run for name in names for run in latest_runs(db, path, name, -1)), key=lambda run: run["id"])
 
 

@@ -137,6 +137,16 @@ def test_jobs_run_side_by_side_but_not_on_one_host_and_send_one_message(project,
     assert project.sql("SELECT * FROM untold") == []
 
 
+def test_a_spider_that_breaks_as_it_is_loaded_stops_no_other(project):
+    project.write("sites/a.py", "raise SystemExit('no key')")
+    for name, line in (("b", "Own.custom_settings = {'ITEM_PIPELINES': 'abc'}"), ("c", "Own.expect = 5"), ("d", "")):
+        add_spider(project, name, "pass")
+        with (project.path / f"sites/{name}.py").open("a") as file:
+            file.write(line)
+    records = project.run("crawlall", "--json", "--jobs", "2", "-L", "WARNING", code=2).records
+    assert {record["site"]: record["status"] for record in records} == dict.fromkeys("abc", "failed") | {"d": "ok"}
+
+
 def test_a_site_that_hangs_is_ended_and_the_next_is_crawled(project, api, monkeypatch):
     monkeypatch.setattr(processes, "_STOP_GRACE", 0.5)
     add_spider(project, "a", "while True: time.sleep(1)")

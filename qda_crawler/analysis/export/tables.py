@@ -56,13 +56,9 @@ class ExportTable:
 
         The type is `integer`, `real`, `decimal`, `day` or `time`, or `text` if none of those holds every value exactly.
         """
-        return list(map(_common_type, self.columns, self.value_types()))
-
-    def value_types(self) -> list[set[str]]:
-        """Return for each column of numbers or dates the types that its values have: see `_value_types_sql`."""
         cases = [_value_types_sql(export_column) for export_column in self.columns]
         found = self.db.execute(f"SELECT count(*), {', '.join(cases)} {self.source}", self.parameters).fetchone()
-        return [set(seen.split(",") if seen else ()) for seen in found[1:]]
+        return list(map(_common_type, self.columns, (set(seen.split(",") if seen else ()) for seen in found[1:])))
 
 
 def _value_types_sql(export_column: ExportColumn) -> str:
