@@ -62,9 +62,7 @@ def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path, monkeypatch
 def test_the_documented_cron_line_with_an_empty_environment(project, server, needs_chromium):
     server.pages["/"] = f"<body><script>document.body.innerHTML = `{table([('Süd', 7)])}`</script>"
     project.site(f'url = "{server.url}/"\nbrowser = true\n{TABLE}', name="grain")
-    (line,) = re.findall(
-        r"^(?:[\d*]+ ){5}(cd .* crawl grain.*)$", (ROOT / "docs/scheduling.md").read_text("utf-8"), re.M
-    )
+    (line,) = re.findall(r"^\*/5 \* \* \* \* (.*)$", (ROOT / "docs/scheduling.md").read_text("utf-8"), re.M)
     line = line.replace("/srv/qda/.venv/bin", str(Path(sys.executable).parent)).replace("/srv/qda", str(project.path))
-    assert "grain: ok" in run("/bin/sh", "-c", line, cwd="/", env={})
+    assert run("/bin/sh", "-c", line, cwd="/", env={}) == ""
     assert project.rows(name="grain") == [("Süd", 7)]
