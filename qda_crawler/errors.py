@@ -19,6 +19,10 @@ class SiteBusyError(QdaError):
     exit_code = 4
 
 
+class EditedMeanwhileError(QdaError):
+    """A site file has changed since it was read, so it is not written over."""
+
+
 class StorageError(QdaError):
     """The database cannot be opened, read or written."""
 

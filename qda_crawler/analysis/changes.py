@@ -97,16 +97,33 @@ class Change(NamedTuple):
 
 
 class ChangeLog:
-    """A site's changes at the time `since` or later. If that is empty, they are those of its last run."""
+    """A site's changes at the time `since` or later, or else those of one run, by default its last."""
 
-    def __init__(self, db: sqlite3.Connection, site: StoredSite, since: str) -> None:
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, since: str, run: sqlite3.Row | None = None) -> None:
         self._db, self._site, self._since = db, site, since
         query = """SELECT * FROM runs WHERE site = ? AND (finished IS NULL OR finished >= ?)
             AND rows_added + rows_changed + rows_removed ORDER BY id"""
-        self._runs = db.execute(query, (site.name, since)).fetchall() if since else last_runs(db, site.name, 1)
+        self._runs = (
+            db.execute(query, (site.name, since)).fetchall() if since else [run] if run else last_runs(db, site.name, 1)
+        )
 
     def json_lines(self) -> Iterator[str]:
         return chain.from_iterable(json_lines(self._db, run, self._since) for run in self._runs)
+
+    def page(self, offset: int, size: int, kinds: Sequence[str] = KINDS) -> Iterator[tuple[sqlite3.Row, Change]]:
+        """Yield some of the changes, each with its run. Later runs come first."""
+        for run in reversed(self._runs):
+            counts = count_changes(self._db, run, self._since)
+            for kind in kinds:
+                if size and offset < counts[kind]:
+                    values = {"run": run["id"], "kind": kind, "since": self._since, "size": size, "offset": offset}
+                    rows = self._db.execute(f"{_CHANGES_SQL} LIMIT :size OFFSET :offset", values).fetchall()
+                    yield from ((run, _change(row)) for row in rows)
+                    size -= len(rows)
+                offset = max(0, offset - counts[kind])
+
+    def counts(self) -> Counter[str]:
+        return sum((count_changes(self._db, run, self._since) for run in self._runs), Counter())
 
     def text_lines(self, limit: int) -> Iterator[str]:
         """Yield a heading for each run, and a line for each of the first `limit` changes."""
@@ -153,7 +170,11 @@ def run_changes(
     for kind in kinds:
         if run[f"rows_{kind}"]:
             for row in db.execute(_CHANGES_SQL, {"run": run["id"], "kind": kind, "since": since}):
-                yield Change._make((*row[:5], *json.loads(f"[{','.join(row[5:])}]")))
+                yield _change(row)
+
+
+def _change(row: sqlite3.Row) -> Change:
+    return Change._make((*row[:5], *json.loads(f"[{','.join(row[5:])}]")))
 
 
 def json_lines(db: sqlite3.Connection, run: sqlite3.Row, since: str = "") -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from qda_crawler.errors import InputError, QdaError
@@ -11,8 +12,12 @@ from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.row_history import REMOVALS, Entry, RowHistory
+from qda_crawler.store.runs import rejects_of_run
 from qda_crawler.store.sites import StoredSite
 from qda_crawler.wording import nearest, quoted, shorten
+
+_HELD_PLACES = 10
+_HELD_TEXTS = 6
 
 
 class Evidence(NamedTuple):
@@ -42,14 +47,48 @@ def explain(db: sqlite3.Connection, site: StoredSite, key: str, field: str | Non
     return [_evidence(db, name, entries[name]) for name in names if name in entries]
 
 
+class HeldSample(NamedTuple):
+    """What one page now shows for a field, beside the texts that the stored values were read from."""
+
+    field: str
+    url: str
+    shown: list[str]
+    stored: list[str]
+
+
+def held_values(db: sqlite3.Connection, site: StoredSite, run: int) -> list[HeldSample]:
+    """Return a sample of the values that a run has held back."""
+    shown: dict[tuple[str, str], list[str]] = {}
+    for reject in rejects_of_run(db, run, _HELD_PLACES * 100, 0, "--accept-change"):
+        shown.setdefault((reject["field"], reject["url"]), []).append(reject["raw"] or "")
+    query = f"""SELECT raw FROM {site.table} AS r CROSS JOIN versions ON versions.key = r.key
+        WHERE r.url = (SELECT id FROM urls WHERE url = ?) AND metric = ? AND valid_to IS NULL AND raw NOT NULL
+        LIMIT ?"""
+    return [
+        HeldSample(name, url, texts[:_HELD_TEXTS], [raw for (raw,) in db.execute(query, (url, name, _HELD_TEXTS))])
+        for (name, url), texts in islice(shown.items(), _HELD_PLACES)
+    ]
+
+
+def evidence_after(db: sqlite3.Connection, entries: list[Entry]) -> dict[str, Evidence]:
+    """Return the evidence for each field of a row, as it was after these entries."""
+    return {name: _evidence(db, name, entry) for name, entry in _entries_by_field(entries, "", None).items()}
+
+
 def kept_body(db: sqlite3.Connection, site: StoredSite, evidence: Evidence) -> bytes:
-    bodies = Bodies(db, site.id)
-    if not (evidence.sha256 and (body := bodies.find(bytes.fromhex(evidence.sha256)))):
+    if not (copy := evidence.sha256 and kept_copy(db, site, bytes.fromhex(evidence.sha256))):
         raise QdaError(
             f"the body of {evidence.url} in run {evidence.run} is not kept; it was pruned, "
             "or the run did not keep it (see `keep` in the site file)"
         )
-    return bodies.read(body)
+    return copy[0]
+
+
+def kept_copy(db: sqlite3.Connection, site: StoredSite, sha256: bytes) -> tuple[bytes, KeptPage] | None:
+    """Return a kept body, with a record of a page that had it."""
+    bodies = Bodies(db, site.id)
+    page = next(kept_pages.select(db, "site = ? AND body = ? LIMIT 1", site.id, bodies.find(sha256)), None)
+    return (bodies.read(page.body), page) if page and page.body else None
 
 
 def _find_key(db: sqlite3.Connection, site: StoredSite, history: RowHistory, text: str) -> int:

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from qda_crawler.errors import MissingExtraError
 
-_LIBRARIES = {"notify": "apprise", "pandas": "pandas", "parquet": "pyarrow", "xlsx": "xlsxwriter"}
+_LIBRARIES = {"notify": "apprise", "pandas": "pandas", "parquet": "pyarrow"}
 
 
 def require(extra: str, needed_by: str) -> None:

@@ -25,6 +25,7 @@ from qda_crawler import settings as defaults
 from qda_crawler.errors import InputError
 from qda_crawler.project import FOLDER_SETTING, database_path, project_folder
 from qda_crawler.spiders import MetricSpider
+from qda_crawler.spiders.loader import SiteLoader
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import StoredSite, all_sites, find_site
@@ -89,6 +90,11 @@ class ProjectFolder:
     def spider(self, site: str) -> type[Spider]:
         """Raise InputError if there is no such site, or if its file has a mistake."""
         return get_spider_loader(self.settings).load(site)
+
+    def site_file(self, site: str) -> Path | None:
+        """Return None if the site is a Python spider, or has no file."""
+        loader = get_spider_loader(self.settings)
+        return loader.path_of(site) if isinstance(loader, SiteLoader) else None
 
     def entries(self, sites: Iterable[str] | None = None) -> list[SiteEntry]:
         loader = get_spider_loader(self.settings)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import IO
 
 from qda_crawler.api.folder import ProjectFolder
 from qda_crawler.errors import QdaError
@@ -28,7 +29,7 @@ class Finished:
 
 def run_command(project: ProjectFolder, arguments: Sequence[str], should_stop: Callable[[], bool] = bool) -> Finished:
     """Run `qda ARGUMENTS` to its end, or until `should_stop`. After Ctrl-C, the process is stopped first."""
-    process, interrupted, signals, next_signal = _start(project, arguments), threading.Event(), 0, 0.0
+    process, interrupted, signals, next_signal = start_command(project, arguments), threading.Event(), 0, 0.0
     while True:
         try:
             if (signals or interrupted.is_set() or should_stop()) and time.monotonic() >= next_signal:
@@ -45,7 +46,10 @@ def run_command(project: ProjectFolder, arguments: Sequence[str], should_stop: C
     return Finished(process.returncode, stdout, stderr, bool(signals))
 
 
-def _start(project: ProjectFolder, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+def start_command(
+    project: ProjectFolder, arguments: Sequence[str], log: IO[bytes] | None = None
+) -> subprocess.Popen[bytes]:
+    """Start `qda ARGUMENTS`. With a `log` for its output, it depends on this process in no way."""
     command, *others = arguments
     try:
         return subprocess.Popen(
@@ -53,8 +57,8 @@ def _start(project: ProjectFolder, arguments: Sequence[str]) -> subprocess.Popen
             cwd=project.working_folder,
             env={**os.environ, **project.environment, "PYTHONIOENCODING": "utf-8"},
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=log or subprocess.PIPE,
+            stderr=log or subprocess.PIPE,
             # Otherwise Ctrl-C would reach the process directly too, and two signals force an unclean stop.
             process_group=None if sys.platform == "win32" else 0,
         )

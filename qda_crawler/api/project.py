@@ -18,8 +18,17 @@ from qda_crawler.errors import InputError, QdaError, SiteBusyError
 from qda_crawler.project import user_code_changes_rows
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store import runs
-from qda_crawler.store.database import connect, lock_site, missing_database, reading, storage_errors, transaction
-from qda_crawler.store.sites import read_memory
+from qda_crawler.store.database import (
+    connect,
+    is_locked,
+    lock_site,
+    missing_database,
+    reading,
+    stop_request,
+    storage_errors,
+    transaction,
+)
+from qda_crawler.store.sites import read_memory, searchable
 from qda_crawler.wording import printable
 
 if TYPE_CHECKING:
@@ -42,15 +51,13 @@ class Project(ProjectFolder):
 
     def draft(self, url: str, *, browser: bool = False, pick: int | None = None) -> str:
         """Look at a page or a file, and return the text of a site file for it. Doubts are logged as warnings."""
-        from qda_crawler.api.processes import run_command
+        from qda_crawler.api.trials import draft_site
 
-        options = (["--browser"] if browser else []) + ([] if pick is None else [f"--pick={pick}"])
-        # The space keeps an address that starts with a dash from being taken for an option.
-        finished = run_command(self, ["draft", *options, f" {url}"])
-        if finished.code:
-            raise (InputError if finished.code == InputError.exit_code else QdaError)(finished.stderr.strip())
-        _log(finished.stderr.splitlines())
-        return finished.stdout
+        found = draft_site(self, url, browser=browser, pick=pick)
+        if found.source is None:
+            raise QdaError(found.message)
+        _log(found.warnings)
+        return found.source
 
     def add(self, site: str, text: str, *, replace: bool = False) -> Path:
         """Check the text and save it as a site file. Only `replace` lets it overwrite a file with other text."""
@@ -89,6 +96,14 @@ class Project(ProjectFolder):
 
         return CrawlBatch(self, select_sites(self, patterns, None), due=due, jobs=jobs).run(_log_result, logger.warning)
 
+    def stop(self, site: str) -> bool:
+        """Ask the site's run to stop, whichever process has it. Return False if the site is not running."""
+        path = self.database(site)
+        if is_running := path.exists() and is_locked(path, site):
+            with storage_errors(path):
+                stop_request(path, site).touch()
+        return is_running
+
     def status(self, *sites: str) -> list[SiteStatus]:
         """Return how the sites are doing, by default all, worst first."""
         from qda_crawler.api.status import read_statuses
@@ -100,10 +115,11 @@ class Project(ProjectFolder):
         require("pandas", "Project.rows")
         from qda_crawler.analysis.export.tables import site_rows
         from qda_crawler.analysis.frames import table_frame
+        from qda_crawler.analysis.selection import RowQuery
 
-        moment = _end_of("as_of", as_of)
+        query = RowQuery(_end_of("as_of", as_of))
         with self.open_site(site) as (db, stored):
-            return table_frame(site_rows(db, stored, units=units, as_of=moment), read_memory(db, stored).booleans)
+            return table_frame(site_rows(db, stored, query, units=units), read_memory(db, stored).booleans)
 
     def history(self, site: str) -> DataFrame:
         """Return the site's rows of `metrics`, with `run` and a column for each field of the key."""
@@ -152,6 +168,13 @@ class Project(ProjectFolder):
 
         with reading(self.database(site)) as db:
             return find_pages(db, query, site, limit)
+
+    def searchable_sites(self) -> list[str]:
+        """Return the names of the sites whose pages `search` looks through."""
+        if not self.database().exists():
+            return []
+        with reading(self.database()) as db:
+            return searchable(db)
 
     @contextmanager
     def change_log(self, site: str, *, since: When | None = None) -> Iterator[ChangeLog]:

@@ -2,14 +2,16 @@
 
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 
 from qda_crawler.analysis.files import atomic_write
 from qda_crawler.api.folder import ProjectFolder
-from qda_crawler.errors import InputError
+from qda_crawler.errors import InputError, QdaError
 from qda_crawler.project import shown_path, sites_dir, view_name
 from qda_crawler.sitefile.load import MAX_BYTES, parse_site, read_source
 from qda_crawler.wording import printable, shorten
@@ -41,20 +43,35 @@ def cron_line(folder: Path) -> str:
     return "*/5 * * * * " + command.replace("%", r"\%")
 
 
+def checked_text(text: str, label: str) -> str:
+    """Return a site file's text as reading its file would give it. Raise InputError if it has a mistake."""
+    data = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).encode(errors="replace")
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{label}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
+    parse_site(data.decode(), label)
+    return data.decode()
+
+
+def set_aside(path: Path, database: Path) -> Path:
+    """Move a site file to a folder beside the database, and return its new path."""
+    target = database.parent / "deleted-sites" / f"{path.stem}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.toml"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, target)
+        path.unlink()
+    except OSError as error:
+        raise QdaError(f"{error.filename}: {error.strerror}; check that its folder is writable") from None
+    return target
+
+
 def add_site(project: ProjectFolder, name: str, text: str, *, replace: bool) -> Path:
     if not _SITE_NAME.fullmatch(name):
         raise InputError(
             f'"{printable(shorten(name))}" cannot name a site; start with a letter or a digit, and go on with those, '
             '"-", "_" and ".", up to 60 characters'
         )
-    folder = sites_dir(project.settings)
-    # The loader takes the ending in any letter case.
-    known = (path for path in folder.glob("*") if path.stem == name and path.suffix.lower() == ".toml")
-    path = next(known, folder / f"{name}.toml")
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    if len(data := text.encode(errors="replace")) > MAX_BYTES:
-        raise InputError(f"{shown_path(path)}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
-    parse_site(text, shown_path(path))
+    path = project.site_file(name) or sites_dir(project.settings) / f"{name}.toml"
+    text = checked_text(text, shown_path(path))
     for other in {*project.sites(), *project.stored_sites()}:
         is_own = other == name and (path.exists() or other not in project.sites())
         if view_name(other).casefold() == view_name(name).casefold() and not is_own:
@@ -62,5 +79,5 @@ def add_site(project: ProjectFolder, name: str, text: str, *, replace: bool) -> 
     if path.exists() and not replace and read_source(path) != text:
         raise InputError(f"{shown_path(path)} exists and has other text; choose another name, or pass replace=True")
     with atomic_write(path, project.database()) as temporary:
-        temporary.write_bytes(data)
+        temporary.write_bytes(text.encode())
     return path

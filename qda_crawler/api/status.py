@@ -50,8 +50,10 @@ class SiteStatus:
 
 def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStatus]:
     """Return the status of the sites, or else of all that have a site file or stored runs, worst first."""
-    stored, entries = project.stored_sites(), {entry.name: entry for entry in project.entries()}
-    entries = {name: SiteEntry(name, project.database()) for name in stored} | entries
+    entries = {name: SiteEntry(name, project.database()) for name in project.stored_sites()}
+    entries |= {
+        one.name: one for one in project.entries(name for name in project.sites() if name in sites or not sites)
+    }
     for name in set(sites) - set(entries):
         project.spider(name)  # This raises an error that suggests the closest name.
     files, now, statuses = ScheduleFiles(project.database()), datetime.now(UTC), []

@@ -4,6 +4,7 @@ from functools import partial
 
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
+from scrapy.settings import SETTINGS_PRIORITIES
 
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import QdaError, SiteBusyError
@@ -65,7 +66,9 @@ class Command(QdaCommand, crawl.Command):
         from qda_crawler.console.running import run_spider
 
         for option in ("accept_drop", "accept_change", "rebuild"):
-            crawler.settings.set(f"QDA_{option.upper()}", getattr(opts, option), "cmdline")
+            # The project's settings do not turn an option on, but `-s` does.
+            is_on, priority = getattr(opts, option), SETTINGS_PRIORITIES["cmdline"]
+            crawler.settings.set(f"QDA_{option.upper()}", is_on, priority if is_on else priority - 1)
         extension = run_spider(self.crawler_process, crawler, opts.spargs)
         outcome = extension.end()
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))

@@ -1,7 +1,9 @@
 import argparse
 import sys
+from dataclasses import asdict
 
 from qda_crawler.console.command import QdaCommand, print_error
+from qda_crawler.console.output import print_json
 
 
 class Command(QdaCommand):
@@ -20,11 +22,23 @@ class Command(QdaCommand):
         parser.add_argument(
             "--pick", type=int, metavar="N", help="take this one of the candidates that draft has named"
         )
+        self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
+        from qda_crawler.draft.candidates import UndecidedError
         from qda_crawler.draft.spider import run_draft
 
-        draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick)
+        try:
+            draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick)
+        except UndecidedError as error:
+            if opts.json:
+                print_json(
+                    {"source": None, "warnings": [], "candidates": [*map(asdict, error.candidates)], "pick": None}
+                )
+            raise
+        if opts.json:
+            print_json(asdict(draft))
+            return
         # TOML is UTF-8, whatever the terminal's encoding.
         sys.stdout.buffer.write(draft.source.encode())
         for warning in draft.warnings:

@@ -62,6 +62,7 @@ def _print_json_line(site: type[SiteSpider], proposal: "Proposal", status: str, 
     fields = {name: {"agree": one.equal, "compared": one.compared} for name, one in proposal.agreements.items()}
     counts = {"pages": proposal.pages, "rows_found": proposal.rows_found, "rows_new": proposal.rows_new}
     texts = {"diff": mask(proposal.diff(site.label)), "problems": [*map(mask, proposal.problems)]}
+    texts["source"] = mask(proposal.new_source)
     print_json({"site": site.name, "status": status, **counts, "fields": fields, **texts})
 
 

@@ -1,4 +1,5 @@
 import argparse
+import sys
 from typing import TYPE_CHECKING, Any
 
 from scrapy.commands import BaseRunSpiderCommand
@@ -20,13 +21,14 @@ class Command(QdaCommand, BaseRunSpiderCommand):
     arity = (1, 1)
 
     def syntax(self) -> str:
-        return "SITE [-a VAR=VALUE] [--json]"
+        return "SITE [-a VAR=VALUE] [--limit N] [--json]"
 
     def short_desc(self) -> str:
         return "Show the first page's rows and rejects, storing nothing"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
+        parser.add_argument("--limit", type=int, metavar="N", help="show only the first N rows and rejects")
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -34,6 +36,8 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         from qda_crawler.crawl.trial import TrialTracker
 
         assert self.crawler_process
+        if opts.limit is not None and not 1 <= opts.limit <= sys.maxsize:
+            raise InputError("--limit: must be 1 or more")
         spider = self.crawler_process.spider_loader.load(args[0])
         if not issubclass(spider, SiteSpider):
             raise InputError(f"{args[0]} is a Python spider; try it with `scrapy parse`")
@@ -49,6 +53,7 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         crawler.settings.setdict({"QDA_REDIS_URL": None, "CONCURRENT_REQUESTS": 1}, "cmdline")
         outcome = run_spider(self.crawler_process, crawler, opts.spargs).end()
         assert isinstance(crawler.spider, TrialSpider)
+        crawler.spider.listings.limit = opts.limit
         (_print_json_lines if opts.json else _print_trial)(crawler.spider.plan, crawler.spider.listings)
         for cause in (outcome.reason or "").splitlines():
             print_error(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
@@ -58,7 +63,7 @@ class Command(QdaCommand, BaseRunSpiderCommand):
 def _print_json_lines(plan: "SitePlan", trial: "TrialTracker") -> None:
     for row in trial.rows:
         print_json({name: row[name][0] if name in row else None for name in plan.site.shape.types})
-    for reject in trial.rejects:
+    for reject in trial.rejects[: trial.limit]:
         print_error(f'reject: {reject.field}: "{reject.raw or ""}": {reject.reason}')
 
 
@@ -84,7 +89,7 @@ def _print_trial(plan: "SitePlan", trial: "TrialTracker") -> None:
         )
     if trial.rejects:
         print(f"\n{plural(len(trial.rejects), 'reject')}:")
-        print_table(["field", "text", "reason"], (reject[:3] for reject in trial.rejects))
+        print_table(["field", "text", "reason"], (reject[:3] for reject in trial.rejects[: trial.limit]))
 
 
 def _format_cell(cell: Any) -> object:

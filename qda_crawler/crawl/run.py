@@ -20,7 +20,7 @@ from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, su
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Row
 from qda_crawler.store import listings, removal, runs, sites
-from qda_crawler.store.database import connect, lock_site, storage_errors, transaction
+from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, transaction
 from qda_crawler.store.listings import LastPass, Settled
 from qda_crawler.store.pages import PageRecords
 from qda_crawler.store.rows import RowWriter
@@ -81,6 +81,8 @@ class Run:
         with ExitStack() as stack, storage_errors(path):
             if path:
                 stack.enter_context(lock_site(path, config.name))
+                (request := stop_request(path, config.name)).unlink(missing_ok=True)
+                stack.callback(request.unlink, missing_ok=True)
             self.db = stack.enter_context(closing(connect(path)))
             with transaction(self.db):
                 self.id = runs.begin_run(self.db, config.name)
@@ -183,7 +185,7 @@ class Run:
             self.writer.flush()
             self.writer.add(self._conclude)
             self.writer.flush()
-            if self.index and stop not in ("shutdown", "forced") and not self.writer.failed:
+            if self.index and stop not in ("shutdown", "forced", "on request") and not self.writer.failed:
                 self._refresh_index(self.index)
             if self.writer.failed:
                 self._verdict = Verdict("failed", self.tally.fatal)

@@ -29,10 +29,12 @@ class TrialTracker(ListingTracker):
         self._links_left = MAX_FOLLOWED
         self.pages: list[Page] = []
         self.rejects: list[Reject] = []
+        #: The most rows that are shown.
+        self.limit: int | None = None
 
     @property
     def rows(self) -> list[Row]:
-        return [row for page in self.pages for row in page.rows]
+        return list(islice((row for page in self.pages for row in page.rows), self.limit))
 
     def start_requests(self) -> Iterator[Request]:
         return islice(self._starts, 1)

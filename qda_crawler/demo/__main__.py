@@ -21,7 +21,11 @@ The data is in data/qda.sqlite, and the report in data/report.html. To go on:
   scrapy demo &                                 # serve the portal again
   scrapy try grain                              # what sites/grain.toml reads, storing nothing
   scrapy export grain -o grain.xlsx
-  scrapy draft http://127.0.0.1:8765/grain/2025 # write a site file from an address"""
+  scrapy draft http://127.0.0.1:8765/grain/2025 # write a site file from an address
+
+To see it all in your browser, run this, and open the address that it prints:
+
+  .venv/bin/scrapy serve"""
 
 
 def _run_scrapy(*arguments: str, options: list[str]) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from qda_crawler.draft.candidates import summaries
+from qda_crawler.draft.candidates import CandidateSummary, summaries
 from qda_crawler.draft.data_requests import holds_rows, json_urls
 from qda_crawler.draft.fields import DraftField, draft_fields, with_key_options
 from qda_crawler.draft.huge_pages import MAX_ROWS
@@ -45,6 +45,9 @@ class Draft:
     source: str
     #: What the user must check. Each warning is also a comment in `source`.
     warnings: list[str]
+    #: All that could be taken as the page's rows, and the number of the one that was.
+    candidates: list[CandidateSummary]
+    pick: int
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,8 @@ async def _draft_listing(listing: FoundListing) -> Draft:
     warnings += [
         f"fields.{field.name}: {field.inferred.note}" for field in schema.fields if field.inferred.is_ambiguous
     ]
-    return Draft("\n".join([*lines, "", *site_lines, ""]), warnings)
+    pick = next((number for number, one in enumerate(listing.ranked, 1) if one is listing.chosen), 1)
+    return Draft("\n".join([*lines, "", *site_lines, ""]), warnings, summaries(listing.ranked), pick)
 
 
 async def _sample_and_infer(

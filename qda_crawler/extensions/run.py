@@ -24,7 +24,7 @@ from qda_crawler.errors import QdaError, SiteBusyError, StorageError
 from qda_crawler.project import database_path, notify_addresses
 from qda_crawler.spiders.base import PageTracker, StoringSpider
 from qda_crawler.store import pending_alerts
-from qda_crawler.store.database import lost_history, reading
+from qda_crawler.store.database import lost_history, reading, stop_request
 from qda_crawler.store.runs import last_runs
 
 logger = logging.getLogger(__name__)
@@ -142,9 +142,15 @@ class RunExtension(Component):
             return
         if is_closing(self._crawler):
             fail_waiting_downloads(self._crawler, StoppedError)
-        elif self.begin().tally.fatal and not self._is_aborting:
+        elif not self._is_aborting and (reason := self._reason_to_stop()):
             self._is_aborting = True
-            deferred_from_coro(self._crawler.engine.close_spider_async(reason="qda_fatal"))
+            deferred_from_coro(self._crawler.engine.close_spider_async(reason=reason))
+
+    def _reason_to_stop(self) -> str | None:
+        run = self.begin()
+        if run.tally.fatal:
+            return "qda_fatal"
+        return "on request" if run.path and stop_request(run.path, self._spider.name).exists() else None
 
     def _spider_opened(self) -> None:
         self._timer.start(_STOP_CHECK_INTERVAL, now=False)

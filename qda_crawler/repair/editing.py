@@ -13,7 +13,7 @@ from tomlkit.items import InlineTable
 
 from qda_crawler.analysis.files import atomic_write
 from qda_crawler.draft.toml_text import toml_pair, toml_value
-from qda_crawler.errors import QdaError
+from qda_crawler.errors import EditedMeanwhileError, QdaError
 from qda_crawler.project import shown_path
 from qda_crawler.sitefile.load import read_source
 
@@ -90,7 +90,7 @@ def _replace_section(source: str, path: tuple[str, ...], pairs: Mapping[str, Any
 def write_site_file(path: Path, old_source: str, new_source: str, database: Path) -> None:
     """Replace the file in one step, with the encoding and the line endings that it has."""
     if read_source(path) != old_source:
-        raise QdaError(f"{shown_path(path)} was edited while the pages were fetched; run the repair again")
+        raise EditedMeanwhileError(f"{shown_path(path)} was edited meanwhile, so it is left as it is; try again")
     data = path.read_bytes()
     encoding = json.detect_encoding(data)
     text = new_source.replace("\n", "\r\n") if "\r\n" in data.decode(encoding) else new_source

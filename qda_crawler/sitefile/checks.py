@@ -11,6 +11,13 @@ from qda_crawler.wording import nearest
 
 SiteErrors = Iterator[tuple[str, str]]
 MAX_FIELDS = 900
+#: The keys of a field that suit only one type.
+TYPE_OF_KEY = {
+    **dict.fromkeys(("format", "calendar"), "date"),
+    "default": "text",
+    **dict.fromkeys(("unit", "sign", "alert"), "number"),
+    **dict.fromkeys(("true", "false"), "boolean"),
+}
 
 
 def find_errors(site: Site) -> list[tuple[str, str]]:
@@ -215,17 +222,8 @@ def _check_field_place(site: Site, field: Field) -> SiteErrors:
 
 
 def _check_field_type(field: Field) -> SiteErrors:
-    for key, kind in {
-        "format": "date",
-        "calendar": "date",
-        "default": "text",
-        "unit": "number",
-        "sign": "number",
-        "alert": "boolean" if field.type == "boolean" else "number",
-        "true": "boolean",
-        "false": "boolean",
-    }.items():
-        if getattr(field, key) not in (None, []) and field.type != kind:
+    for key, kind in TYPE_OF_KEY.items():
+        if getattr(field, key) not in (None, []) and field.type != kind and (key, field.type) != ("alert", "boolean"):
             yield f".{key}", f'needs type = "{kind}"'
     if field.locale and field.type not in ("number", "date", "boolean"):
         yield ".locale", 'needs type = "number", "date" or "boolean"'

@@ -46,6 +46,10 @@ class SiteLoader(SpiderLoader):
     def list(self) -> builtins.list[str]:
         return sorted({*self._spiders, *self._files, *self._broken})
 
+    def path_of(self, name: str) -> Path | None:
+        """Return the path of a site file, whether or not it can be loaded."""
+        return self._files.get(name)
+
     def load(self, spider_name: str) -> type[Spider]:
         names = [*self._spiders, *self._files]
         if spider_name not in names:

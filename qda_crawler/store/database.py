@@ -127,6 +127,11 @@ def is_locked(path: Path, site: str) -> bool:
         return True
 
 
+def stop_request(path: Path, site: str) -> Path:
+    """Return the file whose presence asks the site's run to stop. That works for any process, on any system."""
+    return _locks_folder(path) / f"{view_name(site)}.stop"
+
+
 def lost_history(path: Path) -> str | None:
     """Return a warning if the file is empty though runs have used it. Call this before taking a lock."""
 

@@ -12,6 +12,12 @@ from qda_crawler.items import RowShape
 from qda_crawler.store.row_history import KINDS, REMOVALS
 from qda_crawler.store.sites import StoredSite, column, earlier_shapes
 
+#: Selects the keys of the rows that were there at some point up to `:time`, and have changed since.
+_CHANGED_SINCE = """SELECT key FROM changes AS later
+    WHERE run IN (SELECT id FROM runs WHERE site = :name AND id >= (
+        SELECT min(id) FROM runs WHERE site = :name AND coalesce(finished > :time, 1)))
+    AND time > :time AND EXISTS (SELECT 1 FROM changes WHERE key = later.key AND time <= :time)"""
+
 
 def rows_as_of(db: sqlite3.Connection, site: StoredSite, time: str) -> tuple[str, RowShape]:
     """Return the name of a temporary view that is laid out like `rows_ID`, and its shape. Call it once a connection.
@@ -27,11 +33,10 @@ def rows_as_of(db: sqlite3.Connection, site: StoredSite, time: str) -> tuple[str
     own_columns = "key INTEGER PRIMARY KEY, url, first_seen, last_changed, last_seen, units"
     db.execute(f"CREATE TEMP TABLE past_rows ({own_columns}{columns})")
     log = db.execute(
-        f"""SELECT keys.id, run, kind, time, changes.url, new, new_units FROM keys
-        LEFT JOIN {site.table} AS r ON r.key = keys.id
-        CROSS JOIN changes ON changes.key = keys.id
-        WHERE site = ? AND NOT coalesce({is_unchanged}, 0) ORDER BY keys.key""",
-        (site.id,),
+        f"""SELECT key, run, kind, time, url, new, new_units FROM changes
+        WHERE key IN ({_CHANGED_SINCE if shape == site.shape else "SELECT id FROM keys WHERE site = :site"})
+        ORDER BY key""",
+        {"site": site.id, "name": site.name, "time": time},
     )
     db.executemany(
         f"INSERT INTO past_rows VALUES (?, ?, ?, ?, NULL, ?{', ?' * len(shape.types)})", _replay(log, shape, time)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from qda_crawler.items import Reject
 from qda_crawler.store.database import is_locked, reading, timestamp
 
+_WITH_CHANGES = "FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC"
+
 
 @dataclass
 class Figures:
@@ -67,6 +69,23 @@ def latest_runs(db: sqlite3.Connection, path: Path, site: str, limit: int) -> li
     return found
 
 
+def runs_before(db: sqlite3.Connection, site: str, run: int, limit: int) -> list[dict[str, Any]]:
+    """Return the runs with a lower id, newest first."""
+    query = "SELECT * FROM runs WHERE site = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return list(map(dict, db.execute(query, (site, run, limit))))
+
+
+def runs_with_changes(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
+    """Return the last runs that added, changed or removed a row, newest first."""
+    return db.execute(f"SELECT * {_WITH_CHANGES} LIMIT ?", (site, limit)).fetchall()
+
+
+def rejects_of_run(db: sqlite3.Connection, run: int, limit: int, offset: int, reason: str = "") -> list[sqlite3.Row]:
+    """Return those of a run's rejects whose reason has a text."""
+    query = "SELECT * FROM rejects WHERE run = ? AND instr(reason, ?) ORDER BY rowid LIMIT ? OFFSET ?"
+    return db.execute(query, (run, reason, limit, offset)).fetchall()
+
+
 def read_runs(path: Path, site: str | None) -> list[dict[str, Any]]:
     """Return the runs of one site or of all, oldest first."""
     with reading(path) as db:
@@ -119,8 +138,7 @@ def last_ok(db: sqlite3.Connection, site: str) -> str | None:
 
 def last_change(db: sqlite3.Connection, site: str) -> str | None:
     """Return the end of the last run that added, changed or removed a row."""
-    query = """SELECT coalesce(finished, started) FROM runs
-        WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC LIMIT 1"""
+    query = f"SELECT coalesce(finished, started) {_WITH_CHANGES} LIMIT 1"
     return next((time for (time,) in db.execute(query, (site,))), None)
 
 

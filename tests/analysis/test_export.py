@@ -17,6 +17,7 @@ from qda_crawler.analysis.export import tables, writers
 from qda_crawler.analysis.export.tables import history, site_rows
 from qda_crawler.analysis.extras import require
 from qda_crawler.analysis.files import atomic_write
+from qda_crawler.analysis.selection import RowQuery
 from qda_crawler.errors import QdaError
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import find_site
@@ -45,7 +46,7 @@ def write(project, ending, *, versions=False, units=False):
     path = project.path / f"out{ending}"
     with reading(project.database) as db:
         site = find_site(db, "s")
-        table = history(db, site) if versions else site_rows(db, site, units=units)
+        table = history(db, site) if versions else site_rows(db, site, RowQuery(), units=units)
         return path, writers.FORMATS[ending][0](table, path).notes
 
 
@@ -181,7 +182,7 @@ def test_bad_input_writes_nothing(project):
     assert project.rows() == [("a", 1)] and not list(project.path.glob("out*"))
 
 
-@pytest.mark.parametrize(("extra", "library"), [("xlsx", "xlsxwriter"), ("parquet", "pyarrow"), ("notify", "apprise")])
+@pytest.mark.parametrize(("extra", "library"), [("parquet", "pyarrow"), ("notify", "apprise")])
 def test_a_missing_extra_names_what_to_install(monkeypatch, extra, library):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(QdaError, match=rf"pip install {library}.*\[{extra}\]"):

@@ -6,6 +6,7 @@ from qda_crawler.analysis.export.tables import history, mixed_units, site_rows
 from qda_crawler.analysis.export.writers import FORMATS, ExportResult
 from qda_crawler.analysis.extras import require
 from qda_crawler.analysis.files import atomic_write
+from qda_crawler.analysis.selection import RowQuery
 from qda_crawler.errors import InputError
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import find_site
@@ -28,7 +29,7 @@ def export(
         require(extra, f"a {extension} file")
     with reading(database) as db:
         site = find_site(db, name)
-        table = history(db, site) if with_history else site_rows(db, site, units=units, as_of=as_of)
+        table = history(db, site) if with_history else site_rows(db, site, RowQuery(as_of), units=units)
         with atomic_write(path, database) as temporary:
             result = write(table, temporary)
         if not with_history and not units and (mixed := mixed_units(table)):

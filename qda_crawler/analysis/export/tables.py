@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qda_crawler.store.past_rows import rows_as_of
+from qda_crawler.analysis.selection import RowQuery, RowSelection
 from qda_crawler.store.row_history import REMOVALS
 from qda_crawler.store.sites import StoredSite, column
 
@@ -88,21 +88,20 @@ def _common_type(export_column: ExportColumn, seen: set[str]) -> str:
     return next((name for name, fits in fits_type.items() if fits), "real")
 
 
-def site_rows(
-    db: sqlite3.Connection, site: StoredSite, *, units: bool = False, as_of: str | None = None
-) -> ExportTable:
-    """Return the columns of `data_SITE`, as they are or were at a time. `units` adds one after each metric."""
-    table, shape = (site.table, site.shape) if as_of is None else rows_as_of(db, site, as_of)
-    columns, parameters = [], {}
+def site_rows(db: sqlite3.Connection, site: StoredSite, query: RowQuery, *, units: bool = False) -> ExportTable:
+    """Return the columns of `data_SITE` for the rows that the query selects. `units` adds one after each metric."""
+    selection = RowSelection(db, site, query)
+    shape, columns, parameters = selection.shape, [], dict(selection.parameters)
     for index, (name, kind) in enumerate(shape.types.items()):
-        columns.append(ExportColumn(name, kind, f"r.{column(name)}", may_hold_text=as_of is not None))
+        columns.append(ExportColumn(name, kind, f"r.{column(name)}", may_hold_text=query.as_of is not None))
         if units and name in shape.metrics:
             parameters[f"f{index}"] = name
             unit_name = _unused_name(f"{name}_unit", list(shape.types))
             columns.append(ExportColumn(unit_name, "text", _json_member_sql("r.units", index)))
     columns += [ExportColumn("_key", "label", "keys.key"), ExportColumn("_url", "label", "urls.url")]
     columns += [ExportColumn(f"_{name}", "time", f"r.{name}") for name in ("first_seen", "last_changed", "last_seen")]
-    source = f"FROM {table} AS r LEFT JOIN keys ON keys.id = r.key LEFT JOIN urls ON urls.id = r.url ORDER BY r.key"
+    source = f"""FROM {selection.table} AS r LEFT JOIN keys ON keys.id = r.key LEFT JOIN urls ON urls.id = r.url
+        WHERE {selection.where} ORDER BY {selection.order()}"""
     return ExportTable(db, "rows", columns, source, parameters)
 
 
@@ -147,6 +146,10 @@ def history(db: sqlite3.Connection, site: StoredSite, *, with_run: bool = False)
         LEFT JOIN urls ON urls.id = v.url
         WHERE keys.site = :site"""
     return ExportTable(db, "history", columns, source, parameters)
+
+
+def has_units(db: sqlite3.Connection, site: StoredSite) -> bool:
+    return db.execute(f"SELECT 1 FROM {site.table} WHERE units NOT NULL").fetchone() is not None
 
 
 def mixed_units(table: ExportTable) -> list[str]:

@@ -1,9 +1,10 @@
 """Writers for the export formats. Each streams a table into a file and returns an `ExportResult`."""
 
 import csv
+import io
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -35,21 +36,28 @@ class ExportResult:
 
 def write_csv(table: ExportTable, path: Path) -> ExportResult:
     result = ExportResult()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(csv_chunks(table, result))
+    return result
+
+
+def csv_chunks(table: ExportTable, result: ExportResult) -> Iterator[str]:
+    """Yield the text piece by piece, and count the rows in `result`."""
     safe = ("number", "time", "label")
     text_indexes = [
         index for index, column in enumerate(table.columns) if column.may_hold_text or column.kind not in safe
     ]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_escape_formula, table.names))
-        for batch in table.batches():
-            text_values = {row[index] for index in text_indexes for row in batch}
-            if any(isinstance(text, str) and _FORMULA.match(text) for text in text_values):
-                writer.writerows(map(_escape_formula, row) for row in batch)
-            else:
-                writer.writerows(batch)
-            result.rows += len(batch)
-    return result
+    yield _csv_text([map(_escape_formula, table.names)])
+    for batch in table.batches():
+        text_values = {row[index] for index in text_indexes for row in batch}
+        has_formula = any(isinstance(text, str) and _FORMULA.match(text) for text in text_values)
+        yield _csv_text([map(_escape_formula, row) for row in batch] if has_formula else batch)
+        result.rows += len(batch)
+
+
+def _csv_text(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO(newline="")).writerows(rows)
+    return text.getvalue()
 
 
 def _escape_formula(value: object) -> object:
@@ -196,6 +204,6 @@ FORMATS: dict[str, tuple[Callable[[ExportTable, Path], ExportResult], str | None
     ".jsonl": (write_json_lines, None),
     ".jl": (write_json_lines, None),
     ".ndjson": (write_json_lines, None),
-    ".xlsx": (write_xlsx, "xlsx"),
+    ".xlsx": (write_xlsx, None),
     ".parquet": (write_parquet, "parquet"),
 }

@@ -126,6 +126,7 @@ def _inline_svg(chart: Any, description: str, classes: Sequence[str] = ()) -> Ma
     etree.strip_elements(svg, "{*}defs", "{*}desc", etree.Comment)
     for unused in svg.findall("{*}title") + svg.findall(".//*[@class='guides']/{*}title"):
         unused.getparent().remove(unused)  # type: ignore[union-attr]
+    etree.strip_attributes(svg, "style")  # The web app's content security policy forbids it.
     for element in svg.iter():
         for name, value in element.items():
             element.set(name, _LONG_FRACTION.sub("", value))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qda_crawler.items import RowShape
 from qda_crawler.store.sites import StoredSite, column, count_rows
 
 Floats = NDArray[np.float64]
@@ -91,15 +92,11 @@ class ColumnArrays:
         return [json.loads(text or "{}") for text in texts], codes
 
     def _read_timeline(self) -> Timeline | None:
-        """Build the timeline from the first date field in the key that has more than one value.
-
-        A number field with a name such as `year` also counts as a date.
-        """
+        """Build the timeline from the first date field in the key that has more than one value."""
         shape = self.site.shape
         fields = [name for name in shape.key if name in shape.types]
-        dated = [name for name in fields if shape.types[name] == "date"]
-        for name in dated + [name for name in fields if name.casefold() in _YEAR_NAMES]:
-            (days,) = self._floats(_julian_day(column(name)))
+        for name in date_fields(shape):
+            (days,) = self._floats(julian_day(column(name)))
             if self.size and np.isfinite(days).all() and days.min() < days.max():
                 # The values are cast to text, because the integers -1 and -2 have the same hash in Python.
                 others = [
@@ -112,7 +109,14 @@ class ColumnArrays:
         return None
 
 
-def _julian_day(date: str) -> str:
+def date_fields(shape: RowShape) -> list[str]:
+    """Return the fields of the key that can be a time axis. One with a name such as `year` counts as a date."""
+    fields = [name for name in shape.key if name in shape.types]
+    dated = [name for name in fields if shape.types[name] == "date"]
+    return dated + [name for name in fields if name.casefold() in _YEAR_NAMES]
+
+
+def julian_day(date: str) -> str:
     """Return SQL that converts a date to a Julian day. A year, quarter or month is converted to its first day."""
     return f"""julianday(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
         iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')

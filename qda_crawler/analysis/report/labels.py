@@ -29,3 +29,9 @@ def row_label(db: sqlite3.Connection, site: StoredSite, key: int) -> str:
             if found and found[0]:
                 return f"{shorten(found[0], 60)} ({label})"
     return label
+
+
+def key_label_in(db: sqlite3.Connection, site: StoredSite, key: str) -> str:
+    """Return the same as `row_label`, for the text of a stored key."""
+    (number,) = db.execute("SELECT id FROM keys WHERE site = ? AND key = ?", (site.id, key)).fetchone()
+    return row_label(db, site, number)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from qda_crawler.analysis.report import charts, formats
 from qda_crawler.analysis.report.site import SiteReport
@@ -11,9 +11,10 @@ from qda_crawler.store.database import timestamp
 from qda_crawler.wording import plural, printable, shorten
 
 
-def write_page(sites: Sequence[SiteReport], path: Path) -> None:
+def make_environment(*loaders: BaseLoader) -> Environment:
+    """Return an environment with the report's templates and filters. `loaders` add templates."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([*loaders, PackageLoader(__package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -23,6 +24,11 @@ def write_page(sites: Sequence[SiteReport], path: Path) -> None:
     environment.filters |= {
         function.__name__: function for function in (*numbers, formats.date_time, formats.duration, plural, shorten)
     }
-    pieces = environment.get_template("report.html").generate(sites=sites, charts=charts, now=timestamp())
+    environment.globals["charts"] = charts
+    return environment
+
+
+def write_page(sites: Sequence[SiteReport], path: Path) -> None:
+    pieces = make_environment().get_template("report.html").generate(sites=sites, now=timestamp())
     with path.open("w", encoding="utf-8") as file:
         file.writelines(map(printable, pieces))

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 
 from qda_crawler.analysis.changes import KINDS, Change, run_changes
 from qda_crawler.analysis.report.columns import ColumnArrays
-from qda_crawler.analysis.report.labels import row_label
+from qda_crawler.analysis.report.labels import key_label_in
 from qda_crawler.analysis.report.metrics import Metric, MetricReader
 from qda_crawler.store.database import reading
-from qda_crawler.store.runs import last_ok, latest_runs
+from qda_crawler.store.runs import last_ok, latest_runs, runs_with_changes
 from qda_crawler.store.sites import StoredSite, all_sites
 
 _MAX_RUNS = 60
@@ -80,9 +80,9 @@ def read_site(path: Path, name: str) -> SiteReport:
             rows=columns.size,
             last_ok=last_ok(db, name),
             metrics=list(MetricReader(columns)),
-            changes=_recent_changes(db, site),
+            changes=recent_changes(db, site),
             rejects_run=rejects_run,
-            rejects=_rejects(db, rejects_run["id"]) if rejects_run else [],
+            rejects=reject_reasons(db, rejects_run["id"]) if rejects_run else [],
         )
 
 
@@ -91,30 +91,24 @@ def _host(db: sqlite3.Connection, site: StoredSite) -> str | None:
     return urlsplit(found[0]).hostname if found else None
 
 
-def _recent_changes(db: sqlite3.Connection, site: StoredSite) -> list[RunChanges]:
+def recent_changes(db: sqlite3.Connection, site: StoredSite) -> list[RunChanges]:
     """Return some changes of each kind from the latest runs, newest run first.
 
     The first run that stored rows is left out, because all its rows count as added.
     """
-    query = "SELECT * FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC LIMIT ?"
     recent, remaining = [], _MAX_CHANGES
-    for run in db.execute(query, (site.name, _MAX_CHANGES + 1)).fetchall()[:-1]:
+    for run in runs_with_changes(db, site.name, _MAX_CHANGES + 1)[:-1]:
         kinds = [list(islice(run_changes(db, run, kinds=[kind]), remaining)) for kind in KINDS]
         while sum(map(len, kinds)) > remaining:
             max(kinds, key=len).pop()
-        shown = [(_label(db, site, change), change) for changes in kinds for change in changes]
+        shown = [(key_label_in(db, site, change.key), change) for changes in kinds for change in changes]
         recent.append(RunChanges(run, shown))
         if (remaining := remaining - len(shown)) < len(KINDS):
             break
     return recent
 
 
-def _label(db: sqlite3.Connection, site: StoredSite, change: Change) -> str:
-    (key,) = db.execute("SELECT id FROM keys WHERE site = ? AND key = ?", (site.id, change.key)).fetchone()
-    return row_label(db, site, key)
-
-
-def _rejects(db: sqlite3.Connection, run: int) -> list[RejectReason]:
+def reject_reasons(db: sqlite3.Connection, run: int) -> list[RejectReason]:
     """Return the most common reasons for a run's rejects. Reasons that differ only in quoted text count as one."""
     query = """SELECT field, iif(reason LIKE 'duplicate key %', 'duplicate key with other values', reason),
         count(*), min(raw) FROM rejects WHERE run = ? GROUP BY 1, 2"""

@@ -1,0 +1,63 @@
+"""Starts crawls that go on when this process ends. Each runs under `crawlall`, with its locks, notes and time limit."""
+
+import glob
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from qda_crawler.api.folder import ProjectFolder
+from qda_crawler.api.processes import start_command
+from qda_crawler.errors import QdaError
+from qda_crawler.project import shown_path
+from qda_crawler.store.database import timestamp
+
+#: The shortest and the longest time between two calls of `crawlall --due`. The longest is that of the cron line.
+_TICKS = timedelta(seconds=2), timedelta(minutes=5)
+_DUE_JOBS = 4
+
+
+class BackgroundCrawls:
+    def __init__(self, project: ProjectFolder) -> None:
+        self._project = project
+        self._started: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
+        #: Alerts and trouble are added to this file.
+        self.log = project.database().with_name("crawls.log")
+
+    def start(self, site: str, settings: Sequence[str] = ()) -> None:
+        """`settings` names those to turn on for this crawl."""
+        self._started[site] = (
+            timestamp(),
+            self._crawlall([glob.escape(site), *(f"--set={name}=1" for name in settings)]),
+        )
+
+    def is_starting(self, site: str, last_run_started: str) -> bool:
+        """Return True from `start` until the site's run has begun. It may have to wait for its host."""
+        time_of_start, process = self._started.get(site, ("", None))
+        return process is not None and process.poll() is None and last_run_started < time_of_start
+
+    def cancel(self, site: str) -> None:
+        if site in self._started:
+            self._started[site][1].terminate()
+
+    def run_due_forever(self, print_problem: Callable[[object], None]) -> None:
+        """Do what the cron line does, but more often if a site's `every` asks for that."""
+        calls: list[subprocess.Popen[bytes]] = []
+        while True:
+            calls = [call for call in calls if call.poll() is None]
+            try:
+                if entries := self._project.entries():
+                    calls.append(self._crawlall(["--due", f"--jobs={_DUE_JOBS}"]))
+            except Exception as error:  # Whatever it is, the next call must still come.
+                print_problem(f"the sites that are due cannot be crawled: {error}")
+                entries = []
+            periods = [entry.every / 2 for entry in entries if entry.every]
+            time.sleep(max(_TICKS[0], min([_TICKS[1], *periods])).total_seconds())
+
+    def _crawlall(self, arguments: list[str]) -> subprocess.Popen[bytes]:
+        try:
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            with self.log.open("ab") as log:
+                return start_command(self._project, ["crawlall", "--quiet", *arguments], log)
+        except OSError as error:
+            raise QdaError(f"{shown_path(self.log)}: {error.strerror}; make its folder writable") from None

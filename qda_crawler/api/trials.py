@@ -1,0 +1,78 @@
+"""Runs the commands that look at a site and store nothing, `draft`, `try` and `repair`, and reads their JSON."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from qda_crawler.api.folder import ProjectFolder
+from qda_crawler.api.processes import Finished, run_command
+from qda_crawler.errors import InputError, QdaError
+
+_PREVIEW_ROWS = 12
+_PLAIN_LOG = ["--set=LOG_FORMAT=%(message)s", "--loglevel=WARNING"]
+
+
+@dataclass(frozen=True)
+class DraftResult:
+    """The members of `draft --json`. If the user must pick a candidate, `source` is None and `message` says why."""
+
+    source: str | None
+    warnings: list[str]
+    candidates: list[dict[str, Any]]
+    pick: int | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: list[dict[str, Any]]
+    #: The rejects, and whatever else went wrong.
+    notes: list[str]
+
+    @property
+    def number_fields(self) -> set[str]:
+        return {name for row in self.rows for name, value in row.items() if isinstance(value, int | float)}
+
+
+def draft_site(project: ProjectFolder, url: str, *, browser: bool, pick: int | None) -> DraftResult:
+    options = (["--browser"] if browser else []) + ([] if pick is None else [f"--pick={pick}"])
+    # The space keeps an address that starts with a dash from being taken for an option.
+    finished = run_command(project, ["draft", "--json", *options, f" {url}"])
+    return DraftResult(**_only_record(finished), message=finished.stderr.strip())
+
+
+def preview_site(project: ProjectFolder, text: str) -> Preview:
+    """Read the first page with a site file that need not be saved."""
+    with TemporaryDirectory(prefix="qda-") as folder:
+        (path := Path(folder) / "preview.toml").write_bytes(text.encode())
+        options = [f"--set=QDA_SITES_DIR={folder}", f"--limit={_PREVIEW_ROWS}", *_PLAIN_LOG]
+        finished = run_command(project, ["try", path.stem, "--json", *options])
+    notes = [line.rpartition(f"{path.name}: ")[2] for line in finished.stderr.splitlines() if line.strip()]
+    # A failed page is logged, and then named again as the run's cause.
+    distinct = [note for note in dict.fromkeys(notes) if not any(note in other for other in notes if other != note)]
+    return Preview(_records(finished), distinct)
+
+
+def propose_repair(project: ProjectFolder, site: str) -> dict[str, Any]:
+    """Return the object of `repair --json`."""
+    return _only_record(run_command(project, ["repair", site, "--json", *_PLAIN_LOG]))
+
+
+def _records(finished: Finished) -> list[dict[str, Any]]:
+    # A user's pipeline may print too.
+    records = []
+    for line in finished.stdout.splitlines():
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            continue
+    return [record for record in records if isinstance(record, dict)]
+
+
+def _only_record(finished: Finished) -> dict[str, Any]:
+    if records := _records(finished):
+        return records[-1]
+    error = InputError if finished.code == InputError.exit_code else QdaError
+    raise error(finished.stderr.strip() or f"the command died (exit {finished.code})")

@@ -1,0 +1,66 @@
+"""Puts the app together: its guards, its views, its templates and its error pages."""
+
+from importlib.resources import files
+
+from flask import Flask, Response, get_flashed_messages, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+from jinja2 import PackageLoader
+from werkzeug.exceptions import HTTPException
+
+from qda_crawler.analysis.report.page import make_environment
+from qda_crawler.errors import EditedMeanwhileError, QdaError, SiteBusyError, StorageError
+from qda_crawler.sitefile.load import MAX_BYTES
+from qda_crawler.web import formats
+from qda_crawler.web.context import AppState, NoRunsError, arguments_with, here
+from qda_crawler.web.security import Access, protect
+from qda_crawler.web.views import actions, adding, editing, evidence, rows, search, sites
+
+#: A form's encoding can make three bytes of each byte of a site file.
+MAX_REQUEST_BYTES = 4 * MAX_BYTES
+_STATUS_CODES = {SiteBusyError: 409, EditedMeanwhileError: 409, StorageError: 503}
+
+
+def create_app(state: AppState, access: Access) -> Flask:
+    app = Flask(__package__)
+    app.extensions["qda"] = state
+    app.config.update(MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES, SEND_FILE_MAX_AGE_DEFAULT=0)
+    environment = make_environment(PackageLoader(__package__))
+    environment.filters |= formats.FILTERS
+    environment.globals |= {"app": state, "request": request, "session": session, "url_for": url_for}
+    environment.globals |= {"here": here, "arguments_with": arguments_with, "flashed": get_flashed_messages}
+    app.jinja_env = environment  # type: ignore[assignment]
+    protect(app, access)
+    for module in (sites, rows, evidence, search, actions, editing, adding):
+        app.register_blueprint(module.views)
+    app.add_url_rule("/style.css", "style", _style)
+    app.register_error_handler(HTTPException, _http_error)
+    app.register_error_handler(QdaError, _product_error)
+    app.register_error_handler(NoRunsError, lambda error: error.site.render("no_runs.html"))
+    return app
+
+
+def _style() -> Response:
+    """The app's styles add to those of the report."""
+    sheets = (
+        files("qda_crawler.analysis.report") / "templates" / "report.css",
+        files(__package__) / "static" / "app.css",
+    )
+    response = Response(b"".join(sheet.read_bytes() for sheet in sheets), mimetype="text/css")
+    response.headers["Cache-Control"] = "private, no-cache"
+    response.add_etag()
+    response.make_conditional(request)
+    return response
+
+
+def _http_error(error: HTTPException) -> ResponseReturnValue:
+    messages = {
+        405: "This address is the target of a form, and has no page of its own.",
+        500: "Something went wrong in the app. Its log on the server has the details.",
+    }
+    page = render_template("error.html", title=error.name, message=messages.get(error.code or 0, error.description))
+    return page, error.code or 500
+
+
+def _product_error(error: QdaError) -> ResponseReturnValue:
+    page = render_template("error.html", title="That did not work", message=str(error))
+    return page, _STATUS_CODES.get(type(error), 400)

@@ -1,0 +1,99 @@
+"""What the views share: the project, the site of the request, and helpers for addresses."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+from urllib.parse import urlencode
+
+from flask import abort, current_app, render_template, request, url_for
+
+from qda_crawler.api import Project
+from qda_crawler.api.background import BackgroundCrawls
+from qda_crawler.api.status import SiteStatus
+from qda_crawler.store.database import stop_request
+from qda_crawler.store.sites import StoredSite
+from qda_crawler.wording import shorten
+
+PAGE_SIZE = 50
+_PAGING = ("after", "before", "page")
+
+
+@dataclass(frozen=True)
+class AppState:
+    project: Project
+    crawls: BackgroundCrawls
+    read_only: bool
+    runs_due_sites: bool
+
+
+def state() -> AppState:
+    return cast(AppState, current_app.extensions["qda"])
+
+
+class NoRunsError(Exception):
+    """The page shows stored data, and the site has none."""
+
+    def __init__(self, site: "SiteView") -> None:
+        self.site = site
+
+
+class SiteView:
+    """A site as the pages show it."""
+
+    def __init__(self, status: SiteStatus) -> None:
+        self.name, self.status = status.site, status
+        self.last = status.runs[0] if status.runs else None
+        self.state = status.state
+        if self.last and self.last["status"] == "running":
+            self.state = (
+                "stopping" if stop_request(state().project.database(self.name), self.name).exists() else "running"
+            )
+        elif state().crawls.is_starting(self.name, self.last["started"] if self.last else ""):
+            self.state = "starting"
+        self.is_busy = self.state in ("starting", "running", "stopping")
+        self.messages = [] if self.is_busy and not status.overdue else status.messages
+        if self.state == "error" and state().read_only:  # Such a message quotes the site file.
+            self.messages = ["No run can begin. Ask whoever looks after the crawler to check the site file."]
+
+    def url(self, endpoint: str, **arguments: Any) -> str:
+        return url_for(endpoint, name=self.name, **arguments)
+
+    @contextmanager
+    def data(self) -> Iterator[tuple[sqlite3.Connection, StoredSite]]:
+        if not self.last:
+            raise NoRunsError(self)
+        with state().project.open_site(self.name) as opened:
+            yield opened
+
+    def render(self, template: str, **values: Any) -> str:
+        project = state().project
+        exists = {"has_file": bool(project.site_file(self.name)), "can_run": self.name in project.sites()}
+        return render_template(template, site=self, **exists, **values)
+
+
+def find_site_view(name: str) -> SiteView:
+    """The name is only compared with those of the known sites, and never made into a path."""
+    project = state().project
+    if name not in project.sites() and name not in project.stored_sites():
+        abort(404, f"There is no site called “{shorten(name)}”.")
+    return SiteView(project.status(name)[0])
+
+
+def number_argument(name: str) -> int | None:
+    text = request.args.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
+
+
+def arguments_with(**changes: object) -> list[tuple[str, str]]:
+    """Return the request's arguments with changes, and back on the first page. None takes one out."""
+    pairs = [pair for pair in request.args.items(multi=True) if pair[0] not in (*changes, *_PAGING) and any(pair)]
+    for name, value in changes.items():
+        pairs += [(name, str(one)) for one in (value if isinstance(value, list) else [value]) if one is not None]
+    return pairs
+
+
+def here(path: str = "", **changes: object) -> str:
+    """Return an address with the arguments of `arguments_with`, by default of this page."""
+    return f"{path}?{urlencode(arguments_with(**changes))}"

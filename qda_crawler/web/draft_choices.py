@@ -1,0 +1,85 @@
+"""Applies to a drafted site file what the user has chosen: names, types, the key, the locale and how often."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from qda_crawler.draft.toml_text import toml_pair
+from qda_crawler.errors import InputError
+from qda_crawler.sitefile.checks import TYPE_OF_KEY
+from qda_crawler.sitefile.load import parse_site
+
+
+@dataclass(frozen=True)
+class FieldChoice:
+    #: Its name in the draft.
+    drafted: str
+    name: str
+    type: str
+    is_kept: bool
+    is_key: bool
+    #: Where the draft reads it.
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class DraftChoices:
+    fields: list[FieldChoice]
+    locale: str
+    every: str
+
+
+def drafted_choices(source: str) -> DraftChoices:
+    site = parse_site(source, "the draft")
+    fields = {name: site.fields_to_read[name] for name in site.shape.types if name in site.fields_to_read}
+    choices = [
+        FieldChoice(name, name, one.type, True, name in site.key, str(one.column or one.columns or one.select or ""))
+        for name, one in fields.items()
+    ]
+    return DraftChoices(choices, site.locale, "1d")
+
+
+def apply_choices(source: str, choices: DraftChoices) -> str:
+    """Return the text of the site file. Raise InputError if the choices contradict each other."""
+    data, kept = tomllib.loads(source), [choice for choice in choices.fields if choice.is_kept]
+    names = {choice.drafted: choice.name for choice in kept}
+    if twice := [name for name in names.values() if [*names.values()].count(name) > 1]:
+        raise InputError(f'two fields are called "{twice[0]}"; rename one')
+    if dropped := [choice.name for choice in choices.fields if choice.is_key and not choice.is_kept]:
+        raise InputError(f'"{dropped[0]}" is part of the key; keep it, or take it out of the key')
+    drafted_fields, drafted = data.pop("fields", {}), {choice.drafted for choice in choices.fields}
+    key = [choice.name for choice in kept if choice.is_key] + [
+        name for name in data.pop("key", []) if name not in drafted
+    ]
+    if "locale" in data or choices.locale != "en_US":
+        data["locale"] = choices.locale
+    data |= ({"key": key} if key else {}) | ({"every": choices.every} if choices.every else {})
+    lines = [line for line in source.splitlines()[:1] if line.startswith("#")]
+    lines += [*(toml_pair(*pair) for pair in data.items()), "", "[fields]"]
+    lines += [toml_pair(one.name, _field(drafted_fields.get(one.drafted, {}), one, names)) for one in kept]
+    return "\n".join([*lines, ""])
+
+
+def _field(drafted: Any, choice: FieldChoice, names: dict[str, str]) -> Any:
+    options = {"select": drafted} if isinstance(drafted, str) else dict(drafted)
+    if options.get("type", "text") != choice.type:
+        options = {key: value for key, value in options.items() if key not in (*TYPE_OF_KEY, "locale", "type")}
+        options |= {} if choice.type == "text" else {"type": choice.type}
+    if "each" in options:
+        if options["each"] not in names:
+            raise InputError(f'"{choice.name}" has a value for each "{options["each"]}"; keep both, or neither')
+        options["each"] = names[options["each"]]
+    return options["select"] if list(options) == ["select"] else options
+
+
+def suggest_name(url: str, taken: list[str]) -> str:
+    """Name a site after the last word of its address's path, or else after its host."""
+    parts = urlsplit(url)
+    hosts = [label for label in (parts.hostname or "").split(".")[:-1] if label != "www"]
+    stems = [segment.partition(".")[0] for segment in unquote(parts.path).lower().split("/")]
+    words = ["-".join(re.findall(r"[^\W_]+", one))[:40] for one in (*hosts, *stems) if re.search(r"[^\W\d_]{3}", one)]
+    base = next((word for word in reversed(words) if word not in ("index", "default", "page")), "site")
+    used = {name.casefold() for name in taken}
+    return next(name for name in (base, *(f"{base}-{n}" for n in range(2, len(used) + 3))) if name not in used)

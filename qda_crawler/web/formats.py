@@ -1,0 +1,59 @@
+"""The template filters that the app has besides those of the report."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from qda_crawler.web.advice import in_app_terms
+from qda_crawler.wording import duration, printable, shorten
+
+
+def relative(moment: datetime | str | None) -> Markup:
+    """Write a time as its distance from now, with the time itself as a tooltip."""
+    if moment is None:
+        return Markup("–")
+    time = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    ahead = time - datetime.now(UTC)
+    text = f"in {duration(ahead)}" if ahead.total_seconds() > 0 else f"{duration(-ahead)} ago"
+    if abs(ahead.total_seconds()) < 60:
+        text = "soon" if ahead.total_seconds() > 0 else "just now"
+    return Markup('<time datetime="{}" title="{} UTC">{}</time>').format(
+        time.isoformat(), f"{time:%Y-%m-%d %H:%M}", text
+    )
+
+
+def message(text: str, limit: int = 2000) -> Markup:
+    """Write one of the product's messages, with its commands in backticks as code."""
+    parts = re.split(r"`([^`\n]+)`", printable(shorten(in_app_terms(text), limit)))
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
+    )
+
+
+def outside_link(url: str, limit: int = 90) -> Markup:
+    """A site can put anything where an address belongs, so only a web address becomes a link."""
+    text = printable(shorten(url, limit))
+    if not re.match(r"https?://", url, re.IGNORECASE) or "${" in url:
+        return escape(text)
+    return Markup('<a class="outside" href="{}" rel="noreferrer noopener nofollow" target="_blank">{}</a>').format(
+        url, text
+    )
+
+
+def highlighted(text: str, spans: Sequence[tuple[int, int]]) -> Markup:
+    result, done = Markup(), 0
+    for start, end in spans:
+        result, done = result + text[done:start] + Markup("<mark>{}</mark>").format(text[start:end]), end
+    return result + text[done:]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "relative": relative,
+    "message": message,
+    "outside_link": outside_link,
+    "highlighted": highlighted,
+    "period": duration,
+}

@@ -1,0 +1,123 @@
+"""Guards every request: its Host header, the token, and for a change its origin and its form's secret."""
+
+import base64
+import hashlib
+import hmac
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from ipaddress import ip_address
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
+
+from flask import Flask, Response, abort, redirect, render_template, request, session
+from flask.typing import ResponseReturnValue
+
+from qda_crawler.web.context import state
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src {styles}; img-src 'self'; connect-src 'self'; frame-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY.format(styles="'self'"),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-DNS-Prefetch-Control": "off",
+    "Cache-Control": "no-store",
+}
+#: Even the style sheet needs the token, so the page that asks for it brings its own.
+_SIGN_IN_STYLE = (
+    ":root{color-scheme:light dark}body{font:16px/1.5 system-ui,sans-serif;max-width:28rem;margin:15vh auto;"
+    "padding:0 1rem}input,button{font:inherit;padding:.4rem .7rem;margin-top:.4rem}label{display:block}"
+)
+_SIGN_IN_HASH = base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.encode()).digest()).decode()
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str = field(repr=False)
+    port: int
+    #: The names under which the app may be asked for.
+    host_names: frozenset[str]
+    #: The address at which a proxy offers the app.
+    public: SplitResult | None = None
+
+
+def protect(app: Flask, access: Access) -> None:
+    # The signed session cookie shows that its holder had the token. Cookies are shared by all ports of a host.
+    app.config.update(
+        SECRET_KEY=hashlib.sha256(_bytes(access.token)).digest(),
+        SESSION_COOKIE_NAME=f"qda-{access.port}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=bool(access.public and access.public.scheme == "https"),
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+    )
+
+    @app.before_request
+    def check() -> ResponseReturnValue | None:
+        if not _is_own_host(access):
+            message = "This app does not answer under that host name; behind a proxy, start it with --public-url.\n"
+            return Response(message, 400, mimetype="text/plain")
+        if "token" in request.args and request.method in ("GET", "HEAD"):
+            return _sign_in(access)
+        if "csrf" not in session:
+            return _ask_for_token(is_wrong=False)
+        if request.method not in ("GET", "HEAD"):
+            _check_change(access)
+        return None
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+
+def refuse_if_read_only() -> None:
+    if state().read_only:
+        abort(403, "This app is read-only. It changes nothing, and shows no site file.")
+
+
+def _is_own_host(access: Access) -> bool:
+    """A hostile site can point a name of its own at this machine. It cannot do that with an IP address."""
+    with suppress(ValueError):
+        name = urlsplit(f"//{request.host}").hostname or ""
+        return (
+            name in access.host_names
+            or bool(access.public and name == access.public.hostname)
+            or bool(ip_address(name))
+        )
+    return False
+
+
+def _sign_in(access: Access) -> ResponseReturnValue:
+    if not hmac.compare_digest(_bytes(request.args["token"].strip()), _bytes(access.token.strip())):
+        return _ask_for_token(is_wrong=True)
+    session.permanent = True
+    session.setdefault("csrf", secrets.token_urlsafe(32))
+    # The redirect takes the token out of the address bar, and so out of the links that people share.
+    query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
+    return redirect(quote(request.path) + (f"?{query}" if query else ""), 303)
+
+
+def _ask_for_token(*, is_wrong: bool) -> ResponseReturnValue:
+    page = render_template("sign_in.html", style=_SIGN_IN_STYLE, is_wrong=is_wrong)
+    return page, 403, {"Content-Security-Policy": _POLICY.format(styles=f"'sha256-{_SIGN_IN_HASH}'")}
+
+
+def _check_change(access: Access) -> None:
+    refuse_if_read_only()
+    own = {f"http://{request.host}", f"https://{request.host}", access.public and access.public.geturl()}
+    is_foreign = request.origin is not None and request.origin not in own
+    if is_foreign or not hmac.compare_digest(_bytes(request.form.get("csrf", "")), _bytes(session["csrf"])):
+        abort(
+            403, "This form is out of date, or came from another site. Go back, load the page anew, and send it again."
+        )
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")

@@ -1,0 +1,70 @@
+// Every page works without this script. It adds live progress, busy buttons and the editor's conveniences.
+"use strict";
+
+// An element with data-refresh is replaced by its newer self after that many seconds.
+function scheduleRefresh() {
+  const parts = [...document.querySelectorAll("[data-refresh]")];
+  if (parts.length) setTimeout(refresh, 1000 * Math.min(...parts.map((part) => part.dataset.refresh)), parts);
+}
+
+async function refresh(parts) {
+  try {
+    if (document.hidden || document.querySelector("[aria-busy]")) return;
+    const response = await fetch(parts[0].dataset.source || location.href);
+    if (!response.ok) return;
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    for (const part of parts) {
+      const newer = page.getElementById(part.id);
+      if (!newer || newer.isEqualNode(part)) continue;
+      const focused = [...part.querySelectorAll("a, button")].indexOf(document.activeElement);
+      part.replaceWith(newer);
+      newer.querySelectorAll("a, button")[focused]?.focus({ preventScroll: true });
+    }
+  } catch {
+    // The app is restarting, and the next try may work.
+  } finally {
+    scheduleRefresh();
+  }
+}
+scheduleRefresh();
+
+// A form that starts work says so, and is sent only once.
+document.addEventListener("submit", (event) => {
+  const form = event.target, button = event.submitter;
+  if (form.hasAttribute("aria-busy")) return event.preventDefault();
+  form.dataset.unsaved = "";
+  if (!button?.dataset.busy) return;
+  const label = button.textContent;
+  form.setAttribute("aria-busy", "true");
+  button.classList.add("busy");
+  button.textContent = button.dataset.busy;
+  // The Back button can bring the page back as it was left.
+  addEventListener("pageshow", () => {
+    form.removeAttribute("aria-busy");
+    button.classList.remove("busy");
+    button.textContent = label;
+  }, { once: true });
+});
+
+const editor = document.querySelector(".editor textarea");
+if (editor) {
+  const gutter = editor.previousElementSibling;
+  editor.addEventListener("input", () => {
+    editor.form.dataset.unsaved = "yes";
+    editor.rows = Math.min(editor.value.split("\n").length + 1, 2000);
+    while (gutter.children.length > editor.rows) gutter.lastChild.remove();
+    while (gutter.children.length < editor.rows) {
+      gutter.appendChild(document.createElement("span")).textContent = gutter.children.length;
+    }
+  });
+  addEventListener("beforeunload", (event) => editor.form.dataset.unsaved && event.preventDefault());
+  for (const link of document.querySelectorAll("[data-line]")) {
+    link.addEventListener("click", (event) => {
+      const lines = editor.value.split("\n").slice(0, link.dataset.line), end = lines.join("\n").length;
+      event.preventDefault();
+      editor.focus({ preventScroll: true });
+      editor.setSelectionRange(end - lines.at(-1).length, end);
+      gutter.children[lines.length - 1]?.scrollIntoView({ block: "nearest" });
+    });
+  }
+}

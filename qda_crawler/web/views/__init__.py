@@ -1,0 +1,1 @@
+"""The app's routes, with one module for each group of pages."""

@@ -1,0 +1,88 @@
+"""Adds a source: from an address to a draft, through the user's choices, to a site file and its first crawl."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from flask import Blueprint, abort, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from qda_crawler.api.site_files import checked_text
+from qda_crawler.api.trials import draft_site, preview_site
+from qda_crawler.errors import InputError, QdaError
+from qda_crawler.web.context import state
+from qda_crawler.web.draft_choices import DraftChoices, apply_choices, drafted_choices, suggest_name
+from qda_crawler.web.security import refuse_if_read_only
+
+views = Blueprint("adding", __name__)
+views.before_request(refuse_if_read_only)
+_LABEL = "the site file"
+
+
+@views.get("/add")
+def start() -> str:
+    return render_template("add.html", url=request.args.get("url", ""), browser=False, error=None, candidates=[])
+
+
+@views.post("/add")
+def draft() -> ResponseReturnValue:
+    project, url, browser = state().project, request.form["url"].strip(), "browser" in request.form
+    url = url if "://" in url else f"https://{url}"
+    try:
+        found = draft_site(project, url, browser=browser, pick=request.form.get("pick", type=int))
+    except QdaError as error:
+        return render_template("add.html", url=url, browser=browser, error=str(error), candidates=[]), 422
+    if found.source is None:
+        return render_template("add.html", url=url, browser=browser, error=None, candidates=found.candidates)
+    # The form carries the draft from step to step, so the app keeps nothing.
+    drafted = {"url": url, "browser": browser, **vars(found)}
+    return _choices_page(drafted, drafted_choices(found.source), suggest_name(url, _taken_names()))
+
+
+@views.post("/add/fields")
+def choose() -> ResponseReturnValue:
+    form, name = request.form, request.form["name"].strip()
+    try:
+        drafted = json.loads(form["draft"])
+        choices = drafted_choices(drafted["source"])
+    except (ValueError, TypeError, LookupError):
+        abort(400, "The form is damaged. Start again with the address.")
+    fields = [
+        replace(
+            field,
+            name=form.get(f"name-{index}", field.name).strip(),
+            type=form.get(f"type-{index}", field.type),
+            is_kept=f"keep-{index}" in form,
+            is_key=f"key-{index}" in form,
+        )
+        for index, field in enumerate(choices.fields)
+    ]
+    choices = DraftChoices(fields, form["locale"].strip() or choices.locale, form["every"])
+    if form.get("action") != "save":
+        return _choices_page(drafted, choices, name)
+    try:
+        if name in _taken_names():
+            raise InputError(f'there is already a site called "{name}"; choose another name')
+        state().project.add(name, checked_text(apply_choices(drafted["source"], choices), _LABEL))
+    except InputError as error:
+        return _choices_page(drafted, choices, name, error)
+    state().crawls.start(name)
+    return redirect(url_for("sites.overview", name=name), 303)
+
+
+def _taken_names() -> list[str]:
+    return [*state().project.sites(), *state().project.stored_sites()]
+
+
+def _choices_page(
+    drafted: dict[str, Any], choices: DraftChoices, name: str, error: InputError | None = None
+) -> ResponseReturnValue:
+    text = preview = None
+    try:
+        text = checked_text(apply_choices(drafted["source"], choices), _LABEL)
+        preview = preview_site(state().project, text)
+    except InputError as caught:
+        error = caught
+    errors = [line.removeprefix(f"{_LABEL}: ") for line in str(error or "").splitlines()]
+    values = {"draft": drafted, "choices": choices, "name": name, "text": text, "preview": preview, "errors": errors}
+    return render_template("choose_fields.html", **values), 422 if errors else 200
