@@ -24,7 +24,7 @@ def run(*command, **options):
 def test_the_demo_needs_no_browser(project):
     shutil.copytree(ROOT / "sites", project.path / "sites", dirs_exist_ok=True)
     shown = run(sys.executable, "-m", "qda_crawler.demo", cwd=project.path, env=project.env | {"PATH": ""})
-    assert "sites/air.toml is left out" in shown
+    assert "sites/air.toml is left out" in shown and shown.endswith("scrapy serve\n")
     assert project.sql("SELECT site, status, count(*) FROM runs GROUP BY 1, 2") == [
         ("funds", "ok", 3),
         ("grain", "ok", 3),
@@ -47,6 +47,9 @@ def test_an_installed_wheel_starts_a_project_and_crawls_it(tmp_path, monkeypatch
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     where = run(home / "bin" / "python", "-c", "import qda_crawler; print(qda_crawler.__file__)", cwd=tmp_path)
     assert where.startswith(str(packages))
+    assert all(
+        (packages / "qda_crawler" / name).exists() for name in ("py.typed", "web/static/app.js", "web/templates")
+    )
 
     qda, folder = home / "bin" / "qda", tmp_path / "my project"
     run(qda, "init", folder, cwd=tmp_path)

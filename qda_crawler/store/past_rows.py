@@ -26,28 +26,27 @@ def rows_as_of(db: sqlite3.Connection, site: StoredSite, time: str) -> tuple[str
     """
     shape = _shape_with_former_fields(db, site, time)
     columns = "".join(f", {column(name)}" for name in shape.types)
-    # `time` is a timestamp that we wrote, and a view cannot have parameters.
-    (literal,) = db.execute("SELECT quote(?)", (time,)).fetchone()
-    # The current rows have no column for a former field, so all rows come from the log if there is one.
-    is_unchanged = f"last_changed <= {literal}" if shape == site.shape else "0"
     own_columns = "key INTEGER PRIMARY KEY, url, first_seen, last_changed, last_seen, units"
     db.execute(f"CREATE TEMP TABLE past_rows ({own_columns}{columns})")
+    # The current rows have no column for a former field, so all rows come from the log if there is one.
     log = db.execute(
         f"""SELECT key, run, kind, time, url, new, new_units FROM changes
         WHERE key IN ({_CHANGED_SINCE if shape == site.shape else "SELECT id FROM keys WHERE site = :site"})
-        ORDER BY key""",
+        AND time <= :time ORDER BY key""",
         {"site": site.id, "name": site.name, "time": time},
     )
-    db.executemany(
-        f"INSERT INTO past_rows VALUES (?, ?, ?, ?, NULL, ?{', ?' * len(shape.types)})", _replay(log, shape, time)
-    )
+    db.executemany(f"INSERT INTO past_rows VALUES (?, ?, ?, ?, NULL, ?{', ?' * len(shape.types)})", _replay(log, shape))
     if shape != site.shape:
         return "past_rows", shape
+    # `time` is a timestamp that we wrote, and a view cannot have parameters.
+    (literal,) = db.execute("SELECT quote(?)", (time,)).fetchone()
+    # The plus signs take the columns' types away. SQLite uses the order of the keys only if both halves have the same.
+    names = ["url", "first_seen", "last_changed", "units", *map(column, shape.types)]
+    shared = ", ".join(["key", *(f"+{name} AS {name}" for name in names)])
     db.execute(
         f"""CREATE TEMP VIEW rows_then AS
-        SELECT key, url, first_seen, last_changed, iif(last_seen <= {literal}, last_seen, NULL) AS last_seen,
-               units{columns}
-        FROM {site.table} WHERE {is_unchanged} UNION ALL SELECT * FROM past_rows"""
+        SELECT {shared}, iif(last_seen <= {literal}, last_seen, NULL) AS last_seen FROM {site.table}
+        WHERE last_changed <= {literal} UNION ALL SELECT {shared}, NULL FROM past_rows"""
     )
     return "rows_then", shape
 
@@ -62,12 +61,10 @@ def _shape_with_former_fields(db: sqlite3.Connection, site: StoredSite, time: st
     return replace(site.shape, types={**site.shape.types, **former})
 
 
-def _replay(log: Iterable[Any], shape: RowShape, until: str) -> Iterator[tuple[Any, ...]]:
+def _replay(log: Iterable[Any], shape: RowShape) -> Iterator[tuple[Any, ...]]:
     for key, entries in groupby(log, itemgetter(0)):
         values: dict[str, Any] | None = None
         for _, _, kind, time, url, new, units in sorted(entries, key=lambda entry: (entry[1], KINDS.index(entry[2]))):
-            if time > until:
-                break
             if kind in REMOVALS:
                 values = None
                 continue

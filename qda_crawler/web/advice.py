@@ -60,7 +60,7 @@ _REWORDINGS = {
     r"`scrapy drop [^`]*`": "“Delete the site”",
     r"`scrapy crawl [^`]* --rebuild`": "“Rebuild the rows”",
     r"run with --accept-(change|drop)": "review and accept it",
-    "with --browser": "with the box for a browser ticked",
+    "with --browser": "with the browser box ticked",
 }
 
 

@@ -30,8 +30,10 @@ _HEADERS = {
 }
 #: Even the style sheet needs the token, so the page that asks for it brings its own.
 _SIGN_IN_STYLE = (
-    ":root{color-scheme:light dark}body{font:16px/1.5 system-ui,sans-serif;max-width:28rem;margin:15vh auto;"
-    "padding:0 1rem}input,button{font:inherit;padding:.4rem .7rem;margin-top:.4rem}label{display:block}"
+    ":root{color-scheme:light dark;background:light-dark(#f4f5f7,#10141b)}"
+    "body{font:15px/1.5 system-ui,sans-serif;max-width:28rem;margin:15vh auto;padding:0 1rem}h1{font-size:26px}"
+    "input,button{font:inherit;padding:.4rem .8rem;margin-top:.3rem;border:1px solid #8b95a5;border-radius:7px}"
+    "button{background:#2563c9;border-color:#2563c9;color:#fff;font-weight:600}label{display:block}"
 )
 _SIGN_IN_HASH = base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.encode()).digest()).decode()
 
@@ -100,13 +102,17 @@ def _sign_in(access: Access) -> ResponseReturnValue:
     session.permanent = True
     session.setdefault("csrf", secrets.token_urlsafe(32))
     # The redirect takes the token out of the address bar, and so out of the links that people share.
-    query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
+    query = urlencode(_without_token())
     return redirect(quote(request.path) + (f"?{query}" if query else ""), 303)
 
 
 def _ask_for_token(*, is_wrong: bool) -> ResponseReturnValue:
-    page = render_template("sign_in.html", style=_SIGN_IN_STYLE, is_wrong=is_wrong)
+    page = render_template("sign_in.html", style=_SIGN_IN_STYLE, is_wrong=is_wrong, arguments=_without_token())
     return page, 403, {"Content-Security-Policy": _POLICY.format(styles=f"'sha256-{_SIGN_IN_HASH}'")}
+
+
+def _without_token() -> list[tuple[str, str]]:
+    return [pair for pair in request.args.items(multi=True) if pair[0] != "token"]
 
 
 def _check_change(access: Access) -> None:

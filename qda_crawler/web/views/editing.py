@@ -96,5 +96,5 @@ def _save(name: str, path: Path, text: str, version: str) -> None:
 
 
 def _editor(site: SiteView, label: str, text: str, version: str, **values: Any) -> str:
-    values = {"errors": [], "preview": None, "conflict": None} | values
+    values = {"errors": [], "preview": None, "conflict": None, "is_changed": _version(text) != version} | values
     return site.render("edit.html", label=label, text=text, version=version, **values)
