@@ -22,7 +22,7 @@ class Comparison(NamedTuple):
     unit: str | None
 
 
-class _Line(NamedTuple):
+class _ChartLine(NamedTuple):
     label: str
     #: The day, the label, the value and the unit of each point.
     points: list[tuple[float, str, float, str | None]]
@@ -54,7 +54,7 @@ def history_of(db: sqlite3.Connection, site: StoredSite, metric: str, key: int) 
     return _comparison([_line_by_run(db, site, metric, key, None)], None, [])
 
 
-def _line_by_run(db: sqlite3.Connection, site: StoredSite, metric: str, key: int, until: str | None) -> _Line:
+def _line_by_run(db: sqlite3.Connection, site: StoredSite, metric: str, key: int, until: str | None) -> _ChartLine:
     """Each version has a point where it began, and one where it was last seen, so that a steady value draws level."""
     points = db.execute(
         f"""WITH spans AS (
@@ -70,10 +70,10 @@ def _line_by_run(db: sqlite3.Connection, site: StoredSite, metric: str, key: int
         WHERE value NOT NULL AND time <= coalesce(:until, time) ORDER BY time""",
         {"key": key, "metric": metric, "until": until, "site": site.name},
     )
-    return _Line(row_label(db, site, key), list(map(tuple, points)))
+    return _ChartLine(row_label(db, site, key), list(map(tuple, points)))
 
 
-def _lines_by_date(selection: RowSelection, metric: str, keys: Sequence[int], by: str) -> tuple[list[_Line], bool]:
+def _lines_by_date(selection: RowSelection, metric: str, keys: Sequence[int], by: str) -> tuple[list[_ChartLine], bool]:
     """Rows that share the rest of the key form a line. Return the lines, and whether some were left out."""
     db, shape, date, value = selection.db, selection.shape, selection.column(by), selection.column(metric)
     others = [selection.column(name) if name in shape.types else "r.url" for name in shape.key if name != by] or ["0"]
@@ -83,7 +83,7 @@ def _lines_by_date(selection: RowSelection, metric: str, keys: Sequence[int], by
         if found := db.execute(f"SELECT {series} {source} WHERE r.key = ?", (key,)).fetchone():
             first_keys.setdefault(tuple(found), key)
     index = shape.key.index(by)
-    lines = {one: _Line(key_text(db, key, index), []) for one, key in list(first_keys.items())[:MAX_LINES]}
+    lines = {one: _ChartLine(key_text(db, key, index), []) for one, key in list(first_keys.items())[:MAX_LINES]}
     wanted = " OR ".join(f"({series}) = ({', '.join(map(selection.bind, one))})" for one in lines) or "0"
     for day, label, number, units, *one in db.execute(
         f"""SELECT {julian_day(date)} AS day, {date}, {value}, units, {series} {source}
@@ -95,7 +95,7 @@ def _lines_by_date(selection: RowSelection, metric: str, keys: Sequence[int], by
     return list(lines.values()), len(first_keys) > MAX_LINES
 
 
-def _comparison(lines: list[_Line], by: str | None, notes: list[str]) -> Comparison:
+def _comparison(lines: list[_ChartLine], by: str | None, notes: list[str]) -> Comparison:
     units = Counter(point[3] for line in lines for point in line.points)
     unit, series = max(units, key=units.__getitem__, default=None), TimeSeries(by)
     if others := units.total() - units[unit]:

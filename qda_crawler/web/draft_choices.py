@@ -13,7 +13,7 @@ from qda_crawler.sitefile.load import parse_site
 
 
 @dataclass(frozen=True)
-class FieldChoice:
+class ChosenField:
     #: Its name in the draft.
     drafted: str
     name: str
@@ -26,7 +26,7 @@ class FieldChoice:
 
 @dataclass(frozen=True)
 class DraftChoices:
-    fields: list[FieldChoice]
+    fields: list[ChosenField]
     locale: str
     every: str
 
@@ -35,7 +35,7 @@ def drafted_choices(source: str) -> DraftChoices:
     site = parse_site(source, "the draft")
     fields = {name: site.fields_to_read[name] for name in site.shape.types if name in site.fields_to_read}
     choices = [
-        FieldChoice(name, name, one.type, True, name in site.key, str(one.column or one.columns or one.select or ""))
+        ChosenField(name, name, one.type, True, name in site.key, str(one.column or one.columns or one.select or ""))
         for name, one in fields.items()
     ]
     return DraftChoices(choices, site.locale, "1d")
@@ -62,7 +62,7 @@ def apply_choices(source: str, choices: DraftChoices) -> str:
     return "\n".join([*lines, ""])
 
 
-def _field(drafted: Any, choice: FieldChoice, names: dict[str, str]) -> Any:
+def _field(drafted: Any, choice: ChosenField, names: dict[str, str]) -> Any:
     options = {"select": drafted} if isinstance(drafted, str) else dict(drafted)
     if options.get("type", "text") != choice.type:
         options = {key: value for key, value in options.items() if key not in (*TYPE_OF_KEY, "locale", "type")}

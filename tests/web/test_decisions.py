@@ -11,7 +11,7 @@ from qda_crawler.errors import InputError
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import find_site
-from qda_crawler.web.draft_choices import DraftChoices, FieldChoice, apply_choices, drafted_choices, suggest_name
+from qda_crawler.web.draft_choices import ChosenField, DraftChoices, apply_choices, drafted_choices, suggest_name
 from qda_crawler.web.error_lines import locate_errors
 from qda_crawler.web.kept_pages import displayable
 from tests.project import Project
@@ -124,7 +124,7 @@ export = { columns = '\\d{4}', each = "year", type = "number" }
 
 
 def choose(**changes):
-    fields = [FieldChoice(**vars(field) | changes.get(field.drafted, {})) for field in drafted_choices(DRAFT).fields]
+    fields = [ChosenField(**vars(field) | changes.get(field.drafted, {})) for field in drafted_choices(DRAFT).fields]
     return parse_site(apply_choices(DRAFT, DraftChoices(fields, "de_DE", "6h")), "")
 
 
