@@ -76,7 +76,7 @@ def _line_by_run(db: sqlite3.Connection, site: StoredSite, metric: str, key: int
 def _lines_by_date(selection: RowSelection, metric: str, keys: Sequence[int], by: str) -> tuple[list[_ChartLine], bool]:
     """Rows that share the rest of the key form a line. Return the lines, and whether some were left out."""
     db, shape, date, value = selection.db, selection.shape, selection.column(by), selection.column(metric)
-    others = [selection.column(name) if name in shape.types else "r.url" for name in shape.key if name != by] or ["0"]
+    others = [selection.column(name) for name in shape.key if name != by] or ["0"]
     series, source = ", ".join(others), f"FROM {selection.table} AS r"
     first_keys: dict[tuple[object, ...], int] = {}
     for key in keys:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qda_crawler.errors import InputError
+from qda_crawler.items import ADDRESS
 from qda_crawler.store.past_rows import rows_as_of
 from qda_crawler.store.sites import StoredSite, column
 from qda_crawler.wording import nearest, shorten
@@ -26,6 +27,8 @@ OPERATORS = {
 }
 MAX_CONDITIONS = 20
 _MAX_TEXT = 500
+_SIGNS = {"contains": "=", "eq": "=", "ne": "IS NOT", "ge": ">=", "le": "<=", "gt": ">", "lt": "<"}
+_PERIOD = re.compile(r"(\d{4})(?:-Q([1-4])|-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d:\d\d(?::\d\d)?)Z?)?)?)?", re.ASCII)
 _BOOLEANS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 
 
@@ -79,9 +82,9 @@ class RowSelection:
         self._sort = "r.key" if query.sort is None else self.column(query.sort)
 
     def column(self, name: str) -> str:
-        if name not in self.shape.types:
-            raise InputError(f'{self.site.name} has no field "{shorten(name)}"; {nearest(name, self.shape.types)}')
-        return f"r.{column(name)}"
+        if name not in self.shape.columns:
+            raise InputError(f'{self.site.name} has no field "{shorten(name)}"; {nearest(name, self.shape.columns)}')
+        return "(SELECT url FROM urls WHERE id = r.url)" if name == ADDRESS else f"r.{column(name)}"
 
     def order(self, *, backwards: bool = False) -> str:
         """Empty cells come last in both directions, and equal ones in the order in which they were stored."""
@@ -124,19 +127,20 @@ class RowSelection:
         return f"({further})" if backwards else f"({further} OR {sort} IS NULL)"
 
     def _row(self, number: int) -> ShownRow:
+        columns = "".join(f", {self.column(name)}" for name in self.shape.columns)
         key, last_changed, units, *cells = self.db.execute(
-            f"""SELECT (SELECT key FROM keys WHERE id = r.key), last_changed, units
-            {"".join(f", {self.column(name)}" for name in self.shape.types)} FROM {self.table} AS r WHERE r.key = ?""",
+            f"""SELECT (SELECT key FROM keys WHERE id = r.key), last_changed, units{columns}
+            FROM {self.table} AS r WHERE r.key = ?""",
             (number,),
         ).fetchone()
         return ShownRow(
-            number, key, dict(zip(self.shape.types, cells, strict=True)), json.loads(units or "{}"), last_changed
+            number, key, dict(zip(self.shape.columns, cells, strict=True)), json.loads(units or "{}"), last_changed
         )
 
     def _word(self, word: str) -> str:
         contains, number = self._contains(word), _number(word)
-        tests = [contains(self.column(name)) for name, kind in self.shape.types.items() if kind != "number"]
-        if number is not None and (numbers := [name for name, kind in self.shape.types.items() if kind == "number"]):
+        tests = [contains(self.column(name)) for name, kind in self.shape.columns.items() if kind != "number"]
+        if number is not None and (numbers := [name for name, kind in self.shape.columns.items() if kind == "number"]):
             tests.append(f"{self.bind(number)} IN ({', '.join(map(self.column, numbers))})")
         return f"({' OR '.join(tests) or '0'})"
 
@@ -162,20 +166,46 @@ class RowSelection:
             raise InputError(f'"{shorten(operator)}" is no comparison; {nearest(operator, OPERATORS)}')
         if operator in ("empty", "set"):
             return f"{sql} IS {'NOT ' if operator == 'set' else ''}NULL"
+        kind = self.shape.columns[condition.field]
+        if kind == "number":
+            if (number := _number(_BOOLEANS.get(text.lower(), text))) is None:
+                raise InputError(f'{condition.field}: "{shorten(text)}" is no number; write one like 1234.5 or -0.25')
+            return f"{sql} {_SIGNS[operator]} {self.bind(number)}"
         if operator == "contains":
             return self._contains(text)(sql)
-        kind = self.shape.types[condition.field]
-        value = _number(_BOOLEANS.get(text.lower(), text)) if kind == "number" else text
-        if value is None:
-            raise InputError(f'{condition.field}: "{shorten(text)}" is no number; write one like 1234.5 or -0.25')
-        if kind == "date":  # "2024-03" stands for all of March.
-            if not text[:4].isdigit() or text[4:5] not in ("", "-"):
-                raise InputError(
-                    f'{condition.field}: "{shorten(text)}" is no date; write one like 2024-03-01 or 2024-03'
-                )
-            sql, value = f"substr({sql}, 1, {len(text)})", text.upper().replace(" ", "T")
-        sign = {"eq": "=", "ne": "IS NOT", "ge": ">=", "le": "<=", "gt": ">", "lt": "<"}[operator]
-        return f"{sql} {sign} {self.bind(value)}{' COLLATE NOCASE' if kind == 'text' else ''}"
+        if kind == "date":
+            return self._date_condition(condition, first_day(sql))
+        if operator in ("eq", "ne"):
+            return f"(length({sql}) = {len(text)} AND {self._contains(text)(sql)}) {_SIGNS[operator]} 1"
+        return f"{sql} {_SIGNS[operator]} {self.bind(text)} COLLATE NOCASE"
+
+    def _date_condition(self, condition: Condition, day: str) -> str:
+        """A stored period counts as its first day, and one in the filter as all its days."""
+        if not (span := _span(condition.text)):
+            shown = shorten(condition.text.strip())
+            raise InputError(f'{condition.field}: "{shown}" is no date; write one like 2024-03-01, 2024-03 or 2024-Q1')
+        start, end = map(self.bind, span)
+        if condition.operator in ("eq", "ne"):
+            return f"({day} BETWEEN {start} AND {end}) {_SIGNS[condition.operator]} 1"
+        return f"{day} {_SIGNS[condition.operator]} {start if condition.operator in ('ge', 'lt') else end}"
+
+
+def first_day(date: str) -> str:
+    """Return SQL that converts a year, a quarter or a month to its first day, and leaves other dates alone."""
+    return f"""(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
+        iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
+        ELSE {date} END)"""
+
+
+def _span(text: str) -> tuple[str, str] | None:
+    """Return the ISO texts between which all times of a period lie. The tilde sorts after whatever may follow."""
+    if not (found := _PERIOD.fullmatch(text.strip().upper())):
+        return None
+    year, quarter, month, day, time = found.groups()
+    first = int(month or (3 * int(quarter) - 2 if quarter else 1))
+    last = first if month else first + 2 if quarter else 12
+    rest = f"-{int(day):02}{f'T{time}' if time else ''}" if day else ""
+    return (f"{year}-{first:02}{rest}", f"{year}-{last:02}{rest}~") if 1 <= first <= 12 else None
 
 
 def _number(text: str) -> int | float | None:

@@ -1,5 +1,6 @@
 """Reads a time that is given on the command line or to the Python API."""
 
+import re
 from datetime import UTC, date, datetime, time
 
 from qda_crawler.errors import InputError
@@ -13,7 +14,8 @@ def parse_time(option: str, when: When, time_of_day: time = time.min) -> str:
     from qda_crawler.sitefile.scalars import parse_age
     from qda_crawler.store.database import timestamp
 
-    text = str(when).strip()
+    # Python would read the zone of a bare date as its time of day.
+    text = re.sub(r"^(\d{4}-\d\d-\d\d) ?(?=Z$|[+-]\d\d)", rf"\1T{time_of_day}", str(when).strip())
     try:
         try:
             moment = datetime.combine(date.fromisoformat(text), time_of_day)

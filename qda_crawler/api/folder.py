@@ -3,12 +3,14 @@
 import importlib.util
 import json
 import os
+import re
 import sqlite3
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from configparser import ConfigParser
 from configparser import Error as ConfigError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.machinery import PathFinder
@@ -29,6 +31,8 @@ from qda_crawler.spiders.loader import SiteLoader
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import StoredSite, all_sites, find_site
+
+_DATABASE_LINE = re.compile(r"""^[^#\n]*\bQDA_DATABASE["']? *= *("[^"\n]*"|'[^'\n]*')""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -136,13 +140,23 @@ class ProjectFolder:
             site = spider.site if issubclass(spider, SiteSpider) else None
             site = spider.schedule() if issubclass(spider, MetricSpider) else site
         except InputError as error:
-            return SiteEntry(name, self.database(), error=str(error))
+            return SiteEntry(name, self._database_of_broken_site(name), error=str(error))
         # Copying the settings takes longer than reading a site file.
         is_shared = issubclass(spider, SiteSpider) and "QDA_DATABASE" not in spider.site.settings
         database = database_path(self.settings if is_shared else self.spider_settings(spider))
         if site is None:
             return SiteEntry(name, database, spider)
         return SiteEntry(name, database, spider, every=site.every, changes_within=site.expect.changes_within)
+
+    def _database_of_broken_site(self, name: str) -> Path:
+        """A mistake elsewhere in a site file must not hide the data in the database that it names."""
+        from qda_crawler.sitefile.load import read_source
+
+        settings, path = self.settings.copy(), self.site_file(name)
+        with suppress(InputError, tomllib.TOMLDecodeError):
+            if path and (found := _DATABASE_LINE.search(read_source(path))):
+                settings.set("QDA_DATABASE", tomllib.loads(f"path = {found[1]}")["path"], "spider")
+        return database_path(settings)
 
 
 def add_default_settings(settings: Settings) -> None:

@@ -272,9 +272,15 @@ class Project(ProjectFolder):
     def _correct(
         self, site: str, work: Callable[[Correction], list[str]], yes: bool, backup: bool, frees_space: bool = True
     ) -> CorrectionResult:
+        from qda_crawler.api.schedule_files import ScheduleFiles
         from qda_crawler.correction.transaction import correct
 
-        return correct(self.database(site), site, work, is_confirmed=yes, makes_backup=backup, frees_space=frees_space)
+        result = correct(
+            self.database(site), site, work, is_confirmed=yes, makes_backup=backup, frees_space=frees_space
+        )
+        if yes and result.has_changes:  # The correction may have removed what kept the last run from beginning.
+            ScheduleFiles(self.database()).forget_note(site)
+        return result
 
     def _databases(self, site: str | None) -> list[Path]:
         """Return the existing databases that may have runs of the site, or of any."""

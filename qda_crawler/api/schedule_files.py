@@ -70,6 +70,10 @@ class ScheduleFiles:
         note = _Note(runs[0]["id"] if runs else None, delay, failures, timestamp(now), cause, _checksum(entry))
         self._write(self._path("site", entry.name), note)
 
+    def forget_note(self, site: str) -> None:
+        with suppress(OSError):
+            self._path("site", site).unlink()
+
     def lock_hosts(self, hosts: Collection[str], waiting_sites: list[str]) -> ExitStack | list[str]:
         """Return the locks. If another `crawlall` has one of them, return the sites that it has yet to crawl."""
         with ExitStack() as locks:

@@ -2,22 +2,25 @@
 
 import shlex
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from qda_crawler.api.folder import ProjectFolder, SiteEntry
 from qda_crawler.api.schedule_files import RUNS_NEEDED, ScheduleFiles
 from qda_crawler.crawl import schedule
+from qda_crawler.crawl.registration import describe_conflict
 from qda_crawler.crawl.verdict import staleness
+from qda_crawler.errors import StorageError
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store import runs
 from qda_crawler.store.database import reading
 from qda_crawler.store.removal import count_unlisted
-from qda_crawler.store.sites import StoredSite, all_sites, count_rows
+from qda_crawler.store.sites import StoredSite, all_sites, conflict, count_rows
 from qda_crawler.wording import duration, plural
 
 #: A site's states, from worst to best.
@@ -58,27 +61,46 @@ def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStat
         project.spider(name)  # This raises an error that suggests the closest name.
     files, now, statuses = ScheduleFiles(project.database()), datetime.now(UTC), []
     chosen = sorted((entries[name] for name in sites or entries), key=lambda entry: entry.database)
-    for entry, status, unchanged_since in _read_databases(chosen):
-        stale = staleness(unchanged_since or now, entry.changes_within, now)
-        _add_schedule(status, files.last_attempt(entry, status.runs), now)
-        _judge(status, entry, entry.error or files.cause_of_no_run(entry, status.runs), stale)
-        statuses.append(status)
+    for path, group in groupby(chosen, lambda entry: entry.database):
+        for entry, status, unchanged_since, error in _read_database(path, list(group)):
+            _add_schedule(status, files.last_attempt(entry, status.runs), now)
+            error = entry.error or error or files.cause_of_no_run(entry, status.runs)
+            _judge(status, entry, error, staleness(unchanged_since or now, entry.changes_within, now))
+            statuses.append(status)
     return sorted(statuses, key=lambda status: (status.is_healthy, STATES.index(status.state), status.site))
 
 
-def _read_databases(entries: list[SiteEntry]) -> Iterator[tuple[SiteEntry, SiteStatus, datetime | None]]:
-    """Yield each site with its stored figures, and the time since which its rows have not changed."""
-    for path, group in groupby(entries, lambda entry: entry.database):
-        if not path.exists():
-            yield from ((entry, SiteStatus(entry.name, every=entry.every), None) for entry in group)
-            continue
-        with reading(path) as db:
-            stored = all_sites(db)
-            for entry in group:
-                status = SiteStatus(entry.name, runs.latest_runs(db, path, entry.name, RUNS_NEEDED), every=entry.every)
-                if entry.name in stored:
-                    _add_figures(status, db, stored[entry.name])
-                yield entry, status, _time(runs.unchanged_since(db, entry.name) if status.runs else None)
+class _StoredFacts(NamedTuple):
+    entry: SiteEntry
+    status: SiteStatus
+    unchanged_since: datetime | None = None
+    #: Why the database lets no run begin.
+    error: str | None = None
+
+
+def _read_database(path: Path, entries: list[SiteEntry]) -> list[_StoredFacts]:
+    error = None
+    try:
+        if path.exists():
+            with reading(path) as db:
+                stored = all_sites(db)
+                return [_read_site(db, entry, stored.get(entry.name)) for entry in entries]
+    except StorageError as caught:  # One site's own database must not hide the other sites.
+        error = str(caught)
+    return [_StoredFacts(entry, SiteStatus(entry.name, every=entry.every), error=error) for entry in entries]
+
+
+def _read_site(db: sqlite3.Connection, entry: SiteEntry, site: StoredSite | None) -> _StoredFacts:
+    status = SiteStatus(entry.name, runs.latest_runs(db, entry.database, entry.name, RUNS_NEEDED), every=entry.every)
+    error, spider = None, entry.spider
+    if site:
+        _add_figures(status, db, site)
+    if site and status.rows and spider and issubclass(spider, SiteSpider):
+        # A field's `was` may settle the conflict, which only a run can tell.
+        is_renaming = any(one.was in site.shape.types for one in spider.site.fields.values())
+        if not is_renaming and (found := conflict(site.shape, spider.site.shape)):
+            error = describe_conflict(db, site, found, spider.label)
+    return _StoredFacts(entry, status, _time(runs.unchanged_since(db, entry.name) if status.runs else None), error)
 
 
 def _add_figures(status: SiteStatus, db: sqlite3.Connection, site: StoredSite) -> None:

@@ -46,11 +46,7 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
     shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
     conflict, has_rows = sites.conflict(site.shape, shape), sites.count_rows(db, site) > 0
     if conflict and has_rows and not rebuild:
-        raise InputError(
-            f"{config.label}: {conflict}; change it back, or run `scrapy crawl {config.name} --rebuild`, "
-            "which reads all rows again and keeps their history"
-            + (f", or `scrapy reread {config.name}`, which corrects it" if kept_pages.has_any(db, site.id) else "")
-        )
+        raise InputError(describe_conflict(db, site, conflict, config.label))
     if config.python_spider and not (conflict or rebuild):
         shape = replace(shape, types={**site.shape.types, **shape.types})
     digest = "" if config.python_spider else config.site.extraction_digest
@@ -61,6 +57,14 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
     memory.paging = config.site.paging_digest
     sites.save_memory(db, site, memory)
     return site if rebuild and has_rows else sites.reshape(db, site, shape, run), shape, memory
+
+
+def describe_conflict(db: sqlite3.Connection, site: StoredSite, conflict: str, label: str) -> str:
+    return (
+        f"{label}: {conflict}; change it back, or run `scrapy crawl {site.name} --rebuild`, "
+        "which reads all rows again and keeps their history"
+        + (f", or `scrapy reread {site.name}`, which corrects it" if kept_pages.has_any(db, site.id) else "")
+    )
 
 
 def apply_renames(db: sqlite3.Connection, stored: StoredSite, site: Site, label: str) -> StoredSite:

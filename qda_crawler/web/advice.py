@@ -60,6 +60,8 @@ _REWORDINGS = {
     r"`scrapy drop [^`]*`": "“Delete the site”",
     r"`scrapy crawl [^`]* --rebuild`": "“Rebuild the rows”",
     r"run with --accept-(change|drop)": "review and accept it",
+    r'If so, set format = "%d\W%m[^"]*"': "If so, choose “day first”",
+    r'If so, set format = "%m\W%d[^"]*"': "If so, choose “month first”",
     "with --browser": "with the browser box ticked",
 }
 

@@ -2,14 +2,18 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from qda_crawler.draft.toml_text import toml_pair
 from qda_crawler.errors import InputError
+from qda_crawler.extract.datenames import date_names
 from qda_crawler.sitefile.checks import TYPE_OF_KEY
 from qda_crawler.sitefile.load import parse_site
+from qda_crawler.sitefile.scalars import check_locale
+
+_DAY_AND_MONTH = re.compile(r"(%[dm])(\W)%[dm]")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class ChosenField:
     is_key: bool
     #: Where the draft reads it.
     source: str = ""
+    #: For a date such as 03/04/2024, which part comes first: `%d`, `%m`, or `locale` to follow that. Else it is empty.
+    first: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,9 @@ def drafted_choices(source: str) -> DraftChoices:
         ChosenField(name, name, one.type, True, name in site.key, str(one.column or one.columns or one.select or ""))
         for name, one in fields.items()
     ]
+    for index, one in enumerate(fields.values()):
+        if found := _DAY_AND_MONTH.match(one.format or ""):
+            choices[index] = replace(choices[index], first="locale" if found[1] == _first_in(site.locale) else found[1])
     return DraftChoices(choices, site.locale, "1d")
 
 
@@ -58,20 +67,32 @@ def apply_choices(source: str, choices: DraftChoices) -> str:
     data |= ({"key": key} if key else {}) | ({"every": choices.every} if choices.every else {})
     lines = [line for line in source.splitlines()[:1] if line.startswith("#")]
     lines += [*(toml_pair(*pair) for pair in data.items()), "", "[fields]"]
-    lines += [toml_pair(one.name, _field(drafted_fields.get(one.drafted, {}), one, names)) for one in kept]
+    lines += [
+        toml_pair(one.name, _field(drafted_fields.get(one.drafted, {}), one, names, choices.locale)) for one in kept
+    ]
     return "\n".join([*lines, ""])
 
 
-def _field(drafted: Any, choice: ChosenField, names: dict[str, str]) -> Any:
+def _field(drafted: Any, choice: ChosenField, names: dict[str, str], locale: str) -> Any:
     options = {"select": drafted} if isinstance(drafted, str) else dict(drafted)
     if options.get("type", "text") != choice.type:
         options = {key: value for key, value in options.items() if key not in (*TYPE_OF_KEY, "locale", "type")}
         options |= {} if choice.type == "text" else {"type": choice.type}
+    if found := _DAY_AND_MONTH.match(options.get("format", "")):
+        first = choice.first if choice.first in ("%d", "%m") else _first_in(locale)
+        options["format"] = f"{first}{found[2]}{'%m' if first == '%d' else '%d'}{found.string[found.end() :]}"
     if "each" in options:
         if options["each"] not in names:
             raise InputError(f'"{choice.name}" has a value for each "{options["each"]}"; keep both, or neither')
         options["each"] = names[options["each"]]
     return options["select"] if list(options) == ["select"] else options
+
+
+def _first_in(locale: str) -> str:
+    try:
+        return "%m" if date_names(check_locale(locale)).order == "mdy" else "%d"
+    except ValueError as error:
+        raise InputError(f"locale: {error}") from None
 
 
 def suggest_name(url: str, taken: list[str]) -> str:

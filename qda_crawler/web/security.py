@@ -34,6 +34,7 @@ _SIGN_IN_STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:28rem;margin:15vh auto;padding:0 1rem}h1{font-size:26px}"
     "input,button{font:inherit;padding:.4rem .8rem;margin-top:.3rem;border:1px solid #8b95a5;border-radius:7px}"
     "button{background:#2563c9;border-color:#2563c9;color:#fff;font-weight:600}label{display:block}"
+    "form{margin-bottom:1rem}textarea{display:block;width:100%}"
 )
 _SIGN_IN_HASH = base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.encode()).digest()).decode()
 

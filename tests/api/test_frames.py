@@ -129,6 +129,7 @@ def test_a_date_means_the_end_of_that_day_in_utc(project, api):
     first, second = (started.date() for started in api.runs().started)
     for when in (first, str(first), f" {second - timedelta(1)} ", pd.Timestamp(second), f"{second}T01:00+02:00", "2d"):
         assert listed(api.rows("s", as_of=when)) == [("rye", 1), ("oats", 2)]
+    assert len(api.rows("s", as_of=f"{first}+00:00")) == len(api.rows("s", as_of=f"{first}Z")) == 2
     assert listed(api.rows("s", as_of=second)) == [("rye", 5), ("spelt", 3)]
     project.run("export", "s", "--as-of", str(first), "-o", "then.csv", code=0)
     with (project.path / "then.csv").open() as file:

@@ -236,6 +236,23 @@ def test_status_shows_the_worst_first_in_80_columns(project):
     assert datetime.fromisoformat(first["next_due"]) - datetime.now(UTC) < timedelta(days=-0.89)
 
 
+def test_status_shows_what_keeps_one_site_from_running(project, api, server):
+    server.pages["*"] = PAGE
+    add(project, "own", server.url, "settings.QDA_DATABASE = 'own.sqlite'")
+    add(project, "s", server.url)
+    for name in ("own", "s"):
+        project.crawl(name=name)
+    project.site((project.path / "sites/own.toml").read_text() + "\n= typo", "own")
+    assert len(api.rows("own")) == api.status("own")[0].rows == 1
+    add(project, "own", server.url, "settings.QDA_DATABASE = 'own.sqlite'")
+    (project.path / "own.sqlite").write_bytes(b"damaged" * 100)
+    assert [(status.site, status.state) for status in api.status()] == [("own", "error"), ("s", "ok")]
+    project.site((project.path / "sites/s.toml").read_text().replace("number", "text"))
+    assert "its type was number" in api.status("s")[0].messages[0] and api.crawl_all("s")[0].exit_code == 2
+    api.reread("s", yes=True)
+    assert api.status("s")[0].state == "ok"
+
+
 def test_init_prints_a_cron_line_that_works(project):
     line = project.run("init", "my 100% project", code=0).out.splitlines()[-1]
     assert line.startswith("*/5 * * * * ") and not re.search(r"(?<!\\)%", line)

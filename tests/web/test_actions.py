@@ -62,6 +62,11 @@ def test_saving_checks_the_file_and_never_overwrites_another_edit(project, serve
         EDIT, version=version, text=f"# Later\n{source}", replace=conflict.css("[name=replace]::attr(value)").get()
     )
     assert "# Later" in path.read_text() and not project.database.exists()
+    assert app.request("POST", EDIT, {"text": "typed <b>"}, Cookie="").texts("textarea") == ["typed <b>"]
+    path.write_bytes("# Süd".encode("cp1252"))
+    assert app.get(EDIT, 422).link("Delete…")
+    path.unlink()
+    assert app.post(EDIT, 404, version=version, text="typed").texts("textarea") == ["typed"]
 
 
 def test_a_held_change_a_repair_a_reread_and_a_deletion(project, server, app):
@@ -78,7 +83,8 @@ def test_a_held_change_a_repair_a_reread_and_a_deletion(project, server, app):
 
     server.pages["/"] = server.pages["/"].replace('id="t"', 'id="prices"')
     project.crawl(code=1)
-    assert "Find a repair" in app.get("/sites/s").texts("button")
+    assert app.get("/sites/s").texts(".primary") == ["Find a repair"]
+    assert "only have been redesigned" in app.get("/sites/s/review/accept-drop").text
     repair = app.post("/sites/s/repair", 200)
     assert repair.texts(".difference .added") == ['+table = "#prices"'] and "#t" in app.get(EDIT).text
     app.post(EDIT, **form_of(repair), action="run")

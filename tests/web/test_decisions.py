@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from scrapy.http import HtmlResponse, Response, TextResponse
@@ -58,6 +59,13 @@ def test_paging_either_way_gives_each_row_once_in_order(tmp_path, query):
         ("", ("day", "le", "2024-03"), "SÜD [1]|5% a_b"),
         ("", ("day", "eq", "2024-03-31"), "5% a_b"),
         ("", ("day", "gt", "2024"), "Nord"),
+        ("", ("day", "ge", "2025-07"), ""),
+        ("", ("day", "eq", "2025-1-1"), "Nord"),
+        ("", ("day", "ne", "2024-q1"), "Nord"),
+        ("", ("day", "lt", "2024-03-31 10:01"), "SÜD [1]|5% a_b"),
+        ("", ("name", "eq", "süd [1]"), "SÜD [1]"),
+        ("", ("name", "ne", "nor"), "SÜD [1]|5% a_b|Nord"),
+        ("", ("value", "contains", "1,234.5"), "5% a_b"),
         ("", ("day", "gt", "31.3.2024"), "is no date"),
         ("", ("value", "gt", "1,5"), "is no number"),
         ("", ("valu", "gt", "1"), 'did you mean "value"'),
@@ -144,6 +152,17 @@ def test_choices_make_an_ordinary_site_file():
     ):
         with pytest.raises(InputError, match=message):
             choose(**changes)
+
+
+@pytest.mark.parametrize(
+    ("drafted", "locale", "first", "expected"),
+    [("%m/%d", "en_GB", None, "%d/%m"), ("%m/%d", "en_US", "%d", "%d/%m"), ("%d/%m", "en_US", None, "%d/%m")],
+)
+def test_the_order_of_day_and_month_can_be_chosen(drafted, locale, first, expected):
+    source = f'{DRAFT}day = {{ column = "Day", type = "date", format = "{drafted}/%Y %H:%M" }}'
+    *others, day = drafted_choices(source).fields
+    text = apply_choices(source, DraftChoices([*others, replace(day, first=first or day.first)], locale, ""))
+    assert parse_site(text, "").fields["day"].format == f"{expected}/%Y %H:%M"
 
 
 @pytest.mark.parametrize(

@@ -101,9 +101,10 @@ def test_charts_compare_rows_over_a_date_or_over_the_runs(project, app):
     assert [title[-1] for title in by_run.texts(".dots title")] == ["2", "2", "3"]
 
 
-def test_search(project, server, app):
-    project.site("search = true\n" + details(server, {"rye": 1, "oats": 2}))
+def test_search_and_rows_that_are_known_by_their_address(project, server, app):
+    project.site("search = true\n" + details(server, {"rye": 1, "oats": 2}).replace('key = ["name"]', ""))
     project.crawl()
+    assert app.get(ROWS, q="/d/rye", sort="_url").texts(".grid .outside") == [f"{server.url}/d/rye"]
     page = app.get("/search", q="oats 2")
     assert page.css(".results .outside::attr(href)").get() == f"{server.url}/d/oats" and "oats" in page.texts("mark")
     assert "No page matches" in app.get("/search", q="barley").text

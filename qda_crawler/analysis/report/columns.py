@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qda_crawler.analysis.selection import first_day
 from qda_crawler.items import RowShape
 from qda_crawler.store.sites import StoredSite, column, count_rows
 
@@ -117,7 +118,4 @@ def date_fields(shape: RowShape) -> list[str]:
 
 
 def julian_day(date: str) -> str:
-    """Return SQL that converts a date to a Julian day. A year, quarter or month is converted to its first day."""
-    return f"""julianday(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
-        iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
-        ELSE {date} END)"""
+    return f"julianday({first_day(date)})"

@@ -44,7 +44,9 @@ def review(name: str, option: str) -> ResponseReturnValue:
     if site.last and option == "accept-change":
         with site.data() as (db, stored):
             held = held_values(db, stored, site.last["id"])
-    return site.render("review.html", acceptance=acceptance, messages=messages, held=held)
+    may_be_redesigned = option == "accept-drop" and any("`scrapy repair " in one for one in site.status.messages)
+    values = {"messages": messages, "held": held, "may_be_redesigned": may_be_redesigned}
+    return site.render("review.html", acceptance=acceptance, **values)
 
 
 @views.route("/delete", methods=["GET", "POST"])

@@ -52,6 +52,7 @@ def choose() -> ResponseReturnValue:
             field,
             name=form.get(f"name-{index}", field.name).strip(),
             type=form.get(f"type-{index}", field.type),
+            first=field.first and form.get(f"first-{index}", field.first),
             is_kept=f"keep-{index}" in form,
             is_key=f"key-{index}" in form,
         )
@@ -84,5 +85,16 @@ def _choices_page(
     except InputError as caught:
         error = caught
     errors = [line.removeprefix(f"{_LABEL}: ") for line in str(error or "").splitlines()]
-    values = {"draft": drafted, "choices": choices, "name": name, "text": text, "preview": preview, "errors": errors}
+    drafted_fields = drafted_choices(drafted["source"])
+    # The draft's doubts are about its own choices.
+    is_as_drafted = (choices.fields, choices.locale) == (drafted_fields.fields, drafted_fields.locale)
+    values = {
+        "warnings": drafted["warnings"] if is_as_drafted else [],
+        "draft": drafted,
+        "choices": choices,
+        "name": name,
+        "text": text,
+        "preview": preview,
+        "errors": errors,
+    }
     return render_template("choose_fields.html", **values), 422 if errors else 200

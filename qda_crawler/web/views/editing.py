@@ -27,7 +27,10 @@ _SAVING = threading.Lock()
 @views.route("/edit", methods=["GET", "POST"])
 def edit(name: str) -> ResponseReturnValue:
     site, path = find_site_view(name), _site_file(name)
-    on_disk, label = read_source(path), shown_path(path)
+    try:
+        on_disk, label = read_source(path), shown_path(path)
+    except InputError as error:
+        return site.render("unreadable.html", message=str(error)), 422
     text, version = on_disk, _version(on_disk)
     if request.method == "POST":
         text, version = request.form["text"].replace("\r\n", "\n"), request.form["version"]
@@ -76,9 +79,8 @@ def reread(name: str) -> ResponseReturnValue:
 
 
 def _site_file(name: str) -> Path:
-    return state().project.site_file(name) or abort(
-        404, f"{name} has no site file. A Python spider is edited on the server."
-    )
+    message = f"{name} has no site file. It has been deleted, or the site is a Python spider."
+    return state().project.site_file(name) or abort(404, message)
 
 
 def _version(text: str) -> str:

@@ -88,7 +88,7 @@ def changes(name: str) -> str:
         found = [
             (key_label_in(db, stored, one.key), one) for _, one in log.page((page - 1) * PAGE_SIZE, PAGE_SIZE, kinds)
         ]
-        counts = log.counts()
+        counts, booleans = log.counts(), read_memory(db, stored).booleans
     has_more = sum(counts[kind] for kind in kinds) > page * PAGE_SIZE
     values = {
         "changes": found,
@@ -98,7 +98,7 @@ def changes(name: str) -> str:
         "has_more": has_more,
         "shape": stored.shape,
     }
-    return site.render("changes.html", runs=runs, run=run, since=since, **values)
+    return site.render("changes.html", runs=runs, run=run, since=since, booleans=booleans, **values)
 
 
 @views.get("/chart")

@@ -6,6 +6,7 @@ from flask import Blueprint, abort, render_template, request
 
 from qda_crawler.analysis.report.site import recent_changes, reject_reasons
 from qda_crawler.store.runs import rejects_of_run, runs_before
+from qda_crawler.store.sites import read_memory
 from qda_crawler.web.advice import ACCEPTANCES, options_named, remedies
 from qda_crawler.web.context import PAGE_SIZE, SiteView, find_site_view, number_argument, state
 
@@ -34,13 +35,15 @@ def index() -> str:
 
 @views.get("/sites/<name>")
 def overview(name: str) -> str:
-    site, changes = find_site_view(name), []
+    site, changes, booleans = find_site_view(name), [], []
     if site.last and not site.is_busy:
         with site.data() as (db, stored):
             changes = [(label, change) for _, shown in recent_changes(db, stored) for label, change in shown]
+            booleans = read_memory(db, stored).booleans
     return site.render(
         "overview.html",
         changes=changes,
+        booleans=booleans,
         acceptances={option: ACCEPTANCES[option] for option in options_named(site.messages)},
         remedies=remedies(site.messages, has_file=bool(state().project.site_file(name))),
     )
