@@ -75,8 +75,12 @@ class App:
         return self.get(f"/sites/{site}").texts("#heading .badge")[0]
 
     def wait_for_end(self, site="s"):
-        wait_until(lambda: self.state(site) not in ("starting", "running", "stopping"))
+        self.wait_for(lambda state: state not in ("starting", "running", "stopping"), site)
         return self.state(site)
+
+    def wait_for(self, accepts, site="s"):
+        """Each look renders a page, which would take the CPU from the crawl if it came too often."""
+        wait_until(lambda: accepts(self.state(site)), pause=0.3)
 
     def close(self):
         self.process.terminate()

@@ -25,12 +25,12 @@ def test_a_run_can_be_stopped_and_outlives_the_app(project, server, serve):
     for _ in range(2):
         app.post("/sites/s/run")
     assert app.state() in ("starting", "running")
-    wait_until(lambda: app.state() == "running" and project.rows())
+    app.wait_for(lambda state: state == "running" and project.rows())
     assert "being crawled" in app.post("/sites/s/delete", 409, name="s").text
     app.post("/sites/s/stop")
     assert app.wait_for_end() == "partial" and "on request" in project.last_run("reason")
     app.post("/sites/s/run")
-    wait_until(lambda: app.state() == "running")
+    app.wait_for(lambda state: state == "running")
     app.close()
     gate.set()
     wait_until(lambda: project.last_run() != "running")
@@ -41,7 +41,7 @@ def test_due_runs_the_sites_and_shows_why_one_cannot_begin(project, server, serv
     project.site(numbered(server, 1, 'every = "1d"'))
     project.site("request.headers.Key = '${UNSET_KEY}'\n" + numbered(server, 1, 'every = "1d"'), "a")
     app = serve("--due")
-    wait_until(lambda: app.state() == "ok")
+    app.wait_for(lambda state: state == "ok")
     assert app.state("a") == "error" and "UNSET_KEY" in app.get("/sites/a").text
 
 

@@ -18,7 +18,7 @@ class Person:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def sees(self, text):
-        wait_until(lambda: text in self.driver.execute_script("return document.body?.innerText || ''"))
+        wait_until(lambda: text in self.driver.execute_script("return document.body?.innerText || ''"), pause=0.2)
 
     def choose(self, label, then):
         """Use a link or a button with the keyboard, and check that the next page fits a phone."""
