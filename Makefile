@@ -10,7 +10,7 @@ DEBIAN_PACKAGES := chromium chromium-driver redis-server postgresql-doc-15 pytho
 # Modules are compiled as they are first imported, and hundreds of test processes need that kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check fast-tests test lint bench paper requirements system-packages
+.PHONY: demo check fast-tests test lint bytecode bench paper requirements system-packages
 
 demo: .venv/.installed
 	@$(BIN)/python -m qda_crawler.demo
@@ -23,8 +23,13 @@ fast-tests: .venv/.installed-dev
 	$(BIN)/pytest -n auto -q -m "not (browser or redis or slow)"
 
 test:
-	@$(MAKE) --no-print-directory -j2 lint system-packages
+	@$(MAKE) --no-print-directory -j2 lint system-packages bytecode
 	$(BIN)/pytest -n $(WORKERS) -q
+
+# Otherwise each of the test processes would compile the same modules, all at the same time.
+bytecode: .venv/.installed-dev
+	@$(BIN)/pytest --collect-only -q >/dev/null || true
+	@$(BIN)/python -c "import tests.preload"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ import re
 import sys
 import warnings
 
+import apprise
 import pydantic
 import scrapy.cmdline
 import scrapy.commands
@@ -22,11 +23,13 @@ import qda_crawler
 
 # The project turns these components off, and they import large libraries.
 UNUSED_BY_DEFAULT = re.compile(r"telnet|remote_control|s3|ftp")
+# No command uses pandas, and each fork would take longer with it.
+UNUSED_BY_COMMANDS = re.compile(r"\.(__main__|frames)$")
 
 
 def modules_of(package):
     found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    return [module.name for module in found if not module.name.endswith(".__main__")]
+    return [module.name for module in found if not UNUSED_BY_COMMANDS.search(module.name)]
 
 
 def default_components():
@@ -48,6 +51,8 @@ warnings.simplefilter("error", ScrapyDeprecationWarning)
 for name in (*modules_of(scrapy.commands), *default_components(), *modules_of(qda_crawler), "protego"):
     importlib.import_module(name)
 build_schemas(pydantic.BaseModel)
+# The first address makes Apprise import all its services.
+apprise.Apprise().add("json://localhost")
 
 # Scrapy reads the metadata of every installed package to find commands.
 scrapy.cmdline.entry_points = functools.cache(scrapy.cmdline.entry_points)
