@@ -7,7 +7,7 @@ from scrapy.cmdline import execute
 from scrapy.utils.project import ENVVAR, get_project_settings
 
 from qda_crawler import settings as defaults
-from qda_crawler.api.folder import add_default_settings
+from qda_crawler.project import add_default_settings
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
         print(f"the settings module {os.environ[ENVVAR]} cannot be imported: {error}", file=sys.stderr)
         sys.exit(2)
     os.environ.setdefault(ENVVAR, defaults.__name__)
-    add_default_settings(settings)
+    add_default_settings(settings, defaults)
     if "EDITOR" in os.environ:
         settings["EDITOR"] = os.environ["EDITOR"]
     execute(settings=settings)

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from types import ModuleType
 
 from scrapy.settings import BaseSettings
 from scrapy.utils.conf import closest_scrapy_cfg
@@ -27,6 +28,13 @@ def sites_dir(settings: BaseSettings) -> Path:
 
 def database_path(settings: BaseSettings) -> Path:
     return _project_path(settings, settings.get("QDA_DATABASE") or "data/qda.sqlite")
+
+
+def add_default_settings(settings: BaseSettings, defaults: ModuleType) -> None:
+    """Put this package's settings below those of the user's module, which need not import them."""
+    own_addons = settings.getdict("ADDONS")
+    settings.setmodule(defaults, "addon")
+    settings.set("ADDONS", defaults.ADDONS | own_addons, "project")
 
 
 def notify_addresses(settings: BaseSettings) -> list[str]:

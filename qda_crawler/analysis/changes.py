@@ -110,15 +110,15 @@ class ChangeLog:
     def json_lines(self) -> Iterator[str]:
         return chain.from_iterable(json_lines(self._db, run, self._since) for run in self._runs)
 
-    def page(self, offset: int, size: int, kinds: Sequence[str] = KINDS) -> Iterator[tuple[sqlite3.Row, Change]]:
-        """Yield some of the changes, each with its run. Later runs come first."""
+    def page(self, offset: int, size: int, kinds: Sequence[str] = KINDS) -> Iterator[Change]:
+        """Yield some of the changes. Those of later runs come first."""
         for run in reversed(self._runs):
             counts = count_changes(self._db, run, self._since)
             for kind in kinds:
                 if size and offset < counts[kind]:
                     values = {"run": run["id"], "kind": kind, "since": self._since, "size": size, "offset": offset}
                     rows = self._db.execute(f"{_CHANGES_SQL} LIMIT :size OFFSET :offset", values).fetchall()
-                    yield from ((run, _change(row)) for row in rows)
+                    yield from map(_change, rows)
                     size -= len(rows)
                 offset = max(0, offset - counts[kind])
 

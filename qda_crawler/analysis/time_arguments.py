@@ -28,3 +28,8 @@ def parse_time(option: str, when: When, time_of_day: time = time.min) -> str:
         return timestamp(now - min(parse_age(text), now - datetime.fromtimestamp(0, UTC)))
     except ValueError as error:
         raise InputError(f'{option}: {error}, or a date like "2024-02-05"') from None
+
+
+def parse_end(option: str, when: When | None) -> str | None:
+    """Return the same as `parse_time`, but with a date standing for its end. None stays None."""
+    return None if when is None else parse_time(option, when, time.max)

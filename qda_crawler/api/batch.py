@@ -22,7 +22,7 @@ from qda_crawler.crawl.run_report import RunReport
 from qda_crawler.errors import InputError, StorageError
 from qda_crawler.extensions.notifications import Print, mark_printed, notify
 from qda_crawler.project import shown_path, sites_dir
-from qda_crawler.store.database import is_locked, reading
+from qda_crawler.store.database import reading
 from qda_crawler.store.runs import latest_runs
 from qda_crawler.wording import nearest
 
@@ -35,11 +35,6 @@ _POLL_INTERVAL = 0.25
 #: The exit codes, from worst to best.
 _SEVERITY = (2, 1, 3, 0)
 Runs = list[dict[str, Any]]
-
-
-def severity(result: CrawlResult) -> int:
-    """Return a key that sorts the worst result first."""
-    return _SEVERITY.index(result.exit_code)
 
 
 def select_sites(project: ProjectFolder, patterns: Sequence[str], shard: str | None) -> list[SiteEntry]:
@@ -114,7 +109,7 @@ class CrawlBatch:
         notify(self._news, print_problem)
         for site in self.waiting:
             self.results.append(_skipped(site, 3, "it had not begun when the crawls were stopped"))
-        return sorted(self.results, key=lambda result: (severity(result), result.site))
+        return sorted(self.results, key=lambda result: (_SEVERITY.index(result.exit_code), result.site))
 
     def _queue(self, entries: list[SiteEntry]) -> list[_QueuedSite]:
         now, runs, queue = datetime.now(UTC), _read_runs(entries if self._due else []), []
@@ -152,7 +147,7 @@ class CrawlBatch:
 
     def _is_taken(self, site: _QueuedSite, runs: Runs) -> bool:
         """Return True if another process is crawling the site, or has done so since it was found due."""
-        if runs and runs[0]["status"] == "running" and is_locked(site.entry.database, site.entry.name):
+        if runs and runs[0]["status"] == "running":  # `latest_runs` has looked at the site's lock.
             return True
         return self._due and self._files.last_attempt(site.entry, runs) != site.last
 

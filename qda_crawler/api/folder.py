@@ -25,7 +25,7 @@ from scrapy.utils.project import ENVVAR
 
 from qda_crawler import settings as defaults
 from qda_crawler.errors import InputError
-from qda_crawler.project import FOLDER_SETTING, database_path, project_folder
+from qda_crawler.project import FOLDER_SETTING, add_default_settings, database_path, project_folder
 from qda_crawler.spiders import MetricSpider
 from qda_crawler.spiders.loader import SiteLoader
 from qda_crawler.spiders.site import SiteSpider
@@ -71,7 +71,7 @@ class ProjectFolder:
         overrides = {name: _as_option(value) for name, value in (settings or {}).items()}
         self.settings = Settings()
         self.settings.setdict(_read_settings(module, self.path), "project")
-        add_default_settings(self.settings)
+        add_default_settings(self.settings, defaults)
         self.settings.setdict(overrides | {FOLDER_SETTING: str(self.path)}, "cmdline")
         self.command_options = [f"--set={name}={value}" for name, value in overrides.items()]
         self.environment = {ENVVAR: module}
@@ -157,13 +157,6 @@ class ProjectFolder:
             if path and (found := _DATABASE_LINE.search(read_source(path))):
                 settings.set("QDA_DATABASE", tomllib.loads(f"path = {found[1]}")["path"], "spider")
         return database_path(settings)
-
-
-def add_default_settings(settings: Settings) -> None:
-    """Put this package's settings below those of the user's module, which need not import them."""
-    own_addons = settings.getdict("ADDONS")
-    settings.setmodule(defaults, "addon")
-    settings.set("ADDONS", defaults.ADDONS | own_addons, "project")
 
 
 def _settings_module_name(folder: Path) -> str:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,20 +26,21 @@ class Finished:
     was_stopped: bool
 
 
-def run_command(project: ProjectFolder, arguments: Sequence[str], should_stop: Callable[[], bool] = bool) -> Finished:
+def run_command(
+    project: ProjectFolder, arguments: Sequence[str], should_stop: Callable[[], bool] = lambda: False
+) -> Finished:
     """Run `qda ARGUMENTS` to its end, or until `should_stop`. After Ctrl-C, the process is stopped first."""
-    process, interrupted, signals, next_signal = start_command(project, arguments), threading.Event(), 0, 0.0
+    process, interrupted, signals, next_signal = start_command(project, arguments), False, 0, 0.0
     while True:
         try:
-            if (signals or interrupted.is_set() or should_stop()) and time.monotonic() >= next_signal:
+            if (signals or interrupted or should_stop()) and time.monotonic() >= next_signal:
                 signals, next_signal = signals + 1, time.monotonic() + _STOP_GRACE
                 process.terminate() if signals <= 2 else process.kill()
             if output := _output_at_end(process):
                 break
         except KeyboardInterrupt:
-            interrupted.set()
-            next_signal = 0.0
-    if interrupted.is_set():
+            interrupted, next_signal = True, 0.0
+    if interrupted:
         raise KeyboardInterrupt
     stdout, stderr = (data.decode(errors="replace") for data in output)
     return Finished(process.returncode, stdout, stderr, bool(signals))

@@ -7,12 +7,11 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qda_crawler.analysis.extras import require
-from qda_crawler.analysis.time_arguments import When, parse_time
+from qda_crawler.analysis.time_arguments import When, parse_end, parse_time
 from qda_crawler.api.folder import ProjectFolder
 from qda_crawler.errors import InputError, QdaError, SiteBusyError
 from qda_crawler.project import user_code_changes_rows
@@ -117,7 +116,7 @@ class Project(ProjectFolder):
         from qda_crawler.analysis.frames import table_frame
         from qda_crawler.analysis.selection import RowQuery
 
-        query = RowQuery(_end_of("as_of", as_of))
+        query = RowQuery(parse_end("as_of", as_of))
         with self.open_site(site) as (db, stored):
             return table_frame(site_rows(db, stored, query, units=units), read_memory(db, stored).booleans)
 
@@ -189,7 +188,7 @@ class Project(ProjectFolder):
         """Return where a row's values came from. `key` is its `_key`, or the bare value of a key of one field."""
         from qda_crawler.analysis.explain import explain
 
-        moment = _end_of("at", at)
+        moment = parse_end("at", at)
         with self.open_site(site) as (db, stored):
             return explain(db, stored, str(key), field, moment)
 
@@ -206,7 +205,7 @@ class Project(ProjectFolder):
         """Write the rows, the history or the kept pages to a file, whose ending names the format."""
         from qda_crawler.analysis.export.formats import export
 
-        moment = _end_of("as_of", as_of)
+        moment = parse_end("as_of", as_of)
         return export(
             self.database(site), site, Path(path).expanduser(), with_history=history, units=units, as_of=moment
         )
@@ -288,10 +287,6 @@ class Project(ProjectFolder):
             self.spider(site)  # This raises an error that suggests the closest name.
         own = [entry.database for entry in self.entries(None if site is None else [site])]
         return [path for path in dict.fromkeys(own if site else [self.database(), *own]) if path.exists()]
-
-
-def _end_of(name: str, when: When | None) -> str | None:
-    return None if when is None else parse_time(name, when, time.max)
 
 
 def _log_result(result: CrawlResult) -> None:

@@ -13,7 +13,7 @@ from qda_crawler.analysis.files import atomic_write
 from qda_crawler.api.folder import ProjectFolder
 from qda_crawler.errors import InputError, QdaError
 from qda_crawler.project import shown_path, sites_dir, view_name
-from qda_crawler.sitefile.load import MAX_BYTES, parse_site, read_source
+from qda_crawler.sitefile.load import check_size, parse_site, read_source
 from qda_crawler.wording import printable, shorten
 
 _SITE_NAME = re.compile(r"[^\W_][\w.-]{0,59}")
@@ -46,8 +46,7 @@ def cron_line(folder: Path) -> str:
 def checked_text(text: str, label: str) -> str:
     """Return a site file's text as reading its file would give it. Raise InputError if it has a mistake."""
     data = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).encode(errors="replace")
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{label}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
+    check_size(data, label)
     parse_site(data.decode(), label)
     return data.decode()
 
@@ -72,8 +71,9 @@ def add_site(project: ProjectFolder, name: str, text: str, *, replace: bool) -> 
         )
     path = project.site_file(name) or sites_dir(project.settings) / f"{name}.toml"
     text = checked_text(text, shown_path(path))
-    for other in {*project.sites(), *project.stored_sites()}:
-        is_own = other == name and (path.exists() or other not in project.sites())
+    with_file = project.sites()
+    for other in {*with_file, *project.stored_sites()}:
+        is_own = other == name and (path.exists() or other not in with_file)
         if view_name(other).casefold() == view_name(name).casefold() and not is_own:
             raise InputError(f'the sites "{name}" and "{other}" would share the view {view_name(name)}; rename one')
     if path.exists() and not replace and read_source(path) != text:

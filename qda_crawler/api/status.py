@@ -53,13 +53,13 @@ class SiteStatus:
 
 def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStatus]:
     """Return the status of the sites, or else of all that have a site file or stored runs, worst first."""
-    entries = {name: SiteEntry(name, project.database()) for name in project.stored_sites()}
-    entries |= {
-        one.name: one for one in project.entries(name for name in project.sites() if name in sites or not sites)
-    }
+    shared = project.database()
+    entries = {name: SiteEntry(name, shared) for name in project.stored_sites()}
+    wanted = [name for name in project.sites() if name in sites] if sites else None
+    entries |= {entry.name: entry for entry in project.entries(wanted)}
     for name in set(sites) - set(entries):
         project.spider(name)  # This raises an error that suggests the closest name.
-    files, now, statuses = ScheduleFiles(project.database()), datetime.now(UTC), []
+    files, now, statuses = ScheduleFiles(shared), datetime.now(UTC), []
     chosen = sorted((entries[name] for name in sites or entries), key=lambda entry: entry.database)
     for path, group in groupby(chosen, lambda entry: entry.database):
         for entry, status, unchanged_since, error in _read_database(path, list(group)):

@@ -1,11 +1,10 @@
 from __future__ import annotations
 
 import argparse
-from datetime import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qda_crawler.analysis.time_arguments import parse_time
+from qda_crawler.analysis.time_arguments import parse_end
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
 from qda_crawler.wording import printable
@@ -37,7 +36,7 @@ class Command(QdaCommand):
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.analysis.files import atomic_write
 
-        site, at = args[0], None if opts.at is None else parse_time("--at", opts.at, time.max)
+        site, at = args[0], parse_end("--at", opts.at)
         found = self.project.explain(*args, at=at)
         # The page of the row's last change has its other values too.
         latest = max(found, key=lambda evidence: (evidence.run, evidence.fetched))

@@ -1,7 +1,6 @@
 import argparse
-from datetime import time
 
-from qda_crawler.analysis.time_arguments import parse_time
+from qda_crawler.analysis.time_arguments import parse_end
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import InputError
 from qda_crawler.wording import plural, printable
@@ -28,7 +27,7 @@ class Command(QdaCommand):
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         if not opts.output:
             raise InputError(f"-o: name a file that ends in {_EXTENSIONS}")
-        as_of = None if opts.as_of is None else parse_time("--as-of", opts.as_of, time.max)
+        as_of = parse_end("--as-of", opts.as_of)
         result = self.project.export(args[0], opts.output, history=opts.history, units=opts.units, as_of=as_of)
         print(printable(f"{args[0]}: {plural(result.rows, result.noun)} written to {opts.output}"))
         for note in result.notes:

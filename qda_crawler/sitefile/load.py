@@ -49,14 +49,18 @@ def read_source(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{shown_path(path)}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
+        check_size(data, shown_path(path))
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise InputError(f"{shown_path(path)}: cannot be read ({error.strerror})") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{shown_path(path)}: line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def check_size(data: bytes, label: str) -> None:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{label}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
 
 
 def parse_site(source: str, label: str) -> Site:

@@ -58,12 +58,17 @@ def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row
     return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
 
 
+def find_run(db: sqlite3.Connection, site: str, run: int) -> sqlite3.Row | None:
+    found: sqlite3.Row | None = db.execute("SELECT * FROM runs WHERE site = ? AND id = ?", (site, run)).fetchone()
+    return found
+
+
 def latest_runs(db: sqlite3.Connection, path: Path, site: str, limit: int) -> list[dict[str, Any]]:
     """Return the same as `last_runs`, but call a run `killed` if it says `running` and its process has died."""
     found = [dict(run) for run in last_runs(db, site, limit)]
     if found and found[0]["status"] == "running" and not is_locked(path, site):
         with reading(path) as later:  # The run may have ended well since the snapshot was taken.
-            found[0] |= later.execute("SELECT * FROM runs WHERE id = ?", (found[0]["id"],)).fetchone() or {}
+            found[0] |= dict(find_run(later, site, found[0]["id"]) or {})
         if found[0]["status"] == "running":
             found[0] |= {"status": "killed", "reason": "the process died; the next run goes on from there"}
     return found

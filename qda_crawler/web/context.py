@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlencode
 
@@ -12,6 +14,7 @@ from flask import abort, current_app, render_template, request, url_for
 from qda_crawler.api import Project
 from qda_crawler.api.background import BackgroundCrawls
 from qda_crawler.api.status import SiteStatus
+from qda_crawler.errors import InputError
 from qda_crawler.store.database import stop_request
 from qda_crawler.store.sites import StoredSite
 from qda_crawler.wording import shorten
@@ -57,6 +60,15 @@ class SiteView:
         if self.state == "error" and state().read_only:  # Such a message quotes the site file.
             self.messages = ["No run can begin. Ask whoever looks after the crawler to check the site file."]
 
+    @cached_property
+    def path(self) -> Path | None:
+        """Return the path of the site file, if there is one."""
+        return state().project.site_file(self.name)
+
+    @property
+    def can_run(self) -> bool:
+        return bool(self.path) or self.name in state().project.sites()
+
     def url(self, endpoint: str, **arguments: Any) -> str:
         return url_for(endpoint, name=self.name, **arguments)
 
@@ -68,17 +80,16 @@ class SiteView:
             yield opened
 
     def render(self, template: str, **values: Any) -> str:
-        project = state().project
-        exists = {"has_file": bool(project.site_file(self.name)), "can_run": self.name in project.sites()}
-        return render_template(template, site=self, **exists, **values)
+        return render_template(template, site=self, has_file=bool(self.path), can_run=self.can_run, **values)
 
 
 def find_site_view(name: str) -> SiteView:
     """The name is only compared with those of the known sites, and never made into a path."""
-    project = state().project
-    if name not in project.sites() and name not in project.stored_sites():
+    try:
+        (status,) = state().project.status(name)
+    except InputError:
         abort(404, f"There is no site called “{shorten(name)}”.")
-    return SiteView(project.status(name)[0])
+    return SiteView(status)
 
 
 def number_argument(name: str) -> int | None:
@@ -88,7 +99,7 @@ def number_argument(name: str) -> int | None:
 
 def arguments_with(**changes: object) -> list[tuple[str, str]]:
     """Return the request's arguments with changes, and back on the first page. None takes one out."""
-    pairs = [pair for pair in request.args.items(multi=True) if pair[0] not in (*changes, *_PAGING) and any(pair)]
+    pairs = [pair for pair in request.args.items(multi=True) if pair[0] not in (*changes, *_PAGING)]
     for name, value in changes.items():
         pairs += [(name, str(one)) for one in (value if isinstance(value, list) else [value]) if one is not None]
     return pairs

@@ -55,7 +55,7 @@ def delete(name: str) -> ResponseReturnValue:
     if request.method == "GET" or request.form.get("name", "").strip() != name:
         return site.render("delete.html", is_refused=request.method == "POST"), 200 if request.method == "GET" else 400
     _refuse_if_busy(site)
-    path, database = project.site_file(name), project.database(name)
+    path, database = site.path, project.database(name)
     copies = [project.drop(name, yes=True).backup if site.last else None, set_aside(path, database) if path else None]
     kept = " and ".join(shown_path(copy) for copy in copies if copy)
     flash(f"{name} is deleted." + (f" To bring it back, see {kept}." if kept else ""))
@@ -63,7 +63,7 @@ def delete(name: str) -> ResponseReturnValue:
 
 
 def _start(site: SiteView, settings: list[str]) -> ResponseReturnValue:
-    if site.name not in state().project.sites():
+    if not site.can_run:
         abort(409, f"{site.name} has no site file, so it cannot be run.")
     state().crawls.start(site.name, settings)
     return redirect(site.url("sites.overview"), 303)

@@ -64,7 +64,7 @@ def choose() -> ResponseReturnValue:
     try:
         if name in _taken_names():
             raise InputError(f'there is already a site called "{name}"; choose another name')
-        state().project.add(name, checked_text(apply_choices(drafted["source"], choices), _LABEL))
+        state().project.add(name, apply_choices(drafted["source"], choices))
     except InputError as error:
         return _choices_page(drafted, choices, name, error)
     state().crawls.start(name)

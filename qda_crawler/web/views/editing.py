@@ -26,7 +26,7 @@ _SAVING = threading.Lock()
 
 @views.route("/edit", methods=["GET", "POST"])
 def edit(name: str) -> ResponseReturnValue:
-    site, path = find_site_view(name), _site_file(name)
+    path = _site_file(site := find_site_view(name))
     try:
         on_disk, label = read_source(path), shown_path(path)
     except InputError as error:
@@ -58,13 +58,13 @@ def edit(name: str) -> ResponseReturnValue:
 
 @views.post("/repair")
 def repair(name: str) -> str:
-    site, version = find_site_view(name), _version(read_source(_site_file(name)))
+    version = _version(read_source(_site_file(site := find_site_view(name))))
     return site.render("repair.html", proposal=propose_repair(state().project, name), version=version)
 
 
 @views.post("/reread")
 def reread(name: str) -> ResponseReturnValue:
-    site, version = find_site_view(name), _version(read_source(_site_file(name)))
+    version = _version(read_source(_site_file(site := find_site_view(name))))
     if "version" not in request.form:
         return site.render("reread.html", result=state().project.reread(name), version=version)
     if request.form["version"] != version:
@@ -78,9 +78,9 @@ def reread(name: str) -> ResponseReturnValue:
     return redirect(site.url("sites.overview"), 303)
 
 
-def _site_file(name: str) -> Path:
-    message = f"{name} has no site file. It has been deleted, or the site is a Python spider."
-    return state().project.site_file(name) or abort(404, message)
+def _site_file(site: SiteView) -> Path:
+    message = f"{site.name} has no site file. It has been deleted, or the site is a Python spider."
+    return site.path or abort(404, message)
 
 
 def _version(text: str) -> str:

@@ -1,6 +1,5 @@
 """One value's history and evidence, and the kept page that it came from."""
 
-from datetime import time
 from itertools import dropwhile
 
 from flask import Blueprint, Response, abort, request
@@ -8,7 +7,7 @@ from flask import Blueprint, Response, abort, request
 from qda_crawler.analysis.comparison import history_of
 from qda_crawler.analysis.explain import evidence_after, kept_copy
 from qda_crawler.analysis.report.labels import row_label
-from qda_crawler.analysis.time_arguments import parse_time
+from qda_crawler.analysis.time_arguments import parse_end
 from qda_crawler.crawl.copies import PageCopy, response_of
 from qda_crawler.store.row_history import REMOVALS, RowHistory
 from qda_crawler.store.sites import read_memory
@@ -21,7 +20,7 @@ views = Blueprint("evidence", __name__, url_prefix="/sites/<name>")
 @views.get("/value")
 def value(name: str) -> str:
     site, text, page = find_site_view(name), request.args.get("key", ""), number_argument("page") or 1
-    at = parse_time("The time", given, time.max) if (given := request.args.get("at")) else None
+    at = parse_end("The time", request.args.get("at") or None)
     with site.data() as (db, stored):
         history = RowHistory(db, stored)
         if not ((key := history.find(text)) and (entries := history.read(key))):

@@ -1,7 +1,6 @@
 """A site's rows, their downloads, their changes and their charts."""
 
 from collections.abc import Iterator
-from datetime import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -15,11 +14,11 @@ from qda_crawler.analysis.export.tables import has_units, site_rows
 from qda_crawler.analysis.export.writers import ExportResult, csv_chunks, write_xlsx
 from qda_crawler.analysis.report.labels import key_label_in
 from qda_crawler.analysis.selection import OPERATORS, Condition, RowQuery, RowSelection
-from qda_crawler.analysis.time_arguments import parse_time
+from qda_crawler.analysis.time_arguments import parse_end, parse_time
 from qda_crawler.api import Project
 from qda_crawler.errors import InputError
 from qda_crawler.store.row_history import RowHistory
-from qda_crawler.store.runs import runs_with_changes
+from qda_crawler.store.runs import find_run, runs_with_changes
 from qda_crawler.store.sites import read_memory
 from qda_crawler.web.context import PAGE_SIZE, find_site_view, here, number_argument, state
 
@@ -81,13 +80,11 @@ def changes(name: str) -> str:
     since = parse_time("The date", text) if (text := request.args.get("since", "").strip()) else ""
     with site.data() as (db, stored):
         runs = runs_with_changes(db, name, _RUNS_TO_CHOOSE_FROM)
-        run = db.execute("SELECT * FROM runs WHERE site = ? AND id = ?", (name, number)).fetchone()
+        run = find_run(db, name, number or 0)
         if number and not run:
             abort(404, f"{name} has no run {number}.")
         log = ChangeLog(db, stored, since, run := run or next(iter(runs), None))
-        found = [
-            (key_label_in(db, stored, one.key), one) for _, one in log.page((page - 1) * PAGE_SIZE, PAGE_SIZE, kinds)
-        ]
+        found = [(key_label_in(db, stored, one.key), one) for one in log.page((page - 1) * PAGE_SIZE, PAGE_SIZE, kinds)]
         counts, booleans = log.counts(), read_memory(db, stored).booleans
     has_more = sum(counts[kind] for kind in kinds) > page * PAGE_SIZE
     values = {
@@ -134,6 +131,6 @@ def _with_conditions(conditions: list[Condition]) -> str:
 
 def _query() -> RowQuery:
     arguments = request.args
-    as_of = parse_time("The date", text, time.max) if (text := arguments.get("as_of", "").strip()) else None
+    as_of = parse_end("The date", arguments.get("as_of", "").strip() or None)
     sort, descending = arguments.get("sort") or None, arguments.get("order") == "desc"
     return RowQuery(as_of, arguments.get("q", ""), tuple(_conditions()), sort, descending)

@@ -5,7 +5,7 @@ from collections import Counter
 from flask import Blueprint, abort, render_template, request
 
 from qda_crawler.analysis.report.site import recent_changes, reject_reasons
-from qda_crawler.store.runs import rejects_of_run, runs_before
+from qda_crawler.store.runs import find_run, rejects_of_run, runs_before
 from qda_crawler.store.sites import read_memory
 from qda_crawler.web.advice import ACCEPTANCES, options_named, remedies
 from qda_crawler.web.context import PAGE_SIZE, SiteView, find_site_view, number_argument, state
@@ -45,7 +45,7 @@ def overview(name: str) -> str:
         changes=changes,
         booleans=booleans,
         acceptances={option: ACCEPTANCES[option] for option in options_named(site.messages)},
-        remedies=remedies(site.messages, has_file=bool(state().project.site_file(name))),
+        remedies=remedies(site.messages, has_file=bool(site.path)),
     )
 
 
@@ -62,14 +62,14 @@ def runs(name: str) -> str:
 def run(name: str, number: int) -> str:
     site, page = find_site_view(name), number_argument("page") or 1
     with site.data() as (db, _):
-        found = [site.last] if site.last and site.last["id"] == number else runs_before(db, name, number + 1, 1)
-        if not found or found[0]["id"] != number:
+        found = site.last if site.last and site.last["id"] == number else find_run(db, name, number)
+        if not found:
             abort(404, f"{name} has no run {number}.")
         rejects = rejects_of_run(db, number, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE)
         reasons = reject_reasons(db, number)
     return site.render(
         "run.html",
-        run=found[0],
+        run=found,
         reasons=reasons,
         rejects=rejects[:PAGE_SIZE],
         page=page,
