@@ -40,7 +40,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev system-packages
 	$(BIN)/python -m benchmarks.dupefilter $(URLS)
 	$(BIN)/python -m benchmarks.dupefilter $(URLS) --ten-million
-	for name in crawl runs keeping tables files analysis frames schedule web search workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in crawl runs keeping tables files analysis frames schedule web search team workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 paper: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.paper $(URLS)

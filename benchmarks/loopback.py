@@ -62,9 +62,14 @@ def measure(folder: Path, *arguments: str) -> Usage:
     return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def make_empty_project(folder: Path) -> Path:
+    (folder / "sites").mkdir(parents=True, exist_ok=True)
+    (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
+    return folder
+
+
 def make_project(folder: Path, site: str) -> Path:
     """Create a project with one site, which is called `site`."""
-    (folder / "sites").mkdir(parents=True)
-    (folder / "scrapy.cfg").write_text("[settings]\ndefault = qda_crawler.settings\n")
+    make_empty_project(folder)
     (folder / "sites" / "site.toml").write_text(site + "\n[settings]\nDOWNLOAD_DELAY = 0\n")
     return folder

@@ -21,6 +21,7 @@ from benchmarks import search_speed
 from benchmarks.loopback import make_project, measure, serve
 from qda_crawler.search.query import parse
 from qda_crawler.search.ranking import WEIGHTS, Weights, distinct_hits, ranked_pages
+from qda_crawler.store.indexed_pages import IndexedPages
 from qda_crawler.store.search import unpack_lines
 
 MANUAL = Path("/usr/share/doc/python3.11/html")
@@ -90,7 +91,7 @@ def tune(db: sqlite3.Connection, judged: Judgments) -> Weights:
 
     def mrr(weights: Weights) -> float:
         return quality(
-            lambda t: (paths[page] for page, _ in ranked_pages(db, queries[t], None, DEPTH, weights)), judged
+            lambda t: (paths[page] for page, _ in ranked_pages(IndexedPages(db), queries[t], DEPTH, weights)), judged
         )[2]
 
     best = Weights(title=4, headings=2, labels=1, body=0.5, anchors=1, pagerank=0.2)
@@ -114,7 +115,11 @@ def report_ranking(db: sqlite3.Connection, manual: Path, tuning: bool) -> None:
     weights = tune(db, halves[0]) if tuning else WEIGHTS
 
     def finder(weights: Weights) -> Callable[[str], list[str]]:
-        return lambda term: [path_of(hit.url) for hit in distinct_hits(db, parse(term), None, DEPTH, weights)]
+        pages = IndexedPages(db)
+        return lambda term: [
+            path_of(hit.url)
+            for hit in distinct_hits(ranked_pages(pages, parse(term), DEPTH, weights), pages.url_and_signature, DEPTH)
+        ]
 
     finders = {
         "plain FTS5": plain_finder(db, "unicode61"),

@@ -11,6 +11,8 @@ SPIDER_MODULES = ["qda_crawler.spiders"]
 QDA_SITES_DIR = "sites"
 QDA_DATABASE = "data/qda.sqlite"
 QDA_REDIS_URL = None
+QDA_TEAM_URL = None
+QDA_NODE = None
 QDA_NOTIFY = None
 QDA_BROWSERS = 2
 

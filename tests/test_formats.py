@@ -90,7 +90,7 @@ def public_data(project):
     return {view: sorted(map(list, project.sql(f"SELECT * FROM {view}")), key=repr) for view in views}
 
 
-@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites", "database-6-sites"])
+@pytest.mark.parametrize("database", [f"database-{version}-sites" for version in range(3, 8)])
 def test_released_rows_history_and_page_records_stay_as_they_were(project, server, database):
     restore(project, database)
     write_sites(project, server)
@@ -129,6 +129,12 @@ def test_released_kept_pages_can_be_read(project, server):
         assert "nothing to change" in report and "left" not in report
     project.run("explain", "shared", '[2024,"a"]', "value", "--page", "a.html", code=0)
     assert (project.path / "a.html").read_text() == detail("a", 2)
+
+
+def test_released_votes_still_count(project):
+    restore(project, "database-7-sites")
+    found = project.run("search", "useful", "page", "--json", code=0).records
+    assert [record["url"] for record in found] == ["http://site.test/d/b", "http://site.test/d/a"]
 
 
 def test_values_of_an_older_format_have_no_kept_page_and_are_left(project, server):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from qda_crawler.analysis.extras import require
+from qda_crawler.extras import require
 
 _ADVICE = "try it with `apprise -vv -b test ADDRESS`"
 

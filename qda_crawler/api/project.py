@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qda_crawler.analysis.extras import require
 from qda_crawler.analysis.time_arguments import When, parse_end, parse_time
-from qda_crawler.api.folder import ProjectFolder
+from qda_crawler.api.searching import SearchableProject
 from qda_crawler.errors import InputError, QdaError, SiteBusyError
+from qda_crawler.extras import require
 from qda_crawler.project import user_code_changes_rows
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store import runs
@@ -22,12 +22,11 @@ from qda_crawler.store.database import (
     is_locked,
     lock_site,
     missing_database,
-    reading,
     stop_request,
     storage_errors,
     transaction,
 )
-from qda_crawler.store.sites import read_memory, searchable
+from qda_crawler.store.sites import read_memory
 from qda_crawler.wording import printable
 
 if TYPE_CHECKING:
@@ -39,13 +38,12 @@ if TYPE_CHECKING:
     from qda_crawler.api.crawling import CrawlResult
     from qda_crawler.api.status import SiteStatus
     from qda_crawler.correction.transaction import Correction, CorrectionResult
-    from qda_crawler.search.ranking import SearchResult
 
 logger = logging.getLogger("qda_crawler")
 FilePath = str | os.PathLike[str]
 
 
-class Project(ProjectFolder):
+class Project(SearchableProject):
     """A folder of site files with its database. Each method raises `qda_crawler.errors.QdaError` if it cannot work."""
 
     def draft(self, url: str, *, browser: bool = False, pick: int | None = None) -> str:
@@ -153,27 +151,6 @@ class Project(ProjectFolder):
 
         found = (reject for path in self._databases(site) for reject in runs.read_rejects(path, site, run))
         return records_frame(found, REJECTS)
-
-    def search(self, query: str, *, site: str | None = None, limit: int = 10) -> DataFrame:
-        """Return the best pages for a query, from the sites that have `search = true`."""
-        require("pandas", "Project.search")
-        from qda_crawler.analysis.frames import SEARCH_RESULTS, records_frame
-
-        return records_frame(map(vars, self.find_pages(query, site=site, limit=limit)), SEARCH_RESULTS)
-
-    def find_pages(self, query: str, *, site: str | None = None, limit: int = 10) -> list[SearchResult]:
-        """Return the same as `search`, without pandas."""
-        from qda_crawler.search.ranking import find_pages
-
-        with reading(self.database(site)) as db:
-            return find_pages(db, query, site, limit)
-
-    def searchable_sites(self) -> list[str]:
-        """Return the names of the sites whose pages `search` looks through."""
-        if not self.database().exists():
-            return []
-        with reading(self.database()) as db:
-            return searchable(db)
 
     @contextmanager
     def change_log(self, site: str, *, since: When | None = None) -> Iterator[ChangeLog]:

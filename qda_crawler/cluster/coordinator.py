@@ -14,8 +14,9 @@ from scrapy.crawler import Crawler
 
 from qda_crawler._scrapy_compat import is_closing
 from qda_crawler.browser import lease_ended
+from qda_crawler.cluster.address import REDIS_ERRORS
 from qda_crawler.cluster.capacity import fit_to_workers
-from qda_crawler.cluster.connection import HEARTBEAT_INTERVAL, REDIS_ERRORS, RedisConnection
+from qda_crawler.cluster.connection import HEARTBEAT_INTERVAL, RedisConnection
 from qda_crawler.cluster.dispatcher import Attempt, Dispatcher
 from qda_crawler.cluster.job_spec import JobSpec, coordinator_secrets, shared_settings
 from qda_crawler.cluster.messages import Message

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal
 
+from qda_crawler.cluster.address import REDIS_ERRORS
 from qda_crawler.cluster.connection import (
     CRAWLS,
     FETCH,
     GROUP,
     HEARTBEAT_INTERVAL,
-    REDIS_ERRORS,
     RENDER,
     VERSION,
     WORKERS,
@@ -86,8 +86,8 @@ class Dispatcher:
                 await run_until_first(self._send_all(), self._listen(), self._watch())
             except REDIS_ERRORS as error:
                 if not self.outage:
-                    logger.warning("%s; trying again", self._connection.describe(error))
-                self.outage, self.workers, self.refusals = self._connection.describe(error), {}, {}
+                    logger.warning("%s; trying again", self._connection.address.describe(error))
+                self.outage, self.workers, self.refusals = self._connection.address.describe(error), {}, {}
             await asyncio.sleep(HEARTBEAT_INTERVAL)
 
     async def close(self) -> None:

@@ -60,9 +60,10 @@ class JobSpec:
     @classmethod
     def for_site(cls, settings: BaseSettings, source: str, salt: str) -> Self:
         data = tomllib.loads(source)
-        # A worker of an earlier release would refuse the keys of the schedule, which are nothing to it.
-        for table, key in ((data, "settings"), (data, "every"), (data.get("expect", {}), "changes_within")):
-            table.pop(key, None)
+        # A worker of an earlier release would refuse the keys for the schedule and the team, which are nothing to it.
+        for key in ("settings", "every", "share"):
+            data.pop(key, None)
+        data.get("expect", {}).pop("changes_within", None)
         site = json.dumps(data, ensure_ascii=False, default=lambda moment: {_DATE_KEY: moment.isoformat()})
         return cls(shared_settings(settings), site, salt=salt)
 

@@ -14,7 +14,7 @@ async def overview(settings: BaseSettings) -> tuple[Records, Records]:
     """Return the live workers, and the queue of each open crawl."""
     connection = RedisConnection(settings)
     try:
-        with connection.as_fatal_errors():
+        with connection.address.as_fatal_errors():
             workers, crawls = await WORKERS.read(connection.redis), await CRAWLS.read(connection.redis)
             queues = [
                 {"crawl": record.get("site"), **await _queue_length(connection.redis, crawl, [FETCH, RENDER, *workers])}

@@ -16,12 +16,12 @@ from typing import Any
 from scrapy.settings import Settings
 
 from qda_crawler.browser.config import BrowserConfig
+from qda_crawler.cluster.address import REDIS_ERRORS
 from qda_crawler.cluster.connection import (
     CRAWLS,
     FETCH,
     GROUP,
     HEARTBEAT_INTERVAL,
-    REDIS_ERRORS,
     RENDER,
     VERSION,
     WORKERS,
@@ -115,7 +115,7 @@ class Worker:
                 outage = False
             except REDIS_ERRORS as error:
                 if not outage:
-                    logger.warning("%s; trying again", self._connection.describe(error))
+                    logger.warning("%s; trying again", self._connection.address.describe(error))
                 outage = True
             await asyncio.sleep(HEARTBEAT_INTERVAL)
 

@@ -1,4 +1,5 @@
 import argparse
+import json
 import re
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
+from qda_crawler.errors import InputError
 from qda_crawler.wording import printable, quoted, shorten
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ class Command(QdaCommand):
     arity = (1, sys.maxsize)
 
     def syntax(self) -> str:
-        return "QUERY [--site SITE] [--limit N] [--json]"
+        return "QUERY [--site SITE] [--limit N] [--json] [--team [--via nodes|index] [--stats]]"
 
     def short_desc(self) -> str:
         return "Find pages of the sites that have search = true"
@@ -34,23 +36,41 @@ class Command(QdaCommand):
         parser.add_argument("--site", help="search this site only (default: all in the database)")
         parser.add_argument("--limit", type=int, default=10, metavar="N", help="show N results (default: 10)")
         self.add_json_option(parser)
+        parser.add_argument("--team", action="store_true", help="search the team's nodes too (needs QDA_TEAM_URL)")
+        parser.add_argument("--via", choices=["nodes", "index"], help="use only running nodes, or only published pages")
+        parser.add_argument(
+            "--stats", action="store_true", help="end standard error with what the search took, as JSON"
+        )
         # Scrapy calls the parser itself, which would read the exclusion `-spelt` as `-s pelt`.
         parser.parse_known_args = partial(_parse_arguments, parser.parse_known_args)  # type: ignore[method-assign]
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
-        from qda_crawler.search.query import parse
-
         text = " ".join(" ".join(args).split())
-        results = self.project.find_pages(text, site=opts.site, limit=opts.limit)
-        for number, result in enumerate(results, 1):
-            if opts.json:
-                print_json(vars(result))
-            else:
-                _print_result(number, result)
-        if not results and not opts.json:
-            print_error(
-                f"no page matches: {shorten(text)}" if parse(text).terms else "the query has no word to look for"
-            )
+        if not opts.team:
+            if opts.via or opts.stats:
+                raise InputError("--via and --stats are about a team's search; add --team")
+            _print_results(self.project.find_pages(text, site=opts.site, limit=opts.limit), text, opts.json)
+            return
+        found = self.project.search_team(text, site=opts.site, limit=opts.limit, via=opts.via)
+        _print_results(found.results, text, opts.json)
+        for note in found.notes:
+            print_error(note)
+        if opts.stats:
+            print_error(json.dumps(vars(found.stats)))
+        self.exitcode = 3 if found.is_redis_down else 0
+
+
+def _print_results(results: Sequence["SearchResult"], text: str, as_json: bool) -> None:
+    from qda_crawler.search.query import parse
+
+    for number, result in enumerate(results, 1):
+        if as_json:
+            print_json(vars(result))
+        else:
+            _print_result(number, result)
+    sys.stdout.flush()
+    if not results and not as_json:
+        print_error(f"no page matches: {shorten(text)}" if parse(text).terms else "the query has no word to look for")
 
 
 def _parse_arguments(parse: Any, args: Sequence[str]) -> Any:
@@ -70,7 +90,8 @@ def _print_result(number: int, result: "SearchResult") -> None:
         snippet += printable(result.snippet[done:start]) + on + printable(result.snippet[start:end]) + off
         done = end
     snippet += printable(result.snippet[done:])
-    lines = [printable(f"{number}. {result.title or result.url}  ({result.site}, {result.score:.2f})")]
+    place = f"{result.site} on {node}" if (node := vars(result).get("node")) else result.site
+    lines = [printable(f"{number}. {result.title or result.url}  ({place}, {result.score:.2f})")]
     lines.append(printable(result.url))
     if snippet:
         lines.append(snippet)

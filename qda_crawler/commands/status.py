@@ -35,7 +35,7 @@ class Command(QdaCommand):
         return "[SITE] [--check] [--json]"
 
     def short_desc(self) -> str:
-        return "Show how each site is doing, or one site's last runs, and the workers and their queue"
+        return "Show how each site is doing, or one site's last runs, the workers, and the team's nodes"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -64,6 +64,9 @@ class Command(QdaCommand):
         settings = self.project.site_settings(args[0]) if args else self.settings
         if settings["QDA_REDIS_URL"] and not opts.check:
             _show_workers(settings, opts.json)
+        if self.settings["QDA_TEAM_URL"] and not opts.check and not args:
+            nodes = [vars(node) for node in self.project.nodes()]
+            _print_records(nodes, opts.json, "no node of the team shares any pages")
 
 
 def _records(status: SiteStatus, limit: int) -> Iterator[dict[str, Any]]:
@@ -114,13 +117,17 @@ def _show_workers(settings: Settings, as_json: bool) -> None:
     from qda_crawler.cluster.overview import overview
 
     workers, queues = asyncio.run(overview(settings))
+    _print_records(workers, as_json, "no live worker")
+    _print_records(queues, as_json, "no crawl is using workers")
+
+
+def _print_records(records: list[dict[str, Any]], as_json: bool, if_empty: str) -> None:
     if as_json:
-        for record in workers + queues:
+        for record in records:
             print_json(record)
-        return
-    for records, if_empty in ((workers, "no live worker"), (queues, "no crawl is using workers")):
+    elif records:
         print()
-        if records:
-            print_table([name.replace("_", " ") for name in records[0]], (list(row.values()) for row in records))
-        else:
-            print(if_empty)
+        rows = ([", ".join(cell) if isinstance(cell, list) else cell for cell in row.values()] for row in records)
+        print_table([name.replace("_", " ") for name in records[0]], rows)
+    else:
+        print(f"\n{if_empty}")

@@ -29,6 +29,11 @@ def node_url(url: str) -> str:
         return url
 
 
+def url_spellings(url: str) -> list[str]:
+    """Return the URLs under which a page may be indexed, given one that is typed or copied from a browser."""
+    return list(dict.fromkeys([url, node_url(url.partition("#")[0])]))
+
+
 def anchor_text(labels: Mapping[str, int]) -> str:
     """Return a line for each link text.
 

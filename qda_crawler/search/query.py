@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from qda_crawler.search.words import NAVIGATION_PREFIX, fold, has_unspaced, stem_of, words_of
 
@@ -38,23 +39,33 @@ class Term:
     #: Other spellings of a number, such as 1,234.5 and 1234.50 for 1234.5.
     other_spellings: tuple[tuple[str, ...], ...] = ()
 
-    def expression(self, word_prefix: str = "", variants: bool = True) -> str:
-        """Return the FTS5 expression for this term.
+    def phrases(self, word_prefix: str = "", variants: bool = True) -> list[str]:
+        """Return what a page scores for. Each is index terms with spaces between them, and a prefix ends in `*`.
 
-        With `variants`, other forms and spellings match too. A page scores both for the exact word and for its stem,
-        which is indexed for every form of the word. Folded words contain no quotes, so nothing that the user typed can
-        become FTS5 syntax.
+        With `variants`, other spellings count too. A page scores both for the exact word and for its stem, which is
+        indexed for every form of the word.
         """
-        exact = _phrase(self.words, word_prefix)
-        if self.prefix:
-            exact += "*"
-        if self.stem:
-            return f"{exact} {'OR' if variants else 'AND'} {_phrase([self.stem], word_prefix)}"
-        return " OR ".join([exact, *(_phrase(words, word_prefix) for words in self.other_spellings if variants)])
+        others = [(self.stem,)] if self.stem else self.other_spellings if variants else []
+        exact, *rest = (" ".join(word_prefix + word for word in words) for words in (self.words, *others))
+        return [exact + "*" if self.prefix else exact, *rest]
+
+    def expression(self, word_prefix: str = "", variants: bool = True) -> str:
+        """Return the FTS5 expression for this term. With `variants`, other forms and spellings match too."""
+        return (" OR " if variants else " AND ").join(map(phrase_expression, self.phrases(word_prefix, variants)))
 
 
-def _phrase(words: Sequence[str], word_prefix: str) -> str:
-    return f'"{word_prefix}{f" {word_prefix}".join(words)}"'
+def phrase_expression(phrase: str) -> str:
+    """Folded words contain no quotes, so nothing that the user typed can become FTS5 syntax."""
+    words, star, _ = phrase.partition("*")
+    return f'"{words}"{star}'
+
+
+class MatchTier(NamedTuple):
+    """Pages that match a query equally well, and that are ranked among themselves by their scores."""
+
+    expression: str
+    #: The phrases that a page scores for.
+    phrases: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,15 +75,27 @@ class Query:
     #: All the words of the query as one phrase. A page that has this phrase scores extra.
     full_phrase: Term | None
 
-    def in_content(self, variants: bool) -> str:
-        expression = " AND ".join(f"({term.expression(variants=variants)})" for term in self.terms)
-        return self._excluding(f"{expression} OR {self.full_phrase.expression()}" if self.full_phrase else expression)
+    def tiers(self) -> list[MatchTier]:
+        """Return the pages with the exact words in their content, then those with variants, and then those that have
+        some of the words only in their navigation. The first two are one tier if they cannot differ."""
+        if not self.terms:
+            return []
+        exact, variants = self._in_content(variants=False), self._in_content(variants=True)
+        anywhere = " AND ".join(f"({t.expression()} OR {t.expression(NAVIGATION_PREFIX)})" for t in self.terms)
+        last = MatchTier(self._excluding(anywhere), [phrase for term in self.terms for phrase in term.phrases()])
+        return [exact, last] if exact == variants else [exact, variants, last]
 
-    def anywhere(self) -> str:
-        """Return an expression in which each term may match either the content or the navigation."""
-        return self._excluding(
-            " AND ".join(f"({t.expression()} OR {t.expression(NAVIGATION_PREFIX)})" for t in self.terms)
-        )
+    def phrases(self) -> list[str]:
+        """Return each phrase of any tier once."""
+        return list(dict.fromkeys(phrase for tier in self.tiers() for phrase in tier.phrases))
+
+    def _in_content(self, variants: bool) -> MatchTier:
+        expression = " AND ".join(f"({term.expression(variants=variants)})" for term in self.terms)
+        phrases = [phrase for term in self.terms for phrase in term.phrases(variants=variants)]
+        if self.full_phrase:
+            expression += f" OR {self.full_phrase.expression()}"
+            phrases += self.full_phrase.phrases()
+        return MatchTier(self._excluding(expression), phrases)
 
     def _excluding(self, expression: str) -> str:
         if not self.excluded:

@@ -1,14 +1,17 @@
 """Ranks the pages that match a query, and groups near-duplicate pages into one result."""
 
+import heapq
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from qda_crawler.errors import InputError
 from qda_crawler.search.query import Query, parse
 from qda_crawler.search.snippets import Highlighter, Span
-from qda_crawler.store.search import unpack_lines
+from qda_crawler.search.votes import Votes, vote_scores, vote_terms
+from qda_crawler.store.indexed_pages import IndexedPage, IndexedPages
 from qda_crawler.store.sites import find_site, searchable
 from qda_crawler.wording import quoted
 
@@ -19,8 +22,12 @@ _MAX_DIFFERING_BITS = 38
 _MATCHES_PER_RESULT = 4
 #: The best page of a tier scores at most this share of the last score in the tier before.
 _TIER_SCORE_FACTOR = 0.9
+#: A voted page keeps its score by text if it is among this many best matches. Further down, only its votes count.
+_MATCHES_TO_RESCORE = 100
 _MAX_RESULTS = 10_000
 _CONTENT_KINDS = "hlcpa"
+#: A page's number and its score.
+Match = tuple[int, float]
 
 
 class Weights(NamedTuple):
@@ -64,44 +71,51 @@ class SearchResult:
     similar: list[str]
 
 
-_MATCHES_SQL = """
-    SELECT page, -bm25(search_index, ?1, ?2, ?3, ?4, ?5, 0) * (1 + ?6 * pagerank / (1 + pagerank)) AS score
-    FROM search_index CROSS JOIN search_pages ON page = search_index.rowid
-    WHERE search_index MATCH ?7 AND (?8 IS NULL OR site = ?8)
-    ORDER BY score DESC, pagerank DESC, page LIMIT ?9"""
-_SIGNATURE_SQL = "SELECT url, sketch FROM search_entries JOIN search_links USING (page) WHERE page = ?"
-_TEXT_SQL = """
-    SELECT name, title, kinds, lines
-    FROM search_entries JOIN search_pages USING (page) JOIN sites ON sites.id = site WHERE page = ?"""
-
-
-def find_pages(db: sqlite3.Connection, text: str, site: str | None, limit: int) -> list[SearchResult]:
-    """Check a user's query, site and limit, and search."""
+def check_limit(limit: int) -> None:
     if not 1 <= limit <= _MAX_RESULTS:
         raise InputError(f"--limit: {limit} is not between 1 and {_MAX_RESULTS:,}")
-    query, number = parse(" ".join(text.split())), None if site is None else find_site(db, site).id
+
+
+def find_pages(db: sqlite3.Connection, text: str, site: str | None, limit: int, votes: Votes) -> list[SearchResult]:
+    """Check a user's query, site and limit, and search."""
+    check_limit(limit)
+    if site is not None:
+        find_site(db, site)
     indexed, advice = searchable(db), "put search = true in its site file and crawl it"
     if site is None and not indexed:
         raise InputError(f"no site of the database can be searched; for each that should, {advice}")
     if site is not None and site not in indexed:
         raise InputError(f'"{site}" cannot be searched; {advice} (searchable now: {quoted(indexed)})')
-    return search(db, query, site=number, limit=limit)
+    return search(db, parse(" ".join(text.split())), site=site, limit=limit, votes=votes)
 
 
-def search(db: sqlite3.Connection, query: Query, *, site: int | None = None, limit: int = 10) -> list[SearchResult]:
+def search(
+    db: sqlite3.Connection, query: Query, *, site: str | None = None, limit: int = 10, votes: Votes | None = None
+) -> list[SearchResult]:
     """Return the best results for a query. If a crawl may be writing, `db` must be in a transaction."""
-    highlighter = Highlighter(query.terms)
-    hits, results = distinct_hits(db, query, site, limit, WEIGHTS), []
+    pages, highlighter = IndexedPages(db, None if site is None else [site]), Highlighter(query.terms)
+    scores = vote_scores(vote_terms(query), votes or {})
+    voted = {number: score for url, score in scores.items() if (number := pages.find(url)) is not None}
+    matches = add_votes(query, ranked_pages(pages, query, limit), voted)
+    hits, results = distinct_hits(matches, pages.url_and_signature, limit), []
     for hit in hits:
-        name, title, kinds, lines = db.execute(_TEXT_SQL, (hit.page,)).fetchone()
-        snippet = _snippet(highlighter, unpack_lines(lines), kinds, in_content=hit.score > 0)
-        score = float(f"{hit.score / hits[0].score:.4g}") if hit.score else 1.0
-        results.append(SearchResult(name, hit.url, title, *snippet, score, hit.similar))
+        page = pages.read(hit.page)
+        snippet = highlighter.snippet(content_lines(page) if hit.score else page.lines)
+        results.append(SearchResult(page.site, hit.url, page.title, *snippet, relative_score(hit, hits), hit.similar))
     return results
 
 
+def relative_score(hit: SearchHit, hits: list[SearchHit]) -> float:
+    return float(f"{hit.score / hits[0].score:.4g}") if hits[0].score else 1.0
+
+
+def content_lines(page: IndexedPage) -> list[str]:
+    """Return the lines that are not navigation."""
+    return [line for kind, line in zip(page.kinds, page.lines, strict=True) if kind in _CONTENT_KINDS]
+
+
 def distinct_hits(
-    db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights
+    matches: Iterable[Match], url_and_signature: Callable[[int], tuple[str, bytes]], limit: int
 ) -> list[SearchHit]:
     """Return the best matches, with near-duplicate pages grouped into one hit.
 
@@ -109,8 +123,8 @@ def distinct_hits(
     """
     hits: list[SearchHit] = []
     urls = set()
-    for page, score in ranked_pages(db, query, site, limit, weights) if query.terms else ():
-        url, packed = db.execute(_SIGNATURE_SQL, (page,)).fetchone()
+    for page, score in matches:
+        url, packed = url_and_signature(page)
         if url in urls:
             continue
         urls.add(url)
@@ -133,22 +147,47 @@ def _find_near_duplicate(signature: int | None, hits: list[SearchHit]) -> Search
     )
 
 
-def ranked_pages(
-    db: sqlite3.Connection, query: Query, site: int | None, limit: int, weights: Weights
-) -> Iterator[tuple[int, float]]:
-    """Yield the matching pages with their scores, best first.
+def add_votes(query: Query, matches: Iterator[Match], voted: Mapping[int, float]) -> Iterator[Match]:
+    """Add the scores by votes to those by text. A voted page need not match, unless the query excludes words."""
+    if not voted:
+        return matches
+    first = dict(islice(matches, _MATCHES_TO_RESCORE))
+    unit = max(first.values(), default=0) or 1.0
+    scores = {page: first.get(page, 0) + unit * voted.get(page, 0) for page in (*first, *voted)}
+    rescored = [match for match in scores.items() if match[0] in first or not query.excluded]
+    done = dict(rescored)
+    rest = (match for match in matches if match[0] not in done)
+    return heapq.merge(sorted(rescored, key=_by_score), rest, key=_by_score)
 
-    There are three tiers: pages with the exact words in their content, pages with variants of the words, and pages that
-    have some of the words only in their navigation. A page that has all the words only in its navigation scores 0, and
-    is yielded only if nothing else was found. A later tier is not queried until it is needed.
+
+def _by_score(match: Match) -> float:
+    return -match[1]
+
+
+def ranked_pages(pages: IndexedPages, query: Query, limit: int, weights: Weights = WEIGHTS) -> Iterator[Match]:
+    """Yield the matching pages with their scores, best first."""
+    return join_tiers(query, (tier_matches(pages, tier.expression, limit, weights) for tier in query.tiers()))
+
+
+def tier_matches(pages: IndexedPages, expression: str, limit: int, weights: Weights = WEIGHTS) -> Iterator[Match]:
+    first = pages.best(expression, weights, batch_size := _MATCHES_PER_RESULT * limit)
+    yield from first
+    if len(first) == batch_size:
+        yield from pages.best(expression, weights, -1)[batch_size:]
+
+
+def join_tiers(query: Query, tiers: Iterable[Iterable[Match]]) -> Iterator[Match]:
+    """Yield the matches of each of `query.tiers()` in turn, scaled so that the scores keep falling.
+
+    A page that has all the words only in its navigation scores 0, and is yielded only if nothing else was found. A
+    later tier is not read until it is needed.
     """
-    seen, last_score = set[int](), 0.0
-    anywhere = query.anywhere()
-    for expression in dict.fromkeys([query.in_content(variants=False), query.in_content(variants=True), anywhere]):
-        if expression == anywhere and seen and len(query.terms) == 1:
+    seen, last_score, last_tier = set[int](), 0.0, len(query.tiers()) - 1
+    for number, matches in enumerate(tiers):
+        if number == last_tier and seen and len(query.terms) == 1:
             return
         scale = None
-        for page, score in _matches(db, (*weights, expression, site), _MATCHES_PER_RESULT * limit):
+        for page, score in matches:
             if page in seen:
                 continue
             if last_score and not score:
@@ -158,16 +197,3 @@ def ranked_pages(
             seen.add(page)
             last_score = score * scale
             yield page, last_score
-
-
-def _matches(db: sqlite3.Connection, values: tuple[object, ...], first_batch_size: int) -> Iterator[tuple[int, float]]:
-    first = db.execute(_MATCHES_SQL, (*values, first_batch_size)).fetchall()
-    yield from first
-    if len(first) == first_batch_size:
-        yield from db.execute(_MATCHES_SQL, (*values, -1)).fetchall()[first_batch_size:]
-
-
-def _snippet(highlighter: Highlighter, lines: list[str], kinds: str, in_content: bool) -> tuple[str, list[Span]]:
-    if in_content:
-        lines = [line for kind, line in zip(kinds, lines, strict=True) if kind in _CONTENT_KINDS]
-    return highlighter.snippet(lines)

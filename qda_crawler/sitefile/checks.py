@@ -175,6 +175,8 @@ def _check_fields(site: Site) -> SiteErrors:
             "fields",
             'is missing; name at least one, such as price = { select = ".price", type = "number" }',
         )
+    if site.share and not site.search:
+        yield "share", "only pages that can be searched are shared; add search = true"
     if len(site.shape.types) > MAX_FIELDS:
         yield "fields", f"more than the limit of {MAX_FIELDS}; turn columns into rows with `columns` and `each`"
     if len({field.each for field in site.fields.values() if field.each}) > 1:

@@ -188,6 +188,7 @@ class Site(Model):
     browser: Annotated[BrowserOptions | None, BeforeValidator(_expand_boolean_shorthand)] = None
     expect: Expect = pydantic.Field(default_factory=lambda: Expect.model_construct())
     search: bool = False
+    share: bool = False
     keep: Annotated[Literal["changes", "all", "none"] | None, AnyCase] = None
     every: scalars.Period | None = None
     settings: scalars.ScrapySettings = {}
@@ -301,7 +302,7 @@ class Site(Model):
     @property
     def extraction_digest(self) -> str:
         """Return a digest of the keys that affect how pages are read. If it changes, every page is fetched again."""
-        whole_keys = ("settings", "expect", "vars", "conditional", "remove", "keep", "every")
+        whole_keys = ("settings", "expect", "vars", "conditional", "remove", "keep", "every", "share")
         excluded: dict[str, Any] = dict.fromkeys(whole_keys, True)
         excluded |= {"follow": {"revisit", "max"}, "pages": {"stop", "max"}, "fields": {"__all__": {"alert", "was"}}}
         dumped = self.model_dump(exclude=excluded, exclude_defaults=True, exclude_unset=True)

@@ -226,6 +226,15 @@ _RUN_INDEXES = (
     "CREATE INDEX runs_with_changes ON runs (site) WHERE rows_added + rows_changed + rows_removed",
 )
 
+_VOTES = (
+    """CREATE TABLE votes (
+        terms TEXT NOT NULL UNIQUE,          -- JSON: see `votes.Vote`
+        query TEXT NOT NULL,
+        pages TEXT NOT NULL                  -- JSON: URL to node, best first
+    )""",
+    "CREATE INDEX search_links_by_url ON search_links (url)",
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
 #: Migrations only add to the layout. `database.reading` relies on that to read an older file without migrating it.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES)
+MIGRATIONS = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES, _VOTES)

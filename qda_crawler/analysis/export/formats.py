@@ -4,10 +4,10 @@ from pathlib import Path
 
 from qda_crawler.analysis.export.tables import history, mixed_units, site_rows
 from qda_crawler.analysis.export.writers import FORMATS, ExportResult
-from qda_crawler.analysis.extras import require
 from qda_crawler.analysis.files import atomic_write
 from qda_crawler.analysis.selection import RowQuery
 from qda_crawler.errors import InputError
+from qda_crawler.extras import require
 from qda_crawler.store.database import reading
 from qda_crawler.store.sites import find_site
 from qda_crawler.wording import quoted

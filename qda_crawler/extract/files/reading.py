@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from importlib.util import find_spec
 from itertools import islice
 
 from qda_crawler.errors import PageError
@@ -11,6 +10,7 @@ from qda_crawler.extract.files import archives
 from qda_crawler.extract.files.cells import FileGrid
 from qda_crawler.extract.files.delimited import DelimitedRows
 from qda_crawler.extract.files.isolation import run_isolated
+from qda_crawler.extras import require
 from qda_crawler.limits import MAX_FILE_SIZE
 from qda_crawler.sitefile.cell_ranges import parse_pages
 from qda_crawler.sitefile.schema import FileOptions
@@ -79,11 +79,7 @@ def _read_part(
     if kind == "xls" or (kind == "zip" and archives.is_workbook(body, max_size)):
         return list(run_isolated("workbooks", "workbook", body, options.sheet, max_rows))
     if kind == "pdf":
-        if find_spec("pdfplumber") is None:
-            raise PageError(
-                "a PDF needs pdfplumber, which is not installed; run `pip install pdfplumber`, "
-                "or `pip install '.[pdf]'` in qda_crawler's checkout"
-            )
+        require("pdf", "a PDF", PageError)
         return list(run_isolated("pdfs", "PDF", body, options.pages and parse_pages(options.pages), max_rows))
     if options.format not in (None, "csv", "tsv"):
         raise PageError(f"the file is damaged, or is no {options.format.upper()} file; check file.format")

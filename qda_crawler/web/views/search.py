@@ -1,9 +1,15 @@
-"""Search in the crawled pages."""
+"""Search in the crawled pages of this project or of its team, and votes on the results."""
 
-from flask import Blueprint, render_template, request
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from qda_crawler.errors import InputError
+from qda_crawler.search.query import parse
+from qda_crawler.search.ranking import SearchResult
+from qda_crawler.search.votes import vote_terms
 from qda_crawler.web.context import number_argument, state
 
 views = Blueprint("search", __name__)
@@ -14,15 +20,43 @@ _MAX_PAGE = 100
 @views.get("/search")
 def search() -> ResponseReturnValue:
     project, text, site = state().project, request.args.get("q", "").strip(), request.args.get("site") or None
-    page, sites, results, error = min(number_argument("page") or 1, _MAX_PAGE), project.searchable_sites(), [], None
-    if text and sites:
-        try:
-            results = project.find_pages(text, site=site, limit=page * _RESULTS_A_PAGE + 1)
-        except InputError as caught:
-            error = str(caught)
-    shown, has_more = (
-        results[(page - 1) * _RESULTS_A_PAGE : page * _RESULTS_A_PAGE],
-        len(results) > page * _RESULTS_A_PAGE,
-    )
-    values = {"text": text, "chosen": site, "sites": sites, "results": shown, "page": page, "error": error}
-    return render_template("search.html", has_more=has_more and page < _MAX_PAGE, **values), 400 if error else 200
+    has_team, sites = bool(project.settings["QDA_TEAM_URL"]), project.searchable_sites()
+    # A project without pages of its own has only its team to search.
+    in_team = has_team and ("team" in request.args or not sites)
+    page, notes, error = min(number_argument("page") or 1, _MAX_PAGE), [], None
+    results: Sequence[SearchResult] = []
+    end = page * _RESULTS_A_PAGE
+    try:
+        if text and in_team:
+            found = project.search_team(text, site=site, limit=end + 1)
+            results, notes = found.results, found.notes
+        elif text and sites:
+            results = project.find_pages(text, site=site, limit=end + 1)
+    except InputError as caught:
+        error = str(caught)
+    terms = vote_terms(parse(text))
+    return render_template(
+        "search.html",
+        text=text,
+        chosen=site,
+        sites=sites,
+        has_team=has_team,
+        in_team=in_team,
+        results=results[end - _RESULTS_A_PAGE : end],
+        voted=next((vote.pages for vote in project.votes() if vote.terms == terms), {}),
+        page=page,
+        has_more=len(results) > end and page < _MAX_PAGE,
+        notes=notes,
+        error=error,
+    ), 400 if error else 200
+
+
+@views.post("/search/vote")
+def vote() -> ResponseReturnValue:
+    """The form's address has the arguments of the search, to which this returns."""
+    project, text, url = state().project, request.args.get("q", ""), request.form.get("url", "")
+    if "remove" in request.form:
+        project.remove_vote(text, url)
+    else:
+        project.vote(text, url, last=True)
+    return redirect(f"{url_for('search.search')}?{urlencode(list(request.args.items()))}", 303)

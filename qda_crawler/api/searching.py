@@ -1,0 +1,190 @@
+"""The methods of `Project` that search pages, in this project or in its team, and that vote on them."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qda_crawler.api.folder import ProjectFolder
+from qda_crawler.errors import FatalError, InputError
+from qda_crawler.extras import require
+from qda_crawler.project import sites_dir
+from qda_crawler.spiders.site import SiteSpider
+from qda_crawler.store.database import connect, reading, storage_errors, transaction
+from qda_crawler.store.sites import searchable
+from qda_crawler.store.votes import Vote, read_votes, save_vote
+from qda_crawler.wording import printable, shorten
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from qda_crawler.search.ranking import SearchResult
+    from qda_crawler.store.indexed_pages import Sources
+    from qda_crawler.team.connection import Team
+    from qda_crawler.team.nodes import NodeStatus
+    from qda_crawler.team.publishing import PublishResult
+    from qda_crawler.team.search import TeamSearch
+
+logger = logging.getLogger("qda_crawler")
+#: The seconds that Redis may take over one batch of a publish.
+_PUBLISH_TIMEOUT = 30
+
+
+class SearchableProject(ProjectFolder):
+    def search(self, query: str, *, site: str | None = None, limit: int = 10, team: bool = False) -> DataFrame:
+        """Return the best pages for a query, from the sites that have `search = true`, or from the whole team."""
+        require("pandas", "Project.search")
+        from qda_crawler.analysis.frames import SEARCH_RESULTS, records_frame
+
+        if not team:
+            return records_frame(map(vars, self.find_pages(query, site=site, limit=limit)), SEARCH_RESULTS)
+        found = self.search_team(query, site=site, limit=limit)
+        for note in found.notes:
+            logger.warning("%s", printable(note))
+        return records_frame(map(vars, found.results), SEARCH_RESULTS | {"node": "text"})
+
+    def find_pages(self, query: str, *, site: str | None = None, limit: int = 10) -> list[SearchResult]:
+        """Return the same as `search` in this project, without pandas."""
+        from qda_crawler.search.ranking import find_pages
+
+        with reading(self.database(site)) as db:
+            return find_pages(db, query, site, limit, {vote.terms: vote.pages for vote in self.votes()})
+
+    def searchable_sites(self) -> list[str]:
+        """Return the names of the sites whose pages `search` looks through."""
+        if not self.database().exists():
+            return []
+        with reading(self.database()) as db:
+            return searchable(db)
+
+    def search_team(
+        self, query: str, *, site: str | None = None, limit: int = 10, via: str | None = None
+    ) -> TeamSearch:
+        """Search this project and its team. What may be missing is in the notes, even if Redis is down."""
+        from qda_crawler.store.indexed_pages import open_pages
+        from qda_crawler.team.search import search_team
+
+        with self._team() as team, open_pages(self._own_pages()) as own:
+            return search_team(team, own, self.votes(), query, site, limit, via)
+
+    def votes(self) -> list[Vote]:
+        """Return this project's votes, the latest first."""
+        return read_votes(self.database())
+
+    def vote(self, query: str, *urls: str, last: bool = False) -> Vote:
+        """Record the pages that answer a query, best first. They come before the query's other pages, unless `last`."""
+        known = {url: node for vote in self.votes() for url, node in vote.pages.items()}
+        pages = self._find_holders([url.strip() for url in urls], known)
+        return self._change_vote(query, lambda earlier: earlier | pages if last else pages | earlier)
+
+    def remove_vote(self, query: str, *urls: str) -> Vote:
+        """Take back the vote for these pages, or for all pages of the query. Return what is left of it."""
+
+        def remove(earlier: dict[str, str | None]) -> dict[str, str | None]:
+            if not earlier or (set(urls) - earlier.keys()):
+                raise InputError(f'there is no such vote for "{shorten(query)}"; see `scrapy vote --list`')
+            return {url: node for url, node in earlier.items() if urls and url not in urls}
+
+        return self._change_vote(query, remove)
+
+    def share(self, stop: threading.Event, report: Callable[[str], None] = logger.info) -> None:
+        """Answer the team's queries until `stop` is set."""
+        from qda_crawler.team.sharing import SharingNode
+
+        with self._team() as team:
+            SharingNode(team, sites_dir(self.settings), self._shared_pages).run(stop, report)
+
+    def publish(self, *, withdraw: bool = False) -> PublishResult:
+        """Put the shared pages and the votes into the team's index, or take everything of this node out of it."""
+        from qda_crawler.store.indexed_pages import open_pages
+        from qda_crawler.team.publishing import Publisher
+        from qda_crawler.team.voting import send_votes, votes_to_share
+
+        with self._team(_PUBLISH_TIMEOUT) as team, team.lock("publish"), team.address.as_fatal_errors():
+            if withdraw:
+                return Publisher(team).withdraw()
+            with open_pages(self._shared_pages()) as shared:
+                result = Publisher(team).publish(shared)
+                send_votes(team, votes_to_share(self.votes(), shared))
+            return result
+
+    def nodes(self) -> list[NodeStatus]:
+        """Return the team's nodes in the order of their names."""
+        from qda_crawler.team.nodes import read_nodes
+
+        with self._team() as team, team.address.as_fatal_errors():
+            return [node.status() for node in read_nodes(team) if node.holdings or node.is_damaged]
+
+    @contextmanager
+    def _team(self, timeout: float | None = None) -> Iterator[Team]:
+        from qda_crawler.team.connection import Team
+
+        with closing(Team(self.settings, self.path, timeout)) as team:
+            yield team
+
+    def _own_pages(self) -> Sources:
+        return dict.fromkeys([self.database(), *(entry.database for entry in self.entries())])
+
+    def _shared_pages(self) -> Sources:
+        sources: dict[Path, list[str]] = {}
+        for entry in self.entries():
+            if entry.error:
+                logger.warning("%s is not shared while it has a mistake: %s", entry.name, printable(entry.error))
+            elif entry.spider and issubclass(entry.spider, SiteSpider) and entry.spider.site.share:
+                sources.setdefault(entry.database, []).append(entry.name)
+        return sources
+
+    def _find_holders(self, urls: list[str], known: dict[str, str | None]) -> dict[str, str | None]:
+        """Return each page's URL as it is indexed, with the node that has it, or None for this project."""
+        from qda_crawler.search.graph import url_spellings
+        from qda_crawler.search.votes import MAX_VOTED_PAGES
+        from qda_crawler.store.indexed_pages import open_pages
+
+        if not 1 <= len(urls) <= MAX_VOTED_PAGES:
+            raise InputError(f"name 1 to {MAX_VOTED_PAGES} pages by their URLs, the best first")
+        spellings, holders = [url_spellings(url) for url in urls], dict[str, str | None]()
+        with open_pages(self._own_pages()) as own:
+            holders |= {url: None for one in spellings for url in one if any(p.find(url) is not None for p in own)}
+        holders = known | holders
+        unknown = [url for one in spellings if holders.keys().isdisjoint(one) for url in one]
+        if unknown and self.settings["QDA_TEAM_URL"]:
+            from qda_crawler.team.search import find_holders
+
+            with self._team() as team, team.address.as_fatal_errors():
+                holders |= find_holders(team, unknown)
+        for one in spellings:
+            if holders.keys().isdisjoint(one):
+                raise InputError(
+                    f"{shorten(one[0], 200)}: no page that can be searched has this URL; copy it from a result"
+                )
+        return {url: holders[url] for url in (next(url for url in one if url in holders) for one in spellings)}
+
+    def _change_vote(self, query: str, change: Callable[[dict[str, str | None]], dict[str, str | None]]) -> Vote:
+        from qda_crawler.search.query import parse
+        from qda_crawler.search.votes import vote_terms
+        from qda_crawler.store.votes import voted_pages
+
+        text = " ".join(query.split()).encode(errors="replace").decode()
+        if not (terms := vote_terms(parse(text))):
+            raise InputError("the query has no word to look for")
+        with closing(connect(path := self.database())) as db, storage_errors(path), transaction(db):
+            save_vote(db, vote := Vote(text, terms, change(voted_pages(db, terms))))
+        if self.settings["QDA_TEAM_URL"]:
+            self._send_votes()
+        return vote
+
+    def _send_votes(self) -> None:
+        from qda_crawler.store.indexed_pages import open_pages
+        from qda_crawler.team.nodes import own_node
+        from qda_crawler.team.voting import send_votes, votes_to_share
+
+        try:
+            with self._team() as team, team.address.as_fatal_errors(), open_pages(self._shared_pages()) as shared:
+                own_node(team)
+                send_votes(team, votes_to_share(self.votes(), shared))
+        except FatalError as error:
+            logger.warning("%s; the vote is saved, and the next vote, share or publish passes it on", error)

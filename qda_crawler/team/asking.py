@@ -1,0 +1,113 @@
+"""Gets summaries, votes and answers from other nodes, and keeps them for as long as they are valid."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from qda_crawler.search.query import parse
+from qda_crawler.search.votes import Votes
+from qda_crawler.store.team_cache import TeamCache
+from qda_crawler.team.connection import Team, digest, key
+from qda_crawler.team.messages import Answer, Question, QueuedQuestion, SharedVotes
+from qda_crawler.team.nodes import DIGEST_LENGTH, Node, NodeList, read_nodes
+from qda_crawler.team.sharing import MESSAGE_TTL
+from qda_crawler.team.summary import MAX_SUMMARY_SIZE, Summary
+
+#: A node that has stalled finds at most this many questions when it goes on.
+_MAX_QUEUED = 100
+INVALID = "sent something that is not valid or too large"
+
+
+@dataclass
+class Replies:
+    answers: dict[str, Answer] = field(default_factory=dict)
+    #: Why each of the other nodes has no answer.
+    problems: dict[str, str] = field(default_factory=dict)
+    asked: int = 0
+    cached: int = 0
+
+
+class NodeClient:
+    def __init__(self, team: Team, cache: TeamCache, *, is_online: bool) -> None:
+        """Unless it `is_online`, it knows only what is in the cache."""
+        self._team, self._cache, self.is_online = team, cache, is_online
+
+    def nodes(self) -> list[Node]:
+        version = str(self._team.address)
+        if not self.is_online:
+            cached = NodeList.parse(self._cache.get("", "nodes", version))
+            return cached.nodes if cached else []
+        nodes = read_nodes(self._team)
+        self._cache.put("", "nodes", version, NodeList(nodes=nodes).dump())
+        self._cache.keep_only(["", *(node.name for node in nodes if node.is_running or node.votes)])
+        return nodes
+
+    def summaries(self, nodes: Sequence[Node]) -> dict[str, Summary]:
+        """Return the summaries that are up to date and valid."""
+        digests = {node.name: node.sharing.summary for node in nodes if node.sharing and node.sharing.summary}
+        found = self._download("summary", digests, 0, MAX_SUMMARY_SIZE)
+        return {name: summary for name, data in found.items() if (summary := Summary.parse(data))}
+
+    def votes(self, nodes: Sequence[Node]) -> dict[str, Votes | None]:
+        """Return the votes of each node that has some, or None if they cannot be read."""
+        digests = {node.name: node.votes for node in nodes if node.votes}
+        found = self._download("votes", digests, DIGEST_LENGTH, SharedVotes.max_size)
+        parsed = {name: SharedVotes.parse(found.get(name)) for name in digests}
+        return {name: dict(shared.votes) if shared else None for name, shared in parsed.items()}
+
+    def _download(self, kind: str, digests: Mapping[str, str], start: int, limit: int) -> dict[str, bytes]:
+        """Return the part of each node's value from `start` on, if it has the expected digest."""
+        found = {name: data for name in digests if (data := self._cache.get(name, kind, digests[name]))}
+        if self.is_online and (missing := [name for name in digests if name not in found]):
+            values = self._team.read({key(kind, name): start + limit for name in missing})
+            for name, value in zip(missing, values, strict=True):
+                if digest(data := (value or b"")[start:]) == digests[name]:
+                    self._cache.put(name, kind, digests[name], data)
+                    found[name] = data
+        return found
+
+    def ask(self, questions: Sequence[tuple[Node, Question]]) -> Replies:
+        """Ask the nodes side by side. If there are more than a search may ask, the first ones are chosen."""
+        replies, open_questions, versions = Replies(), dict[str, Question](), {}
+        for node, question in questions:
+            versions[node.name] = node.sharing.version if node.sharing else ""
+            if cached := Answer.parse(self._cache.get(node.name, digest(question.dump()), versions[node.name])):
+                replies.answers[node.name] = cached
+                replies.cached += 1
+            elif not self.is_online:
+                continue
+            elif len(open_questions) < self._team.max_nodes:
+                open_questions[node.name] = question
+            else:
+                replies.problems[node.name] = "not asked, since more nodes match than QDA_TEAM_MAX_NODES"
+        replies.asked = len(open_questions)
+        replies.problems |= dict.fromkeys(open_questions, f"no answer within {self._team.time_limit:g} s")
+        for name, data in self._exchange(open_questions) if open_questions else ():
+            found, phrases = Answer.parse(data), len(parse(open_questions[name].query).phrases())
+            if data and found and {len(found.page_counts), *(len(p.frequencies) for p in found.pages)} == {phrases}:
+                self._cache.put(name, digest(open_questions[name].dump()), versions[name], data)
+                replies.answers[name] = found
+                del replies.problems[name]
+            else:
+                replies.problems[name] = INVALID
+        return replies
+
+    def _exchange(self, questions: Mapping[str, Question]) -> Iterator[tuple[str, bytes | None]]:
+        """Send the questions, and yield the answers as they come, until the time is up."""
+        team, search, waiting = self._team, uuid4().hex, set(questions)
+        pipe = team.pipeline()
+        for name, question in questions.items():
+            queue = key("questions", name)
+            pipe.rpush(queue, QueuedQuestion(search=search, question=question).dump())
+            pipe.ltrim(queue, -_MAX_QUEUED, -1).expire(queue, MESSAGE_TTL)
+        pipe.execute(raise_on_error=False)  # One node's damaged queue must not stop the others.
+        deadline = time.monotonic() + team.time_limit
+        # Redis would take a wait of under a millisecond for no limit at all.
+        while waiting and (left := deadline - time.monotonic()) > 0.01:
+            found = team.redis.blpop([key("answered", search)], left)
+            if found and (name := found[1].decode(errors="replace")) in waiting:
+                waiting.remove(name)
+                (data,) = team.read({key("answer", search, name): Answer.max_size})
+                team.redis.delete(key("answer", search, name))
+                yield name, data

@@ -1,0 +1,96 @@
+"""A project's membership of a team: its name, its Redis, and the names of the team's keys."""
+
+import socket
+from base64 import urlsafe_b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from scrapy.settings import BaseSettings
+
+from qda_crawler.cluster.address import RedisAddress, seconds_setting
+from qda_crawler.errors import InputError, SiteBusyError
+from qda_crawler.project import database_path
+from qda_crawler.store.database import storage_errors
+from qda_crawler.wording import shorten
+
+_MAX_NAME_LENGTH = 100
+
+
+def key(*parts: str) -> str:
+    """Return the name of one of the team's keys. The number is the version of their layout."""
+    return ":".join(["qda:team:1", *parts])
+
+
+def digest(data: str | bytes, size: int = 9) -> str:
+    """Return a hash of `size` bytes as text, which has four characters for every three bytes."""
+    data = data.encode(errors="replace") if isinstance(data, str) else data
+    return urlsafe_b64encode(blake2b(data, digest_size=size).digest()).decode()
+
+
+def is_node_name(name: str) -> bool:
+    return 0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()
+
+
+class Team:
+    """It connects when `redis` is first used."""
+
+    def __init__(self, settings: BaseSettings, project: Path, timeout: float | None = None) -> None:
+        """Redis must reply within `timeout` seconds, by default within the time that a node has to answer."""
+        if not settings["QDA_TEAM_URL"]:
+            raise InputError("QDA_TEAM_URL is not set; set it to the team's Redis, such as redis://HOST:6379")
+        self.address = RedisAddress(settings, "QDA_TEAM_URL")
+        host, self.database = socket.gethostname(), database_path(settings)
+        self.name = str(settings["QDA_NODE"] or "").strip() or shorten(f"{host}-{project.name}", _MAX_NAME_LENGTH)
+        if not is_node_name(self.name):
+            raise InputError(f"QDA_NODE: give a name of at most {_MAX_NAME_LENGTH} printable characters")
+        #: This tells two projects apart that have been given the same name.
+        self.owner = digest(f"{host} {project.resolve()}")
+        self.time_limit = seconds_setting(settings, "QDA_TEAM_TIMEOUT", 3, 0.1)
+        self._redis_timeout = timeout or self.time_limit + 1
+        if not (most := str(settings.get("QDA_TEAM_MAX_NODES", 64))).isdecimal() or not int(most):
+            raise InputError(f'QDA_TEAM_MAX_NODES: "{most}" is not a whole number, 1 or more')
+        self.max_nodes = int(most)
+        #: Nothing in this folder needs a backup.
+        self.folder = self.database.with_name(f"{self.database.name}.team")
+
+    @cached_property
+    def redis(self) -> Any:
+        return self.address.connect(self._redis_timeout)
+
+    def close(self) -> None:
+        """Disconnect. The next use of `redis` connects again."""
+        if client := vars(self).pop("redis", None):
+            client.close()
+
+    def pipeline(self) -> Any:
+        """Return a pipeline that is no transaction, since a Redis Cluster has none across keys."""
+        return self.redis.pipeline(transaction=False)
+
+    def read(self, limits: dict[str, int]) -> list[bytes | None]:
+        """Return each key's string, cut one byte after its size limit, or None if the key has another type."""
+        pipe = self.pipeline()
+        for name, limit in limits.items():
+            pipe.getrange(name, 0, limit)
+        replies = pipe.execute(raise_on_error=False)
+        for reply in replies:
+            if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
+                raise reply
+        return [reply if isinstance(reply, bytes) else None for reply in replies]
+
+    @contextmanager
+    def lock(self, command: str) -> Iterator[None]:
+        lock = FileLock(self.folder / f"{command}-{digest(self.name)}.lock")
+        with storage_errors(self.folder):
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:
+                raise SiteBusyError(f"`scrapy {command}` is already running for the node {self.name}") from None
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,54 @@
+"""Answers a question from this project's own databases."""
+
+from collections.abc import Iterator, Sequence
+
+from qda_crawler.search.query import Query, parse, phrase_expression
+from qda_crawler.search.ranking import Match, content_lines, distinct_hits, join_tiers, tier_matches
+from qda_crawler.search.snippets import Highlighter
+from qda_crawler.store.indexed_pages import IndexedPages
+from qda_crawler.team.messages import MAX_SIMILAR, Answer, FoundPage, Question
+from qda_crawler.team.scoring import page_length, phrase_frequencies
+
+
+def site_names(parts: Sequence[IndexedPages]) -> list[str]:
+    return sorted({site for part in parts for site in part.sites()})
+
+
+def answer(parts: Sequence[IndexedPages], question: Question) -> Answer:
+    """Return the best pages, with all that is needed to score them again with the whole team's statistics."""
+    query = parse(question.query)
+    searched = parts if question.site is None else [part.of_site(question.site) for part in parts]
+    return Answer(
+        pages=[page for part in searched for page in _found_pages(part, query, question)],
+        page_counts=[sum(part.count(phrase_expression(phrase)) for part in parts) for phrase in query.phrases()],
+    )
+
+
+def _found_pages(pages: IndexedPages, query: Query, question: Question) -> Iterator[FoundPage]:
+    tier_of: dict[int, int] = {}
+
+    def matches(tier: int, expression: str) -> Iterator[Match]:
+        for match in tier_matches(pages, expression, question.limit):
+            tier_of.setdefault(match[0], tier)
+            yield match
+
+    ranked = join_tiers(query, (matches(number, tier.expression) for number, tier in enumerate(query.tiers())))
+    hits = {hit.page: hit for hit in distinct_hits(ranked, pages.url_and_signature, question.limit)}
+    wanted = [number for url in question.urls if (number := pages.find(url)) is not None]
+    highlighter, phrases = Highlighter(query.terms), query.phrases()
+    for number in dict.fromkeys([*hits, *wanted]):
+        page, terms, hit = pages.read(number), pages.terms(number), hits.get(number)
+        text, highlights = highlighter.snippet(page.lines if hit and not hit.score else content_lines(page))
+        yield FoundPage(
+            site=page.site,
+            url=page.url,
+            title=page.title,
+            text=text,
+            signature=page.signature.hex(),
+            highlights=highlights,
+            similar=hit.similar[:MAX_SIMILAR] if hit else [],
+            tier=tier_of.get(number),
+            frequencies=phrase_frequencies(terms, phrases),
+            length=page_length(terms),
+            pagerank=page.pagerank,
+        )

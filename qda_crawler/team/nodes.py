@@ -1,0 +1,93 @@
+"""The list of a team's nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qda_crawler.errors import FatalError
+from qda_crawler.team.connection import Team, digest, is_node_name, key
+from qda_crawler.team.messages import Holdings, PublishedRecord, SharingRecord, TeamMessage
+
+NODES_KEY = key("nodes")
+DIGEST_LENGTH = len(digest(""))
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    node: str
+    #: It is "running", "off", or "damaged" if a record in Redis cannot be read.
+    state: str
+    sites: list[str]
+    pages: int | None
+    #: When its `share` last ran, and when it last published.
+    last_seen: str | None
+    published: str | None
+
+
+class Node(TeamMessage):
+    name: str
+    #: What its `share` has last said, whether or not that still runs.
+    sharing: SharingRecord | None
+    is_running: bool
+    published: PublishedRecord | None
+    #: The digest of its votes, or nothing if it has shared none.
+    votes: str
+    #: True if one of its records cannot be read.
+    is_damaged: bool
+
+    @property
+    def holdings(self) -> Holdings | None:
+        """Return what a search can now find of this node, or else what it had."""
+        return self.sharing if self.is_running else self.published or self.sharing
+
+    def status(self) -> NodeStatus:
+        state, held = "damaged" if self.is_damaged else "running" if self.is_running else "off", self.holdings
+        times = (record.time if record else None for record in (self.sharing, self.published))
+        return NodeStatus(self.name, state, held.sites if held else [], held.pages if held else None, *times)
+
+    def belongs_to(self, team: Team) -> bool:
+        records = (self.sharing if self.is_running else None, self.published)
+        return self.name == team.name and all(record.owner == team.owner for record in records if record)
+
+
+class NodeList(TeamMessage):
+    max_size = 2**30
+    nodes: list[Node]
+
+
+def read_nodes(team: Team, names: Sequence[str] | None = None) -> list[Node]:
+    """Return the nodes with these names, or all."""
+    if names is None:
+        members = {member.decode(errors="replace") for member in team.redis.smembers(NODES_KEY)}
+        names = sorted(filter(is_node_name, members))
+    limits = {
+        "sharing": TeamMessage.max_size,
+        "running": 0,
+        "published": TeamMessage.max_size,
+        "votes": DIGEST_LENGTH - 1,
+    }
+    values, nodes = iter(team.read({key(part, name): limits[part] for name in names for part in limits})), []
+    for name, raw_sharing, running, raw_published, votes in zip(names, values, values, values, values, strict=True):
+        sharing, published = SharingRecord.parse(raw_sharing), PublishedRecord.parse(raw_published)
+        nodes.append(
+            Node(
+                name=name,
+                sharing=sharing,
+                is_running=bool(running and sharing),
+                published=published,
+                votes=(votes or b"").decode(errors="replace"),
+                is_damaged=(not sharing and raw_sharing != b"") or (not published and raw_published != b""),
+            )
+        )
+    return nodes
+
+
+def own_node(team: Team) -> Node:
+    """Return this project's node. Refuse if another project has its name: each would replace the other's pages."""
+    (node,) = read_nodes(team, [team.name])
+    if node.belongs_to(team):
+        return node
+    advice = "stop its `scrapy share`" if node.is_running else "run `scrapy publish --withdraw`"
+    raise FatalError(
+        f'the name "{team.name}" is used by a project on another machine or in another folder; set QDA_NODE to '
+        f"another name, or if that was this project, {advice} first"
+    )

@@ -1,0 +1,197 @@
+"""`scrapy publish`: brings a node's part of the published index up to date.
+
+Redis itself holds what was published, so a Redis that has lost it gets everything again. A page counts as published
+only after its last write, and its terms are listed before the first. So the next call finishes what any failure left.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qda_crawler.errors import FatalError
+from qda_crawler.items import compact_json
+from qda_crawler.search.ranking import content_lines
+from qda_crawler.search.words import GAP, STEM_PREFIX
+from qda_crawler.store.database import timestamp
+from qda_crawler.store.indexed_pages import IndexedPages
+from qda_crawler.team.connection import Team, digest, key
+from qda_crawler.team.local_pages import site_names
+from qda_crawler.team.messages import PageRecord, PublishedRecord
+from qda_crawler.team.nodes import NODES_KEY, own_node, read_nodes
+from qda_crawler.team.published_index import site_id, url_term
+from qda_crawler.team.scoring import page_length, pagerank_factor, term_frequencies, term_score
+
+#: This many characters from the start of each page are published, for snippets.
+_TEXT_LENGTH = 1000
+_PAGES_IN_A_BATCH = 50
+#: Every new page shifts the PageRank of all others, and the average length. Published scores keep the old figures
+#: until these differ by more than such a factor, since otherwise every posting would be sent again each time.
+_PAGERANK_TOLERANCE, _LENGTH_TOLERANCE = 1.05, 1.5
+
+
+@dataclass
+class PublishResult:
+    node: str
+    #: The number of pages that the index now has from this node.
+    pages: int = 0
+    pages_sent: int = 0
+    pages_removed: int = 0
+    #: The number of scores for a term and a page that were written or deleted.
+    postings_sent: int = 0
+
+
+class PageVersion(NamedTuple):
+    """What a page should be in the index. Without a `state`, it should not be there."""
+
+    #: A digest of the scores and the record, and the PageRank factor that is in the scores.
+    state: str = ""
+    scores: Mapping[str, float] = {}
+    record: bytes = b""
+
+
+def _unless_close(old: float | None, new: float, tolerance: float) -> float:
+    return old if old and new / tolerance <= old <= new * tolerance else new
+
+
+class Publisher:
+    def __init__(self, team: Team) -> None:
+        self._team, self._redis, self._result = team, team.redis, PublishResult(team.name)
+        self._states_key, self._record_key = key("pages", team.name), key("published", team.name)
+        found = self._redis.hgetall(self._states_key).items()
+        #: Each page's `PageVersion.state`, or nothing if the page's last change may be unfinished.
+        self._states = {page.decode(errors="replace"): state.decode(errors="replace") for page, state in found}
+
+    def publish(self, parts: Sequence[IndexedPages]) -> PublishResult:
+        team, pages = self._team, dict(self._page_ids(parts))
+        record = self._new_record(site_names(parts), [page_length(part.terms(page)) for part, page in pages.values()])
+        team.pipeline().set(self._record_key, record.dump()).sadd(NODES_KEY, team.name).execute()
+        if not self._has_records([page for page, state in self._states.items() if state]):
+            self._states = dict.fromkeys(self._states, "")  # A part of a Redis Cluster has lost its keys.
+            self._redis.hset(self._states_key, mapping=self._states)
+        self._remove([page for page in self._states if page not in pages])
+        batch, words = dict[str, PageVersion](), set[str]()
+        for page, (part, number) in pages.items():
+            version = self._version(part, number, record.average_length, self._states.get(page, ""))
+            words.update(term for term in version.scores if term[0] not in (STEM_PREFIX, GAP, "@"))
+            if version.state != self._states.get(page):
+                batch[page] = version
+            if len(batch) == _PAGES_IN_A_BATCH:
+                self._write(batch)
+                batch = {}
+        self._write(batch)
+        self._write_words(words)
+        if not self._has_records(list(pages)):
+            raise FatalError(f"Redis at {team.address} lost keys meanwhile; run `scrapy publish` again")
+        self._redis.set(self._record_key, record.model_copy(update={"is_complete": True}).dump())
+        self._result.pages = len(pages)
+        return self._result
+
+    def withdraw(self) -> PublishResult:
+        """Remove the node's pages and votes, and the node itself unless it is running."""
+        name = self._team.name
+        self._redis.delete(self._record_key, key("words", name), key("votes", name))
+        self._remove(list(self._states))
+        if not read_nodes(self._team, [name])[0].is_running:
+            self._redis.delete(key("sharing", name), key("summary", name))
+            self._redis.srem(NODES_KEY, name)
+        return self._result
+
+    def _page_ids(self, parts: Sequence[IndexedPages]) -> Iterator[tuple[str, tuple[IndexedPages, int]]]:
+        for part in parts:
+            for site in part.sites():
+                prefix, uses = site_id(self._team.name, site), Counter[str]()
+                for number in part.of_site(site).all():
+                    uses[url := part.url_and_signature(number)[0]] += 1  # Pages from a form can have one URL.
+                    yield prefix + digest(f"{uses[url]} {url}"), (part, number)
+
+    def _new_record(self, sites: list[str], lengths: list[int]) -> PublishedRecord:
+        team, before = self._team, own_node(self._team).published
+        others = [node.holdings for node in read_nodes(team) if node.holdings and node.name != team.name]
+        count = len(lengths) + sum(other.pages for other in others)
+        average = (sum(lengths) + sum(other.length for other in others)) / max(1, count)
+        return PublishedRecord(
+            owner=team.owner,
+            time=timestamp(),
+            sites=sites,
+            pages=len(lengths),
+            length=sum(lengths),
+            average_length=_unless_close(before.average_length if before else None, average, _LENGTH_TOLERANCE),
+            is_complete=False,
+        )
+
+    def _has_records(self, pages: Sequence[str]) -> bool:
+        return not pages or self._redis.exists(*(key("page", page) for page in pages)) == len(pages)
+
+    def _version(self, part: IndexedPages, number: int, average_length: float, old_state: str) -> PageVersion:
+        page, terms = part.read(number), part.terms(number)
+        factor, length = round(pagerank_factor(page.pagerank), 3), page_length(terms)
+        with suppress(ValueError):
+            factor = _unless_close(float(old_state.partition(" ")[2]), factor, _PAGERANK_TOLERANCE)
+        frequencies = term_frequencies(terms)
+        by_frequency = {
+            f: float(f"{factor * term_score(f, length, average_length):.4g}") for f in {*frequencies.values()}
+        }
+        scores = {term: by_frequency[frequency] for term, frequency in frequencies.items()} | {url_term(page.url): 1}
+        text = " ".join(content_lines(page))[:_TEXT_LENGTH]
+        record = PageRecord(site=page.site, url=page.url, title=page.title, text=text, signature=page.signature.hex())
+        data = record.dump()
+        return PageVersion(f"{digest(compact_json(scores).encode() + data)} {factor}", scores, data)
+
+    def _remove(self, pages: Sequence[str]) -> None:
+        for start in range(0, len(pages), _PAGES_IN_A_BATCH):
+            self._write(dict.fromkeys(pages[start : start + _PAGES_IN_A_BATCH], PageVersion()))
+
+    def _write(self, versions: Mapping[str, PageVersion]) -> None:
+        """Each pipeline must end before the next begins, since a Redis Cluster runs one's commands in any order."""
+        if not versions:
+            return
+        begin, write, tidy, end = (self._team.pipeline() for _ in range(4))
+        added, removed = defaultdict[str, dict[str, float]](dict), defaultdict[str, list[str]](list)
+        lists = self._team.read({key("terms", page): 2**28 for page in versions})
+        for (page, version), listed in zip(versions.items(), lists, strict=True):
+            old, terms_key = _parse_scores(listed), key("terms", page)
+            gone = dict.fromkeys(old.keys() - version.scores.keys())
+            begin.set(terms_key, compact_json({**version.scores, **gone}))
+            for term, score in version.scores.items():
+                if not self._states.get(page) or old.get(term) != score:
+                    added[term][page] = score
+            for term in gone:
+                removed[term].append(page)
+            if not version.state:
+                tidy.delete(key("page", page))
+                tidy.delete(terms_key)
+                end.hdel(self._states_key, page)
+                self._result.pages_removed += 1
+                continue
+            write.set(key("page", page), version.record)
+            if gone:
+                tidy.set(terms_key, compact_json(version.scores))
+            end.hset(self._states_key, page, version.state)
+            self._result.pages_sent += 1
+        for term, scores in added.items():
+            write.zadd(key("term", term), scores)
+        for term, pages in removed.items():
+            write.zrem(key("term", term), *pages)
+        self._redis.hset(self._states_key, mapping=dict.fromkeys(versions, ""))
+        for pipe in (begin, write, tidy, end):
+            pipe.execute()
+        self._result.postings_sent += sum(map(len, added.values())) + sum(map(len, removed.values()))
+
+    def _write_words(self, words: set[str]) -> None:
+        """Update the node's words in alphabetical order, in which a search looks up a prefix."""
+        words_key, new = key("words", self._team.name), {word.encode() for word in words}
+        old = set(self._redis.zrange(words_key, 0, -1))
+        if new - old:
+            self._redis.zadd(words_key, dict.fromkeys(new - old, 0))
+        if old - new:
+            self._redis.zrem(words_key, *(old - new))
+
+
+def _parse_scores(data: bytes | None) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(data or b""), dict):
+            return found
+    return {}

@@ -1,0 +1,202 @@
+"""`scrapy search --team`: decides whom to ask, and gathers pages from this project, running nodes and the index."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from qda_crawler.cluster.address import REDIS_ERRORS
+from qda_crawler.errors import InputError
+from qda_crawler.search.query import parse
+from qda_crawler.search.ranking import check_limit
+from qda_crawler.search.votes import node_affinity, vote_scores, vote_terms
+from qda_crawler.store.indexed_pages import IndexedPages
+from qda_crawler.store.team_cache import TeamCache
+from qda_crawler.store.votes import Vote
+from qda_crawler.team.asking import INVALID, NodeClient
+from qda_crawler.team.connection import Team
+from qda_crawler.team.local_pages import answer, site_names
+from qda_crawler.team.merging import ScoredPage, TeamResult, merge, score_answer
+from qda_crawler.team.messages import MAX_PAGES, MAX_QUERY_LENGTH, MAX_URLS, Answer, Question
+from qda_crawler.team.nodes import Node
+from qda_crawler.team.published_index import MAX_EXPANSIONS, PublishedIndex
+from qda_crawler.team.scoring import inverse_document_frequency
+from qda_crawler.team.summary import Summary
+from qda_crawler.wording import nearest, plural, quoted
+
+#: A node chooses its pages by its own statistics, so it sends this many more than are shown, and at least twice that.
+_SPARE_PAGES = 5
+
+
+@dataclass
+class SearchStats:
+    #: The nodes that share pages or have published some.
+    nodes: int = 0
+    #: The other nodes that were sent the query.
+    asked: int = 0
+    #: The other nodes whose answer was in the cache.
+    cached: int = 0
+    postings_read: int = 0
+    #: The length of the published lists of the query's terms, if they were needed.
+    postings_total: int = 0
+
+
+@dataclass
+class TeamSearch:
+    results: list[TeamResult]
+    stats: SearchStats
+    #: Each is a line about results that may be missing or old.
+    notes: list[str] = field(default_factory=list)
+    is_redis_down: bool = False
+
+
+def search_team(
+    team: Team,
+    own: Sequence[IndexedPages],
+    votes: Sequence[Vote],
+    text: str,
+    site: str | None,
+    limit: int,
+    via: str | None,
+) -> TeamSearch:
+    check_limit(limit)
+    if via not in (None, "nodes", "index"):
+        raise InputError(f'--via: "{via}" is neither nodes nor index')
+    text = " ".join(text.split()).encode(errors="replace").decode()[:MAX_QUERY_LENGTH]
+    depth = min(max(limit, 2 * _SPARE_PAGES) + _SPARE_PAGES, MAX_PAGES)
+    question = Question(query=text, site=site, limit=depth, urls=[])
+    with closing(TeamCache(team.folder / "cache.sqlite")) as cache:
+        try:
+            return _Search(team, NodeClient(team, cache, is_online=True), own, question, via).run(votes, limit)
+        except REDIS_ERRORS as error:
+            found = _Search(team, NodeClient(team, cache, is_online=False), own, question, "nodes").run(votes, limit)
+            note = f"{team.address.describe(error)}; these are only this project's results and cached ones"
+            return TeamSearch(found.results, found.stats, [note], is_redis_down=True)
+
+
+def find_holders(team: Team, urls: Sequence[str]) -> dict[str, str]:
+    """Return the name of another node for each of the URLs that one has."""
+    with closing(TeamCache(team.folder / "cache.sqlite")) as cache:
+        question = Question(query="", site=None, limit=1, urls=[])
+        pages = _Search(team, NodeClient(team, cache, is_online=True), [], question, None).gather(urls, urls, {})
+    return {page.record.url: page.node for page in pages if page.record.url in urls}
+
+
+class _Search:
+    def __init__(
+        self, team: Team, client: NodeClient, own: Sequence[IndexedPages], question: Question, via: str | None
+    ) -> None:
+        self._team, self._client, self._question, self._via = team, client, question, via
+        self._query, nodes = parse(question.query), client.nodes()
+        self._others = [node for node in nodes if not node.belongs_to(team)]
+        self._own = [] if via == "index" else own
+        #: These are the nodes whose pages come through Redis.
+        self._nodes = [node for node in (nodes if via == "index" else self._others) if node.holdings]
+        self._stats = SearchStats(nodes=sum(bool(node.holdings) for node in nodes))
+        self._problems = {node.name: INVALID for node in self._others if node.is_damaged}
+        self._notes: list[str] = []
+        self._published_pages = sum(node.published.pages for node in nodes if node.published)
+        sites = [
+            *site_names(self._own),
+            *(site for node in self._nodes if node.holdings for site in node.holdings.sites),
+        ]
+        if question.site is not None and question.site not in sites and client.is_online:
+            raise InputError(f'no node has a site "{question.site}"; {nearest(question.site, sites)}')
+
+    def run(self, votes: Sequence[Vote], limit: int) -> TeamSearch:
+        terms, theirs = vote_terms(self._query), self._client.votes(self._others)
+        self._notes += [f'the votes of node "{name}" cannot be read' for name in theirs if theirs[name] is None]
+        valid = [found for found in theirs.values() if found]
+        scores = vote_scores(terms, {vote.terms: vote.pages for vote in votes}, valid)
+        urls = sorted(scores, key=lambda url: -scores[url])[:MAX_URLS]
+        # The URL of a page that only this project has must not be sent to anyone.
+        known = {url for vote in votes for url, node in vote.pages.items() if node}
+        known.update(url for found in valid for voted in found.values() for url in voted)
+        pages = self.gather(urls, [url for url in urls if url in known], node_affinity(terms, votes))
+        if not self._stats.nodes:
+            self._notes.append("no node shares any pages yet; start `scrapy share` or run `scrapy publish` on one")
+        return TeamSearch(merge(self._query, pages, scores, limit), self._stats, self._notes)
+
+    def gather(self, own_urls: Sequence[str], urls: Sequence[str], affinity: Mapping[str, float]) -> list[ScoredPage]:
+        """Return the pages that match, those of this project with `own_urls`, and those of others with `urls`."""
+        running = [node for node in self._nodes if node.is_running and self._via != "index"]
+        summaries = self._client.summaries(running)
+        replies = self._client.ask(self._questions(running, summaries, urls, affinity))
+        self._stats.asked, self._stats.cached = replies.asked, replies.cached
+        self._problems |= replies.problems
+        if self._via != "index":
+            self._problems |= {node.name: "not running" for node in self._nodes if node not in running}
+        silent = [node for node in self._nodes if node not in running or node.name in replies.problems]
+        published = [node for node in silent if node.published and self._via != "nodes"]
+        index = self._open_index(published) if published else None
+        own = answer(self._own, self._question.model_copy(update={"urls": own_urls}))
+        answers = [(self._team.name, own), *sorted(replies.answers.items())]
+        counted = [node for node in self._nodes if node in published or node not in silent]
+        estimates = [
+            summaries[name] for name in summaries if name not in replies.answers and name not in self._problems
+        ]
+        weights, average_length = self._statistics([one for _, one in answers], estimates, index, counted)
+        pages = [page for entry in answers for page in score_answer(*entry, self._query, weights, average_length)]
+        if index:
+            pages += index.search(weights, self._question.limit) + index.find(urls)
+            self._note_index(index, published)
+        self._notes += self._problem_notes({node.name for node in published})
+        return pages
+
+    def _questions(
+        self,
+        nodes: Sequence[Node],
+        summaries: Mapping[str, Summary],
+        urls: Sequence[str],
+        affinity: Mapping[str, float],
+    ) -> list[tuple[Node, Question]]:
+        """Return the nodes worth asking: first those whose pages were voted for on this topic, then the richest."""
+        found, site = [], self._question.site
+        for node in nodes:
+            summary = summaries.get(node.name)
+            wanted = [url for url in urls if not summary or summary.may_have_page(url)]
+            may_match = summary.may_match(self._query) if summary else bool(self._query.terms)
+            if (may_match or wanted) and node.sharing and site in (None, *node.sharing.sites):
+                found.append((node, self._question.model_copy(update={"urls": wanted})))
+        if len(found) > self._team.max_nodes:
+            matches = {name: summary.estimate_matches(self._query) for name, summary in summaries.items()}
+            found.sort(key=lambda entry: (-affinity.get(entry[0].name, 0), -matches.get(entry[0].name, 0)))
+        return found
+
+    def _statistics(
+        self, answers: list[Answer], estimates: list[Summary], index: PublishedIndex | None, nodes: list[Node]
+    ) -> tuple[dict[str, float], float]:
+        """Return the weight of each phrase and the average length of a page, as one database would have them."""
+        sizes = [pages.database_size() for pages in self._own]
+        sizes += [(node.holdings.pages, node.holdings.length) for node in nodes if node.holdings]
+        pages, weights = sum(pages for pages, _ in sizes), {}
+        for number, phrase in enumerate(self._query.phrases()):
+            matching = sum(one.page_counts[number] for one in answers) + sum(
+                one.estimate_pages(phrase) for one in estimates
+            )
+            matching += index.estimate_pages(phrase) if index else 0
+            weights[phrase] = inverse_document_frequency(matching, pages)
+        return weights, sum(length for _, length in sizes) / max(1, pages)
+
+    def _open_index(self, nodes: Sequence[Node]) -> PublishedIndex:
+        return PublishedIndex(self._team, nodes, self._published_pages, self._query, self._question.site)
+
+    def _note_index(self, index: PublishedIndex, nodes: Sequence[Node]) -> None:
+        self._stats.postings_read, self._stats.postings_total = len(index.postings.seen), sum(index.sizes.values())
+        self._notes += [f'some published pages of node "{name}" cannot be read' for name in sorted(index.damaged)]
+        for node in nodes:
+            if node.published and not node.published.is_complete:
+                self._notes.append(
+                    f'node "{node.name}" has not finished publishing, so some of its pages may be missing'
+                )
+        for prefix in index.cut_prefixes:
+            self._notes.append(f"in the published index, {prefix} stands only for its first {MAX_EXPANSIONS} words")
+
+    def _problem_notes(self, published: set[str]) -> Iterator[str]:
+        names = defaultdict[tuple[str, bool], list[str]](list)
+        for name, problem in sorted(self._problems.items()):
+            names[problem, name in published].append(name)
+        for (problem, is_published), group in names.items():
+            result = "published pages are shown" if is_published else "pages are left out"
+            subject, whose = ("node", "its") if len(group) == 1 else (plural(len(group), "node"), "their")
+            yield f"{subject} {quoted(group)}: {problem}; {whose} {result}"

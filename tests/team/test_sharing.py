@@ -1,0 +1,197 @@
+"""`share` and `search --team` between real projects, and what happens when a part of the team fails."""
+
+import json
+import signal
+
+import pytest
+
+from qda_crawler.errors import InputError
+from qda_crawler.team.connection import key
+from qda_crawler.team.messages import Answer
+from tests.project import wait_until
+from tests.web.app import App
+
+GRAIN = {"wheat": "wheat prices rose to 1,234.5 euros", "rye": "rye harvest", "both": "wheat and rye, wheat again"}
+ENERGY = {"oil": "oil prices fell", "gas": "国家统计局 gas storage"}
+
+
+def stats(result):
+    return json.loads(result.err.splitlines()[-1])
+
+
+def test_only_nodes_that_can_match_are_asked_and_their_answers_are_cached(node):
+    north, south, asker = node("north").index("grain", GRAIN), node("south").index("energy", ENERGY), node("asker")
+    north.share(), south.share()
+    first = asker.run("search", "--team", "rye", "--json", "--stats", code=0)
+    assert [(record["title"], record["node"], record["site"]) for record in first.records] == [
+        ("rye", "north", "grain"),
+        ("both", "north", "grain"),
+    ]
+    assert stats(first) == {"nodes": 2, "asked": 1, "cached": 0, "postings_read": 0, "postings_total": 0}
+    again = asker.run("search", "--team", "rye", "--stats", code=0)
+    assert (stats(again)["asked"], stats(again)["cached"]) == (0, 1) and "(grain on north, 1.00)" in again.out
+    for query, page in {"harvests": "rye", "1234.50": "wheat", "stora*": "gas", "统计": "gas", "计": "gas"}.items():
+        assert [name for name, _ in asker.find(query)] == [page]
+    assert sorted(asker.find("price")) == [("oil", "south"), ("wheat", "north")]
+    assert asker.find("price -oil") == asker.find("price", site="grain") == [("wheat", "north")]
+    assert asker.find('"prices wheat"') == [] and asker.api.search_team("barley").stats.asked == 0
+    with pytest.raises(InputError, match=r'no node has a site "grian".*grain'):
+        asker.find("price", site="grian")
+    assert list(south.api.search("prices", team=True).node.sort_values()) == ["north", "south"]
+    listed = [record for record in asker.run("status", "--json").records if "node" in record]
+    assert [(record["node"], record["state"], record["pages"]) for record in listed] == [
+        ("north", "running", 3),
+        ("south", "running", 2),
+    ]
+
+    north.index("grain", GRAIN | {"spelt": "spelt, a kind of rye"})
+    wait_until(lambda: ("spelt", "north") in asker.find("rye") and asker.find("spelt"), seconds=10)
+
+
+def test_the_team_ranks_and_folds_pages_as_one_database_does(node, server):
+    north, south, single = node("north"), node("south"), node("single")
+    sites = {
+        north: {f"n{number}": "wheat " * number + "rye " * (number % 3) for number in range(1, 5)},
+        south: {
+            "s0": "wheat rye",
+            **{f"s{number}": "oats " * number + "rye" * (number == 1) for number in range(1, 16)},
+        },
+    }
+    for owner, texts in sites.items():
+        owner.index(owner.name, texts).share()
+        single.index(owner.name, texts, share=False)
+    for query in ("wheat", "wheat rye", "rye -oats", "whe*"):
+        alone = {result.url: result.score for result in single.api.find_pages(query)}
+        together = {result.url: result.score for result in north.api.search_team(query).results}
+        assert together == pytest.approx(alone, rel=0.02) and len(alone) > 2
+
+    server.pages["/copy"] = server.pages["/n4"]
+    south.site(f'url = "{south.url("copy")}"\nsearch = true\nshare = true', "copies")
+    south.crawl(name="copies")
+    wait_until(lambda: any(result.similar for result in north.api.search_team("wheat").results))
+    assert len(north.find("wheat")) == 5
+
+
+def everything_in(redis):
+    readers = {
+        b"string": redis.get,
+        b"set": redis.smembers,
+        b"hash": redis.hgetall,
+        b"zset": lambda name: redis.zrange(name, 0, -1),
+        b"list": lambda name: redis.lrange(name, 0, -1),
+    }
+    return repr({name: readers.get(redis.type(name), str)(name) for name in redis.scan_iter()})
+
+
+def test_nothing_of_a_site_without_share_leaves_the_machine(node, store):
+    north = node("north").index("grain", GRAIN).index("hidden", {"payroll": "salaries and wheat"}, share=False)
+    north.run("vote", "bonuses", north.url("payroll"), code=0)
+    north.run("vote", "cereals", north.url("payroll"), north.url("rye"), code=0)
+    north.share()
+    north.run("publish", code=0)
+    assert north.find("salaries") == north.find("bonuses") == [("payroll", "north")]
+    seen = everything_in(store.redis)
+    assert "cereal" in seen and not any(word in seen for word in ("hidden", "payroll", "salar", "bonus"))
+    asker = node("asker")
+    assert asker.api.search_team("salaries").stats.asked == 0 and len(asker.find("wheat")) == 2
+
+    north.site((north.path / "sites/grain.toml").read_text().replace("share = true", ""), "grain")
+    wait_until(lambda: not asker.find("wheat") and not store.redis.exists(key("votes", "north")))
+
+
+def test_a_node_that_is_slow_or_off_is_named_and_its_published_pages_are_shown(node):
+    north, south, asker = node("north").index("grain", GRAIN), node("south").index("energy", ENERGY), node("asker")
+    north.run("publish", code=0)
+    sharing, _ = north.share(), south.share()
+    sharing.signal(signal.SIGSTOP)
+    slow = asker.run("search", "--team", "prices", "--json", "-s", "QDA_TEAM_TIMEOUT=1", code=0)
+    assert sorted(record["node"] for record in slow.records) == ["north", "south"]
+    assert slow.err == 'node "north": no answer within 1 s; its published pages are shown\n'
+    sharing.signal(signal.SIGCONT)
+    sharing.signal(signal.SIGTERM)
+    sharing.end()
+    assert asker.api.search_team("prices").notes == ['node "north": not running; its published pages are shown']
+    assert asker.find("prices", via="nodes") == [("oil", "south")]
+    assert asker.find("prices", via="index") == [("wheat", "north")]
+
+
+def test_without_redis_local_and_cached_results_are_shown_and_an_empty_redis_is_filled_again(node, store):
+    north, asker = node("north").index("grain", GRAIN), node("asker").index("energy", ENERGY, share=False)
+    sharing = north.share()
+    north.run("vote", "cereals", north.url("rye"), code=0)
+    assert len(asker.find("prices")) == 2
+    store.stop_redis()
+    down = asker.run("search", "--team", "prices", "--json", code=3)
+    assert sorted(record["node"] for record in down.records) == ["asker", "north"]
+    assert "only this project's results and cached ones" in down.err and "QDA_TEAM_URL" in down.err
+    assert "the vote is saved" in north.run("vote", "bread", north.url("wheat"), code=0).err
+    wait_until(lambda: "trying again" in sharing.text)
+    store.start_redis()
+    wait_until(lambda: asker.find("harvest") == [("rye", "north")])
+    assert asker.find("cereals") == [("rye", "north")] and asker.find("bread") == [("wheat", "north")]
+
+
+def answer_with(store, asker, data, *options):
+    """Play the node "north", whose own process is stopped, and return what the asker prints."""
+    search = asker.background("search", "--team", "prices", "-s", "QDA_TEAM_TIMEOUT=30", *options)
+    name = json.loads(store.redis.blpop([key("questions", "north")], 30)[1])["search"]
+    store.redis.set(key("answer", name, "north"), data)
+    store.redis.rpush(key("answered", name), "north")
+    return search.end()
+
+
+def test_an_answer_that_is_not_valid_is_left_out_and_a_valid_one_stays_text(node, store):
+    north, asker = node("north").index("grain", GRAIN), node("asker").index("energy", ENERGY)
+    north.share().kill()
+    store.redis.set(key("running", "north"), 1)
+    page = {"site": "s", "url": "javascript:x", "title": "\x1b[2J<b>\n2. fake", "text": "prices", "signature": ""}
+    page |= {"highlights": [], "similar": [], "tier": 0, "frequencies": [1, 1], "length": 3, "pagerank": 1}
+    valid = json.dumps({"pages": [page], "page_counts": [1, 1]})
+    for data in (b"\x80\x04pickle", valid + " " * Answer.max_size, valid.replace("[1, 1]", "[NaN]"), "[" * 10**5):
+        shown = answer_with(store, asker, data)
+        assert 'node "north": sent something that is not valid or too large' in shown and "1. oil" in shown
+    shown = answer_with(store, asker, valid)
+    assert "<b> 2. fake" in shown and "\x1b" not in shown and "not valid" not in shown
+    store.redis.set(key("sharing", "north"), "{")
+    assert 'node "north": sent something' in asker.api.search_team("prices").notes[0]
+    assert [status.state for status in asker.api.nodes()] == ["damaged"]
+
+
+def test_mistakes_in_the_set_up_are_named(node, project):
+    assert "QDA_TEAM_URL is not set" in project.run("share", code=2).err
+    assert "add --team" in project.run("search", "rye", "--stats", code=2).err
+    project.site('url = "http://127.0.0.1/"\nshare = true\nfields.name = "h1"')
+    assert "search = true" in project.crawl(code=2).err
+    north, twin = node("north").index("grain", GRAIN), node("twin")
+    north.share()
+    assert "already running" in north.run("share").err
+    twin.settings["QDA_NODE"] = "north"
+    for command in ("share", "publish"):
+        assert "set QDA_NODE to another name" in twin.run(command, code=1).err
+
+
+def test_the_web_app_searches_the_team_and_votes(node):
+    north, asker = node("north").index("grain", GRAIN), node("asker").index("energy", ENERGY)
+    north.share()
+    app = App(asker, "-s", f"QDA_TEAM_URL={asker.settings['QDA_TEAM_URL']}")
+    try:
+        assert "No page matches" in app.get("/search", q="rye").text
+        page = app.get("/search", q="rye", team="on")
+        assert page.texts(".results h2") == ["rye", "both"] and "grain on north" in page.text
+        action = page.css(".results form::attr(action)").get()
+        page = app.get(
+            app.post(action, url=north.url("both")).headers["Location"].partition("?")[0], q="rye", team="on"
+        )
+        assert page.texts(".results h2") == ["both", "rye"] and page.texts(".results button") == ["Useful ✓", "Useful"]
+        app.post(action, url=north.url("both"), remove="on")
+        assert asker.api.votes() == []
+        assert "no page that can be searched" in app.post(action, 400, url="nonsense").text
+    finally:
+        app.close()
+
+
+def test_a_crawl_does_not_import_the_team_package(node):
+    north = node("north").index("grain", GRAIN)
+    north.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported, _ = north.start("crawl", "grain", "-s", "DOWNLOAD_DELAY=0", *north.options()).communicate()
+    assert "qda_crawler.search" in imported and "qda_crawler.team" not in imported
