@@ -1,4 +1,4 @@
-"""Whole crawls beside stock Scrapy, in CPU time with start-up: python -m benchmarks.crawl"""
+"""Whole crawls beside Scrapling and stock Scrapy, in CPU time with start-up: python -m benchmarks.crawl"""
 
 import argparse
 import shutil
@@ -13,8 +13,9 @@ from urllib.parse import unquote, urlsplit
 from benchmarks.loopback import make_project, measure, serve
 
 MANUALS = {
-    "postgresql-doc-15": (Path("/usr/share/doc/postgresql-doc-15/html"), 2.5),
-    "python3.11-doc": (Path("/usr/share/doc/python3.11/html"), 6),
+    "sqlite3-doc": Path("/usr/share/doc/sqlite3"),
+    "postgresql-doc-15": Path("/usr/share/doc/postgresql-doc-15/html"),
+    "python3.11-doc": Path("/usr/share/doc/python3.11/html"),
 }
 PAGES, ROWS = 1000, 50
 CRAWL = ("-m", "scrapy", "crawl")
@@ -67,8 +68,18 @@ def stock(project: Path, *arguments: str) -> float:
     return measure(project, *CRAWL, "-s", "SPIDER_MODULES=stock", *arguments).cpu_seconds
 
 
-def row(name: str, mine: float, theirs: float, target: str, more: str = "") -> None:
-    print(f"| {name} | {mine:.2f} s | {theirs:.2f} s | {theirs / mine:.2f} | {target} | {more} |", flush=True)
+def scrapling(python: Path, folder: Path, *arguments: str) -> float:
+    for path in folder.glob("stock.sqlite*"):
+        path.unlink()
+    return measure(folder, str(Path(__file__).with_name("scrapling_spiders.py")), *arguments, python=python).cpu_seconds
+
+
+def report(title: str, rounds: int, runs: dict[str, Callable[[], float]]) -> None:
+    """The first run is the peer that the others are compared with."""
+    seconds = best(rounds, *runs.values())
+    print(f"\n| {title} | CPU | Multiple of the first |\n|---|--:|--:|")
+    for name, one in zip(runs, seconds, strict=True):
+        print(f"| {name} | {one:.2f} s | {one / seconds[0]:.2f} |", flush=True)
 
 
 @cache
@@ -77,33 +88,30 @@ def manual_page(root: Path, path: str) -> bytes | None:
     return file.read_bytes() if ".." not in path and file.is_file() else None
 
 
-def manual(folder: Path, package: str, rounds: int) -> None:
-    root, target = MANUALS[package]
-    if not root.is_dir():
-        print(f"| {package} is not installed | | | | | |")
+def manual(package: str, folder: Path, rounds: int, python: Path) -> None:
+    if not MANUALS[package].joinpath("index.html").is_file():
+        print(f"\n{package} is not installed")
         return
-
-    page = partial(manual_page, root)
-
-    with serve(page) as (url, served):
+    with serve(partial(manual_page, MANUALS[package])) as (url, served):
         project, peer = make_project(folder / "ours", LINKS_SITE.format(url=url)), stock_project(folder / "stock")
         fetched: list[list[str]] = []
 
         def noting(seconds: float) -> float:
-            fetched.append(sorted(served))
+            fetched.append(sorted(set(served) - {"/robots.txt"}))
             served.clear()
             (folder / "paths").write_text("\n".join(fetched[0]))
             return seconds
 
-        mine, theirs, floor = best(
-            rounds,
-            lambda: noting(ours(project)),
-            lambda: noting(stock(peer, "links", "-a", f"url={url}/index.html")),
-            lambda: noting(measure(folder, "-c", FLOOR, url.removeprefix("http://")).cpu_seconds),
-        )
+        runs = {
+            "Scrapling": lambda: noting(scrapling(python, folder, "links", f"{url}/index.html")),
+            "Ours": lambda: noting(ours(project)),
+            "Stock Scrapy": lambda: noting(stock(peer, "links", "-a", f"url={url}/index.html")),
+            "Fetch and parse alone": lambda: noting(measure(folder, "-c", FLOOR, url[7:]).cpu_seconds),
+        }
+        report(f"Every link of {package}", rounds, runs)
     if any(paths != fetched[0] for paths in fetched):
-        raise SystemExit(f"{package}: the crawls fetched different pages")
-    row(f"Every link of {package}, {len(fetched[0]):,} pages", mine, theirs, str(target), f"{floor:.2f} s")
+        raise SystemExit(f"{package}: the crawls fetched different pages: {set(fetched[0]) ^ set(fetched[1])}")
+    print(f"Each fetched the same {len(fetched[0]):,} pages.")
 
 
 def table_page(path: str) -> bytes | None:
@@ -117,45 +125,54 @@ def table_page(path: str) -> bytes | None:
     return f'<html><body><table id="t">{head}<tbody>{rows}</tbody></table></body></html>'.encode()
 
 
-def tables(folder: Path, rounds: int) -> None:
+def tables(folder: Path, rounds: int, python: Path) -> None:
     with serve(table_page) as (url, _):
         project = make_project(folder / "ours", TABLE_SITE.format(url=url, pages=PAGES))
-        peer = stock_project(folder / "stock")
-        mine, watched, theirs = best(
-            rounds,
-            lambda: ours(project),
-            lambda: ours(project, "-L", "INFO", "--logfile", "log"),
-            lambda: stock(peer, "tables", "-a", f"url={url}", "-a", f"pages={PAGES}"),
-        )
+        peer, arguments = stock_project(folder / "stock"), ("-a", f"url={url}", "-a", f"pages={PAGES}")
+        (folder / "paths").write_text("\n".join(f"/{number + 1}" for number in range(PAGES)))
+        runs = {
+            "Scrapling": lambda: scrapling(python, folder, "tables", url, str(PAGES)),
+            "Ours": lambda: ours(project),
+            "Ours again, nothing changed, no ETag": lambda: measure(project, *CRAWL, "site").cpu_seconds,
+            "Ours with `-L INFO`": lambda: ours(project, "-L", "INFO", "--logfile", "log"),
+            "Ours with a feed": lambda: ours(project, "-O", "rows.jsonl"),
+            "A Scrapy spider that does nothing": lambda: stock(peer, "nothing", *arguments),
+            "Stock Scrapy": lambda: stock(peer, "tables", *arguments),
+            "Fetch and parse alone": lambda: measure(folder, "-c", FLOOR, url[7:]).cpu_seconds,
+        }
+        report(f"{PAGES:,} table pages of {ROWS} rows", rounds, runs)
     stored = []
-    for path, table in ((project / "data/qda.sqlite", "data_site"), (peer / "stock.sqlite", "rows")):
+    tables = {project / "data/qda.sqlite": "data_site", peer / "stock.sqlite": "rows", folder / "stock.sqlite": "rows"}
+    for path, table in tables.items():
         with closing(sqlite3.connect(path)) as db:
             stored.append(db.execute(f"SELECT name, region, price, volume FROM {table} ORDER BY name").fetchall())
-    if stored[0] != stored[1] or len(stored[0]) != PAGES * ROWS:
+    if any(rows != stored[0] or len(rows) != PAGES * ROWS for rows in stored):
         raise SystemExit("tables: the crawls stored different rows")
-    row(f"{PAGES:,} table pages of {ROWS} rows", mine, theirs, "1")
-    row("The same with `-L INFO`", watched, theirs, "")
 
 
-def start_up(folder: Path, rounds: int) -> None:
-    projects = make_project(folder / "ours", LINKS_SITE.format(url="http://127.0.0.1")), stock_project(folder / "stock")
-    times = best(
-        rounds * 3, *(lambda path=path: measure(path, "-m", "scrapy", "list").cpu_seconds for path in projects)
-    )
-    row("`scrapy list`", *times, "0.67")
+def start_up(folder: Path, rounds: int, python: Path) -> None:
+    projects = {
+        "An empty Scrapy project": stock_project(folder / "stock"),
+        "Ours": make_project(folder / "ours", LINKS_SITE.format(url="http://127.0.0.1")),
+    }
+    runs = {
+        name: lambda path=path: measure(path, "-m", "scrapy", "list").cpu_seconds for name, path in projects.items()
+    }
+    report("`scrapy list`", rounds * 3, runs)
 
 
 def main() -> None:
-    parts = {name: lambda folder, rounds, name=name: manual(folder, name, rounds) for name in MANUALS}
-    parts |= {"tables": tables, "list": start_up}
+    parts = {name: partial(manual, name) for name in MANUALS} | {"tables": tables, "list": start_up}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scrapling", type=Path, default=Path(".venv-scrapling"), help="its virtual environment")
     options = parser.parse_args()
-    print("| Job | Ours | Stock Scrapy | Times as fast | Target | Fetch and parse alone |\n|---|--:|--:|--:|--:|--:|")
+    if not (python := options.scrapling.absolute() / "bin" / "python").exists():
+        parser.error(f"{python} is missing; run `make .venv-scrapling`")
     for name in options.only or parts:
         with TemporaryDirectory() as folder:
-            parts[name](Path(folder), options.rounds)
+            parts[name](Path(folder), options.rounds, python)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     print("| First crawl | Without kept pages | With | More | Database without | With | `reread` |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for package, (root, _) in MANUALS.items():
+    for package, root in MANUALS.items():
         if root.is_dir():
             first_crawl(f"`{package}`", partial(manual_page, root), LINKS_SITE, rounds)
     first_crawl(f"{PAGES:,} table pages", table_page, TABLE_SITE, rounds)

@@ -51,10 +51,10 @@ def serve(page: Callable[[str], bytes | None], host: str = "127.0.0.1") -> Itera
             server.shutdown()
 
 
-def measure(folder: Path, *arguments: str) -> Usage:
+def measure(folder: Path, *arguments: str, python: str | Path = sys.executable) -> Usage:
     """Run Python with these arguments, and return its resource usage, including start-up."""
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
+    child = subprocess.Popen([python, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:

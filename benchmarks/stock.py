@@ -60,3 +60,13 @@ class Tables(scrapy.Spider):
         for row in response.css("#t tbody tr"):
             name, region, price, volume = row.css("td::text").getall()
             yield {"name": name, "region": region, "price": float(price.replace(",", "")), "volume": int(volume)}
+
+
+class Nothing(Tables):
+    """Fetches the same pages and does not look at them, which is the least that a Scrapy spider can cost."""
+
+    name = "nothing"
+    custom_settings = SETTINGS
+
+    def parse(self, response):
+        pass
