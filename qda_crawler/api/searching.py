@@ -6,6 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("qda_crawler")
 #: The seconds that Redis may take over one batch of a publish.
 _PUBLISH_TIMEOUT = 30
+_warn_once = cache(logger.warning)
 
 
 class SearchableProject(ProjectFolder):
@@ -83,11 +85,13 @@ class SearchableProject(ProjectFolder):
 
     def remove_vote(self, query: str, *urls: str) -> Vote:
         """Take back the vote for these pages, or for all pages of the query. Return what is left of it."""
+        from qda_crawler.search.graph import url_spellings
 
         def remove(earlier: dict[str, str | None]) -> dict[str, str | None]:
-            if not earlier or (set(urls) - earlier.keys()):
+            named = [next((one for one in url_spellings(url) if one in earlier), None) for url in urls]
+            if not earlier or None in named:
                 raise InputError(f'there is no such vote for "{shorten(query)}"; see `scrapy vote --list`')
-            return {url: node for url, node in earlier.items() if urls and url not in urls}
+            return {url: node for url, node in earlier.items() if urls and url not in named}
 
         return self._change_vote(query, remove)
 
@@ -101,12 +105,16 @@ class SearchableProject(ProjectFolder):
     def publish(self, *, withdraw: bool = False) -> PublishResult:
         """Put the shared pages and the votes into the team's index, or take everything of this node out of it."""
         from qda_crawler.store.indexed_pages import open_pages
+        from qda_crawler.team.nodes import own_node
         from qda_crawler.team.publishing import Publisher
         from qda_crawler.team.voting import send_votes, votes_to_share
 
         with self._team(_PUBLISH_TIMEOUT) as team, team.lock("publish"), team.address.as_fatal_errors():
             if withdraw:
                 return Publisher(team).withdraw()
+            published = record.sites if (record := own_node(team).published) else []
+            if broken := next((entry for entry in self.entries() if entry.error and entry.name in published), None):
+                raise InputError(f"{broken.error}\nnothing was published, and the earlier pages stay; mend the file")
             with open_pages(self._shared_pages()) as shared:
                 result = Publisher(team).publish(shared)
                 send_votes(team, votes_to_share(self.votes(), shared))
@@ -133,7 +141,7 @@ class SearchableProject(ProjectFolder):
         sources: dict[Path, list[str]] = {}
         for entry in self.entries():
             if entry.error:
-                logger.warning("%s is not shared while it has a mistake: %s", entry.name, printable(entry.error))
+                _warn_once(f"{entry.name} is not shared while it has a mistake: {printable(entry.error)}")
             elif entry.spider and issubclass(entry.spider, SiteSpider) and entry.spider.site.share:
                 sources.setdefault(entry.database, []).append(entry.name)
         return sources
@@ -150,12 +158,13 @@ class SearchableProject(ProjectFolder):
         with open_pages(self._own_pages()) as own:
             holders |= {url: None for one in spellings for url in one if any(p.find(url) is not None for p in own)}
         holders = known | holders
-        unknown = [url for one in spellings if holders.keys().isdisjoint(one) for url in one]
+        unknown = [one for one in spellings if holders.keys().isdisjoint(one)]
         if unknown and self.settings["QDA_TEAM_URL"]:
             from qda_crawler.team.search import find_holders
 
             with self._team() as team, team.address.as_fatal_errors():
-                holders |= find_holders(team, unknown)
+                for one in unknown:
+                    holders |= find_holders(team, one)
         for one in spellings:
             if holders.keys().isdisjoint(one):
                 raise InputError(

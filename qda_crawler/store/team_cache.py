@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from qda_crawler.items import compact_json
 
@@ -30,6 +31,10 @@ class TeamCache:
         found = self._execute("SELECT value FROM entries WHERE (node, name, version) = (?, ?, ?)", node, name, version)
         return found[0] if found else None
 
+    def node_with(self, part: bytes) -> str | None:
+        """Return a node that has sent a value with this part."""
+        return next(iter(self._execute("SELECT node FROM entries WHERE instr(value, ?) LIMIT 1", part)), None)
+
     def put(self, node: str, name: str, version: str, value: bytes) -> None:
         self._execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", node, name, version, value)
 
@@ -38,7 +43,7 @@ class TeamCache:
         self._execute("DELETE FROM entries WHERE node NOT IN (SELECT value FROM json_each(?))", compact_json(nodes))
         self._execute("DELETE FROM entries WHERE rowid <= (SELECT max(rowid) FROM entries) - ?", _MAX_ENTRIES)
 
-    def _execute(self, statement: str, *values: object) -> list[bytes]:
+    def _execute(self, statement: str, *values: object) -> list[Any]:
         try:
             return [row[0] for row in self._db.execute(statement, values)]
         except sqlite3.Error as error:

@@ -86,7 +86,8 @@ class NodeClient:
         for name, data in self._exchange(open_questions) if open_questions else ():
             found, phrases = Answer.parse(data), len(parse(open_questions[name].query).phrases())
             if data and found and {len(found.page_counts), *(len(p.frequencies) for p in found.pages)} == {phrases}:
-                self._cache.put(name, digest(open_questions[name].dump()), versions[name], data)
+                if found.version == versions[name]:  # Otherwise the node's pages have changed meanwhile.
+                    self._cache.put(name, digest(open_questions[name].dump()), versions[name], data)
                 replies.answers[name] = found
                 del replies.problems[name]
             else:

@@ -2,7 +2,7 @@
 
 import socket
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from hashlib import blake2b
@@ -32,6 +32,15 @@ def digest(data: str | bytes, size: int = 9) -> str:
     return urlsafe_b64encode(blake2b(data, digest_size=size).digest()).decode()
 
 
+def replies_of(pipe: Any, default: object = None) -> list[Any]:
+    """Execute a pipeline. The reply for a key of another type is `default`."""
+    replies = pipe.execute(raise_on_error=False)
+    for reply in replies:
+        if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
+            raise reply
+    return [default if isinstance(reply, Exception) else reply for reply in replies]
+
+
 def is_node_name(name: str) -> bool:
     return 0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()
 
@@ -49,7 +58,7 @@ class Team:
         if not is_node_name(self.name):
             raise InputError(f"QDA_NODE: give a name of at most {_MAX_NAME_LENGTH} printable characters")
         #: This tells two projects apart that have been given the same name.
-        self.owner = digest(f"{host} {project.resolve()}")
+        self.owner = digest(f"{host} {self.database.resolve()}")
         self.time_limit = seconds_setting(settings, "QDA_TEAM_TIMEOUT", 3, 0.1)
         self._redis_timeout = timeout or self.time_limit + 1
         if not (most := str(settings.get("QDA_TEAM_MAX_NODES", 64))).isdecimal() or not int(most):
@@ -76,11 +85,16 @@ class Team:
         pipe = self.pipeline()
         for name, limit in limits.items():
             pipe.getrange(name, 0, limit)
-        replies = pipe.execute(raise_on_error=False)
-        for reply in replies:
-            if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
-                raise reply
-        return [reply if isinstance(reply, bytes) else None for reply in replies]
+        return replies_of(pipe)
+
+    def delete_other_types(self, types: Mapping[str, str]) -> None:
+        """Delete those of the keys that another program has given another type, since they cannot be written."""
+        pipe = self.pipeline()
+        for name in types:
+            pipe.type(name)
+        for name, found in zip(types, pipe.execute(), strict=True):
+            if found.decode() not in (types[name], "none"):
+                self.redis.delete(name)
 
     @contextmanager
     def lock(self, command: str) -> Iterator[None]:

@@ -113,3 +113,5 @@ class Answer(TeamMessage):
     pages: list[FoundPage]
     #: The number of the node's pages that have each of `Query.phrases()`.
     page_counts: list[Count]
+    #: The node's `SharingRecord.version` just after it has answered.
+    version: str = ""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qda_crawler.errors import FatalError
-from qda_crawler.team.connection import Team, digest, is_node_name, key
+from qda_crawler.team.connection import Team, digest, is_node_name, key, replies_of
 from qda_crawler.team.messages import Holdings, PublishedRecord, SharingRecord, TeamMessage
 
 NODES_KEY = key("nodes")
@@ -57,8 +57,8 @@ class NodeList(TeamMessage):
 def read_nodes(team: Team, names: Sequence[str] | None = None) -> list[Node]:
     """Return the nodes with these names, or all."""
     if names is None:
-        members = {member.decode(errors="replace") for member in team.redis.smembers(NODES_KEY)}
-        names = sorted(filter(is_node_name, members))
+        (members,) = replies_of(team.pipeline().smembers(NODES_KEY), ())
+        names = sorted(filter(is_node_name, {member.decode(errors="replace") for member in members}))
     limits = {
         "sharing": TeamMessage.max_size,
         "running": 0,
@@ -88,6 +88,6 @@ def own_node(team: Team) -> Node:
         return node
     advice = "stop its `scrapy share`" if node.is_running else "run `scrapy publish --withdraw`"
     raise FatalError(
-        f'the name "{team.name}" is used by a project on another machine or in another folder; set QDA_NODE to '
+        f'the name "{team.name}" is used by a project on another machine or with another database; set QDA_NODE to '
         f"another name, or if that was this project, {advice} first"
     )

@@ -6,7 +6,7 @@ from typing import Any
 from qda_crawler.search.query import Query
 from qda_crawler.search.ranking import Match, distinct_hits
 from qda_crawler.search.snippets import Highlighter
-from qda_crawler.team.connection import Team, digest, key
+from qda_crawler.team.connection import Team, digest, key, replies_of
 from qda_crawler.team.merging import ScoredPage
 from qda_crawler.team.messages import PageRecord
 from qda_crawler.team.nodes import Node
@@ -36,12 +36,15 @@ class RedisPostings:
         self._team = team
         #: Each term and page whose score has been read, in order or by a look-up.
         self.seen = set[tuple[str, str]]()
+        self.is_damaged = False
 
     def sizes(self, terms: Sequence[str]) -> list[int]:
         pipe = self._team.pipeline()
         for term in terms:
             pipe.zcard(key("term", term))
-        return list(pipe.execute())
+        sizes = replies_of(pipe)
+        self.is_damaged |= None in sizes
+        return [size or 0 for size in sizes]
 
     def read(self, terms: Sequence[str], start: int, count: int) -> list[list[Posting]]:
         pipe = self._team.pipeline()
@@ -49,7 +52,7 @@ class RedisPostings:
             pipe.zrevrange(key("term", term), start, start + count - 1, withscores=True)
         return [
             self._postings(term, [(page.decode(errors="replace"), score) for page, score in found])
-            for term, found in zip(terms, pipe.execute(), strict=True)
+            for term, found in zip(terms, replies_of(pipe, ()), strict=True)
         ]
 
     def look_up(self, pages: Mapping[str, Sequence[str]]) -> list[list[Posting]]:
@@ -57,8 +60,8 @@ class RedisPostings:
         for term, ids in pages.items():
             pipe.zmscore(key("term", term), ids)
         return [
-            self._postings(term, list(zip(pages[term], scores, strict=True)))
-            for term, scores in zip(pages, pipe.execute(), strict=True)
+            self._postings(term, list(zip(pages[term], scores, strict=False)))
+            for term, scores in zip(pages, replies_of(pipe, ()), strict=True)
         ]
 
     def _postings(self, term: str, found: list[tuple[str, Any]]) -> list[Posting]:
@@ -95,7 +98,7 @@ class PublishedIndex:
         start, pipe = b"[" + word[:-1].encode(), self._team.pipeline()
         for node in set(self._node_of_site.values()):
             pipe.zrangebylex(key("words", node), start, start + b"\xff", 0, MAX_EXPANSIONS + 1)
-        found = sorted({term.decode(errors="replace") for terms in pipe.execute() for term in terms})
+        found = sorted({term.decode(errors="replace") for terms in replies_of(pipe, ()) for term in terms})
         if len(found) > MAX_EXPANSIONS:
             self.cut_prefixes.append(word)
         return set(found[:MAX_EXPANSIONS])

@@ -17,7 +17,7 @@ from qda_crawler.search.ranking import content_lines
 from qda_crawler.search.words import GAP, STEM_PREFIX
 from qda_crawler.store.database import timestamp
 from qda_crawler.store.indexed_pages import IndexedPages
-from qda_crawler.team.connection import Team, digest, key
+from qda_crawler.team.connection import Team, digest, key, replies_of
 from qda_crawler.team.local_pages import site_names
 from qda_crawler.team.messages import PageRecord, PublishedRecord
 from qda_crawler.team.nodes import NODES_KEY, own_node, read_nodes
@@ -60,6 +60,7 @@ class Publisher:
     def __init__(self, team: Team) -> None:
         self._team, self._redis, self._result = team, team.redis, PublishResult(team.name)
         self._states_key, self._record_key = key("pages", team.name), key("published", team.name)
+        team.delete_other_types({self._states_key: "hash", key("words", team.name): "zset", NODES_KEY: "set"})
         found = self._redis.hgetall(self._states_key).items()
         #: Each page's `PageVersion.state`, or nothing if the page's last change may be unfinished.
         self._states = {page.decode(errors="replace"): state.decode(errors="replace") for page, state in found}
@@ -68,33 +69,44 @@ class Publisher:
         team, pages = self._team, dict(self._page_ids(parts))
         record = self._new_record(site_names(parts), [page_length(part.terms(page)) for part, page in pages.values()])
         team.pipeline().set(self._record_key, record.dump()).sadd(NODES_KEY, team.name).execute()
-        if not self._has_records([page for page, state in self._states.items() if state]):
-            self._states = dict.fromkeys(self._states, "")  # A part of a Redis Cluster has lost its keys.
-            self._redis.hset(self._states_key, mapping=self._states)
         self._remove([page for page in self._states if page not in pages])
-        batch, words = dict[str, PageVersion](), set[str]()
+        if not self._send(pages, record.average_length):
+            # Redis has lost some keys, as when one server of a cluster restarts, so everything is sent.
+            self._states = dict.fromkeys(pages, "")
+            self._redis.hset(self._states_key, mapping=self._states)
+            if not self._send(pages, record.average_length):
+                raise FatalError(
+                    f"Redis at {team.address} loses keys; check its memory, and run `scrapy publish` again"
+                )
+        self._redis.set(self._record_key, record.model_copy(update={"is_complete": True}).dump())
+        self._result.pages = len(pages)
+        return self._result
+
+    def _send(self, pages: Mapping[str, tuple[IndexedPages, int]], average_length: float) -> bool:
+        """Write the pages that have changed. Return True if Redis then has a key for each page and each term."""
+        batch, terms = dict[str, PageVersion](), set[str]()
         for page, (part, number) in pages.items():
-            version = self._version(part, number, record.average_length, self._states.get(page, ""))
-            words.update(term for term in version.scores if term[0] not in (STEM_PREFIX, GAP, "@"))
+            version = self._version(part, number, average_length, self._states.get(page, ""))
+            terms.update(version.scores)
             if version.state != self._states.get(page):
                 batch[page] = version
             if len(batch) == _PAGES_IN_A_BATCH:
                 self._write(batch)
                 batch = {}
         self._write(batch)
-        self._write_words(words)
-        if not self._has_records(list(pages)):
-            raise FatalError(f"Redis at {team.address} lost keys meanwhile; run `scrapy publish` again")
-        self._redis.set(self._record_key, record.model_copy(update={"is_complete": True}).dump())
-        self._result.pages = len(pages)
-        return self._result
+        self._write_words({term for term in terms if term[0] not in (STEM_PREFIX, GAP, "@")})
+        types = {key("term", term): "zset" for term in terms} | {key("page", page): "string" for page in pages}
+        self._team.delete_other_types(types)
+        return not types or self._redis.exists(*types) == len(types)
 
     def withdraw(self) -> PublishResult:
         """Remove the node's pages and votes, and the node itself unless it is running."""
         name = self._team.name
+        if is_running := read_nodes(self._team, [name])[0].is_running:
+            own_node(self._team)  # Another project's pages can be withdrawn only while it is off, as after a move.
         self._redis.delete(self._record_key, key("words", name), key("votes", name))
         self._remove(list(self._states))
-        if not read_nodes(self._team, [name])[0].is_running:
+        if not is_running:
             self._redis.delete(key("sharing", name), key("summary", name))
             self._redis.srem(NODES_KEY, name)
         return self._result
@@ -121,9 +133,6 @@ class Publisher:
             average_length=_unless_close(before.average_length if before else None, average, _LENGTH_TOLERANCE),
             is_complete=False,
         )
-
-    def _has_records(self, pages: Sequence[str]) -> bool:
-        return not pages or self._redis.exists(*(key("page", page) for page in pages)) == len(pages)
 
     def _version(self, part: IndexedPages, number: int, average_length: float, old_state: str) -> PageVersion:
         page, terms = part.read(number), part.terms(number)
@@ -177,7 +186,7 @@ class Publisher:
             write.zrem(key("term", term), *pages)
         self._redis.hset(self._states_key, mapping=dict.fromkeys(versions, ""))
         for pipe in (begin, write, tidy, end):
-            pipe.execute()
+            replies_of(pipe)  # `_send` finds the keys of another type.
         self._result.postings_sent += sum(map(len, added.values())) + sum(map(len, removed.values()))
 
     def _write_words(self, words: set[str]) -> None:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qda_crawler.cluster.address import REDIS_ERRORS
 from qda_crawler.errors import InputError
+from qda_crawler.items import compact_json
 from qda_crawler.search.query import parse
 from qda_crawler.search.ranking import check_limit
 from qda_crawler.search.votes import node_affinity, vote_scores, vote_terms
@@ -48,6 +49,8 @@ class TeamSearch:
     #: Each is a line about results that may be missing or old.
     notes: list[str] = field(default_factory=list)
     is_redis_down: bool = False
+    #: The names of the sites that can be searched.
+    sites: list[str] = field(default_factory=list)
 
 
 def search_team(
@@ -71,12 +74,17 @@ def search_team(
         except REDIS_ERRORS as error:
             found = _Search(team, NodeClient(team, cache, is_online=False), own, question, "nodes").run(votes, limit)
             note = f"{team.address.describe(error)}; these are only this project's results and cached ones"
-            return TeamSearch(found.results, found.stats, [note], is_redis_down=True)
+            return replace(found, notes=[note], is_redis_down=True)
 
 
 def find_holders(team: Team, urls: Sequence[str]) -> dict[str, str]:
-    """Return the name of another node for each of the URLs that one has."""
+    """Return the name of another node that has a page, by the one of the page's `urls` under which it has it.
+
+    A page from a recent answer is known without Redis.
+    """
     with closing(TeamCache(team.folder / "cache.sqlite")) as cache:
+        if known := {url: node for url in urls if (node := cache.node_with(f'"url":{compact_json(url)}'.encode()))}:
+            return known
         question = Question(query="", site=None, limit=1, urls=[])
         pages = _Search(team, NodeClient(team, cache, is_online=True), [], question, None).gather(urls, urls, {})
     return {page.record.url: page.node for page in pages if page.record.url in urls}
@@ -96,10 +104,8 @@ class _Search:
         self._problems = {node.name: INVALID for node in self._others if node.is_damaged}
         self._notes: list[str] = []
         self._published_pages = sum(node.published.pages for node in nodes if node.published)
-        sites = [
-            *site_names(self._own),
-            *(site for node in self._nodes if node.holdings for site in node.holdings.sites),
-        ]
+        theirs = (site for node in self._nodes if node.holdings for site in node.holdings.sites)
+        sites = self._sites = sorted({*site_names(self._own), *theirs})
         if question.site is not None and question.site not in sites and client.is_online:
             raise InputError(f'no node has a site "{question.site}"; {nearest(question.site, sites)}')
 
@@ -115,7 +121,7 @@ class _Search:
         pages = self.gather(urls, [url for url in urls if url in known], node_affinity(terms, votes))
         if not self._stats.nodes:
             self._notes.append("no node shares any pages yet; start `scrapy share` or run `scrapy publish` on one")
-        return TeamSearch(merge(self._query, pages, scores, limit), self._stats, self._notes)
+        return TeamSearch(merge(self._query, pages, scores, limit), self._stats, self._notes, sites=self._sites)
 
     def gather(self, own_urls: Sequence[str], urls: Sequence[str], affinity: Mapping[str, float]) -> list[ScoredPage]:
         """Return the pages that match, those of this project with `own_urls`, and those of others with `urls`."""
@@ -123,9 +129,11 @@ class _Search:
         summaries = self._client.summaries(running)
         replies = self._client.ask(self._questions(running, summaries, urls, affinity))
         self._stats.asked, self._stats.cached = replies.asked, replies.cached
-        self._problems |= replies.problems
-        if self._via != "index":
-            self._problems |= {node.name: "not running" for node in self._nodes if node not in running}
+        if self._via == "index":
+            absent = {node.name: "nothing published" for node in self._nodes if not node.published}
+        else:
+            absent = {node.name: "not running" for node in self._nodes if node not in running}
+        self._problems = absent | self._problems | replies.problems
         silent = [node for node in self._nodes if node not in running or node.name in replies.problems]
         published = [node for node in silent if node.published and self._via != "nodes"]
         index = self._open_index(published) if published else None
@@ -154,8 +162,9 @@ class _Search:
         found, site = [], self._question.site
         for node in nodes:
             summary = summaries.get(node.name)
-            wanted = [url for url in urls if not summary or summary.may_have_page(url)]
             may_match = summary.may_match(self._query) if summary else bool(self._query.terms)
+            # A URL that was typed for a vote may be private, so it goes only to a node that seems to have it.
+            wanted = [url for url in urls if (summary.may_have_page(url) if summary else may_match)]
             if (may_match or wanted) and node.sharing and site in (None, *node.sharing.sites):
                 found.append((node, self._question.model_copy(update={"urls": wanted})))
         if len(found) > self._team.max_nodes:
@@ -184,6 +193,8 @@ class _Search:
     def _note_index(self, index: PublishedIndex, nodes: Sequence[Node]) -> None:
         self._stats.postings_read, self._stats.postings_total = len(index.postings.seen), sum(index.sizes.values())
         self._notes += [f'some published pages of node "{name}" cannot be read' for name in sorted(index.damaged)]
+        if index.postings.is_damaged:
+            self._notes.append("a part of the published index is damaged; run `scrapy publish` on each node")
         for node in nodes:
             if node.published and not node.published.is_complete:
                 self._notes.append(

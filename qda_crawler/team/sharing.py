@@ -14,7 +14,7 @@ from qda_crawler.errors import StorageError
 from qda_crawler.store.database import timestamp
 from qda_crawler.store.indexed_pages import IndexedPages, Sources, open_pages
 from qda_crawler.store.votes import read_votes
-from qda_crawler.team.connection import Team, digest, key
+from qda_crawler.team.connection import Team, digest, key, replies_of
 from qda_crawler.team.local_pages import answer, site_names
 from qda_crawler.team.messages import QueuedQuestion, SharingRecord
 from qda_crawler.team.nodes import DIGEST_LENGTH, NODES_KEY, own_node
@@ -117,10 +117,12 @@ class SharingNode:
         if not (queued := QueuedQuestion.parse(data)):
             return
         with open_pages(self._current_sources()) as parts:
-            found = answer(parts, queued.question).dump()
+            found = answer(parts, queued.question)
+        self._read_databases()
+        data = found.model_copy(update={"version": self._version}).dump()
         name, answered = self._team.name, key("answered", queued.search)
         pipe = self._team.pipeline().rpush(answered, name).expire(answered, MESSAGE_TTL)
-        self._team.redis.set(key("answer", queued.search, name), found, ex=MESSAGE_TTL)
+        self._team.redis.set(key("answer", queued.search, name), data, ex=MESSAGE_TTL)
         pipe.execute()
 
     def _current_sources(self) -> Sources:
@@ -143,15 +145,13 @@ class SharingNode:
         """Say that the node runs, and write again whatever Redis lacks."""
         team, name, summary = self._team, self._team.name, self._summary
         self._read_databases()
+        team.delete_other_types({NODES_KEY: "set", key("questions", name): "list"})
         if own_node(team).votes.encode() != self._votes[:DIGEST_LENGTH]:
             send_votes(team, self._votes)
-        pipe = team.pipeline().strlen(key("summary", name)).type(key("questions", name))
-        summary_size, queue_type = pipe.execute(raise_on_error=False)
+        (summary_size,) = replies_of(team.pipeline().strlen(key("summary", name)))
         if summary.digest and (summary.digest, len(summary.data)) != (self._sent_summary, summary_size):
             team.redis.set(key("summary", name), summary.data)
             self._sent_summary = summary.digest
-        if queue_type not in (b"list", b"none"):
-            team.redis.delete(key("questions", name))
         record = SharingRecord(
             owner=team.owner,
             time=timestamp(),

@@ -40,6 +40,29 @@ def test_pages_are_found_while_their_node_is_off_and_only_changes_are_sent_again
     assert store.redis.keys() == []
 
 
+def test_keys_that_are_lost_or_of_another_type_are_written_again(node, store):
+    north, asker = node("north").index("grain", GRAIN), node("asker")
+    north.api.publish()
+    store.redis.set(key("term", "harvest"), "rubbish")
+    found = asker.api.search_team("harvest")
+    assert len(found.results) == 1 and "index is damaged" in found.notes[0] and not found.is_redis_down
+    for damaged in (key("term", "harvest"), key("words", "north"), key("pages", "north"), key("nodes")):
+        store.redis.set(damaged, "rubbish")
+        assert not asker.api.search_team("harv*").is_redis_down
+        north.api.publish()
+        assert asker.find("harv*") == [("rye", "north")]
+    store.redis.delete(key("term", "harvest"))
+    assert north.api.publish().pages_sent == 3 and asker.find('"harvest"') == [("rye", "north")]
+
+
+def test_a_mistake_in_a_site_file_does_not_take_its_pages_out(node):
+    north = node("north").index("grain", GRAIN)
+    north.api.publish()
+    north.site("bogus = 1\n" + (north.path / "sites/grain.toml").read_text(), "grain")
+    assert "the earlier pages stay" in north.run("publish", code=2).err
+    assert node("asker").find("harvest") == [("rye", "north")]
+
+
 def index_of(store):
     return {name: store.redis.zrange(name, 0, -1, withscores=True) for name in store.redis.keys(key("term", "*"))}
 

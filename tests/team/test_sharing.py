@@ -113,6 +113,9 @@ def test_a_node_that_is_slow_or_off_is_named_and_its_published_pages_are_shown(n
     assert asker.api.search_team("prices").notes == ['node "north": not running; its published pages are shown']
     assert asker.find("prices", via="nodes") == [("oil", "south")]
     assert asker.find("prices", via="index") == [("wheat", "north")]
+    assert asker.api.search_team("oil", via="index").notes == [
+        'node "south": nothing published; its pages are left out'
+    ]
 
 
 def test_without_redis_local_and_cached_results_are_shown_and_an_empty_redis_is_filled_again(node, store):
@@ -125,6 +128,7 @@ def test_without_redis_local_and_cached_results_are_shown_and_an_empty_redis_is_
     assert sorted(record["node"] for record in down.records) == ["asker", "north"]
     assert "only this project's results and cached ones" in down.err and "QDA_TEAM_URL" in down.err
     assert "the vote is saved" in north.run("vote", "bread", north.url("wheat"), code=0).err
+    assert "the vote is saved" in asker.run("vote", "flour", north.url("wheat"), code=0).err
     wait_until(lambda: "trying again" in sharing.text)
     store.start_redis()
     wait_until(lambda: asker.find("harvest") == [("rye", "north")])
@@ -157,6 +161,24 @@ def test_an_answer_that_is_not_valid_is_left_out_and_a_valid_one_stays_text(node
     assert [status.state for status in asker.api.nodes()] == ["damaged"]
 
 
+def test_an_answer_from_other_pages_than_the_node_has_announced_is_not_cached(node, store):
+    north, asker = node("north").index("grain", GRAIN), node("asker")
+    north.share().kill()
+    store.redis.set(key("running", "north"), 1)
+    for version in ("another", json.loads(store.redis.get(key("sharing", "north")))["version"]):
+        data = json.dumps({"pages": [], "page_counts": [0, 0], "version": version})
+        assert '"asked": 1' in answer_with(store, asker, data, "--stats")
+    assert asker.api.search_team("prices").stats.cached == 1
+
+
+def test_a_mistyped_url_of_a_vote_is_not_sent_to_a_node_without_a_summary(node, store):
+    north, asker = node("north").index("grain", GRAIN), node("asker")
+    north.share().kill()
+    store.redis.pipeline().set(key("running", "north"), 1).delete(key("summary", "north")).execute()
+    asker.run("vote", "wheat", asker.url("private"), code=2)
+    assert "private" not in everything_in(store.redis)
+
+
 def test_mistakes_in_the_set_up_are_named(node, project):
     assert "QDA_TEAM_URL is not set" in project.run("share", code=2).err
     assert "add --team" in project.run("search", "rye", "--stats", code=2).err
@@ -166,8 +188,9 @@ def test_mistakes_in_the_set_up_are_named(node, project):
     north.share()
     assert "already running" in north.run("share").err
     twin.settings["QDA_NODE"] = "north"
-    for command in ("share", "publish"):
-        assert "set QDA_NODE to another name" in twin.run(command, code=1).err
+    for command in (["share"], ["publish"], ["publish", "--withdraw"]):
+        assert "set QDA_NODE to another name" in twin.run(*command, code=1).err
+    assert "another database" in north.run("publish", "-s", "QDA_DATABASE=data/shard.sqlite", code=1).err
 
 
 def test_the_web_app_searches_the_team_and_votes(node):
@@ -178,6 +201,7 @@ def test_the_web_app_searches_the_team_and_votes(node):
         assert "No page matches" in app.get("/search", q="rye").text
         page = app.get("/search", q="rye", team="on")
         assert page.texts(".results h2") == ["rye", "both"] and "grain on north" in page.text
+        assert page.texts("[name=site] option") == ["All", "energy", "grain"]
         action = page.css(".results form::attr(action)").get()
         page = app.get(
             app.post(action, url=north.url("both")).headers["Location"].partition("?")[0], q="rye", team="on"

@@ -23,6 +23,7 @@ def test_a_vote_lifts_a_page_in_local_search_and_can_be_taken_back(node):
     assert "no page that can be searched" in north.run("vote", "rye", north.url("oats"), code=2).err
     assert "in quotes" in north.run("vote", "rye", "bread", north.url("rye"), code=2).err
     assert "no word" in north.run("vote", "?", north.url("rye"), code=2).err
+    north.run("vote", "--remove", "rye", north.url("both") + "#top", code=0)
     north.run("vote", "--remove", "rye", code=0)
     assert north.api.votes() == [] and "no such vote" in north.run("vote", "--remove", "rye", code=2).err
 

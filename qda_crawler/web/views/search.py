@@ -29,7 +29,7 @@ def search() -> ResponseReturnValue:
     try:
         if text and in_team:
             found = project.search_team(text, site=site, limit=end + 1)
-            results, notes = found.results, found.notes
+            results, notes, sites = found.results, found.notes, found.sites
         elif text and sites:
             results = project.find_pages(text, site=site, limit=end + 1)
     except InputError as caught:
