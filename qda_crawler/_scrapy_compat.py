@@ -78,6 +78,10 @@ def item_pipelines(crawler: Crawler) -> Iterable[object]:
     return processor.middlewares if type(processor).__module__ == "scrapy.pipelines" else [processor]
 
 
+def spider_middlewares(crawler: Crawler) -> Iterable[object]:
+    return crawler.engine.scraper.spidermw.middlewares
+
+
 async def through_spider_middlewares(crawler: Crawler, response: Response, output: Iterable[Any]) -> AsyncIterator[Any]:
     """Pass an errback's output through the spider middlewares, which Scrapy skips when there was no download."""
     async for value in await crawler.engine.scraper.spidermw._process_callback_output(
@@ -86,12 +90,12 @@ async def through_spider_middlewares(crawler: Crawler, response: Response, outpu
         yield value
 
 
-def divert_feeds(crawler: Crawler, signal: object) -> bool:
-    """Make the feeds take their items from `signal` in place of `item_scraped`. Return False if there is no feed."""
-    if exporter := crawler.get_extension(FeedExporter):
-        crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
-        crawler.signals.connect(exporter.item_scraped, signal)
-    return exporter is not None
+def divert_feeds(crawler: Crawler) -> Callable[[Any, Any], None] | None:
+    """Cut the feeds off from `item_scraped`, and return the function that gives them an item and its spider."""
+    if not (exporter := crawler.get_extension(FeedExporter)):
+        return None
+    crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
+    return exporter.item_scraped
 
 
 def wrap_download(crawler: Crawler, wrapper: Callable[[Download], Download]) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
+from pydantic_core import to_json
+
 from qda_crawler.packed_list import PackedList, in_blocks
 
 Value = int | float | str | None
@@ -54,7 +56,8 @@ class RowShape:
         return {ADDRESS: "url", **self.types} if ADDRESS in self.key else self.types
 
     def key_of(self, row: Row) -> str:
-        return compact_json([row[name][0] for name in self.key])
+        # Encoding the values one by one is several times as fast as encoding their list.
+        return f"[{','.join([compact_json(row[name][0]) for name in self.key])}]"
 
 
 class PageText(NamedTuple):
@@ -120,6 +123,8 @@ class Page:
     pager: dict[str, str] = field(default_factory=dict)
     #: For each number or column field, a digest of its definition, and its header or its place on a one-row page.
     layout: dict[str, list[str]] = field(default_factory=dict)
+    #: A digest of all that the page was read from and with. See `PageReader.read`.
+    input_digest: str | None = None
 
     def was_edited(self, name: str, before: "Page") -> bool:
         """Return True if the site file has changed how the field is read since the page's earlier reading."""
@@ -152,7 +157,7 @@ def compress_with_rows(head: Any, rows: Iterable[Row]) -> bytes:
     """Return a JSON value and then blocks of rows, as compressed lines. The whole text is never in memory."""
     packer = zlib.compressobj(1)
     parts = [packer.compress(compact_json(head).encode())]
-    parts += (packer.compress(f"\n{compact_json(block)}".encode()) for block in in_blocks(rows))
+    parts += (packer.compress(b"\n" + to_json(block)) for block in in_blocks(rows))
     return b"".join([*parts, packer.flush()])
 
 

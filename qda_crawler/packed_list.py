@@ -15,9 +15,9 @@ T = TypeVar("T")
 BLOCK_SIZE = 5000
 
 
-def in_blocks(items: Iterable[T]) -> Iterator[list[T]]:
+def in_blocks(items: Iterable[T], size: int = BLOCK_SIZE) -> Iterator[list[T]]:
     rest = iter(items)
-    while block := list(islice(rest, BLOCK_SIZE)):
+    while block := list(islice(rest, size)):
         yield block
 
 
@@ -43,8 +43,9 @@ class PackedList(Sequence[T]):
         self._newest.append(item)
 
     def extend(self, items: Iterable[T]) -> None:
-        for item in items:
+        for item in (rest := iter(items)):
             self.append(item)
+            self._newest += islice(rest, BLOCK_SIZE - len(self._newest))
 
     def __iter__(self) -> Iterator[T]:
         return self._from_block(0)
@@ -64,7 +65,9 @@ class PackedList(Sequence[T]):
         return self[place : place + 1][0]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PackedList | list) and len(self) == len(other) and all(map(operator.eq, self, other))
+        if not isinstance(other, PackedList | list) or len(self) != len(other):
+            return False
+        return self is other or all(map(operator.eq, self, other))
 
     def __repr__(self) -> str:
         return f"PackedList({self[:BLOCK_SIZE]!r})"

@@ -12,9 +12,9 @@ from scrapy.utils.asyncio import create_looping_call
 
 from qda_crawler._scrapy_compat import divert_feeds
 from qda_crawler.component import Component
-from qda_crawler.crawl.cleaning import Cleaner, as_item, type_of
+from qda_crawler.crawl.cleaning import Cleaner, as_item, item_values, type_of
 from qda_crawler.crawl.commit import commit_page, commit_waiting_rows
-from qda_crawler.crawl.feeds import FeedBuffer, row_stored
+from qda_crawler.crawl.feeds import FeedBuffer
 from qda_crawler.crawl.tasks import PageCommit
 from qda_crawler.errors import StorageError
 from qda_crawler.extensions import RunExtension
@@ -104,19 +104,20 @@ class StoragePipeline(_RunPipeline):
         super().__init__(crawler)
         site = self._run.config.site
         self._cleaner = Cleaner({}, site.locale, site.timezone)
-        self._feeds = FeedBuffer(crawler, self._run) if divert_feeds(crawler, row_stored) else None
+        self._feeds = FeedBuffer(crawler, self._run, export) if (export := divert_feeds(crawler)) else None
         self._timer = create_looping_call(self._flush)
 
     def open_spider(self) -> None:
         self._timer.start(COMMIT_INTERVAL, now=False)
 
     def store(self, commit: PageCommit, items: Sequence[Any]) -> None:
-        if commit.from_items:
-            shape = self._run.shape
-            page, items = self._cleaner.page_from_items(commit.result.page, items, shape, keep_items=bool(self._feeds))
+        page, shape = commit.result.page, self._run.shape
+        if commit.has_new_rows and commit.makes_items:
+            page, items = self._cleaner.page_from_items(page, items, shape, keep_items=bool(self._feeds))
             commit.result = replace(commit.result, page=page)
-            if self._feeds and items:
-                self._feeds.add(commit.task.rank, zip(map(shape.key_of, page.rows), items, strict=True))
+        if commit.has_new_rows and self._feeds:
+            values = items if commit.makes_items else (item_values(row, shape) for row in page.rows)
+            self._feeds.add(commit.task.rank, zip(map(shape.key_of, page.rows), values, strict=True))
         commit_page(self._run, commit)
 
     def close_spider(self) -> None:

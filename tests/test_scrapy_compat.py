@@ -141,12 +141,15 @@ async def test_through_spider_middlewares(crawler, response):
     assert item == {"a": 1} and request.meta["depth"] == 1
 
 
+@as_callback()
+async def test_spider_middlewares(crawler, response):
+    assert "DepthMiddleware" in [type(one).__name__ for one in compat.spider_middlewares(crawler)]
+
+
 @as_callback(FEEDS={"rows.jsonl": {"format": "jsonlines"}})
 async def test_divert_feeds(crawler, response):
-    own_signal = object()
-    assert compat.divert_feeds(crawler, own_signal)
-    for signal, item in ((signals.item_scraped, {"a": 1}), (own_signal, {"a": 2})):
-        await crawler.signals.send_catch_log_async(signal, item=item, spider=crawler.spider, response=response)
+    compat.divert_feeds(crawler)({"a": 2}, crawler.spider)
+    await crawler.signals.send_catch_log_async(signals.item_scraped, item={"a": 1}, spider=crawler.spider)
     (feed,) = crawler.get_extension(compat.FeedExporter).slots
     feed.file.flush()
     assert await asyncio.to_thread(Path("rows.jsonl").read_text) == '{"a": 2}\n'

@@ -8,17 +8,17 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 from scrapy.settings import BaseSettings
 
 from qda_crawler.cluster.address import ERROR_REPLIES, REDIS_ERRORS, RedisAddress, seconds_setting
 from qda_crawler.errors import FatalError
+from qda_crawler.version import PACKAGE_VERSION
 
 logger = logging.getLogger(__name__)
 #: A coordinator and its workers must read pages in the same way. The second part is the message format's version.
-VERSION = f"{version('qda-crawler')}/4"
+VERSION = f"{PACKAGE_VERSION}/5"
 GROUP = "workers"
 #: The seconds between two heartbeats.
 HEARTBEAT_INTERVAL = 0.25

@@ -31,7 +31,7 @@ def run_spider(process: object, crawler: Crawler, arguments: Mapping[str, Any]) 
     def spider_opened() -> None:
         # The objects from start-up live until the end. Scanning them for garbage took a tenth of a crawl's time.
         gc.freeze()
-        gc.set_threshold(5000, 3, 3)
+        gc.set_threshold(20_000, 10, 10)
         gc.enable()
         if extension := run_extension(crawler):
             extension.reports_at_end = False

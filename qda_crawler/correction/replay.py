@@ -193,7 +193,7 @@ class Replay:
         if not is_held:
             self._last_read[record.identity, record.cells] = record
         if record.id not in self.read:
-            fields = kept_pages.fields_with_values(reading.page)
+            fields = kept_pages.fields_with_values(reading.page, self._site.shape)
             state: kept_pages.State = "held" if is_held else "read"
             self.read[record.id] = record._replace(state=state, fields=fields, reading=self._digest)
 

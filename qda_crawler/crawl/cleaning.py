@@ -27,9 +27,13 @@ def type_of(value: object) -> str | None:
     return "date" if isinstance(value, date) else "text"
 
 
-def as_item(row: Row, shape: RowShape, rank: str | None = None, rejects: Sequence[Reject] = ()) -> RowItem:
+def item_values(row: Row, shape: RowShape) -> dict[str, Any]:
     """Every item has every field, so that a feed's columns are whole. A reject is None there."""
-    item = RowItem({name: row[name][0] if name in row else None for name in shape.columns})
+    return {name: row[name][0] if name in row else None for name in shape.columns}
+
+
+def as_item(row: Row, shape: RowShape, rank: str | None = None, rejects: Sequence[Reject] = ()) -> RowItem:
+    item = RowItem(item_values(row, shape))
     item.row, item.rank, item.rejects = row, rank, rejects
     return item
 
@@ -63,7 +67,7 @@ class Cleaner:
                 rows.append(row)
                 if keep_items:
                     kept_items.append(item)
-        return replace(page, rows=rows, rejects=rejects, keyless=keyless), kept_items
+        return replace(page, rows=rows, rejects=rejects, keyless=keyless, input_digest=None), kept_items
 
     def row(self, item: Mapping[str, Any], types: Mapping[str, str], read: Row | None) -> tuple[Row, list[Reject]]:
         """`read` is the row that the item began as. Values that are still as read keep their unit and text."""

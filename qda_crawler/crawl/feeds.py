@@ -1,6 +1,7 @@
 """Holds back the rows for Scrapy's feeds until it is known that the database keeps them too."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from itemadapter import ItemAdapter
@@ -10,8 +11,7 @@ from qda_crawler.crawl.run import Run
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.store.tempmap import TempMap
 
-#: The signal that the feeds listen to in place of `item_scraped`.
-row_stored = object()
+logger = logging.getLogger(__name__)
 
 
 class FeedBuffer:
@@ -20,8 +20,8 @@ class FeedBuffer:
     A feed cannot take a row back. So a page's items wait until every page with a lower rank has been committed.
     """
 
-    def __init__(self, crawler: Crawler, run: Run) -> None:
-        self._crawler, self._run = crawler, run
+    def __init__(self, crawler: Crawler, run: Run, export: Callable[[Any, Any], None]) -> None:
+        self._crawler, self._run, self._export = crawler, run, export
         self._pages: TempMap[tuple[str, dict[str, Any]]] = TempMap()
 
     def add(self, rank: str, keyed_items: Iterable[tuple[str, Any]]) -> None:
@@ -45,5 +45,9 @@ class FeedBuffer:
             lowest = min(waiting, lowest or waiting)
         for rank, items in self._pages.drain(below=lowest):
             for key in self._run.rows.keys_won_by(rank, list(items)):
-                ItemAdapter(items[key]).update(dict.fromkeys(self._run.held.fields.get(rank, ())))
-                self._crawler.signals.send_catch_log(row_stored, item=items[key], spider=self._crawler.spider)
+                if held := self._run.held.fields.get(rank):
+                    ItemAdapter(items[key]).update(dict.fromkeys(held))
+                try:
+                    self._export(items[key], self._crawler.spider)
+                except Exception:  # Scrapy, too, logs the error of a feed and goes on.
+                    logger.exception("A feed could not take the row %s", key)

@@ -62,12 +62,13 @@ class HeldValues:
                     rows.append(row)
                     pairs += [(key, old, row)] if old else []
             for name in names:
-                counts[name] += plausibility.count_moves(
+                values = [
                     (old.values[name], row[name][0])
                     for key, old, row in pairs
                     if name in row and old.values[name] is not None
                     if _is_comparable(name, old, row, earlier, key)
-                )
+                ]
+                counts[name].update(plausibility.count_moves(values))
         held, doubtful = self._find_moves(counts, is_new_reading)
         release = self._without(source, rows, held)
         if doubtful:

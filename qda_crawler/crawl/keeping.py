@@ -45,7 +45,8 @@ class PageKeeper:
         page = commit.result.page
         record = self._record(commit.task, page.url, "held" if is_held else "read", now)
         if commit.result.fetch is Fetch.DOWNLOADED:
-            record = record._replace(fields=kept_pages.fields_with_values(page), rejects=_checksum(page))
+            fields = kept_pages.fields_with_values(page, self._config.shape)
+            record = record._replace(fields=fields, rejects=_checksum(page))
             if last is None or self._is_new(commit, record, last):
                 return self._records.put(self._with_body(record, commit.copy, last))
         elif commit.copy:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 
 from qda_crawler.extract.headers import fold_loosely
@@ -32,24 +32,25 @@ class Move(Enum):
 MoveCounts = Counter[tuple[Move, str]]
 
 
-def count_moves(pairs: Iterable[tuple[float, Value]]) -> MoveCounts:
+def count_moves(pairs: Sequence[tuple[float, Value]]) -> MoveCounts:
     """Count the moves of one field, given its stored and its new value in each row."""
-    counts: MoveCounts = Counter()
-    for old, new in pairs:
-        counts[Move.EMPTIED, "could"] += 1
-        if new is None or isinstance(new, str):
-            counts[Move.EMPTIED, "did"] += new is None
-            continue
-        if old < 0:
-            counts[Move.UNSIGNED, "could"] += 1
-            counts[Move.UNSIGNED, "did"] += new == -old
-        if old:
-            counts.update([(Move.LARGER, "could"), (Move.SMALLER, "could")])
-            power = _power_of_ten(old, new)
-            move = Move.LARGER if power > 0 else Move.SMALLER
-            counts[move, "did"] += bool(power)
-            counts[move, "tenfold"] += abs(power) == 1
-    return counts
+    numbers = [(old, new) for old, new in pairs if old and isinstance(new, (int, float))]
+    unsigned = [new == -old for old, new in numbers if old < 0]
+    powers = [_power_of_ten(old, new) for old, new in numbers if new != old]
+    return Counter(
+        {
+            (Move.EMPTIED, "could"): len(pairs),
+            (Move.EMPTIED, "did"): [new for _, new in pairs].count(None),
+            (Move.UNSIGNED, "could"): len(unsigned),
+            (Move.UNSIGNED, "did"): sum(unsigned),
+            (Move.LARGER, "could"): len(numbers),
+            (Move.LARGER, "did"): sum(power > 0 for power in powers),
+            (Move.LARGER, "tenfold"): powers.count(1),
+            (Move.SMALLER, "could"): len(numbers),
+            (Move.SMALLER, "did"): sum(power < 0 for power in powers),
+            (Move.SMALLER, "tenfold"): powers.count(-1),
+        }
+    )
 
 
 def find_move(counts: MoveCounts, min_values: int = MIN_VALUES) -> Move | None:

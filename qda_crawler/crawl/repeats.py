@@ -29,8 +29,9 @@ class SeenRows:
         if site.follows and not site.follow.recursive:
             return [*map(hash, page.links), *(hash(repr(sorted(row.items()))) for row in page.rows)]
         names = [name for name in site.shape.key if name != site.column_label]
-        keys = (tuple(row.get(name, NULL)[0] for name in names) for row in page.rows)
-        return list(map(hash, keys if page.rows else page.links))
+        if not page.rows:
+            return list(map(hash, page.links))
+        return [hash(tuple([row.get(name, NULL)[0] for name in names])) for row in page.rows]
 
     def add(self, number: int, hashes: Sequence[int]) -> None:
         self._pages[number] = array("q", dict.fromkeys(hashes))

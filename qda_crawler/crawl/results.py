@@ -20,9 +20,10 @@ from qda_crawler.crawl.plausibility import CHANGE_ADVICE
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
-from qda_crawler.crawl.tasks import EARLY_READING, Fetch, PageHistory, PageResult, PageTask
+from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
-from qda_crawler.extract.page import PageReader, header_values
+from qda_crawler.extract.page import PageReader
+from qda_crawler.extract.paging import header_values
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Role, Submission
 from qda_crawler.packed_list import PackedList
@@ -37,7 +38,8 @@ _MORE_PAGES = 'its Link header says that more pages exist; to read them, set pag
 def read_page(reader: PageReader, response: Response, role: Role) -> Page:
     """Raise PageError if the page cannot be read as the site file says."""
     early = response.meta.get(EARLY_READING)
-    page: Page | PageError = early.result if early else reader.read(response, role)
+    before = response.meta.get(HISTORY, PageHistory()).reusable_page
+    page: Page | PageError = early.result if early else reader.read(response, role, before)
     if isinstance(page, PageError):
         raise page
     return page

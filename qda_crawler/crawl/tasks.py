@@ -68,6 +68,11 @@ class PageHistory:
     #: The rest of its record.
     stored: StoredPage = field(default_factory=StoredPage)
 
+    @property
+    def reusable_page(self) -> Page | None:
+        """Return what the page last held, unless it must be read again whatever the site sends."""
+        return None if self.stored.due else self.page
+
 
 @dataclass(frozen=True, slots=True)
 class EarlyReading:
@@ -116,8 +121,10 @@ class PageCommit:
     before: Page | None = None
     #: It is False for a page that may lie past the end of its listing, and is only counted.
     keep: bool = True
-    #: The rows come from the callback's items, as they leave the pipelines, and not from `result`.
-    from_items: bool = True
+    #: It is False if the page's rows are the stored ones, or are not kept. Pipelines and feeds then do not get them.
+    has_new_rows: bool = True
+    #: The callback yields the new rows as items, and what leaves the pipelines is stored in place of them.
+    makes_items: bool = True
     #: The callback's requests that have not yet come out of the spider middlewares, by rank.
     requests: dict[str, PageTask] = field(default_factory=dict)
     #: The body, if it may have to be kept.

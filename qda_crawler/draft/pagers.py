@@ -22,7 +22,7 @@ from qda_crawler.draft.pager_controls import control_hints
 from qda_crawler.draft.urls import UrlCounter
 from qda_crawler.errors import PageError
 from qda_crawler.extract.links import base_of, host_of, hrefs, resolve, without_anchor, without_ignored_params
-from qda_crawler.extract.page import header_values
+from qda_crawler.extract.paging import header_values
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.text import visible_text
 from qda_crawler.sitefile.selectors import header_name

@@ -14,11 +14,11 @@ from qda_crawler.draft.table_columns import table_columns
 from qda_crawler.draft.table_rows import filled_down, find_notes
 from qda_crawler.draft.table_selectors import rows_selector, table_selector
 from qda_crawler.errors import PageError
-from qda_crawler.extract.grid import read_grid
+from qda_crawler.extract.grid import GridRow, read_grid
 from qda_crawler.extract.headers import column_texts, has_values
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.styles import is_hidden
-from qda_crawler.extract.tables import HtmlTable, TableRow, read_table, selected_tables
+from qda_crawler.extract.tables import HtmlTable, read_table, selected_tables
 from qda_crawler.extract.text import visible_text
 
 #: At most this many groups of tables are rated, the largest first.
@@ -166,7 +166,7 @@ def _rows_to_show(table: HtmlTable) -> list[Any]:
     return hidden if len(hidden) > 2 else []
 
 
-def _columns(tables: Sequence[HtmlTable], rows: Sequence[TableRow]) -> list[SampledColumn]:
+def _columns(tables: Sequence[HtmlTable], rows: Sequence[GridRow]) -> list[SampledColumn]:
     return table_columns(tables, [row.cells for row in rows])
 
 

@@ -32,7 +32,7 @@ class TableSource:
     #: The element of each row, which a file's rows lack, and its cells.
     rows: Iterator[tuple[Any, Sequence[Any]]]
     #: What the fields with `cell` have matched. It applies to every row.
-    shared: dict[str, list[Any]] = field(default_factory=dict)
+    shared: dict[str, tuple[Any, ...]] = field(default_factory=dict)
 
 
 @dataclass

@@ -27,7 +27,7 @@ _DIGITS_AROUND_MARK = re.compile(r"[\d.,]*\d[.,]\d[\d.,]*(?<![.,])")
 
 
 def add_context(
-    site: Site, document: Document, readers: Mapping[str, CellReader], rows: Sequence[Mapping[str, list[Any]]]
+    site: Site, document: Document, readers: Mapping[str, CellReader], rows: Sequence[Mapping[str, Sequence[Any]]]
 ) -> None:
     """Apply the rules to each number and date field. `rows` holds what each field matched in each row of the page."""
     for name, reader in readers.items():
@@ -58,17 +58,17 @@ def _mark_midnights(column: list[tuple[SourceText, str]], reader: CellReader) ->
 
 def _readable_texts(reader: CellReader, raw_values: list[Any]) -> list[tuple[SourceText, str]]:
     """Pair each match with the part of it that is parsed. A match that several rows share is listed once."""
-    column = {}
-    for raw in raw_values:
-        if isinstance(raw, SourceText):
-            try:
-                column[id(raw)] = (raw, reader.value_text(raw))
-            except UnclearValueError:
-                continue
-    return list(column.values())
+    texts = {id(raw): raw for raw in raw_values if isinstance(raw, SourceText)}.values()
+    if not reader.edits_text:
+        return list(zip(texts, texts, strict=True))
+    column = []
+    for raw in texts:
+        with suppress(UnclearValueError):
+            column.append((raw, reader.value_text(raw)))
+    return column
 
 
-def _series(name: str, key: Sequence[str], rows: Sequence[Mapping[str, list[Any]]]) -> list[list[Any]]:
+def _series(name: str, key: Sequence[str], rows: Sequence[Mapping[str, Sequence[Any]]]) -> list[list[Any]]:
     """Split a key field's matches by the rest of the key, such as the station that a time belongs to."""
     others = [other for other in key if other != name] if name in key else []
     series: dict[str, list[Any]] = defaultdict(list)

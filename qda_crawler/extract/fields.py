@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.booleans import parse_boolean, tick_text
@@ -60,36 +60,50 @@ class CellReader:
         self.uses_context = field.type in ("number", "date")
         self._regex = re.compile(field.regex) if field.regex else None
         self._nulls = frozenset(map(_fold, field.null))
+        #: The field's `regex` or `null` may change a text before it is parsed.
+        self.edits_text = bool(self._regex or self._nulls)
         self._booleans = {_fold(text): value for value, texts in enumerate((field.false, field.true)) for text in texts}
         self._null_numbers = {_null_number(text, self.locale) for text in field.null if field.type == "number"}
 
     def raw(self, match: Any) -> Any:
         """Return the text of a match. A JSON number, boolean or null is returned unchanged."""
-        if isinstance(match, ScriptCode) and not self._regex:
-            code = SourceText(match)
-            code.doubt = "a variable or other code of a script, which is never run; use browser.read, or a regex"
-            return code
-        if isinstance(match, StoredDate):
-            stored = SourceText(cell_text(match))
-            stored.is_stored_date = True
-            return stored
         if isinstance(match, str):
             text = " ".join(match.split())
             text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-        elif not is_element(match):
+            if type(match) is not str:
+                return self._with_origin(text, match)
+            return SourceText(text) if self.uses_context else text
+        if not is_element(match):
             return match
-        elif self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
-            return links[0] if len(set(links)) == 1 else links
-        elif self._type == "boolean":
-            return visible_text(match) or tick_text(match)
-        else:
-            text = visible_text(match, as_text=not self.uses_context)
-            if self._regex and self.uses_context and not self._regex.search(text):
+        if self.uses_context:
+            text = visible_text(match, as_text=False)
+            if self._regex and not self._regex.search(text):
                 text = visible_text(match, as_text=False, keep_struck=True)
             # Accounts put the closing bracket of a negative amount in the next cell, to keep the digits in line.
-            if self.uses_context and text[:1] == "(" and ")" not in text and is_element(after := match.getnext()):
+            if text[:1] == "(" and ")" not in text and is_element(after := match.getnext()):
                 text += closing if (closing := visible_text(after)) in (")", ")%", "%)") else ""
-        return _with_origin(text, match) if self.uses_context else text
+            found = SourceText(text)
+            found.element = match
+            return found
+        if self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
+            return links[0] if len(set(links)) == 1 else links
+        return (visible_text(match) or tick_text(match)) if self._type == "boolean" else visible_text(match)
+
+    def _with_origin(self, text: str, match: Any) -> str:
+        """Return the text of a match whose class says where it is from: a script, a spreadsheet or an element."""
+        if isinstance(match, ScriptCode) and not self._regex:
+            found = SourceText(match)
+            found.doubt = "a variable or other code of a script, which is never run; use browser.read, or a regex"
+        elif isinstance(match, StoredDate):
+            found = SourceText(cell_text(match))
+            found.is_stored_date = True
+        elif not self.uses_context:
+            return text
+        else:
+            found = SourceText(text)
+            if hasattr(match, "getparent") and (parent := match.getparent()) is not None:
+                found.element, found.attribute = parent.getparent() if match.is_tail else parent, match.attrname
+        return found
 
     def read(self, raw_values: Sequence[Any], base: str = "") -> Cell:
         if len(raw_values) == 1:
@@ -120,20 +134,23 @@ class CellReader:
             if self._type == "number" and not self._regex and text.casefold() not in self._nulls:
                 return self._number_cell((normalize_number(int(raw) if isinstance(raw, bool) else raw), None), text)
             raw, locale = text, MACHINE_LOCALE if self._type == "number" else locale
-        text = self.value_text(raw)
+        text = self.value_text(raw) if self.edits_text else raw
         if self._type == "number":
             number = parse_number(text.removesuffix(context.flag), locale)
             if number and context.is_negative:
                 number = (-number[0], number[1])
             return self._number_cell(number, str(raw))
-        if self._type == "date" and context.is_stored_date and not self._regex:
-            text += "T00:00:00" if context.has_time and text and "T" not in text else ""
-            return (parse_date(text, MACHINE_LOCALE, self.timezone, None, "gregorian", context.occurrence), None, None)
-        if self._type == "date" and context.has_time:
-            return (parse_date(text, locale, self.timezone, "unix_ms"), None, None)
         if self._type == "date":
-            return (self.date(text, locale, context.occurrence), None, None)
+            return (self._date_in_context(text, locale, context), None, None)
         return self._boolean_cell(text, str(raw)) if self._type == "boolean" else self._text_cell(text, base)
+
+    def _date_in_context(self, text: str, locale: str, context: SourceText) -> str | None:
+        if context.is_stored_date and not self._regex:
+            text += "T00:00:00" if context.has_time and text and "T" not in text else ""
+            return parse_date(text, MACHINE_LOCALE, self.timezone, None, "gregorian", context.occurrence)
+        if context.has_time:
+            return parse_date(text, locale, self.timezone, "unix_ms")
+        return self.date(text, locale, context.occurrence)
 
     def _boolean_cell(self, text: str, raw: str) -> Cell:
         listed = None if raw.casefold() in self._nulls else self._booleans.get(text.casefold())
@@ -157,7 +174,7 @@ class CellReader:
 
     def value_text(self, text: str) -> str:
         """Return the part of the text that the field's `regex` keeps, or "" if the field's `null` lists the text."""
-        if not (self._regex or self._nulls):
+        if not self.edits_text:
             return text
         if self._regex and text.casefold() not in self._nulls:
             if match := self._regex.search(text):
@@ -179,16 +196,6 @@ def _null_number(text: str, locale: str) -> tuple[int | float, str | None] | Non
         with suppress(UnclearValueError):
             return parse_number(text, candidate)
     return None
-
-
-def _with_origin(text: str, match: Any) -> SourceText:
-    found = SourceText(text)
-    if not isinstance(match, str):
-        found.element = match
-    elif hasattr(match, "getparent") and (origin := cast("Any", match)).getparent() is not None:
-        found.element = origin.getparent().getparent() if origin.is_tail else origin.getparent()
-        found.attribute = origin.attrname
-    return found
 
 
 def _is_current(raw: Any) -> bool:

@@ -27,8 +27,8 @@ _SPAN = re.compile(r"\s*\+?0*([0-9]{1,9})")
 class GridRow:
     """One row of the grid.
 
-    `own` holds the cells that start in this row, and `cells` has an entry for each column. A banner is a row whose
-    only cell spans several columns.
+    `own_cells` start in this row. `cells` has an entry for each column, which is None if the row is short, and a cell
+    that spans several rows or columns is in each of them. A banner is a row whose only cell spans several columns.
     """
 
     element: HtmlElement

@@ -1,21 +1,23 @@
 """Turns a response and a site file into a `Page`, without any I/O."""
 
+import hashlib
 import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from scrapy.http import Response, TextResponse
 
 from qda_crawler.canonical import canonical_url
-from qda_crawler.errors import InputError, PageError, UnclearValueError
+from qda_crawler.errors import InputError, PageError
 from qda_crawler.extract.api_errors import apply_api_errors
 from qda_crawler.extract.dates import check_format
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.files.sources import file_tables
-from qda_crawler.extract.forms import form_submission, next_page_submission
+from qda_crawler.extract.forms import form_submission
 from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.layout import pager_links, signature
 from qda_crawler.extract.links import (
@@ -27,19 +29,19 @@ from qda_crawler.extract.links import (
     without_anchor,
     without_ignored_params,
 )
-from qda_crawler.extract.numbers import parse_number
+from qda_crawler.extract.paging import read_paging
 from qda_crawler.extract.rows import RowReader
-from qda_crawler.extract.select import Document, decode, header_text, is_element, open_document
+from qda_crawler.extract.select import Document, decode, header_text, is_rendered, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
-from qda_crawler.extract.text import visible_text
 from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
 from qda_crawler.limits import MAX_FILE_SIZE
 from qda_crawler.packed_list import PackedList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.selectors import header_name
+from qda_crawler.version import PACKAGE_VERSION
 
-_DIGIT_GROUPS = re.compile(r"\d{1,3}(?:[.,'’\s]\d{3})+(?!\d)|\d+")
-_SCRIPT_CALL = re.compile(r"\s*javascript:\s*(?!void)[\w$.]+\(", re.IGNORECASE)
+#: These headers affect what is read, besides those that the site file names.
+_READ_HEADERS = ("Content-Type", "Content-Language", "X-Robots-Tag")
 
 
 def clean_link(site: Site, url: str) -> str:
@@ -74,6 +76,9 @@ class PageReader:
         self._allow = [re.compile(pattern) for pattern in site.follow.allow]
         self._deny = [re.compile(pattern) for pattern in site.follow.deny]
         self._keep_routes = site.rendered and site.follow.browser
+        named = (header_name(selector or "") for selector in (site.pages.next, site.pages.cursor, site.pages.total))
+        self._read_headers = [*_READ_HEADERS, *filter(None, named)]
+        self._own_state = (PACKAGE_VERSION, site.extraction_digest, sorted(hosts))
         self._followable_cache: dict[str, str | None] = {}
         #: The links of the page that is being read from which a parameter was removed.
         self._cleaned_links: list[str] = []
@@ -83,14 +88,30 @@ class PageReader:
     def address(self, response: Response) -> str:
         return self._without_ignored_params(without_anchor(response.url, self.site.rendered))
 
-    def read(self, response: Response, role: Role) -> Page:
-        """Return the page's content. Raise PageError if the page cannot be read as the site file describes."""
+    def read(self, response: Response, role: Role, before: Page | None = None) -> Page:
+        """Return the page's content. Raise PageError if the page cannot be read as the site file describes.
+
+        `before` is what the page held last time. If nothing differs that it was read from, it is not read again.
+        """
+        digest = self._input_digest(response, role)
+        if before and before.input_digest == digest:
+            return replace(before, url=self.address(response))
         self._cleaned_links.clear()
         page = self._read(response, role)
+        page.input_digest = digest
         if self._cleaned_links or (page.next and self.site.pages.next):
             page.warning = merged_pages_warning(response.url, self._cleaned_links, page.next, self.site)
         page.warning = page.warning or self._url_warning
         return page
+
+    def _input_digest(self, response: Response, role: Role) -> str:
+        headers = [response.headers.getlist(name) for name in self._read_headers]
+        # A file's encoding does not come from Scrapy, which would take long to guess it.
+        encoding = isinstance(response, TextResponse) and not self.site.file and response.encoding
+        details = (self._own_state, role, response.url, type(response), encoding, is_rendered(response), headers)
+        digest = hashlib.sha256(repr(details).encode())
+        digest.update(response.body)
+        return digest.hexdigest()[:32]
 
     def _read(self, response: Response, role: Role) -> Page:
         site = self.site
@@ -132,12 +153,12 @@ class PageReader:
             reader = RowReader(site, self._other_readers, document, page)
             self._add_rows(page, reader.file_rows(tables, lenient=site.follow.recursive))
         if role == "listing":
-            self._read_paging(document, page, response)
+            read_paging(site, document, page, response)
 
     def _read_document(self, document: Document, page: Page, response: Response, role: Role) -> None:
         site = self.site
         inner, lacks = self._open_inside(document, response)
-        if blocked := next((one for one in site.blocked if _matches(inner, one)), None):
+        if blocked := next((one for one in site.blocked if inner.matches(one)), None):
             page.notice = f'it is a block page, since blocked = "{blocked}" matches; run again later'
         elif self._is_signed_out(inner):
             page.signed_out = True
@@ -147,7 +168,7 @@ class PageReader:
             self._read_content(inner, lacks, page, role)
             apply_api_errors(document, page, site)
             if role == "listing":
-                self._read_paging(inner, page, response)
+                read_paging(site, inner, page, response)
                 data = [site.table, *site.row_levels[:1], site.follow.links, site.pages.next, site.pages.click]
                 data += [site.pages.submit, site.pages.total, *(level.select for level in site.inside[:1])]
                 if not (site.table or site.rows or site.follows):
@@ -166,14 +187,14 @@ class PageReader:
         """Return True if `pages.end` matches the body of an error."""
         with suppress(PageError):
             document = open_document(response, self.site.encoding) if self.site.pages.end else None
-            return document is not None and _matches(document, self.site.pages.end)
+            return document is not None and document.matches(self.site.pages.end)
         return False
 
     def _is_signed_out(self, document: Document) -> bool:
         if self.site.login is None:
             return False
         try:
-            return not _holds(document, self.site.login.check)
+            return not document.holds(self.site.login.check)
         # An HTML selector fails on JSON. That does not mean signed out, because a sign-in page is HTML.
         except PageError:
             return document.kind != "json"
@@ -280,61 +301,6 @@ class PageReader:
     def _without_ignored_params(self, url: str) -> str:
         return without_ignored_params(url, self.site.ignore_params, self.site.keep_params)
 
-    def _read_paging(self, document: Document, page: Page, response: Response) -> None:
-        pages = self.site.pages
-
-        def select(selector: str) -> list[Any]:
-            name = header_name(selector)
-            return header_values(response, name) if name else document.find(selector)
-
-        page.is_end = _matches(document, pages.end)
-        if pages.next:
-            found = [href for href in hrefs(select(pages.next)) if href.strip()]
-            urls = [resolve(base_of(document), href, document.encoding) for href in found]
-            page.next = list(dict.fromkeys(without_anchor(url, self.site.rendered) for url in urls if url))
-            if not page.next and any(_SCRIPT_CALL.match(href) for href in found):
-                key = "submit" if any("PostBack" in href for href in found) else "click"
-                raise PageError(f'pages.next: "{pages.next}" runs a script and has no address; use pages.{key}')
-        if pages.submit:
-            page.form = next_page_submission(document, pages.submit)
-        if pages.cursor:
-            tokens = map(_match_text, select(pages.cursor))
-            page.next = [token for token in tokens if token != "" and type(token) in (str, int, float)]
-        if pages.total:
-            page.total = self._parse_total([_match_text(match) for match in select(pages.total)])
-
-    def _parse_total(self, texts: list[Any]) -> int | None:
-        """Return the total that the page states. In a sentence such as "1 to 20 of 1,045" it is the largest number."""
-        if not texts or texts[0] is None:
-            return None
-        if type(texts[0]) in (int, float):
-            return int(texts[0]) if abs(texts[0]) < 2**63 else None
-        with suppress(UnclearValueError):
-            if number := parse_number(str(texts[0]), self.site.locale):
-                return int(number[0])
-        groups = _DIGIT_GROUPS.findall(str(texts[0])[:500])
-        return max((int(re.sub(r"\D", "", digits)) for digits in groups), default=None)
-
-
-def header_values(response: Response, name: str, rel: str = "next") -> list[str]:
-    """Return the values of a header. Of `Link`, they are the addresses with this `rel`."""
-    values = [value.decode("latin-1") for value in response.headers.getlist(name)]
-    if name.lower() != "link":
-        return values
-    link = rf"""(?i)<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"]*\b{rel}\b|'?{rel}\b)"""
-    return [url for value in values for url in re.findall(link, value)]
-
-
-def _holds(document: Document, selector: str) -> bool:
-    return any(match is not None and match is not False for match in document.find(selector))
-
-
-def _matches(document: Document, selector: str | None) -> bool:
-    """A selector for HTML does not match a JSON answer, nor the other way round."""
-    with suppress(PageError):
-        return bool(selector and _holds(document, selector))
-    return False
-
 
 def _elements(document: Document, selector: str | None) -> list[Any]:
     with suppress(PageError):
@@ -342,9 +308,3 @@ def _elements(document: Document, selector: str | None) -> list[Any]:
             document.select(document.root, selector.partition("::")[0]) if selector and document.kind != "json" else []
         )
     return []
-
-
-def _match_text(match: Any) -> Any:
-    if is_element(match):
-        return visible_text(match) or match.get("value") or ""
-    return match.strip() if isinstance(match, str) else match

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from qda_crawler.errors import PageError, UnclearValueError
@@ -15,7 +15,7 @@ from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.tables import read_table, selected_tables
 from qda_crawler.items import Page, Reject, Row
-from qda_crawler.packed_list import PackedList
+from qda_crawler.packed_list import PackedList, in_blocks
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import shorten
 
@@ -24,9 +24,11 @@ _ENDING_ON_TEXT = re.compile(r"(::text|::attr\(.*\)|/text\(\)|/@[\w-]+)$")
 _CONTEXT_ROWS = 20_000
 #: The last rows of each block are also the first of the next, so that every row is seen with its neighbours.
 _OVERLAP = 1000
-_BLANK: tuple[list[Any], ...] = ([], [""], [None])
+#: A table is read column by column, in blocks of about this many cells.
+_CELLS_IN_A_BLOCK = 20_000
+_BLANK = ((), ("",), (None,))
 #: Maps a field name to the raw texts that the field matched.
-Matches = dict[str, list[Any]]
+Matches = dict[str, tuple[Any, ...]]
 #: The node of a row, and what each field matched in it.
 Found = tuple[Any, Matches]
 
@@ -116,15 +118,15 @@ class RowReader:
     def _filled(self, found: Iterable[Found], readers: dict[str, CellReader]) -> Iterator[Found]:
         """Leave out the empty rows of one table or list, and give each blank of a `fill` field the value above it."""
         names = [name for name, reader in readers.items() if reader.field.fill]
-        above: dict[tuple[Any, ...], list[Any]] = {}
+        above: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         for node, matches in found:
-            if readers and all(raw == "" for raw_values in matches.values() for raw in raw_values):
+            if readers and _is_empty(matches):
                 continue
             for name in names:
                 column = (name, *matches.get(self.site.column_label or "", ()))
-                if matches.get(name, []) not in _BLANK:
+                if matches.get(name, ()) not in _BLANK:
                     above[column] = matches[name]
-                matches[name] = above.get(column) or matches.get(name, [])
+                matches[name] = above.get(column) or matches.get(name, ())
             yield node, matches
 
     def _note_places(self, readers: dict[str, CellReader]) -> None:
@@ -191,31 +193,42 @@ class RowReader:
         self, rows: Iterable[tuple[Any, Sequence[Any]]], readers: dict[str, CellReader], columns: FieldColumns
     ) -> Iterator[Found]:
         by_selector = {name: reader for name, reader in readers.items() if name not in columns.by_field}
-        single = [(name, indexes) for name, indexes in columns.by_field.items() if not readers[name].field.columns]
-        for node, cells in rows:
-            matches = {name: self._cell_matches(cells, indexes, readers[name]) for name, indexes in single}
-            if by_selector:
+        single = {name: indexes for name, indexes in columns.by_field.items() if not readers[name].field.columns}
+        for block in in_blocks(rows, 1 + _CELLS_IN_A_BLOCK // (1 + sum(map(len, columns.by_field.values())))):
+            nodes, cells = zip(*block, strict=True)
+            found = self._row_matches(cells, single)
+            for node, matches in zip(nodes, found, strict=True) if by_selector else ():
                 matches |= self._select([node], by_selector)
             if not columns.by_label:
-                yield node, matches
-            for label, fields in columns.by_label.items():
-                own = {name: self._cell_matches(cells, indexes, readers[name]) for name, indexes in fields.items()}
-                yield node, {**matches, **own, self.site.column_label or "": [label]}
+                yield from zip(nodes, found, strict=True)
+            labelled = [(label, self._row_matches(cells, fields)) for label, fields in columns.by_label.items()]
+            for number, node in enumerate(nodes if labelled else ()):
+                for label, own in labelled:
+                    yield node, {**found[number], **own[number], self.site.column_label or "": (label,)}
 
-    def _cell_matches(self, cells: Sequence[Any], indexes: list[int], reader: CellReader) -> list[Any]:
-        selector = reader.field.select
-        if selector is None:
-            return ["" if cells[index] is None else reader.raw(cells[index]) for index in indexes]
-        present = [cells[index] for index in indexes if cells[index] is not None]
-        return [raw for cell in present for raw in _field_matches(self.document, cell, reader)]
+    def _row_matches(self, rows: Sequence[Sequence[Any]], columns: dict[str, list[int]]) -> list[Matches]:
+        """Return what the fields match in each row, given the columns of each field."""
+        found = [self._column_matches(rows, indexes, self.readers[name]) for name, indexes in columns.items()]
+        by_row = zip(*found, strict=True) if found else repeat((), len(rows))
+        return [*map(dict, map(zip, repeat(columns), by_row))]
+
+    def _column_matches(
+        self, rows: Sequence[Sequence[Any]], indexes: list[int], reader: CellReader
+    ) -> Iterable[tuple[Any, ...]]:
+        if not indexes:
+            return repeat((), len(rows))
+        if reader.field.select is None:
+            texts = (["" if row[index] is None else reader.raw(row[index]) for row in rows] for index in indexes)
+            return zip(*texts, strict=True)
+        present = ([row[index] for index in indexes if row[index] is not None] for row in rows)
+        return (sum((_field_matches(self.document, cell, reader) for cell in cells), ()) for cells in present)
 
     def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: PackedList[Reject]) -> bool:
         """Add the cells to the row. Return False if a key field was rejected."""
         key_is_valid = True
         for name, raw_values in matches.items():
-            reader = self.readers[name]
             try:
-                row[name] = reader.read(raw_values, self._base)
+                row[name] = self.readers[name].read(raw_values, self._base)
             except UnclearValueError as error:
                 reason = str(error)
                 if not raw_values and node is not None and name not in self._described_fields:
@@ -238,5 +251,12 @@ class RowReader:
         return True
 
 
-def _field_matches(document: Document, node: Any, reader: CellReader) -> list[Any]:
-    return [reader.raw(match) for match in document.select(node, reader.field.select or ".", with_origin=True)]
+def _is_empty(matches: Matches) -> bool:
+    for raw_values in matches.values():  # noqa: SIM110 (A loop is several times as fast, and this runs for each row.)
+        if raw_values.count("") < len(raw_values):
+            return False
+    return True
+
+
+def _field_matches(document: Document, node: Any, reader: CellReader) -> tuple[Any, ...]:
+    return tuple(map(reader.raw, document.select(node, reader.field.select or ".", with_origin=True)))

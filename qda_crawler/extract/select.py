@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -36,8 +36,7 @@ class JsonValues(list[Any]):
     """The root of a document that has several JSON values, such as a page's blocks of JSON-LD. Each is searched."""
 
 
-def is_element(match: object) -> bool:
-    return etree.iselement(match)
+is_element: Callable[[object], bool] = etree.iselement
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,15 @@ class Document:
         """Return the matches of a selector that applies to the whole page, inside or around the embedded data."""
         level = self.level_for([selector])
         return level.select(level.root, selector)
+
+    def holds(self, selector: str) -> bool:
+        return any(match is not None and match is not False for match in self.find(selector))
+
+    def matches(self, selector: str | None) -> bool:
+        """This is `holds`, but a selector for HTML is false for a JSON answer, and the other way round."""
+        with suppress(PageError):
+            return bool(selector and self.holds(selector))
+        return False
 
     def language(self, element: Any = None) -> str:
         """Return the language tag that the page declares for an element, or for all its content."""
@@ -144,7 +152,7 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
     """Parse a response as HTML, XML or JSON. Return None for a binary file, such as a PDF or an image."""
     if not isinstance(response, TextResponse):
         return None
-    rendered = _is_rendered(response)
+    rendered = is_rendered(response)
     text, encoding = decode(response, None if rendered else encoding)
     language = header_text(response, "Content-Language")
     declared_json = declares_json(response)
@@ -188,7 +196,7 @@ def decode(response: TextResponse, encoding: str | None) -> tuple[str, str]:
     return response.text, response.encoding
 
 
-def _is_rendered(response: Response) -> bool:
+def is_rendered(response: Response) -> bool:
     return response.request is not None and "browser" in response.request.meta
 
 

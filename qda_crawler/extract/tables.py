@@ -23,16 +23,7 @@ from qda_crawler.extract.headers import (
 )
 from qda_crawler.extract.text import visible_text
 
-
-@dataclass(frozen=True, slots=True)
-class TableRow:
-    """A data row. `element` is its `tr`. `cells` has an entry for each column, which is None if the row is short.
-
-    A cell that spans several rows or columns appears in each of them.
-    """
-
-    element: HtmlElement
-    cells: list[HtmlElement | None]
+_OUTERMOST_TABLES = etree.XPath("descendant-or-self::table[count(ancestor::table) = $depth]")
 
 
 @dataclass(frozen=True)
@@ -40,7 +31,7 @@ class HtmlTable:
     """`headers` has the name of each column, or "" if it has none. `labels` has the parts of each stacked name."""
 
     headers: list[str]
-    rows: list[TableRow]
+    rows: list[GridRow]
     labels: list[Label]
 
     @property
@@ -76,8 +67,7 @@ def selected_tables(matches: Iterable[Any]) -> dict[HtmlElement, set[HtmlElement
     tables: dict[HtmlElement, set[Any]] = {}
     whole = set()
     for match in filter(etree.iselement, matches):
-        depth = int(match.xpath("count(ancestor::table)"))
-        inner = match.xpath("descendant-or-self::table[count(ancestor::table) = $depth]", depth=depth)
+        inner: Any = _OUTERMOST_TABLES(match, depth=len([*match.iterancestors("table")]))
         whole.update(inner)
         for table in inner or match.xpath("self::tr/ancestor::table[1]"):
             tables.setdefault(table, set()).add(match)
@@ -94,8 +84,7 @@ def read_table(element: HtmlElement, wanted: WantedColumns = (), selected: Colle
     header, body = find_header(rows, wanted)
     columns: list[Label] = column_labels(header) if header or not rows else [() for _ in rows[0].cells]
     below = [row for row in rows[body:] if not selected or row.element in selected]
-    data_rows = [TableRow(row.element, row.cells) for row in _data_rows(below, header)]
-    return HtmlTable(column_names(columns), data_rows, columns)
+    return HtmlTable(column_names(columns), [*_data_rows(below, header)], columns)
 
 
 def _table_in(element: HtmlElement) -> HtmlElement:

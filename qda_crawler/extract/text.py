@@ -91,7 +91,7 @@ def collapse(text: str) -> str:
 
 def is_null(text: str) -> bool:
     """Return True if the text is empty, a dash, `n/a` or similar."""
-    if text.isalnum():
+    if text.isalnum() or text[-1:].isdecimal():
         return False
     text = collapse(text)
     return not text.strip(_NULL_CHARACTERS) or text.lower().replace(" ", "") in _NULLS

@@ -10,9 +10,10 @@ from scrapy.http import Response
 
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.results import read_page
 from qda_crawler.crawl.tasks import EARLY_READING, TASK, EarlyReading, role_of
 from qda_crawler.errors import PageError
-from qda_crawler.items import Page
+from qda_crawler.items import Page, Role
 from qda_crawler.spiders.site import SiteSpider
 
 
@@ -30,12 +31,14 @@ class FileReadingMiddleware(Component):
     async def process_response(self, request: Request, response: Response) -> Response:
         if request.meta.get(TASK) and response.status < 300 and EARLY_READING not in request.meta:
             response.request = request
-            result = await asyncio.get_running_loop().run_in_executor(self._thread, self._read, request, response)
+            result = await asyncio.get_running_loop().run_in_executor(
+                self._thread, self._read, response, role_of(request)
+            )
             request.meta[EARLY_READING] = EarlyReading(len(response.body), result)
         return response
 
-    def _read(self, request: Request, response: Response) -> Page | PageError:
+    def _read(self, response: Response, role: Role) -> Page | PageError:
         try:
-            return self._spider.reader.read(response, role_of(request))
+            return read_page(self._spider.reader, response, role)
         except Exception as error:
             return PageError(describe(error))

@@ -16,7 +16,7 @@ from scrapy.exceptions import DropItem
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from qda_crawler._scrapy_compat import item_pipelines, signal_receivers
+from qda_crawler._scrapy_compat import item_pipelines, signal_receivers, spider_middlewares
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.soft_errors import PageKind
@@ -57,38 +57,39 @@ class PageCommitMiddleware(Component):
                 yield output
             return
         page = self._open[response.request] = _OpenPage(commit)
-        has_receiver = self._items_have_a_receiver()
+        if commit.has_new_rows and not self._items_have_a_receiver():
+            # Making items and passing them through Scrapy costs more than reading and storing the rows.
+            commit.makes_items = False
+            self._crawler.stats.inc_value("item_scraped_count", len(commit.result.page.rows))
         try:
             async for output in result:
                 if isinstance(output, Request):
                     if task := output.meta.get(TASK):
                         commit.requests.pop(task.rank, None)
-                    yield output
-                elif output is not None and has_receiver:
-                    page.unfinished += 1
-                    yield output
                 elif output is not None:
-                    # Scrapy's handling of an item costs more than reading and storing it, and nothing would see it.
-                    page.items.append(output)
+                    page.unfinished += 1
+                yield output
         except Exception as error:
             page.error = error
             raise
         finally:
-            if page.items and not has_receiver:
-                self._crawler.stats.inc_value("item_scraped_count", len(page.items))
             self._finish_one(response)
 
     def _items_have_a_receiver(self) -> bool:
-        """Return True if a pipeline or a signal handler needs the items. Feeds get theirs from the commit."""
-        return self._has_pipeline or any(
+        """Return True if a pipeline, a middleware or a signal handler needs items. Feeds get them from the commit."""
+        return self._has_component_for_items or any(
             not str(getattr(receiver, "__module__", "")).startswith(_OWN_RECEIVERS)
             for signal in (signals.item_scraped, signals.item_dropped)
             for receiver in signal_receivers(self._crawler, signal)
         )
 
     @cached_property
-    def _has_pipeline(self) -> bool:
-        return not all(isinstance(one, DuplicateKeyPipeline | StoragePipeline) for one in item_pipelines(self._crawler))
+    def _has_component_for_items(self) -> bool:
+        pipelines, middlewares = item_pipelines(self._crawler), spider_middlewares(self._crawler)
+        return not (
+            all(isinstance(one, DuplicateKeyPipeline | StoragePipeline) for one in pipelines)
+            and all(one is self or type(one).__module__.startswith("scrapy.spidermiddlewares.") for one in middlewares)
+        )
 
     def _item_scraped(self, item: Any, response: object) -> None:
         self._item_left(response, [item])
@@ -125,7 +126,7 @@ class PageCommitMiddleware(Component):
         # A Python spider keeps the items that it yielded before the error, and counts the failure itself.
         if page.error and not self._is_python_spider:
             cause = f"a pipeline or middleware failed on its rows: {describe(page.error)}"
-            commit.result, commit.from_items = PageResult(PageKind.FAILED, commit.result.page, cause), False
+            commit.result, commit.has_new_rows = PageResult(PageKind.FAILED, commit.result.page, cause), False
         self._store(commit, page.items)
         self._extension.tracker.page_committed(commit, source.request)
 

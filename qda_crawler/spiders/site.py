@@ -167,12 +167,12 @@ class SiteSpider(StoringSpider):
             logger.warning("%s: %s", task.url, warning)
         # A page that this run has read for another listing gives new rows, with this listing's cells.
         is_shared = result.fetch is Fetch.REPLAYED and history.stored.outcome is not None and not history.same_cells
-        from_items = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
-        commit = response.meta[COMMIT] = PageCommit(task, result, history.page, keep, from_items)
+        has_new_rows = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
+        commit = response.meta[COMMIT] = PageCommit(task, result, history.page, keep, has_new_rows)
         commit.copy = self.run.keeper.copy(response, commit) if self.run.keeper else None
 
         def output() -> Iterator[Any]:
-            for row in result.page.rows if from_items else ():
+            for row in result.page.rows if has_new_rows and commit.makes_items else ():
                 yield as_item(row, self.run.shape, task.rank)
             links = self.listings.link_requests(task, result.page) if keep else ()
             for request in chain(links, self.listings.next_page_requests(task)):

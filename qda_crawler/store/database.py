@@ -2,9 +2,10 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,11 +26,30 @@ _ADVICE = {
     "SQLITE_NOTADB": "point QDA_DATABASE at another file, or restore a backup",
     "SQLITE_CORRUPT": "restore a backup",
 }
+#: SQLite allows 32,766 variables in a statement.
+_MAX_ROWS_IN_A_STATEMENT, _MAX_VARIABLES = 256, 32_000
 
 
 def timestamp(moment: datetime | None = None) -> str:
     """Return the time in ISO 8601 and UTC, to the millisecond. Such texts sort by time."""
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def execute_with_rows(
+    db: sqlite3.Connection, statement: str, values: Sequence[object], rows: Sequence[Sequence[object]]
+) -> None:
+    """Execute a statement that lacks only a table at its end, with the rows as that table.
+
+    This takes half the time of `executemany`. The rows go in parts of a few fixed sizes, so that Python's cache of
+    prepared statements holds them all.
+    """
+    done = 0
+    while left := len(rows) - done:
+        width = len(rows[done])
+        count = 2 ** (min(left, _MAX_ROWS_IN_A_STATEMENT, _MAX_VARIABLES // width).bit_length() - 1)
+        table = ",".join([f"(?{',?' * (width - 1)})"] * count)
+        db.execute(f"{statement} (VALUES {table})", [*values, *chain.from_iterable(rows[done : done + count])])
+        done += count
 
 
 def quote(name: str) -> str:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from qda_crawler.items import Page, Role, compact_json
+from qda_crawler.items import Page, Role, RowShape, compact_json
 
 #: Whether all of a page's values were stored, some were held back or rejected, or none could be read.
 State = Literal["read", "held", "failed"]
@@ -58,9 +58,14 @@ def update(db: sqlite3.Connection, pages: Iterable[KeptPage]) -> None:
     db.executemany(f"REPLACE INTO kept_pages VALUES (?{', ?' * (len(KeptPage._fields) - 1)})", pages)
 
 
-def fields_with_values(page: Page) -> str:
-    rows = page.rows or page.link_rows
-    return compact_json(sorted({name for row in rows for name, cell in row.items() if cell[0] is not None}))
+def fields_with_values(page: Page, shape: RowShape) -> str:
+    """`shape` says when the rest of the rows cannot add a field."""
+    found = set[str]()
+    for row in page.rows or page.link_rows:
+        found.update([name for name, cell in row.items() if cell[0] is not None])
+        if found >= shape.columns.keys():
+            break
+    return compact_json(sorted(found))
 
 
 class KeptPageWriter:

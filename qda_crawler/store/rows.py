@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from qda_crawler.items import Reject, Row, compact_json, units_of
 from qda_crawler.store.baselines import Baselines
+from qda_crawler.store.database import execute_with_rows
 from qda_crawler.store.removal import remove
 from qda_crawler.store.runs import Figures
 from qda_crawler.store.sites import StoredSite, column
@@ -241,12 +244,12 @@ class _Batch:
 
     def new_key(self, key: str) -> int:
         self._last_key += 1
-        self._queued["key"].append((self._last_key, self._site.id, key))
+        self._queued["key"].append((self._last_key, key))
         return int(self._last_key)
 
     def touch(self, key: int, before: str | None = None) -> None:
-        self._queued["touch"].append((self._listing, self._url, self._now, key))
-        self._queued["claim"].append((key, self._source, before))
+        self._queued["touch"].append((key,))
+        self._queued["claim"].append((key, before))
 
     def apply(self, key: int, current: _Record | None, row: Row, baseline: Row | None, rewrite: bool = False) -> None:
         """What differs from the stored row in the `baseline` is a correction, and only the rest is a change."""
@@ -254,7 +257,7 @@ class _Batch:
         self._time = max(self._now, current.last_changed if current else self._removed_at(key))
         if current is None and (baseline is None or self._rebuild):
             if baseline:  # Alerts compare the new row with it.
-                self._log_change(key, "corrected", None, _as_record(baseline).values, {}, units_of(baseline))
+                self._log_change(key, "corrected", {}, _as_record(baseline).values, {}, units_of(baseline))
             self._add(key, row, "added")
         elif current is None:
             self._change(key, self._add(key, row | (baseline or {}), "corrected"), row, "changed", None)
@@ -276,7 +279,7 @@ class _Batch:
         units = units_of(row)
         self._put(key, record := _Record(self._time, self._time, units, values), None)
         self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
-        self._log_change(key, kind, None, values, {}, units)
+        self._log_change(key, kind, {}, values, {}, units)
         self._figures.rows_added += kind == "added"
         return record
 
@@ -294,34 +297,46 @@ class _Batch:
         return record
 
     def _put(self, key: int, row: _Record, before: str | None) -> None:
-        head = (key, self._listing, self._url, row.first_seen, row.last_changed, self._time, _json(row.units))
+        head = (key, row.first_seen, row.last_changed, self._time, _json(row.units) if row.units else None)
         self._queued["put"].append((*head, *map(row.values.get, self._names)))
-        self._queued["claim"].append((key, self._source, before))
+        self._queued["claim"].append((key, before))
 
     def _open_versions(self, key: int, row: Row, metrics: list[str]) -> None:
-        self._queued["open"] += [(key, name, self._run, *row[name], self._url, self._time) for name in metrics]
+        self._queued["open"] += [(key, name, self._time, *row[name]) for name in metrics]
 
-    def _log_change(self, key: int, kind: str, *details: dict[str, Any] | None) -> None:
-        self._queued["log"].append((self._run, key, kind, self._time, self._url, *map(_json, details), *self._evidence))
+    def _log_change(self, key: int, kind: str, *details: dict[str, Any]) -> None:
+        self._queued["log"].append((key, kind, self._time, *[_json(data) if data else None for data in details]))
 
     def execute(self) -> None:
         table, columns = self._site.table, "".join(f", {column(name)}" for name in self._names)
-        statements = {
-            "key": "INSERT INTO keys VALUES (?, ?, ?)",
-            "put": f"INSERT OR REPLACE INTO {table}"
-            f" (missed, key, listing, url, first_seen, last_changed, last_seen, units{columns})"
-            f" VALUES (0{', ?' * (7 + len(self._names))})",
-            "touch": f"UPDATE {table}"
-            " SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key = ?",
-            "close": "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL",
-            "open": "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            "log": "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "claim": "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)",
+        run, listing, url = self._run, self._listing, self._url
+        statements: dict[str, tuple[Any, ...]] = {
+            "key": ("INSERT INTO keys (site, id, key) SELECT ?, * FROM", self._site.id),
+            "put": (
+                f"REPLACE INTO {table} (missed, listing, url, key, first_seen, last_changed, last_seen, units{columns})"
+                " SELECT 0, ?, ?, * FROM",
+                *(listing, url),
+            ),
+            "touch": (
+                f"UPDATE {table} SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key IN",
+                *(listing, url, self._now),
+            ),
+            "open": (
+                "REPLACE INTO versions (run, url, key, metric, valid_from, value, unit, raw) SELECT ?, ?, * FROM",
+                *(run, url),
+            ),
+            "log": (
+                "INSERT INTO changes (run, url, page, linked_from, key, kind, time, old, new, old_units, new_units)"
+                " SELECT ?, ?, ?, ?, * FROM",
+                *(run, url, *self._evidence),
+            ),
+            "claim": ("REPLACE INTO claims (source, key, before) SELECT ?, * FROM", self._source),
         }
-        for name, statement in statements.items():
-            if name in self._queued:
-                self._db.executemany(statement, self._queued[name])
+        close = "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL"
+        self._db.executemany(close, self._queued["close"])
+        for name, (statement, *values) in statements.items():
+            execute_with_rows(self._db, statement, values, self._queued[name])
 
 
-def _json(data: dict[str, Any] | None) -> str | None:
-    return compact_json(data) if data else None
+def _json(data: dict[str, Any]) -> str:
+    return to_json(data).decode()

@@ -28,14 +28,14 @@ from qda_crawler.items import Page
     ],
 )
 def test_moves(old, new, move):
-    assert find_move(count_moves(zip(old, new, strict=True))) is move
+    assert find_move(count_moves([*zip(old, new, strict=True)])) is move
 
 
 def test_values_that_drift_never_count_as_a_move():
     dice = Random(1)
     for _ in range(500):
         old = [dice.uniform(-50, 500) for _ in range(dice.randrange(1, 20))]
-        assert find_move(count_moves((value, value * dice.lognormvariate(0, 0.7)) for value in old)) is None
+        assert find_move(count_moves([(value, value * dice.lognormvariate(0, 0.7)) for value in old])) is None
 
 
 @pytest.mark.parametrize(
