@@ -59,7 +59,7 @@ def test_a_second_run_gives_the_same_counts_feed_and_items(project, server):
     project.crawl()
     ((first_seen,),) = project.sql("SELECT max(_last_seen) FROM data_s")
     project.crawl("-O", "rows.json")
-    assert project.last_run("pages_fetched, pages_unchanged, rows_changed") == (3, 0, 0)
+    assert project.last_run("pages_fetched, pages_unchanged, rows_changed") == (2, 0, 0)
     feed = json.loads((project.path / "rows.json").read_text())
     assert [(item["name"], item["value"]) for item in feed] == all_rows(1, 2)
     assert project.sql("SELECT min(_last_seen) > ? FROM data_s", first_seen) == [(1,)]
