@@ -19,6 +19,7 @@ MANUALS = {
 }
 PAGES, ROWS = 1000, 50
 CRAWL = ("-m", "scrapy", "crawl")
+NO_REACTOR = ("-s", "TWISTED_REACTOR_ENABLED=False", "-L", "ERROR")
 LINKS_SITE = """
 url = "{url}/index.html"
 follow = {{ links = "a", recursive = true, allow = ['\\.html$'] }}
@@ -137,6 +138,8 @@ def tables(folder: Path, rounds: int, python: Path) -> None:
             "Ours with `-L INFO`": lambda: ours(project, "-L", "INFO", "--logfile", "log"),
             "Ours with a feed": lambda: ours(project, "-O", "rows.jsonl"),
             "A Scrapy spider that does nothing": lambda: stock(peer, "nothing", *arguments),
+            "The same without middlewares": lambda: stock(peer, "bare", *arguments),
+            "The same with aiohttp and no reactor": lambda: stock(peer, "nothing", *arguments, *NO_REACTOR),
             "Stock Scrapy": lambda: stock(peer, "tables", *arguments),
             "Fetch and parse alone": lambda: measure(folder, "-c", FLOOR, url[7:]).cpu_seconds,
         }

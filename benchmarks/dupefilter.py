@@ -130,9 +130,9 @@ def speed_and_memory(urls: UrlList, calls: int) -> None:
     _table(calls, results)
     scrapy, exact, inexact = results.values()
     _target("exact, no wrong answer", f"{sum(exact.wrong)} wrong", not any(exact.wrong))
-    for name, result, goal in (("exact", exact, 3), ("inexact", inexact, 5)):
+    for name, result in (("exact", exact), ("inexact", inexact)):
         ratio = scrapy.microseconds() / result.microseconds()
-        _target(f"{name}, {goal} times as fast", f"{ratio:.1f} times", ratio >= goal)
+        _target(f"{name}, 5 times as fast", f"{ratio:.1f} times", ratio >= 5)
     ratio = scrapy.memory / exact.memory
     _target("exact, 1/5 of the memory at a million calls", f"1/{ratio:.1f}", ratio >= 5)
 

@@ -1,4 +1,4 @@
-"""Time and memory for a large CSV file: python -m benchmarks.files"""
+"""Time and memory for a large CSV file, beside pandas: python -m benchmarks.files"""
 
 import argparse
 import sqlite3
@@ -19,6 +19,12 @@ id = {{ column = "id" }}
 region = {{ column = "region" }}
 day = {{ column = "day", type = "date" }}
 """ + "".join(f'{name} = {{{{ column = "{name}", type = "number" }}}}\n' for name in NUMBERS)
+PANDAS = """
+import sqlite3, sys, pandas
+with sqlite3.connect("pandas.sqlite") as db:
+    pandas.read_csv(sys.argv[1]).to_sql("rows", db, index=False)
+    db.execute("CREATE UNIQUE INDEX rows_by_id ON rows (id)")
+"""
 
 
 def make_csv(rows: int) -> bytes:
@@ -32,7 +38,7 @@ def make_csv(rows: int) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[100_000, 1_000_000])
-    print("| Rows | File | First run, CPU | Peak memory | Second run, CPU | Peak memory |\n|--:|--:|--:|--:|--:|--:|")
+    print("| Rows | File | First run | Second run | pandas |\n|--:|--:|--:|--:|--:|")
     for rows in parser.parse_args().rows:
         with TemporaryDirectory() as folder:
             # A child's peak memory starts at its parent's, so the file waits on disk.
@@ -40,9 +46,10 @@ def main() -> None:
             with serve(lambda target, path=path: path.read_bytes() if target == "/data.csv" else None) as (url, _):
                 project = make_project(Path(folder), SITE.format(url=url))
                 runs = [measure(project, "-m", "scrapy", "crawl", "site") for _ in range(2)]
+                runs.append(measure(project, "-c", PANDAS, f"{url}/data.csv"))
             with closing(sqlite3.connect(project / "data" / "qda.sqlite")) as db:
                 assert db.execute("SELECT count(*) FROM data_site").fetchone() == (rows,)
-            figures = " | ".join(f"{run.cpu_seconds:.0f} s | {run.peak_megabytes:.0f} MB" for run in runs)
+            figures = " | ".join(f"{run.cpu_seconds:.1f} s, {run.peak_megabytes:.0f} MB" for run in runs)
             print(f"| {rows:,} | {path.stat().st_size / 1e6:.0f} MB | {figures} |", flush=True)
 
 

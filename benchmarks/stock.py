@@ -66,7 +66,19 @@ class Nothing(Tables):
     """Fetches the same pages and does not look at them, which is the least that a Scrapy spider can cost."""
 
     name = "nothing"
-    custom_settings = SETTINGS
+    custom_settings = SETTINGS | {"CONCURRENT_ITEMS": 1}
 
     def parse(self, response):
         pass
+
+
+class Bare(Nothing):
+    """It has no retries, redirects, cookies or robots.txt either."""
+
+    name = "bare"
+
+    @classmethod
+    def update_settings(cls, settings):
+        super().update_settings(settings)
+        for name in ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "EXTENSIONS"):
+            settings.set(name, dict.fromkeys(settings[f"{name}_BASE"]), "spider")

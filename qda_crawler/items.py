@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from qda_crawler.packed_list import PackedList, in_blocks
 
@@ -162,7 +162,7 @@ def compress_with_rows(head: Any, rows: Iterable[Row]) -> bytes:
 
 
 def decompress_with_rows(content: bytes) -> tuple[Any, Iterator[Row]]:
-    values = map(json.loads, _decompressed_lines(content))
+    values = map(from_json, _decompressed_lines(content))
     return next(values), (row_from_json(row) for block in values for row in block)
 
 

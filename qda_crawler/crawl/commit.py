@@ -68,7 +68,9 @@ def _write_page(run: Run, commit: PageCommit) -> None:
     source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity, now)
     if result.fetch is Fetch.DOWNLOADED:
         due = bool(page.rejects) or _has_lost_something(run, commit)
-        record = StoredPage(due, True, now, result.etag, result.modified, _pack(run, page, task), result.age)
+        is_as_stored = commit.before is not None and page.rows is commit.before.rows
+        content = None if is_as_stored else _pack(run, page, task)
+        record = StoredPage(due, True, now, result.etag, result.modified, content, result.age)
         number = run.pages.save(task.identity, source.url, task.listing, record)
         if run.index and page.text:
             run.index.put(number, page.url, task.url, page.text)

@@ -67,6 +67,7 @@ class PageRecords:
         return self._db.execute(query, (self._site, identity, self._run)).fetchone() is not None
 
     def save(self, identity: bytes, url: str, listing: int, page: StoredPage) -> int:
+        """Return the record's id. If `page` has no content, the record keeps its own."""
         self._reach(identity, "read")
         return int(
             self._db.execute(
@@ -76,7 +77,7 @@ class PageRecords:
                 ON CONFLICT (site, identity) DO UPDATE SET
                     url = excluded.url, listing = excluded.listing, due = excluded.due, unfinished = 1,
                     missed = 0, fetched = excluded.fetched, etag = excluded.etag,
-                    modified = excluded.modified, content = excluded.content, age = excluded.age
+                    modified = excluded.modified, content = coalesce(excluded.content, content), age = excluded.age
                 RETURNING id""",
                 (
                     self._site,
