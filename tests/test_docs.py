@@ -10,7 +10,8 @@ from qda_crawler.sitefile import schema
 from qda_crawler.sitefile.load import parse_site
 from tests.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def read(name):
@@ -33,11 +34,11 @@ def test_every_key_of_a_site_file_is_documented():
 
 def test_every_setting_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "qda_crawler").rglob("*.py"))
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    manual = "".join(page.read_text(encoding="utf-8") for page in MANUAL)
     assert {name for name in re.findall(r'"((?:QDA|HSDBF|SELENIUM)_[A-Z_]+)"', source) if name not in manual} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere_and_site_files_load(page):
     text = page.read_text(encoding="utf-8")
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
@@ -49,4 +50,9 @@ def test_links_lead_somewhere_and_site_files_load(page):
     for source in re.findall(r"```toml\n(.*?)```", text, re.S):
         if re.search(r"^(url|sitemap) = ", source, re.M) and "[login]" not in source.partition("url = ")[0]:
             parse_site(source, page.name)
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")
+
+
+def test_the_index_lists_every_page_and_the_readme_links_to_it():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", read("README.md")))
+    assert listed == {page.name for page in MANUAL} - {"README.md"}
+    assert "](docs/README.md)" in (ROOT / "README.md").read_text(encoding="utf-8")
