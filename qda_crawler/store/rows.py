@@ -34,26 +34,28 @@ class Source:
     linked_from: bytes | None = None
 
 
-class _Record(NamedTuple):
+class StoredRow(NamedTuple):
     """A row as `rows_ID` holds it."""
 
     first_seen: str
     last_changed: str
     units: dict[str, str]
     values: dict[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class StoredRow:
-    """A row that an earlier run stored, and this run has not yet found."""
-
-    url: str
-    listing: int
-    units: dict[str, str]
-    values: dict[str, Any]
+    #: Only a row that was read from the database has these.
+    url: str = ""
+    listing: int = 0
 
     def differences(self, row: Row) -> list[str]:
-        return _differences(self, row)
+        values, units = self.values, self.units
+        return [
+            name
+            for name, (value, unit, _) in row.items()
+            if name in values and (values[name] != value or (value is not None and units.get(name) != unit))
+        ]
+
+
+#: For each key, its id, its row, the page that has claimed it in this run, and the row before that as JSON.
+_Found = dict[str, tuple[int, StoredRow | None, Source | None, str | None]]
 
 
 class RowWriter:
@@ -69,6 +71,8 @@ class RowWriter:
         self._db, self._run, self._figures, self._rebuild = db, run, figures, rebuild
         self.site, self.baselines = site, Baselines(db)
         self.had_rows = db.execute(f"SELECT 1 FROM {site.table}").fetchone() is not None
+        #: What `stored_rows` has found since the last `write`, which is usually for the same keys.
+        self._last_look_up: tuple[Sequence[str], _Found] = ((), {})
         db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
         db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
 
@@ -88,22 +92,12 @@ class RowWriter:
         return bool(known < len(set(keys)))
 
     def stored_rows(self, keys: Sequence[str]) -> dict[str, StoredRow]:
+        """Return the rows that an earlier run stored, and that this run has not yet found."""
         if self._rebuild:
             return {}
-        names = list(self.site.shape.types)
-        cursor = self._db.execute(
-            f"""SELECT keys.key, urls.url, listing, units{"".join(f", {column(name)}" for name in names)}
-            FROM json_each(?) AS wanted
-            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
-            CROSS JOIN {self.site.table} AS r ON r.key = keys.id
-            CROSS JOIN urls ON urls.id = r.url
-            WHERE keys.id NOT IN (SELECT key FROM claims)""",
-            (compact_json(keys), self.site.id),
-        )
-        return {
-            key: StoredRow(url, listing, json.loads(units) if units else {}, dict(zip(names, cells, strict=True)))
-            for key, url, listing, units, *cells in cursor
-        }
+        found = self._look_up(keys)
+        self._last_look_up = (keys, found)
+        return {key: row for key, (_, row, holder, _) in found.items() if row and not holder}
 
     def keys_won_by(self, rank: str, keys: Sequence[str]) -> list[str]:
         """Return those of the keys whose row in this run came from the page with this rank."""
@@ -123,14 +117,16 @@ class RowWriter:
         by_key: dict[str, Row] = {}
         for row in rows:
             first = by_key.setdefault(key := self.site.shape.key_of(row), row)
-            if first is not row and (names := _differences(_as_record(first), row)):
+            if first is not row and (names := _as_stored(first).differences(row)):
                 losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
         baselines = self.baselines.of(list(by_key))
         if self._rebuild:
             baselines = self._without_stored(baselines)
             self._close(list(by_key))
         batch = _Batch(self._db, self.site, self._run, source, now, self._figures, self._rebuild)
-        found = self._look_up(list(by_key))
+        (keys, found), self._last_look_up = self._last_look_up, ((), {})
+        if keys != list(by_key):
+            found = self._look_up(list(by_key))
         for key, row in by_key.items():
             if key not in found:
                 batch.apply(batch.new_key(key), None, row, baselines.get(key))
@@ -138,7 +134,7 @@ class RowWriter:
             number, current, holder, before = found[key]
             if holder is None or current is None:
                 batch.apply(number, current, row, baselines.get(key))
-            elif not (names := _differences(current, row)):
+            elif not (names := current.differences(row)):
                 if source.rank < holder.rank:
                     batch.touch(number, before)
             elif source.rank < holder.rank:
@@ -151,7 +147,7 @@ class RowWriter:
 
     def _without_stored(self, rows: dict[str, Row]) -> dict[str, Row]:
         stored = {key: current for key, (_, current, _, _) in self._look_up(list(rows)).items() if current}
-        return {key: row for key, row in rows.items() if key not in stored or _differences(stored[key], row)}
+        return {key: row for key, row in rows.items() if key not in stored or stored[key].differences(row)}
 
     def _close(self, keys: list[str]) -> None:
         """Close the rows that earlier runs stored under these keys, so that they are added afresh."""
@@ -165,26 +161,29 @@ class RowWriter:
         reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
         return Reject(next(iter(values)), shorten(compact_json(values), 500), reason)
 
-    def _look_up(self, keys: list[str]) -> dict[str, tuple[int, _Record | None, Source | None, str | None]]:
+    def _look_up(self, keys: Sequence[str]) -> _Found:
         names = list(self.site.shape.types)
         cursor = self._db.execute(
             f"""SELECT keys.key, keys.id, s.url, s.listing, s.rank, s.identity, claims.before,
-                       first_seen, last_changed, units{"".join(f", {column(name)}" for name in names)}
+                       first_seen, last_changed, units, urls.url, r.listing
+                       {"".join(f", {column(name)}" for name in names)}
             FROM json_each(?) AS wanted
             CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
             LEFT JOIN {self.site.table} AS r ON r.key = keys.id
+            LEFT JOIN urls ON urls.id = r.url
             LEFT JOIN claims ON claims.key = keys.id
             LEFT JOIN sources AS s ON s.id = claims.source""",
             (compact_json(keys), self.site.id),
         )
-        found = {}
-        for key, number, url, listing, rank, identity, before, first_seen, last_changed, units, *cells in cursor:
-            values = dict(zip(names, cells, strict=True))
-            row = first_seen and _Record(first_seen, last_changed, json.loads(units) if units else {}, values)
-            found[key] = number, row, None if url is None else Source(url, listing, rank, identity), before
+        found: _Found = {}
+        for record in cursor:
+            key, number, holder, _, _, _, before, first_seen, last_changed, units, url, listing = record[:12]
+            values, units = dict(zip(names, record[12:], strict=True)), json.loads(units) if units else {}
+            row = first_seen and StoredRow(first_seen, last_changed, units, values, url, listing)
+            found[key] = number, row, None if holder is None else Source(*record[2:6]), before
         return found
 
-    def _undo(self, key: int, current: _Record, before: str | None) -> _Record | None:
+    def _undo(self, key: int, current: StoredRow, before: str | None) -> StoredRow | None:
         """Undo what this run did to a row, and return the row as it was."""
         change = self._db.execute(
             "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
@@ -198,20 +197,11 @@ class RowWriter:
         if before is None:
             return None
         self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
-        return _Record(*json.loads(before))
+        return StoredRow(*json.loads(before))
 
 
-def _as_record(row: Row) -> _Record:
-    return _Record("", "", units_of(row), {name: cell[0] for name, cell in row.items()})
-
-
-def _differences(current: _Record | StoredRow, row: Row) -> list[str]:
-    values, units = current.values, current.units
-    return [
-        name
-        for name, (value, unit, _) in row.items()
-        if name in values and (values[name] != value or (value is not None and units.get(name) != unit))
-    ]
+def _as_stored(row: Row) -> StoredRow:
+    return StoredRow("", "", units_of(row), {name: cell[0] for name, cell in row.items()})
 
 
 class _Batch:
@@ -251,17 +241,17 @@ class _Batch:
         self._queued["touch"].append((key,))
         self._queued["claim"].append((key, before))
 
-    def apply(self, key: int, current: _Record | None, row: Row, baseline: Row | None, rewrite: bool = False) -> None:
+    def apply(self, key: int, current: StoredRow | None, row: Row, baseline: Row | None, rewrite: bool = False) -> None:
         """What differs from the stored row in the `baseline` is a correction, and only the rest is a change."""
         # If the clock was set back, a row's history still runs forwards.
         self._time = max(self._now, current.last_changed if current else self._removed_at(key))
         if current is None and (baseline is None or self._rebuild):
             if baseline:  # Alerts compare the new row with it.
-                self._log_change(key, "corrected", {}, _as_record(baseline).values, {}, units_of(baseline))
+                self._log_change(key, "corrected", {}, _as_stored(baseline).values, {}, units_of(baseline))
             self._add(key, row, "added")
         elif current is None:
             self._change(key, self._add(key, row | (baseline or {}), "corrected"), row, "changed", None)
-        elif names := _differences(current, row):
+        elif names := current.differences(row):
             before, corrections = compact_json(current), {n: baseline[n] for n in names if baseline and n in baseline}
             self._change(key, self._change(key, current, corrections, "corrected", before), row, "changed", before)
         elif rewrite:
@@ -274,21 +264,21 @@ class _Batch:
             return ""
         return self._db.execute("SELECT max(valid_to) FROM versions WHERE key = ?", (key,)).fetchone()[0] or ""
 
-    def _add(self, key: int, row: Row, kind: str) -> _Record:
+    def _add(self, key: int, row: Row, kind: str) -> StoredRow:
         values = {name: row[name][0] for name in self._names if name in row}
         units = units_of(row)
-        self._put(key, record := _Record(self._time, self._time, units, values), None)
+        self._put(key, record := StoredRow(self._time, self._time, units, values), None)
         self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
         self._log_change(key, kind, {}, values, {}, units)
         self._figures.rows_added += kind == "added"
         return record
 
-    def _change(self, key: int, current: _Record, row: Row, kind: str, before: str | None) -> _Record:
-        if not (names := _differences(current, row)):
+    def _change(self, key: int, current: StoredRow, row: Row, kind: str, before: str | None) -> StoredRow:
+        if not (names := current.differences(row)):
             return current
         old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
         units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
-        self._put(key, record := _Record(current.first_seen, self._time, units, current.values | new), before)
+        self._put(key, record := StoredRow(current.first_seen, self._time, units, current.values | new), before)
         metrics = [name for name in names if name in self._metrics]
         self._queued["close"] += [(self._time, key, name) for name in metrics]
         self._open_versions(key, row, metrics)
@@ -296,7 +286,7 @@ class _Batch:
         self._figures.rows_changed += kind == "changed"
         return record
 
-    def _put(self, key: int, row: _Record, before: str | None) -> None:
+    def _put(self, key: int, row: StoredRow, before: str | None) -> None:
         head = (key, row.first_seen, row.last_changed, self._time, _json(row.units) if row.units else None)
         self._queued["put"].append((*head, *map(row.values.get, self._names)))
         self._queued["claim"].append((key, before))
