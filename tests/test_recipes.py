@@ -109,7 +109,7 @@ def sites(url):
             "/trade": """<table id="trade"><tr><th rowspan=2><th colspan=2>Export<th colspan=2>Import
                 <tr><th>2023<th>2024<th>2023<th>2024<tr><th>Exampleland<td>1<td>2<td>3<td>4</table>"""
         },
-        "One address a day": {"/rates/2024/01/05": rates("1.09", "x"), "/rates/2024/01/08": rates("1.10", "0.93")},
+        "One URL a day": {"/rates/2024/01/05": rates("1.09", "x"), "/rates/2024/01/08": rates("1.10", "0.93")},
         "A JSON API with a cursor and a key": {"/api/meters": meters},
         "An API that pages by its Link header": {
             "/api/repos": Reply('[{"name": "tides", "stars": 340}]', headers={"Link": '</api/repos?p=2>; rel="next"'}),
