@@ -1,5 +1,6 @@
 """Decides what kind of page an answer is. A soft error is a block or maintenance notice that comes with status 200."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -136,7 +137,13 @@ def doubt_about_end(signature: Signature, known: KnownPages, evidence: EndEviden
 
 
 def describe_doubt(doubt: str, lack: str | None) -> str:
-    return f"{doubt} {lack}; if such a page means that there are no more rows, run with --accept-drop, or set pages.end"
+    advice = "if such a page means that there are no more rows, run with --accept-drop, or set pages.end"
+    return f"{doubt} {_as_clause(lack or '')}; {advice}"
+
+
+def _as_clause(lack: str) -> str:
+    """Leave out the site-file key with which the message begins, so that it can continue a sentence."""
+    return re.sub(r"^(table|rows|follow\.links|file): ", "", lack)
 
 
 def with_reject_if_blank(page: Page, only_field: str | None) -> Page:
@@ -162,11 +169,12 @@ def _lacks_data(page: Page, known: PageContext) -> bool:
 
 
 def _loss(page: Page, before: Page, known: PageContext) -> str | None:
+    lack = _as_clause(page.lacks or "")
     if not known.followed:
         # A notice has text too, and must not be taken for all that is left of a site that is crawled for search.
-        return f"it had links, and now {page.lacks}" if page.digest and not page.links and before.links else None
+        return f"it had links, and now {lack}" if page.digest and not page.links and before.links else None
     if page.empty and (page.lacks or known.recursive) and not before.empty:
-        return f"it had data, and now {page.lacks or 'has none'}"
+        return f"it had data, and now {lack or 'has none'}"
     unmatched = [reject for reject in page.rejects if reject.raw is None]
     # The heading of a notice, such as "Access denied", may well match a text field.
     if unmatched and before.rows and not any(_has_data(row, before, known) for row in page.rows):

@@ -11,6 +11,7 @@ from qda_crawler.crawl.soft_errors import (
     PageKind,
     classify,
     classify_status,
+    describe_doubt,
     doubt_about_end,
     with_reject_if_blank,
 )
@@ -127,3 +128,8 @@ SITE, ENDED = KnownPages(FRAME), KnownPages(FRAME, (frozenset({40, 41}),))
 def test_whether_a_page_without_the_table_may_be_the_end(signature, known, evidence, doubt):
     found = doubt_about_end(signature, known, evidence)
     assert doubt in found if doubt else found is None
+
+
+def test_what_a_page_lacks_continues_the_sentence_about_it():
+    message = describe_doubt("it had rows, and now", 'table: no table matches "#t"')
+    assert message.startswith('it had rows, and now no table matches "#t"; if such a page')
