@@ -33,6 +33,13 @@ def seconds_setting(settings: BaseSettings, name: str, default: float, minimum: 
     raise InputError(f'{name}: "{settings[name]}" is not a number of seconds, {minimum:g} or more')
 
 
+def count_setting(settings: BaseSettings, name: str, default: int | None = None) -> int:
+    value = str(settings.get(name, default))
+    if not value.isdecimal() or not int(value):
+        raise InputError(f'{name}: "{value}" is not a whole number of 1 or more')
+    return int(value)
+
+
 def _options(timeout: float) -> dict[str, Any]:
     return {"protocol": 2, "socket_timeout": timeout, "socket_connect_timeout": timeout}
 

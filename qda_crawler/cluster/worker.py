@@ -16,7 +16,7 @@ from typing import Any
 from scrapy.settings import Settings
 
 from qda_crawler.browser.config import BrowserConfig
-from qda_crawler.cluster.address import REDIS_ERRORS
+from qda_crawler.cluster.address import REDIS_ERRORS, count_setting
 from qda_crawler.cluster.connection import (
     CRAWLS,
     FETCH,
@@ -36,7 +36,7 @@ from qda_crawler.cluster.rate_limit import HostRateLimiter
 from qda_crawler.cluster.tasks import cancel, run_until_first
 from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.logs import scrub_logs
-from qda_crawler.errors import FatalError, InputError
+from qda_crawler.errors import FatalError
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.wording import plural
 
@@ -59,7 +59,10 @@ class Worker:
         self._connection = RedisConnection(settings)
         self._redis = self._connection.redis
         self._id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self._sizes = {FETCH: _concurrent_requests(settings), RENDER: BrowserConfig.from_settings(settings).size}
+        self._sizes = {
+            FETCH: count_setting(settings, "CONCURRENT_REQUESTS"),
+            RENDER: BrowserConfig.from_settings(settings).size,
+        }
         self._slots = {queue: asyncio.Semaphore(size) for queue, size in self._sizes.items()}
         self._executors: dict[str, TaskExecutor] = {}
         self._refused: dict[str, str] = {}
@@ -278,10 +281,3 @@ async def _clean_up(pipe: Any) -> None:
 
 def _slot_kind(queue: str) -> str:
     return FETCH if queue == FETCH else RENDER
-
-
-def _concurrent_requests(settings: Settings) -> int:
-    value = str(settings["CONCURRENT_REQUESTS"])
-    if not value.isdecimal() or not int(value):
-        raise InputError(f'CONCURRENT_REQUESTS: "{value}" is not a whole number of 1 or more')
-    return int(value)

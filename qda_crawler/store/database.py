@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -117,18 +117,21 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
 
 
-@contextmanager
-def lock_site(path: Path, site: str, timeout: float = 0.5) -> Iterator[None]:
-    """Hold the site's lock, which the operating system releases when the process ends.
+def lock_site(path: Path, site: str, timeout: float = 0.5) -> AbstractContextManager[None]:
+    """Hold the site's lock. The default `timeout` outlasts the moment for which `is_locked` holds it."""
+    if_busy = f"{site} is already being crawled; wait for that run to end, or stop it"
+    return hold_lock(_locks_folder(path) / f"{view_name(site)}.lock", timeout, path, if_busy)
 
-    The default `timeout` outlasts the moment for which `is_locked` holds it.
-    """
-    lock = FileLock(_locks_folder(path) / f"{view_name(site)}.lock")
-    with storage_errors(path):
+
+@contextmanager
+def hold_lock(file: Path, timeout: float, place: Path, if_busy: str) -> Iterator[None]:
+    """Hold a lock, which the operating system releases when the process ends. A storage error names `place`."""
+    lock = FileLock(file)
+    with storage_errors(place):
         try:
             lock.acquire(timeout=timeout)
         except Timeout:
-            raise SiteBusyError(f"{site} is already being crawled; wait for that run to end, or stop it") from None
+            raise SiteBusyError(if_busy) from None
     try:
         yield
     finally:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from qda_crawler.search.query import parse
 from qda_crawler.search.votes import Votes
 from qda_crawler.store.team_cache import TeamCache
 from qda_crawler.team.connection import Team, digest, key
@@ -67,8 +66,11 @@ class NodeClient:
                     found[name] = data
         return found
 
-    def ask(self, questions: Sequence[tuple[Node, Question]]) -> Replies:
-        """Ask the nodes side by side. If there are more than a search may ask, the first ones are chosen."""
+    def ask(self, questions: Sequence[tuple[Node, Question]], phrases: int) -> Replies:
+        """Ask the nodes side by side. If there are more than a search may ask, the first ones are chosen.
+
+        A valid answer has counts for the query's number of `phrases`.
+        """
         replies, open_questions, versions = Replies(), dict[str, Question](), {}
         for node, question in questions:
             versions[node.name] = node.sharing.version if node.sharing else ""
@@ -84,7 +86,7 @@ class NodeClient:
         replies.asked = len(open_questions)
         replies.problems |= dict.fromkeys(open_questions, f"no answer within {self._team.time_limit:g} s")
         for name, data in self._exchange(open_questions) if open_questions else ():
-            found, phrases = Answer.parse(data), len(parse(open_questions[name].query).phrases())
+            found = Answer.parse(data)
             if data and found and {len(found.page_counts), *(len(p.frequencies) for p in found.pages)} == {phrases}:
                 if found.version == versions[name]:  # Otherwise the node's pages have changed meanwhile.
                     self._cache.put(name, digest(open_questions[name].dump()), versions[name], data)

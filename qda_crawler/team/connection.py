@@ -2,20 +2,19 @@
 
 import socket
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from scrapy.settings import BaseSettings
 
-from qda_crawler.cluster.address import RedisAddress, seconds_setting
-from qda_crawler.errors import InputError, SiteBusyError
+from qda_crawler.cluster.address import RedisAddress, count_setting, seconds_setting
+from qda_crawler.errors import InputError
 from qda_crawler.project import database_path
-from qda_crawler.store.database import storage_errors
+from qda_crawler.store.database import hold_lock
 from qda_crawler.wording import shorten
 
 _MAX_NAME_LENGTH = 100
@@ -61,9 +60,7 @@ class Team:
         self.owner = digest(f"{host} {self.database.resolve()}")
         self.time_limit = seconds_setting(settings, "QDA_TEAM_TIMEOUT", 3, 0.1)
         self._redis_timeout = timeout or self.time_limit + 1
-        if not (most := str(settings.get("QDA_TEAM_MAX_NODES", 64))).isdecimal() or not int(most):
-            raise InputError(f'QDA_TEAM_MAX_NODES: "{most}" is not a whole number, 1 or more')
-        self.max_nodes = int(most)
+        self.max_nodes = count_setting(settings, "QDA_TEAM_MAX_NODES", 64)
         #: Nothing in this folder needs a backup.
         self.folder = self.database.with_name(f"{self.database.name}.team")
 
@@ -96,15 +93,6 @@ class Team:
             if found.decode() not in (types[name], "none"):
                 self.redis.delete(name)
 
-    @contextmanager
-    def lock(self, command: str) -> Iterator[None]:
-        lock = FileLock(self.folder / f"{command}-{digest(self.name)}.lock")
-        with storage_errors(self.folder):
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise SiteBusyError(f"`scrapy {command}` is already running for the node {self.name}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def lock(self, command: str) -> AbstractContextManager[None]:
+        if_busy = f"`scrapy {command}` is already running for the node {self.name}"
+        return hold_lock(self.folder / f"{command}-{digest(self.name)}.lock", 0, self.folder, if_busy)

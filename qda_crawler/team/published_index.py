@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.search.query import Query
 from qda_crawler.search.ranking import Match, distinct_hits
 from qda_crawler.search.snippets import Highlighter
@@ -130,8 +131,8 @@ class PublishedIndex:
         def matches() -> Iterator[Match]:
             lists = (self.postings, [term for term, size in self.sizes.items() if size])
             for batch in best_pages(*lists, lambda scores: self.grade(scores, weights), self._is_wanted, limit + 1):
-                for start in range(0, len(batch), limit + 1):
-                    grades = {page: grade for grade, page in batch[start : start + limit + 1]}
+                for block in in_blocks(batch, limit + 1):
+                    grades = {page: grade for grade, page in block}
                     for page, node, record in self._records(self._without_excluded(list(grades))):
                         pages.append(ScoredPage(node, record, [], [], -grades[page][0], grades[page][1]))
                         yield len(pages) - 1, grades[page][1]

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from qda_crawler.errors import FatalError
 from qda_crawler.items import compact_json
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.search.ranking import content_lines
 from qda_crawler.search.words import GAP, STEM_PREFIX
 from qda_crawler.store.database import timestamp
@@ -150,8 +151,8 @@ class Publisher:
         return PageVersion(f"{digest(compact_json(scores).encode() + data)} {factor}", scores, data)
 
     def _remove(self, pages: Sequence[str]) -> None:
-        for start in range(0, len(pages), _PAGES_IN_A_BATCH):
-            self._write(dict.fromkeys(pages[start : start + _PAGES_IN_A_BATCH], PageVersion()))
+        for batch in in_blocks(pages, _PAGES_IN_A_BATCH):
+            self._write(dict.fromkeys(batch, PageVersion()))
 
     def _write(self, versions: Mapping[str, PageVersion]) -> None:
         """Each pipeline must end before the next begins, since a Redis Cluster runs one's commands in any order."""

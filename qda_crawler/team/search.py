@@ -127,7 +127,7 @@ class _Search:
         """Return the pages that match, those of this project with `own_urls`, and those of others with `urls`."""
         running = [node for node in self._nodes if node.is_running and self._via != "index"]
         summaries = self._client.summaries(running)
-        replies = self._client.ask(self._questions(running, summaries, urls, affinity))
+        replies = self._client.ask(self._questions(running, summaries, urls, affinity), len(self._query.phrases()))
         self._stats.asked, self._stats.cached = replies.asked, replies.cached
         if self._via == "index":
             absent = {node.name: "nothing published" for node in self._nodes if not node.published}
