@@ -43,7 +43,7 @@ bench: .venv/.installed-dev .venv-scrapling system-packages
 	$(BIN)/python -m benchmarks.dupefilter $(URLS) --ten-million
 	for name in crawl runs keeping tables files analysis frames schedule web search team workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
 
-# Scrapling is a peer in the benchmarks. It has an environment of its own, since it pins other versions.
+# Scrapling is a peer in the benchmarks. It has an environment of its own, so that its dependencies stay out of ours.
 .venv-scrapling:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet --disable-pip-version-check 'scrapling[fetchers]==0.5.*'

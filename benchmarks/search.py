@@ -12,12 +12,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from lxml import html
 
 from benchmarks import search_speed
+from benchmarks.crawl import manual_page
 from benchmarks.loopback import make_project, measure, serve
 from qda_crawler.search.query import parse
 from qda_crawler.search.ranking import WEIGHTS, Weights, distinct_hits, ranked_pages
@@ -35,11 +37,7 @@ Judgments = dict[str, set[str]]
 
 
 def crawl(manual: Path, folder: Path) -> None:
-    def page(path: str) -> bytes | None:
-        file = manual / path[1:]
-        return file.read_bytes() if file.is_file() else None
-
-    with serve(page) as (url, _):
+    with serve(partial(manual_page, manual)) as (url, _):
         usage = measure(make_project(folder, SITE.format(url=url)), "-m", "scrapy", "crawl", "site")
     print(f"crawled in {usage.cpu_seconds:.0f} s of CPU time", flush=True)
 

@@ -5,7 +5,6 @@ The queries and the right answers are those of `benchmarks.search`. The nodes an
 
 import argparse
 import random
-import socket
 import statistics
 import subprocess
 import sys
@@ -17,8 +16,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from benchmarks import team_designs
+from benchmarks.crawl import manual_page
 from benchmarks.loopback import make_empty_project, measure, serve
 from benchmarks.search import DEPTH, MANUAL, Judgments, judgments, path_of, quality
+from benchmarks.workers import await_line, redis_command
 from qda_crawler import Project
 from qda_crawler.search.ranking import SearchResult
 from qda_crawler.team.connection import Team
@@ -55,7 +56,7 @@ def crawl(manual: Path, folder: Path) -> None:
     def page(path: str) -> bytes | None:
         if path == "/start":
             return f'<meta name="robots" content="none">{links}'.encode()
-        return (manual / path[1:]).read_bytes() if (manual / path[1:]).is_file() else None
+        return manual_page(manual, path)
 
     with serve(page) as (url, _):
         for name, pattern in SECTIONS.items():
@@ -69,8 +70,7 @@ def crawl(manual: Path, folder: Path) -> None:
 def running(*command: object, folder: Path, ready: str) -> Iterator[None]:
     with subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
-            if not any(ready in line for line in process.stdout or ()):
-                raise SystemExit(f"{command[0]} did not start")
+            await_line(process, ready)
             yield
         finally:
             process.terminate()
@@ -164,11 +164,9 @@ def main() -> None:
         temporary = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if not ((folder := options.keep or temporary) / "single").exists():
             crawl(options.manual, folder)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        redis = ("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+        redis, url = redis_command()
         stack.enter_context(running(*redis, folder=temporary, ready="Ready to accept"))
-        settings = {"QDA_TEAM_URL": f"redis://127.0.0.1:{port}"}
+        settings = {"QDA_TEAM_URL": url}
         setting = ["-s", f"QDA_TEAM_URL={settings['QDA_TEAM_URL']}"]
         single, nodes = Project(folder / "single"), [Project(folder / name, settings) for name in SECTIONS]
         for node in nodes:

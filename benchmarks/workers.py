@@ -34,19 +34,25 @@ class Cluster:
     workers: tuple[psutil.Popen, ...] = ()
 
 
+def redis_command() -> tuple[list[str], str]:
+    """Return the command for a Redis on a free port, and its URL."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], f"redis://127.0.0.1:{port}"
+
+
 @contextmanager
 def cluster(count: int, concurrency: int) -> Iterator[Cluster]:
     """Start a redis-server and `count` workers. If `count` is 0, yield only the settings of a local crawl."""
     if not count:
         yield Cluster(tuple(f"--set=CONCURRENT_REQUESTS{part}={concurrency}" for part in ("", "_PER_DOMAIN")))
         return
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    setting = f"--set=QDA_REDIS_URL=redis://127.0.0.1:{port}"
+    redis, url = redis_command()
+    setting = f"--set=QDA_REDIS_URL={url}"
     with TemporaryDirectory() as folder:
         options = {"cwd": make_project(Path(folder), ""), "stdout": subprocess.PIPE, "text": True}
-        started = [psutil.Popen(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], **options)]
+        started = [psutil.Popen(redis, **options)]
         try:
             await_line(started[0], "Ready to accept")
             command = [sys.executable, "-m", "scrapy", "worker", setting, f"--set=CONCURRENT_REQUESTS={concurrency}"]
