@@ -16,7 +16,8 @@ from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 
-from qda_crawler.items import Row, RowShape
+from qda_crawler.items import RowShape
+from qda_crawler.rows import Row
 from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.rows import RowWriter, Source

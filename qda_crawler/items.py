@@ -5,19 +5,14 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from json.encoder import encode_basestring
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic_core import from_json, to_json
 
 from qda_crawler.packed_list import PackedList, in_blocks
+from qda_crawler.rows import Row, RowBlock, RowList, Rows, Value
 
-Value = int | float | str | None
-#: A value, its unit and the text that it was read from. Only numbers have the last two.
-Cell = tuple[Value, str | None, str | None]
-#: The cell of each field. A field that was a reject is absent, so that the value stored before stays.
-Row = dict[str, Cell]
-
-NULL: Cell = (None, None, None)
 #: The key field that stands for the page's address.
 ADDRESS = "_url"
 #: The signature of every JSON answer has this feature.
@@ -59,6 +54,15 @@ class RowShape:
         # Encoding the values one by one is several times as fast as encoding their list.
         return f"[{','.join([compact_json(row[name][0]) for name in self.key])}]"
 
+    def keys_of(self, block: RowBlock) -> list[str]:
+        columns = [_json_texts(block.column(name).values) for name in self.key]
+        return [f"[{text}]" for text in map(",".join, zip(*columns, strict=True))]
+
+
+def _json_texts(values: Sequence[Value]) -> list[str]:
+    """Encoding a text by itself is several times as fast as the encoder for any value."""
+    return [encode_basestring(value) if isinstance(value, str) else compact_json(value) for value in values]
+
 
 class PageText(NamedTuple):
     """What `search = true` keeps of a page."""
@@ -92,7 +96,7 @@ class Page:
     """All that was read from one response. Its members can be written as JSON, and `from_json` reads them back."""
 
     url: str
-    rows: PackedList[Row] = field(default_factory=PackedList)
+    rows: Rows = field(default_factory=RowList)
     rejects: PackedList[Reject] = field(default_factory=PackedList)
     #: The number of rows that were rejected because they have no key.
     keyless: int = 0
@@ -139,7 +143,7 @@ class Page:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         page = cls(**data)
-        page.rows = PackedList(map(row_from_json, page.rows))
+        page.rows = RowList(map(row_from_json, page.rows))
         page.link_rows = [row_from_json(row) for row in page.link_rows]
         page.rejects = PackedList(Reject(*reject) for reject in page.rejects)
         page.form = page.form and Submission(*page.form)

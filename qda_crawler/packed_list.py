@@ -27,14 +27,15 @@ class PackedList(Sequence[T]):
     Reading gives copies of the compressed items, so an item must not be changed once it has been added.
     """
 
-    def __init__(self, items: Iterable[T] = ()) -> None:
+    def __init__(self, items: Iterable[T] = (), block_size: int = BLOCK_SIZE) -> None:
+        self._block_size = block_size
         #: A block is its place in the file, or its items if they cannot be pickled.
         self._full_blocks: list[range | list[T]] = []
         self._newest: list[T] = []
         self.extend(items)
 
     def append(self, item: T) -> None:
-        if len(self._newest) == BLOCK_SIZE:
+        if len(self._newest) == self._block_size:
             try:
                 self._full_blocks.append(self._write(zlib.compress(pickle.dumps(self._newest), 1)))
             except (pickle.PicklingError, AttributeError, TypeError):  # A user's pipeline may put anything in an item.
@@ -45,7 +46,7 @@ class PackedList(Sequence[T]):
     def extend(self, items: Iterable[T]) -> None:
         for item in (rest := iter(items)):
             self.append(item)
-            self._newest += islice(rest, BLOCK_SIZE - len(self._newest))
+            self._newest += islice(rest, self._block_size - len(self._newest))
 
     def __iter__(self) -> Iterator[T]:
         return self._from_block(0)
@@ -54,13 +55,15 @@ class PackedList(Sequence[T]):
         return chain(chain.from_iterable(map(self._read, self._full_blocks[number:])), self._newest)
 
     def __len__(self) -> int:
-        return len(self._full_blocks) * BLOCK_SIZE + len(self._newest)
+        return len(self._full_blocks) * self._block_size + len(self._newest)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             start, stop, step = index.indices(len(self))
-            skipped = start - start % BLOCK_SIZE
-            return list(islice(self._from_block(skipped // BLOCK_SIZE), start - skipped, max(0, stop - skipped), step))
+            skipped = start - start % self._block_size
+            return list(
+                islice(self._from_block(skipped // self._block_size), start - skipped, max(0, stop - skipped), step)
+            )
         place = range(len(self))[index]
         return self[place : place + 1][0]
 
@@ -70,14 +73,14 @@ class PackedList(Sequence[T]):
         return self is other or all(map(operator.eq, self, other))
 
     def __repr__(self) -> str:
-        return f"PackedList({self[:BLOCK_SIZE]!r})"
+        return f"PackedList({self[: self._block_size]!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The file cannot be pickled, so its content is."""
         if not self._full_blocks:
-            return PackedList, (self._newest,)
+            return PackedList, (self._newest, self._block_size)
         self._file.seek(0)
-        return _restored, (self._file.read(), self._full_blocks, self._newest)
+        return _restored, (self._file.read(), self._full_blocks, self._newest, self._block_size)
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -97,8 +100,8 @@ class PackedList(Sequence[T]):
         return items
 
 
-def _restored(content: bytes, full_blocks: list[range | list[T]], newest: list[T]) -> PackedList[T]:
-    restored = PackedList(newest)
+def _restored(content: bytes, full_blocks: list[range | list[T]], newest: list[T], block_size: int) -> PackedList[T]:
+    restored = PackedList(newest, block_size)
     restored._full_blocks = full_blocks
     restored._write(content)
     return restored

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from qda_crawler.analysis.values import Delta, format_value
-from qda_crawler.items import Value
+from qda_crawler.rows import Value
 from qda_crawler.store.pages import new_urls
 from qda_crawler.store.runs import last_runs
 from qda_crawler.store.sites import StoredSite

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from qda_crawler.errors import InputError, QdaError
-from qda_crawler.items import NULL, Value, compact_json
+from qda_crawler.items import compact_json
+from qda_crawler.rows import NULL, Value
 from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage

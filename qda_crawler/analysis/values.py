@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
-from qda_crawler.items import Value
+from qda_crawler.rows import Value
 from qda_crawler.wording import shorten
 
 Number = int | float

@@ -3,7 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from scrapy import Request, exceptions
@@ -17,6 +17,7 @@ from qda_crawler.crawl.failures import CutBodyError, describe
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, RowShape, compress_with_rows, decompress_with_rows
 from qda_crawler.packed_list import BLOCK_SIZE
+from qda_crawler.rows import RowList
 from qda_crawler.search.secret_masking import page_text_masker
 from qda_crawler.sitefile.secrets import Secrets
 
@@ -130,7 +131,8 @@ def pack_page(page: Page, shape: RowShape, secrets: Secrets, masker: SecretMaske
 def unpack_page(data: dict[str, Any], masker: SecretMasker) -> Page:
     more_rows = data.pop("more_rows", None)
     page = Page.from_json(data)
-    page.rows.extend(decompress_with_rows(b64decode(more_rows))[1] if more_rows else ())
+    if more_rows:
+        page.rows = RowList(chain(page.rows, decompress_with_rows(b64decode(more_rows))[1]))
     page.links, page.next = masker.unmask_all(page.links), masker.unmask_all(page.next)
     page.pager = masker.unmask_all(page.pager)
     return page

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from qda_crawler.items import NULL, Row
+from qda_crawler.rows import NULL, Row
 from qda_crawler.store.row_history import REMOVALS, Entry, state_after
 
 

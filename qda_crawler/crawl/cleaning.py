@@ -13,8 +13,9 @@ from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.dates import parse_date
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.numbers import normalize_number
-from qda_crawler.items import NULL, Cell, Page, Reject, Row, RowItem, RowShape, compact_json
+from qda_crawler.items import Page, Reject, RowItem, RowShape, compact_json
 from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import NULL, Cell, Row, RowList
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import shorten
 
@@ -47,7 +48,7 @@ class Cleaner:
         self, page: Page, items: Iterable[Any], shape: RowShape, *, keep_items: bool
     ) -> tuple[Page, Sequence[Any]]:
         """Return the page with the rows that the items hold, and the item of each row if they are to be kept."""
-        rows, kept_items = PackedList[Row](), PackedList[Any]()
+        rows, kept_items = RowList(), PackedList[Any]()
         rejects, keyless = PackedList(page.rejects), page.keyless
         by_key: dict[str, Row] = {}
         for item in items:

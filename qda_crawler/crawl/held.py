@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from qda_crawler.crawl import plausibility
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, Move, MoveCounts
-from qda_crawler.items import Page, Reject, Row, RowShape
+from qda_crawler.items import Page, Reject, RowShape
 from qda_crawler.packed_list import PackedList, in_blocks
+from qda_crawler.rows import Row, RowList
 from qda_crawler.store.rows import RowWriter, Source, StoredRow
 from qda_crawler.wording import shorten
 
@@ -49,7 +50,7 @@ class HeldValues:
             name for name in shape.metrics if self._checks_moves and not (before and page.was_edited(name, before))
         ]
         counts: dict[str, MoveCounts] = {name: Counter() for name in names}
-        rows, earlier = PackedList[Row](), _EarlierRows(before, shape)
+        rows, earlier = RowList(), _EarlierRows(before, shape)
         for block in in_blocks(page.rows):
             keys, pairs = [shape.key_of(row) for row in block], []
             stored = self._writer.stored_rows(keys)

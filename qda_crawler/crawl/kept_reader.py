@@ -13,8 +13,9 @@ from qda_crawler.crawl.copies import PageCopy, response_of
 from qda_crawler.crawl.failures import describe
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
-from qda_crawler.items import ADDRESS, Page, Reject, Row, compact_json, row_from_json
+from qda_crawler.items import ADDRESS, Page, Reject, compact_json, row_from_json
 from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import Row, RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage
@@ -101,7 +102,7 @@ class KeptReader:
         page, shape = reading.page, self._site.shape
         if all_cells != [{}]:
             all_cells = [{name: cell for name, cell in cells.items() if name in shape.types} for cells in all_cells]
-            page = replace(page, rows=PackedList(cells | row for cells in all_cells for row in page.rows))
+            page = replace(page, rows=RowList(cells | row for cells in all_cells for row in page.rows))
         first = next(iter(page.rows), None)
         if first is not None and (missing := [name for name in shape.key if name not in first]):
             return Reading(page, f'it was fetched without a value for "{missing[0]}"')
@@ -146,7 +147,7 @@ class KeptReader:
             page = replace(
                 page,
                 url=record.url,
-                rows=PackedList(row_from_json(_with_placeholders(row)) | address for row in page.rows),
+                rows=RowList(row_from_json(_with_placeholders(row)) | address for row in page.rows),
                 link_rows=[row_from_json(row) for row in _with_placeholders(page.link_rows)],
                 links=_with_placeholders(page.links),
                 rejects=PackedList(Reject(*_with_placeholders(reject)) for reject in page.rejects),

@@ -9,8 +9,9 @@ from qda_crawler.crawl.plausibility import CHANGE_ADVICE, general_header, header
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.tasks import PageTask
 from qda_crawler.errors import PageError
-from qda_crawler.items import NULL, Page, Reject, Row
+from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import NULL, Row, RowList
 from qda_crawler.sitefile.schema import Site
 
 
@@ -93,6 +94,4 @@ def _without_field(page: Page, name: str, reason: str) -> Page:
         for part in (page.rows, page.link_rows)
     )
     rejects = (Reject(name, str(cell[2] or cell[0] or "")[:500], reason, cells=0) for cell in held)
-    return replace(
-        page, rows=PackedList(rows), link_rows=[*link_rows], rejects=PackedList(chain(page.rejects, rejects))
-    )
+    return replace(page, rows=RowList(rows), link_rows=[*link_rows], rejects=PackedList(chain(page.rejects, rejects)))

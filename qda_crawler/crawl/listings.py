@@ -25,7 +25,8 @@ from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.series import PageSeries
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import COMMIT, FORM_VALUES, HISTORY, TASK, PageCommit, PageResult, PageTask
-from qda_crawler.items import Page, Role, Row, Submission, compact_json
+from qda_crawler.items import Page, Role, Submission, compact_json
+from qda_crawler.rows import Row
 
 #: A listing's next page, and its retries, go before the links that wait. That keeps few listings and tabs open.
 NEXT_PAGE_PRIORITY = 10

@@ -14,7 +14,8 @@ from qda_crawler.crawl.identity import VARIANT
 from qda_crawler.crawl.tasks import FORM_VALUES, HOSTS, PRIVATE_HEADERS
 from qda_crawler.errors import InputError
 from qda_crawler.extract.links import host_of
-from qda_crawler.items import Row, compact_json
+from qda_crawler.items import compact_json
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.checks import is_numbered
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets

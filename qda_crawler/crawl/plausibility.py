@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 
 from qda_crawler.extract.headers import fold_loosely
-from qda_crawler.items import ADDRESS, Cell, Page, Row, Value
+from qda_crawler.items import ADDRESS, Page
+from qda_crawler.rows import Cell, Row, Value
 
 CHANGE_ADVICE = "if that is right, run with --accept-change"
 #: A column has moved if this many of its values, and this share of them, have changed in the same way.

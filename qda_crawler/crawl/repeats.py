@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import chain, pairwise
 
 from qda_crawler.crawl.pagination import PageFacts
-from qda_crawler.items import ADDRESS, NULL, Page
+from qda_crawler.items import ADDRESS, Page
+from qda_crawler.rows import NULL
 from qda_crawler.sitefile.schema import Site
 
 #: More repeats than this, and than this share of a listing's rows, show that its order is not stable.

@@ -26,6 +26,7 @@ from qda_crawler.extract.page import PageReader
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Role, Submission
 from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store.pages import StoredPage, unpack
 from qda_crawler.wording import plural
@@ -59,7 +60,7 @@ def history_of(run: Run, task: PageTask, stored: StoredPage) -> PageHistory:
     today = secrets.mask_row(task.cells, run.shape)
     if cells != today:
         rows = ({name: cell for name, cell in row.items() if name not in cells} for row in page.rows)
-        page.rows = PackedList(row | today for row in rows)
+        page.rows = RowList(row | today for row in rows)
     return PageHistory(page, cells == today, replace(stored, content=None))
 
 
@@ -156,7 +157,7 @@ def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redire
     if secrets:
         page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
     if secrets or task.cells:
-        page = replace(page, rows=PackedList(secrets.mask_row(task.cells | row, run.shape) for row in page.rows))
+        page = replace(page, rows=RowList(secrets.mask_row(task.cells | row, run.shape) for row in page.rows))
     return PageResult(kind, page, cause, Fetch.DOWNLOADED)
 
 

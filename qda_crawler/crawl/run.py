@@ -18,7 +18,7 @@ from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.errors import StorageError
-from qda_crawler.items import Row
+from qda_crawler.rows import Row
 from qda_crawler.store import listings, removal, runs, sites
 from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, transaction
 from qda_crawler.store.listings import LastPass, Settled

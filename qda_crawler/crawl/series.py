@@ -21,7 +21,8 @@ from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.soft_errors import EndEvidence, PageKind, describe_doubt
 from qda_crawler.crawl.tasks import PageResult, PageTask
-from qda_crawler.items import JSON_FEATURE, Page, Row
+from qda_crawler.items import JSON_FEATURE, Page
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.store.sites import has_rows
 from qda_crawler.wording import plural

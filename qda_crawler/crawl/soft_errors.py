@@ -7,8 +7,9 @@ from enum import Enum, auto
 
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, is_overwritten
 from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
-from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject, Row
+from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject
 from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import Row
 from qda_crawler.wording import quoted
 
 ACCEPT_ADVICE = "if that is real, run with --accept-drop"

@@ -8,7 +8,8 @@ from scrapy import Request
 
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
-from qda_crawler.items import Page, Role, Row
+from qda_crawler.items import Page, Role
+from qda_crawler.rows import Row
 from qda_crawler.store.pages import StoredPage
 
 if TYPE_CHECKING:

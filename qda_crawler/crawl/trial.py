@@ -10,7 +10,8 @@ from scrapy import Request
 from qda_crawler.crawl.listings import ListingTracker
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
-from qda_crawler.items import Page, Reject, Row
+from qda_crawler.items import Page, Reject
+from qda_crawler.rows import Row
 from qda_crawler.store.runs import all_rejects
 
 #: The first listings may rightly be empty, as holidays are in an archive.

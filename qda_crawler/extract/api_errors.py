@@ -4,7 +4,7 @@ from typing import Any
 
 from qda_crawler.extract.select import Document
 from qda_crawler.items import Page, Reject
-from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.sdmx_structures import is_sdmx
 from qda_crawler.wording import shorten
@@ -32,7 +32,7 @@ def apply_api_errors(document: Document, page: Page, site: Site) -> None:
         for name in [name for name, cell in row.items() if cell[0] is None]:
             del row[name]
             page.rejects.append(Reject(name, "null", f"{cause}, so the stored value stays"))
-    page.rows = PackedList(rows)
+    page.rows = RowList(rows)
 
 
 def _is_remark(error: Any) -> bool:

@@ -17,7 +17,8 @@ from qda_crawler.extract.scripts import ScriptCode
 from qda_crawler.extract.select import is_element
 from qda_crawler.extract.styles import is_hidden, is_struck_out
 from qda_crawler.extract.text import is_null, visible_text
-from qda_crawler.items import Cell, compact_json
+from qda_crawler.items import compact_json
+from qda_crawler.rows import Cell
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import quoted
 

@@ -34,9 +34,9 @@ from qda_crawler.extract.paging import read_paging
 from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, header_text, is_rendered, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
-from qda_crawler.items import ADDRESS, Page, Reject, Role, Row
+from qda_crawler.items import ADDRESS, Page, Reject, Role
 from qda_crawler.limits import MAX_FILE_SIZE
-from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import Row, RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.version import PACKAGE_VERSION
@@ -242,10 +242,11 @@ class PageReader:
             address, hash_sign, route = page.url.partition("#")
             cell = {ADDRESS: (canonical_url(address) + hash_sign + route, None, None)}
             rows = (row | cell for row in rows)
-        page.rows = PackedList(rows)
+        page.rows = RowList(rows)
 
     def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
         base = base_of(document)
+        page.rows = rows_without_link = RowList()
         for node, row in RowReader(self.site, self._listing_readers, document, page).rows(repeated=True):
             found = self._select_links(document, node, links, base)
             page.links += found
@@ -258,7 +259,7 @@ class PageReader:
                 Reject(name, raw, reason) for name, reader in self._other_readers.items() if not reader.field.optional
             )
             if all(name in row or name not in (*self._other_readers, ADDRESS) for name in self.site.shape.key):
-                page.rows.append(row)
+                rows_without_link.append(row)
             else:
                 page.keyless += 1
 

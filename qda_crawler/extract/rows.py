@@ -16,8 +16,9 @@ from qda_crawler.extract.scripts import ScriptCode
 from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.tables import HtmlTable, read_table, selected_tables
 from qda_crawler.extract.text import visible_text
-from qda_crawler.items import Page, Reject, Row
+from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList, in_blocks
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import shorten
 

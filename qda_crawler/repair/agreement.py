@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from qda_crawler.items import NULL, Row
 from qda_crawler.repair.samples import PageGroup, RowId
+from qda_crawler.rows import NULL, Row
 
 #: Another place is a rival if this share of its values agrees, apart from those that would agree by chance.
 RIVAL_SHARE = 0.25

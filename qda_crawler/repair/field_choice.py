@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from qda_crawler.draft.toml_text import toml_pair
-from qda_crawler.items import NULL
 from qda_crawler.repair.agreement import Agreement, SampleRows, compare
 from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
 from qda_crawler.repair.probe import Probe
 from qda_crawler.repair.selectors import means_previous
+from qda_crawler.rows import NULL
 from qda_crawler.sitefile.schema import Field
 
 #: With fewer values that agree, a value that has moved cannot be told from a selector that now reads another one.

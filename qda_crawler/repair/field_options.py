@@ -21,12 +21,12 @@ from qda_crawler.extract.links import base_of
 from qda_crawler.extract.page import clean_link
 from qda_crawler.extract.select import Document, JsonValues, is_element
 from qda_crawler.extract.styles import is_hidden
-from qda_crawler.items import Value
 from qda_crawler.repair import selectors
 from qda_crawler.repair.probe import Probe
 from qda_crawler.repair.samples import PageGroup
 from qda_crawler.repair.selectors import Cost, holds_previous_value, means_previous
 from qda_crawler.repair.stored import LINK
+from qda_crawler.rows import Value
 from qda_crawler.sitefile.schema import Field
 
 #: At most this many definitions of one field are tried, those that find the most stored values first.

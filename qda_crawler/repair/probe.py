@@ -18,10 +18,11 @@ from qda_crawler.extract.page import clean_link
 from qda_crawler.extract.rows import RowReader
 from qda_crawler.extract.select import Document, JsonValues, is_element, open_document
 from qda_crawler.extract.tables import read_table, selected_tables
-from qda_crawler.items import Page, Row
+from qda_crawler.items import Page
 from qda_crawler.repair.agreement import SampleRows
 from qda_crawler.repair.samples import PageGroup
 from qda_crawler.repair.stored import LINK
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.schema import Field, Site
 
 #: Candidates are tried on the first rows of a long list. The proposal is then proved on all of them.

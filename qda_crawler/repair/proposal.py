@@ -10,7 +10,6 @@ from typing import Any
 from qda_crawler.draft.markup import matches
 from qda_crawler.errors import InputError, PageError
 from qda_crawler.extract.page import PageReader
-from qda_crawler.items import Row
 from qda_crawler.repair.agreement import Agreement, SampleRows, compare
 from qda_crawler.repair.editing import with_changes
 from qda_crawler.repair.navigation import links_selector, open_page, paging_keys
@@ -18,6 +17,7 @@ from qda_crawler.repair.probe import SOURCE_KEYS
 from qda_crawler.repair.samples import PageGroup, Samples, page_groups
 from qda_crawler.repair.search import Search, UncertainError, key_of
 from qda_crawler.repair.stored import LINK
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.schema import Field, Site
 from qda_crawler.wording import plural

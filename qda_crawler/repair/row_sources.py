@@ -17,11 +17,11 @@ from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.tables import read_table
-from qda_crawler.items import Value
 from qda_crawler.repair.field_options import ValueFinder
 from qda_crawler.repair.probe import shortened
 from qda_crawler.repair.samples import PageGroup
 from qda_crawler.repair.selectors import Cost, named_selectors
+from qda_crawler.rows import Value
 
 #: At most this many lists of elements are tried as rows, those with the most stored keys first.
 MAX_CARD_LISTS = 20

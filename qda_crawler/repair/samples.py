@@ -7,8 +7,9 @@ from typing import Any
 
 from scrapy.http import Response
 
-from qda_crawler.items import Role, Row, Value
+from qda_crawler.items import Role
 from qda_crawler.repair.stored import LINK, StoredListing
+from qda_crawler.rows import Row, Value
 from qda_crawler.sitefile.schema import Field, Site
 
 #: The number of a sample, and the values that tell a row from the others on its page.

@@ -18,12 +18,13 @@ from qda_crawler.crawl.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.crawl.tasks import FORM_VALUES
 from qda_crawler.errors import FatalError, PageError, QdaError
 from qda_crawler.extract.links import is_on_hosts
-from qda_crawler.items import ADDRESS, NULL, Row
+from qda_crawler.items import ADDRESS
 from qda_crawler.project import database_path
 from qda_crawler.repair.navigation import linked_urls, second_page_url
 from qda_crawler.repair.proposal import Proposal, propose
 from qda_crawler.repair.samples import Sample, Samples
 from qda_crawler.repair.stored import LINK, StoredListing, StoredListings
+from qda_crawler.rows import NULL, Row
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import reading
 

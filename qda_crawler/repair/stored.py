@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from qda_crawler.errors import QdaError
-from qda_crawler.items import ADDRESS, Row
+from qda_crawler.items import ADDRESS
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store.sites import column, conflict, find_site

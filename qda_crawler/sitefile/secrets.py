@@ -8,7 +8,8 @@ from urllib.parse import quote, quote_plus
 from w3lib.url import safe_url_string
 
 from qda_crawler.canonical import canonical_url
-from qda_crawler.items import ADDRESS, Reject, Row, RowShape
+from qda_crawler.items import ADDRESS, Reject, RowShape
+from qda_crawler.rows import Row
 from qda_crawler.wording import ELLIPSIS
 
 #: Shorter values are not masked, because they would occur by chance in URLs.

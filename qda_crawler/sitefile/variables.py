@@ -12,7 +12,7 @@ from itertools import count, islice, takewhile
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from qda_crawler.items import Cell
+from qda_crawler.rows import Cell
 from qda_crawler.sitefile.scalars import parse_age
 from qda_crawler.wording import nearest
 

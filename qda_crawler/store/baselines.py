@@ -7,7 +7,8 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 
-from qda_crawler.items import Row, RowShape, compact_json, row_from_json
+from qda_crawler.items import RowShape, compact_json, row_from_json
+from qda_crawler.rows import Row
 from qda_crawler.store.removal import remove
 from qda_crawler.store.sites import StoredSite
 

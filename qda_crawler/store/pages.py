@@ -5,8 +5,10 @@ import re
 import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 
-from qda_crawler.items import Page, Row, compress_with_rows, decompress_with_rows, row_from_json
+from qda_crawler.items import Page, compress_with_rows, decompress_with_rows, row_from_json
+from qda_crawler.rows import Row, RowList
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def unpack(content: bytes) -> tuple[Page, Row]:
     """A record of database format 3 has its rows in the first line, with the rest of the page."""
     (data, cells), rows = decompress_with_rows(content)
     page = Page.from_json(data)
-    page.rows.extend(rows)
+    page.rows = RowList(chain(page.rows, rows))
     return page, row_from_json(cells)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from qda_crawler.items import RowShape, compact_json
-from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import RowList
 from qda_crawler.store import sites
 from qda_crawler.store.pages import pack, unpack
 from qda_crawler.store.row_history import Entry, RowHistory, Tables
@@ -60,7 +60,7 @@ def _rename_in_pages(db: sqlite3.Connection, site: StoredSite, old: str, new: st
         page, cells = unpack(db.execute("SELECT content FROM pages WHERE id = ?", (number,)).fetchone()[0])
         page = replace(
             page,
-            rows=PackedList(_renamed(row, old, new) for row in page.rows),
+            rows=RowList(_renamed(row, old, new) for row in page.rows),
             link_rows=[_renamed(row, old, new) for row in page.link_rows],
             layout=_renamed(page.layout, old, new),
         )

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from qda_crawler.items import NULL, Row, Value, compact_json, units_of
+from qda_crawler.items import compact_json, units_of
+from qda_crawler.rows import NULL, Row, Value
 from qda_crawler.store.sites import StoredSite, column
 
 #: A row is `withdrawn`, and values are `corrected`, if the site file reads the same page differently. Fields have

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from qda_crawler.items import Reject, Row, compact_json, units_of
+from qda_crawler.items import Reject, compact_json, units_of
+from qda_crawler.rows import Row
 from qda_crawler.store.baselines import Baselines
 from qda_crawler.store.database import execute_with_rows
 from qda_crawler.store.removal import remove

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from qda_crawler.errors import InputError
-from qda_crawler.items import Row, RowShape, compact_json
+from qda_crawler.items import RowShape, compact_json
 from qda_crawler.project import view_name
+from qda_crawler.rows import Row
 from qda_crawler.store.database import quote, timestamp
 from qda_crawler.wording import nearest, quoted
 

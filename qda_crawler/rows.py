@@ -1,0 +1,167 @@
+"""A page's rows, of which a file may have millions. They are held in blocks, and each block column by column."""
+
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple, Self
+
+from qda_crawler.packed_list import BLOCK_SIZE, PackedList
+
+Value = int | float | str | None
+#: A value, its unit and the text that it was read from. Only numbers have the last two.
+Cell = tuple[Value, str | None, str | None]
+#: The cell of each field. A field that was rejected or is held back has none.
+Row = dict[str, Cell]
+
+NULL: Cell = (None, None, None)
+
+
+class Column(NamedTuple):
+    """The cells of one field in a block. `units` and `raws` are None if no cell has any."""
+
+    values: Sequence[Value]
+    units: Sequence[str | None] | None = None
+    raws: Sequence[str | None] | None = None
+    #: The indexes of the rows that have no cell. Their values are None.
+    missing: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell | None]) -> Self:
+        missing = frozenset[int]()
+        if None in cells:
+            missing = frozenset(index for index, cell in enumerate(cells) if cell is None)
+        values, units, raws = zip(*[cell or NULL for cell in cells], strict=True)
+        return cls(values, _unless_all_none(units), _unless_all_none(raws), missing)
+
+    def cells(self) -> Iterator[Cell]:
+        """Return a cell for each row. A missing one is NULL."""
+        return zip(self.values, self.units or repeat(None), self.raws or repeat(None), strict=False)
+
+    def cell(self, index: int) -> Cell:
+        unit = self.units[index] if self.units else None
+        raw = self.raws[index] if self.raws else None
+        return self.values[index], unit, raw
+
+    def select(self, indexes: Sequence[int]) -> "Column":
+        def selected(items: Sequence[Any]) -> list[Any]:
+            return list(map(items.__getitem__, indexes))
+
+        missing = self.missing and frozenset(new for new, old in enumerate(indexes) if old in self.missing)
+        units = selected(self.units) if self.units else None
+        raws = selected(self.raws) if self.raws else None
+        return Column(selected(self.values), units, raws, missing)
+
+
+@dataclass(frozen=True)
+class RowBlock:
+    """At least one row. If a field has no column, none of the rows has a cell for it."""
+
+    size: int
+    columns: Mapping[str, Column]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Self:
+        names = dict.fromkeys(chain.from_iterable(rows))
+        return cls(len(rows), {name: Column.of([row.get(name) for row in rows]) for name in names})
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name) or Column([None] * self.size, missing=frozenset(range(self.size)))
+
+    def rows(self) -> list[Row]:
+        columns = dict(self.columns)
+        cells = zip(*(column.cells() for column in columns.values()), strict=True) if columns else repeat((), self.size)
+        rows: list[Row] = list(map(dict, map(zip, repeat(list(columns)), cells)))
+        for name, column in columns.items():
+            for index in column.missing:
+                del rows[index][name]
+        return rows
+
+    def select(self, indexes: Sequence[int]) -> "RowBlock":
+        return RowBlock(len(indexes), {name: column.select(indexes) for name, column in self.columns.items()})
+
+    def without(self, names: Collection[str]) -> "RowBlock":
+        return RowBlock(self.size, {name: self.columns[name] for name in self.columns if name not in names})
+
+    def with_cells(self, cells: Row) -> "RowBlock":
+        """Return the block with these cells in every row, for the fields that it has no column for."""
+        added = {name: Column.of([cell]).select([0] * self.size) for name, cell in cells.items()}
+        return RowBlock(self.size, {**added, **self.columns})
+
+
+class Rows(Sequence[Row]):
+    """Reading gives copies, so a row cannot be changed in place. Work on many rows should use `blocks`."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[RowBlock]: ...
+
+    def value_tuples(self, key_fields: Sequence[str]) -> Iterator[tuple[Value, ...]]:
+        """Return each row's values of some fields of the key."""
+        for block in self.blocks():
+            columns = [block.column(name).values for name in key_fields]
+            yield from zip(*columns, strict=True) if columns else repeat((), block.size)
+
+    def map_blocks(self, change: Callable[[RowBlock], RowBlock]) -> "RowList":
+        changed = RowList()
+        for block in self.blocks():
+            changed.add_block(change(block))
+        return changed
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(block.rows() for block in self.blocks())
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(islice(self, *index.indices(len(self))))
+        return next(islice(self, range(len(self))[index], None))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Rows | list) or len(self) != len(other):
+            return False
+        return self is other or all(map(operator.eq, self, other))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self[:BLOCK_SIZE]!r})"
+
+
+class RowList(Rows):
+    """Holds all but its newest block in a temporary file, so that memory does not grow with it."""
+
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        self._blocks = PackedList[RowBlock](block_size=1)
+        #: The rows that have been appended since the last block.
+        self._newest: list[Row] = []
+        self._size = 0
+        self.extend(rows)
+
+    def append(self, row: Row) -> None:
+        self._newest.append(row)
+        self._size += 1
+        if len(self._newest) == BLOCK_SIZE:
+            self._end_block()
+
+    def extend(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.append(row)
+
+    def add_block(self, block: RowBlock) -> None:
+        self._end_block()
+        self._blocks.append(block)
+        self._size += block.size
+
+    def blocks(self) -> Iterator[RowBlock]:
+        self._end_block()
+        return iter(self._blocks)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def _end_block(self) -> None:
+        if self._newest:
+            self._blocks.append(RowBlock.of(self._newest))
+            self._newest = []
+
+
+def _unless_all_none(items: Sequence[str | None]) -> Sequence[str | None] | None:
+    return None if items.count(None) == len(items) else items
