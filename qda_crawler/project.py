@@ -59,5 +59,5 @@ def shown_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def view_name(site: str) -> str:
-    return "data_" + re.sub(r"\W", "_", site)
+def view_name(site: str, kind: str = "data") -> str:
+    return f"{kind}_" + re.sub(r"\W", "_", site)

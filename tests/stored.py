@@ -4,9 +4,13 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from qda_crawler.items import RowShape
-from qda_crawler.store import removal, runs, sites
+from qda_crawler.rows import RowList
+from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
-from qda_crawler.store.rows import RowWriter, Source
+from qda_crawler.store.moments import RunKind, Timeline
+from qda_crawler.store.passes import CompletePass, PassEffect
+from qda_crawler.store.rows import RowWriter
+from qda_crawler.store.sources import Source, source_id
 
 URL = "https://example.org/list"
 NAME_VALUE = {"name": "text", "value": "number"}
@@ -28,18 +32,16 @@ def store_run(
     rejects, rebuild = more.pop("rejects", ()), more.pop("rebuild", False)
     now = timestamp(datetime.now(UTC) - timedelta(days=days_ago))
     with closing(connect(project.database)) as db, transaction(db):
-        run, figures = runs.begin_run(db, site), runs.Figures(rejects=len(rejects), **more)
-        stored = sites.all_sites(db).get(site) or sites.create_site(db, site)
-        if rebuild:
-            figures.rows_removed = removal.remove(db, stored, run)
-        stored = sites.reshape(db, stored, RowShape(tuple(key), types))
-        cells = [dict(zip(types, map(_cell, row), strict=True)) for row in rows]
-        RowWriter(db, stored, run, figures).write(cells, Source(URL, 1, ""), now)
-        if status == "ok":
-            figures.rows_removed += removal.remove_unseen(db, stored, run, [1], [1])
-        runs.add_rejects(db, site, run, URL, rejects)
-        runs.save_figures(db, run, figures)
-        runs.end_run(db, run, status, reason)
-        if days_ago:
-            db.execute("UPDATE runs SET started = ?, finished = ? WHERE id = ?", (now, now, run))
-            db.execute("UPDATE changes SET time = ? WHERE run = ?", (now, run))
+        stored = sites.site_named(db, site) or sites.create_site(db, site)
+        timeline = Timeline(db, stored.id, RunKind.REBUILD if rebuild else RunKind.CRAWL)
+        runs.begin_run(db, site, timeline.run, now)
+        figures = runs.Figures(rejects=len(rejects), **more)
+        writer = RowWriter(db, stored, timeline, figures)
+        writer.reshape(RowShape(tuple(key), types), now)
+        source = Source(source_id(db, stored.id, b"list", "{}"), b"list", URL, 1, "", now)
+        writer.write(source, RowList(dict(zip(types, map(_cell, row), strict=True)) for row in rows))
+        writer.visit(source.id)
+        writer.end({1: CompletePass(PassEffect.REMOVE)} if status == "ok" else {}, now)
+        runs.add_rejects(db, site, timeline.run, URL, rejects)
+        runs.save_figures(db, timeline.run, figures)
+        runs.end_run(db, timeline.run, status, reason, now)

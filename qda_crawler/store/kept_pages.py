@@ -1,30 +1,29 @@
-"""Records which body each page had in which runs."""
+"""Records which version each page had in which runs, with its body if that is kept."""
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from qda_crawler.items import Page, Role, RowShape, compact_json
+from qda_crawler.items import Role
 
-#: Whether all of a page's values were stored, some were held back or rejected, or none could be read.
+#: Whether all of a page's values were stored, some were held back, or none could be read.
 State = Literal["read", "held", "failed"]
 
 
 class KeptPage(NamedTuple):
-    """A page as the runs from `run` to before `until` saw it. Secrets are masked in all members."""
+    """A page as the runs from `since` to before `until` had it. Secrets are masked in all members."""
 
-    id: int
     site: int
-    identity: bytes
-    run: int
+    id: int
+    source: int
+    #: These are the first moments of runs.
+    since: int
     until: int | None
     state: State
     role: Role
     listing: int
     rank: str
-    #: JSON: the cells that its rows get from vars and dropdowns.
-    cells: str
     url: str
     #: The address before redirects, if that is another.
     requested: str | None
@@ -35,76 +34,134 @@ class KeptPage(NamedTuple):
     response: str | None
     #: JSON: the fields that had a value on the page.
     fields: str
-    #: A checksum of the page's rejects.
-    rejects: int
-    #: The digest of the site file that last read the page.
-    reading: str
+    rejects_checksum: int
+    rows_without_key: int
+    #: That of the site file that last read the page.
+    extraction_digest: str
+    #: These two are the source's. `cells` is JSON with the cells that the page's rows get from vars and dropdowns.
+    identity: bytes
+    cells: str
 
 
-def select(db: sqlite3.Connection, where: str, *values: object) -> Iterator[KeptPage]:
-    return map(KeptPage._make, db.execute(f"SELECT * FROM kept_pages WHERE {where}", values))
+_OWN_COLUMNS = KeptPage._fields[:-2]
+_SELECT = f"SELECT k.{', k.'.join(_OWN_COLUMNS)}, identity, cells"
+_BY_PAGE = f"{_SELECT} FROM kept_pages AS k CROSS JOIN row_sources AS s ON s.site = k.site AND s.id = k.source"
+_BY_SOURCE = f"""{_SELECT} FROM row_sources AS s
+    CROSS JOIN kept_pages AS k INDEXED BY kept_pages_by_source ON k.site = s.site AND k.source = s.id"""
+
+
+def _select(db: sqlite3.Connection, query: str, *values: object) -> Iterator[KeptPage]:
+    return map(KeptPage._make, db.execute(query, values))
+
+
+def find(db: sqlite3.Connection, site: int, page: int | None) -> KeptPage | None:
+    return next(_select(db, f"{_BY_PAGE} WHERE k.site = ? AND k.id = ?", site, page), None)
+
+
+def of_site(db: sqlite3.Connection, site: int) -> Iterator[KeptPage]:
+    """Return all records, the oldest first."""
+    return _select(db, f"{_BY_PAGE} WHERE k.site = ? ORDER BY k.id", site)
+
+
+def in_effect_at(db: sqlite3.Connection, site: int, moment: int) -> Iterator[KeptPage]:
+    query = f"{_BY_PAGE} WHERE k.site = ?1 AND since <= ?2 AND (until IS NULL OR until > ?2) ORDER BY k.id"
+    return _select(db, query, site, moment)
+
+
+def with_body(db: sqlite3.Connection, site: int, body: int | None) -> KeptPage | None:
+    return next(_select(db, f"{_BY_PAGE} WHERE k.site = ? AND body = ? LIMIT 1", site, body), None)
 
 
 def versions_of(db: sqlite3.Connection, site: int, identity: bytes) -> Iterator[KeptPage]:
-    """Return a page's records, the latest first."""
-    return select(db, "site = ? AND identity = ? ORDER BY id DESC", site, identity)
+    """Return a page's records, the latest first. A page that listings with different cells link to has some for each."""
+    return _select(db, f"{_BY_SOURCE} WHERE s.site = ? AND identity = ? ORDER BY k.id DESC", site, identity)
 
 
-def has_any(db: sqlite3.Connection, site: int) -> bool:
-    return db.execute("SELECT 1 FROM kept_pages WHERE site = ?", (site,)).fetchone() is not None
+def latest_read(db: sqlite3.Connection, site: int, source: int) -> KeptPage | None:
+    """Return the source's latest record that gave rows."""
+    query = f"{_BY_SOURCE} WHERE s.site = ? AND s.id = ? AND state != 'failed' ORDER BY k.id DESC LIMIT 1"
+    return next(_select(db, query, site, source), None)
 
 
-def update(db: sqlite3.Connection, pages: Iterable[KeptPage]) -> None:
-    db.executemany(f"REPLACE INTO kept_pages VALUES (?{', ?' * (len(KeptPage._fields) - 1)})", pages)
+def latest_of_page(db: sqlite3.Connection, site: int, identity: bytes, *, may_have_failed: bool) -> KeptPage | None:
+    """Return the latest record of a page, under whichever source."""
+    in_effect = f"{_BY_SOURCE} AND until IS NULL WHERE s.site = ? AND identity = ? ORDER BY k.id DESC LIMIT 1"
+    latest = next(_select(db, in_effect, site, identity), None)
+    if latest and (may_have_failed or latest.state != "failed"):
+        return latest
+    return next((one for one in versions_of(db, site, identity) if may_have_failed or one.state != "failed"), None)
 
 
-def fields_with_values(page: Page, shape: RowShape) -> str:
-    """`shape` says when the rest of the rows cannot add a field."""
-    found = set[str]()
-    for row in page.rows or page.link_rows:
-        found.update([name for name, cell in row.items() if cell[0] is not None])
-        if found >= shape.columns.keys():
-            break
-    return compact_json(sorted(found))
+def addresses(db: sqlite3.Connection, site: int) -> list[str]:
+    query = "SELECT url FROM kept_pages WHERE site = ?1 UNION SELECT requested FROM kept_pages WHERE site = ?1"
+    return [url for (url,) in db.execute(query, (site,)) if url]
 
 
-class KeptPageWriter:
-    """Writes one run's records. Its methods need a transaction."""
+def has_bodies(db: sqlite3.Connection, site: int) -> bool:
+    return db.execute("SELECT 1 FROM bodies WHERE site = ?", (site,)).fetchone() is not None
 
-    def __init__(self, db: sqlite3.Connection, site: int, run: int) -> None:
-        self._db, self._site, self._run = db, site, run
-        db.execute("CREATE TEMP TABLE kept_reached (id INTEGER PRIMARY KEY)")
 
-    def last_read(self, identity: bytes) -> KeptPage | None:
-        return next((page for page in versions_of(self._db, self._site, identity) if page.state != "failed"), None)
+def has_other_digest(db: sqlite3.Connection, site: int, digest: str) -> bool:
+    """Return True if another site file has read one of the pages that are in effect, or failed to."""
+    query = """SELECT 1 FROM row_sources AS s CROSS JOIN kept_pages AS k INDEXED BY kept_pages_by_source
+        ON k.site = s.site AND k.source = s.id AND until IS NULL
+        WHERE s.site = ? AND (extraction_digest != ? OR state = 'failed')"""
+    return db.execute(query, (site, digest)).fetchone() is not None
 
-    def put(self, page: KeptPage) -> KeptPage:
-        """Make this the page's record from this run on, and return it. If nothing is new, the latest one goes on.
 
-        A page that listings with different cells link to has a record for each.
-        """
-        where = "site = ? AND identity = ? AND cells = ? AND until IS NULL"
-        in_effect = next(select(self._db, where, self._site, page.identity, page.cells), None)
-        if in_effect and _content(in_effect) == _content(page):
-            page = page._replace(id=in_effect.id, run=in_effect.run, fetched=in_effect.fetched)
-            if page != in_effect:
-                update(self._db, [page])
-        else:
-            if in_effect:
-                self._db.execute("UPDATE kept_pages SET until = ? WHERE id = ?", (self._run, in_effect.id))
-            cursor = self._db.execute(f"INSERT INTO kept_pages VALUES (NULL{', ?' * (len(page) - 1)})", page[1:])
-            page = page._replace(id=cursor.lastrowid or 0)
-        self._db.execute("INSERT OR IGNORE INTO kept_reached VALUES (?)", (page.id,))
-        return page
+def put(db: sqlite3.Connection, page: KeptPage) -> KeptPage:
+    """Make this the source's record from its `since` on, and return it. If nothing is new, the latest one goes on."""
+    query = f"{_BY_SOURCE} AND until IS NULL WHERE s.site = ? AND s.id = ?"
+    in_effect = next(_select(db, query, page.site, page.source), None)
+    if in_effect and _content(in_effect) == _content(page):
+        page = page._replace(id=in_effect.id, since=in_effect.since, fetched=in_effect.fetched)
+    else:
+        if in_effect:
+            _save(db, in_effect._replace(until=page.since))
+        (last,) = db.execute("SELECT coalesce(max(id), 0) FROM kept_pages WHERE site = ?", (page.site,)).fetchone()
+        page = page._replace(id=last + 1)
+    if page != in_effect:
+        _save(db, page)
+    return page
 
-    def end_unreached(self, listings: Collection[int]) -> None:
-        """End the records of the pages that these listings, which were read to their end, no longer have."""
-        self._db.execute(
-            "UPDATE kept_pages SET until = ? WHERE site = ? AND until IS NULL"
-            " AND listing IN (SELECT value FROM json_each(?)) AND id NOT IN kept_reached",
-            (self._run, self._site, json.dumps(list(listings))),
+
+def set_state(db: sqlite3.Connection, site: int, page: int | None, state: State) -> None:
+    db.execute("UPDATE kept_pages SET state = ? WHERE site = ? AND id = ?", (state, site, page))
+
+
+def end_unreached(db: sqlite3.Connection, site: int, run_moment: int, listings: Collection[int]) -> None:
+    """End the records of the pages that these listings, which were read to their end, no longer have."""
+    db.execute(
+        """UPDATE kept_pages SET until = ?2 WHERE site = ?1 AND id IN (
+            SELECT k.id FROM row_sources AS s CROSS JOIN kept_pages AS k INDEXED BY kept_pages_by_source
+            ON k.site = ?1 AND k.source = s.id AND until IS NULL
+            WHERE s.site = ?1 AND s.id NOT IN (SELECT source FROM claims)
+            AND k.listing IN (SELECT value FROM json_each(?3))
+            AND NOT EXISTS (SELECT 1 FROM page_visits WHERE site = ?1 AND source = s.id AND last_run_moment = ?2))""",
+        (site, run_moment, json.dumps(list(listings))),
+    )
+
+
+def drop_bodies(db: sqlite3.Connection, site: int, before: str) -> None:
+    """Take the older bodies from the records. Each page keeps its latest, and the latest that gave rows."""
+    db.execute(
+        """WITH versions AS (
+            SELECT k.id, identity, body, fetched, state FROM kept_pages AS k
+            JOIN row_sources AS s ON s.site = k.site AND s.id = k.source WHERE k.site = ?1 AND body NOT NULL
+        ), latest (id) AS (
+            SELECT max(id) FROM versions GROUP BY identity
+            UNION SELECT max(id) FROM versions WHERE state != 'failed' GROUP BY identity
         )
+        UPDATE kept_pages SET body = NULL, response = NULL WHERE site = ?1 AND id IN (
+            SELECT id FROM versions WHERE fetched < ?2
+            AND (identity, body, fetched) NOT IN (SELECT identity, body, fetched FROM versions WHERE id IN latest))""",
+        (site, before),
+    )
+
+
+def _save(db: sqlite3.Connection, page: KeptPage) -> None:
+    db.execute(f"REPLACE INTO kept_pages VALUES (?{', ?' * (len(_OWN_COLUMNS) - 1)})", page[: len(_OWN_COLUMNS)])
 
 
 def _content(page: KeptPage) -> tuple[object, ...]:
-    return page.body, page.url, page.state, page.reading
+    return page.body, page.url, page.state, page.rows_without_key, page.extraction_digest

@@ -33,23 +33,25 @@ class LastPass:
 def register(db: sqlite3.Connection, site: int, names: Iterable[str], are_all: bool) -> None:
     """`are_all` says that the site file has no other listings."""
     if are_all:
-        db.execute("UPDATE listings SET listed = 0 WHERE site = ?", (site,))
+        db.execute("UPDATE listings SET is_listed = 0 WHERE site = ?", (site,))
     db.executemany(
-        "INSERT INTO listings (site, name, listed) VALUES (?1, ?2, ?3)"
-        " ON CONFLICT (site, name) DO UPDATE SET listed = listed OR ?3",
+        "INSERT INTO listings (site, name, is_listed) VALUES (?1, ?2, ?3)"
+        " ON CONFLICT (site, name) DO UPDATE SET is_listed = is_listed OR ?3",
         ((site, name, are_all) for name in names),
     )
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
     number, whole, settled, found, positions, without_table = db.execute(
-        "SELECT id, whole, settled, found, trail, bare_end FROM listings WHERE site = ? AND name = ?", (site, name)
+        "SELECT id, is_whole, settled, rows_found, page_positions, ends_without_table FROM listings"
+        " WHERE site = ? AND name = ?",
+        (site, name),
     ).fetchone()
     return LastPass(number, bool(whole), Settled(settled), found, json.loads(positions), bool(without_table))
 
 
 def set_whole(db: sqlite3.Connection, listing: int, whole: bool) -> None:
-    db.execute("UPDATE listings SET whole = ? WHERE id = ?", (whole, listing))
+    db.execute("UPDATE listings SET is_whole = ? WHERE id = ?", (whole, listing))
 
 
 def set_settled(db: sqlite3.Connection, listing: int, settled: Settled) -> None:
@@ -57,13 +59,18 @@ def set_settled(db: sqlite3.Connection, listing: int, settled: Settled) -> None:
 
 
 def set_found(db: sqlite3.Connection, listing: int, found: int) -> None:
-    db.execute("UPDATE listings SET found = ? WHERE id = ?", (found, listing))
+    db.execute("UPDATE listings SET rows_found = ? WHERE id = ?", (found, listing))
 
 
 def set_positions(db: sqlite3.Connection, listing: int, positions: list[Any], ends_without_table: bool) -> None:
     values = (json.dumps(positions), ends_without_table, listing)
-    db.execute("UPDATE listings SET trail = ?, bare_end = ? WHERE id = ?", values)
+    db.execute("UPDATE listings SET page_positions = ?, ends_without_table = ? WHERE id = ?", values)
 
 
 def forget_positions(db: sqlite3.Connection, site: int) -> None:
-    db.execute("UPDATE listings SET trail = '[]' WHERE site = ?", (site,))
+    db.execute("UPDATE listings SET page_positions = '[]' WHERE site = ?", (site,))
+
+
+def unlisted(db: sqlite3.Connection, site: int) -> list[int]:
+    """Return the listings that the site file no longer has."""
+    return [listing for (listing,) in db.execute("SELECT id FROM listings WHERE site = ? AND NOT is_listed", (site,))]

@@ -3,12 +3,17 @@
 import json
 import re
 import sqlite3
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
-from qda_crawler.items import Page, compress_with_rows, decompress_with_rows, row_from_json
-from qda_crawler.rows import Row, RowList
+from qda_crawler.items import Page, compact_json, row_from_json
+from qda_crawler.packed_list import in_blocks
+from qda_crawler.rows import Row
+from qda_crawler.store.recorded_rows import RecordedRows
+
+_DECOMPRESSED_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -20,15 +25,22 @@ class StoredPage:
     fetched: str | None = None
     etag: str | None = None
     modified: str | None = None
+    #: See `pack`.
     content: bytes | None = None
     #: The seconds that the answer had spent in caches.
     age: int = 0
-    #: What this run has made of it so far: `read`, `failed`, `missing` or None.
+    #: The source that got the rows of `content`, and the last moment at which a run reached that.
+    source: int = 0
+    moment: int = 0
+    #: What this run has made of it so far: `read`, `held`, `skipped`, `failed`, `missing` or None.
     outcome: str | None = None
 
 
-def pack(page: Page, cells: Row) -> bytes:
-    """`cells` are the part of the page's rows that came from the listing."""
+def pack(page: Page, cells: Row, keys: Iterable[str]) -> bytes:
+    """Return compressed lines: one of JSON with what the page has beside its rows, and then the key of each row.
+
+    The rows themselves are in the history. `cells` are the part of them that came from the listing.
+    """
     names = ("url", "links", "link_rows", "next", "total", "lacks", "digest", "is_end", "pager", "layout", "warning")
     kept = {name: value for name in names if (value := getattr(page, name))}
     if page.has_more is not None:
@@ -36,15 +48,34 @@ def pack(page: Page, cells: Row) -> bytes:
     # The record can stand in for another reading only if it lacks nothing that a run acts on.
     if page.input_digest and not (page.empty or page.rejects or page.keyless or page.form):
         kept["input_digest"] = page.input_digest
-    return compress_with_rows([kept, cells], page.rows)
+    packer = zlib.compressobj(1)
+    parts = [packer.compress(compact_json([kept, cells, len(page.rows)]).encode())]
+    parts += (packer.compress("\n".join(["", *block]).encode()) for block in in_blocks(keys))
+    return b"".join([*parts, packer.flush()])
 
 
-def unpack(content: bytes) -> tuple[Page, Row]:
-    """A record of database format 3 has its rows in the first line, with the rest of the page."""
-    (data, cells), rows = decompress_with_rows(content)
+def unpack(db: sqlite3.Connection, site: int, stored: StoredPage) -> tuple[Page, Row]:
+    """Return what the page last held, and the cells that its rows got from the listing."""
+    content = stored.content or b""
+    data, cells, count = json.loads(next(_lines(content)))
     page = Page.from_json(data)
-    page.rows = RowList(chain(page.rows, rows))
+    page.rows = RecordedRows(db, site, stored.source, stored.moment, lambda: islice(_lines(content), 1, None), count)
     return page, row_from_json(cells)
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return chain.from_iterable(text.decode().split("\n") for text in _whole_lines(content))
+
+
+def _whole_lines(content: bytes) -> Iterator[bytearray]:
+    unpacker, rest = zlib.decompressobj(), bytearray()
+    for start in range(0, len(content), _DECOMPRESSED_AT_ONCE):
+        lines, line_break, last = unpacker.decompress(content[start : start + _DECOMPRESSED_AT_ONCE]).rpartition(b"\n")
+        if line_break:
+            yield rest + lines
+            rest.clear()
+        rest += last
+    yield rest
 
 
 class PageRecords:
@@ -58,9 +89,10 @@ class PageRecords:
     def get(self, identity: bytes) -> StoredPage:
         return StoredPage(
             *self._db.execute(
-                "SELECT coalesce(due, 1), unfinished, fetched, etag, modified, content, coalesce(age, 0),"
-                " (SELECT outcome FROM reached WHERE identity = ?2)"
-                " FROM (SELECT 1) LEFT JOIN pages ON site = ?1 AND identity = ?2",
+                """SELECT coalesce(is_due, 1), is_unfinished, fetched, etag, modified, content, coalesce(age, 0),
+                    coalesce(source, 0), coalesce(last_moment, 0), (SELECT outcome FROM reached WHERE identity = ?2)
+                FROM (SELECT 1) LEFT JOIN pages ON pages.site = ?1 AND pages.identity = ?2
+                LEFT JOIN row_sources AS s ON s.site = ?1 AND s.id = source""",
                 (self._site, identity),
             ).fetchone()
         )
@@ -75,13 +107,14 @@ class PageRecords:
         self._reach(identity, "read")
         return int(
             self._db.execute(
-                """INSERT INTO pages (site, identity, url, first_run, listing, due, unfinished, missed,
-                                      fetched, etag, modified, content, age)
-                VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?)
+                """INSERT INTO pages (site, identity, url, first_run, listing, is_due, is_unfinished, was_missed,
+                                      fetched, etag, modified, content, age, source)
+                VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?, ?)
                 ON CONFLICT (site, identity) DO UPDATE SET
-                    url = excluded.url, listing = excluded.listing, due = excluded.due, unfinished = 1,
-                    missed = 0, fetched = excluded.fetched, etag = excluded.etag,
-                    modified = excluded.modified, content = coalesce(excluded.content, content), age = excluded.age
+                    url = excluded.url, listing = excluded.listing, is_due = excluded.is_due, is_unfinished = 1,
+                    was_missed = 0, fetched = excluded.fetched, etag = excluded.etag,
+                    modified = excluded.modified, content = coalesce(excluded.content, content), age = excluded.age,
+                    source = iif(excluded.content IS NULL, source, excluded.source)
                 RETURNING id""",
                 (
                     self._site,
@@ -95,16 +128,20 @@ class PageRecords:
                     page.modified,
                     page.content,
                     page.age,
+                    page.source,
                 ),
             ).fetchall()[0][0]
         )
 
     def keep(self, identity: bytes, listing: int, confirmed: str | None, age: int) -> None:
         """Record that the stored content was used. `confirmed` is when the site said that it had not changed."""
-        self._reach(identity, "read")
+        if confirmed:
+            self._reach(identity, "read")
+        else:
+            self._db.execute("INSERT OR IGNORE INTO reached VALUES (?, 'skipped')", (identity,))
         self._db.execute(
-            "UPDATE pages SET listing = ?1, missed = 0, fetched = coalesce(?2, fetched),"
-            " unfinished = unfinished OR ?2 IS NOT NULL, age = iif(?2 IS NULL, age, ?5)"
+            "UPDATE pages SET listing = ?1, was_missed = 0, fetched = coalesce(?2, fetched),"
+            " is_unfinished = is_unfinished OR ?2 IS NOT NULL, age = iif(?2 IS NULL, age, ?5)"
             " WHERE site = ?3 AND identity = ?4",
             (listing, confirmed, self._site, identity, age),
         )
@@ -112,8 +149,8 @@ class PageRecords:
     def fail(self, identity: bytes, url: str, listing: int) -> None:
         self._reach(identity, "failed")
         self._db.execute(
-            """INSERT INTO pages (site, identity, url, first_run, listing, due, unfinished, missed)
-            VALUES (?, ?, ?, ?, ?, 1, 0, 0) ON CONFLICT (site, identity) DO UPDATE SET due = 1""",
+            """INSERT INTO pages (site, identity, url, first_run, listing, is_due, is_unfinished, was_missed)
+            VALUES (?, ?, ?, ?, ?, 1, 0, 0) ON CONFLICT (site, identity) DO UPDATE SET is_due = 1""",
             (self._site, identity, url, self._run, listing),
         )
 
@@ -136,8 +173,13 @@ class PageRecords:
             WHERE first_run < ? AND (has_cells OR pages.identity NOT IN (SELECT identity FROM reached))"""
         return {listing for (listing,) in self._db.execute(query, (self._site, self._run))}
 
+    def hold(self, identity: bytes) -> None:
+        """Record that the history lacks some of what the page has, so that it cannot stand in for the page."""
+        self._reach(identity, "held")
+        self.make_due(identity)
+
     def make_due(self, identity: bytes) -> None:
-        self._db.execute("UPDATE pages SET due = 1 WHERE site = ? AND identity = ?", (self._site, identity))
+        self._db.execute("UPDATE pages SET is_due = 1 WHERE site = ? AND identity = ?", (self._site, identity))
 
     def delete_unreached(self, listings: Collection[int], at_once: Collection[int]) -> None:
         """Delete the records of pages that two whole passes did not reach, as is done with their rows."""
@@ -145,18 +187,18 @@ class PageRecords:
             "site = ?1 AND listing IN (SELECT value FROM json_each(?2))"
             " AND identity NOT IN (SELECT identity FROM reached WHERE outcome != 'missing')"
         )
-        self._db.execute(f"UPDATE pages SET missed = 1 WHERE {unreached}", (self._site, json.dumps(list(at_once))))
+        self._db.execute(f"UPDATE pages SET was_missed = 1 WHERE {unreached}", (self._site, json.dumps(list(at_once))))
         scope = (self._site, json.dumps(list(listings)))
-        self._db.execute(f"DELETE FROM pages WHERE missed AND {unreached}", scope)
-        self._db.execute(f"UPDATE pages SET missed = 1 WHERE {unreached}", scope)
+        self._db.execute(f"DELETE FROM pages WHERE was_missed AND {unreached}", scope)
+        self._db.execute(f"UPDATE pages SET was_missed = 1 WHERE {unreached}", scope)
 
     def finish(self) -> None:
         """Record that the run reached its end, so that the next one does not continue it."""
-        self._db.execute("UPDATE pages SET unfinished = 0 WHERE site = ? AND unfinished", (self._site,))
+        self._db.execute("UPDATE pages SET is_unfinished = 0 WHERE site = ? AND is_unfinished", (self._site,))
 
     def last_unfinished(self) -> str | None:
         """Return when a run that did not reach its end last fetched a page."""
-        query = "SELECT max(fetched) FROM pages WHERE site = ? AND unfinished"
+        query = "SELECT max(fetched) FROM pages WHERE site = ? AND is_unfinished"
         fetched: str | None = self._db.execute(query, (self._site,)).fetchone()[0]
         return fetched
 
@@ -180,8 +222,8 @@ def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
     like = "%" + re.sub(r"[\\%_]", r"\\\g<0>", pattern or "").replace("*", "%") + "%"
     matching = r"site = ?1 AND url LIKE ?2 ESCAPE '\'"
     db.execute(
-        "UPDATE listings SET whole = 0, settled = 0"
+        "UPDATE listings SET is_whole = 0, settled = 0"
         rf" WHERE site = ?1 AND (name LIKE ?2 ESCAPE '\' OR id IN (SELECT listing FROM pages WHERE {matching}))",
         (site, like),
     )
-    return db.execute(f"UPDATE pages SET due = 1 WHERE {matching}", (site, like)).rowcount
+    return db.execute(f"UPDATE pages SET is_due = 1 WHERE {matching}", (site, like)).rowcount

@@ -1,39 +1,68 @@
-"""Records in which runs a listing was read to its end, so that a row which it lacked was missing at the source.
+"""Records in which runs a page was visited and a listing was read to its end.
 
-A stretch of such runs is one record, so that an unchanged run adds nothing.
+A stretch of such runs is one record, so that an unchanged run adds none.
 """
 
 import sqlite3
-from collections.abc import Collection
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
 
-#: With `accept_drop` and `rebuild`, the user has said that rows which are missing are gone.
-Mode = Literal["normal", "accept_drop", "rebuild"]
-
-
-class PassRange(NamedTuple):
-    listing: int
-    run: int
-    until: int | None
-    mode: Mode
+from qda_crawler.store.moments import Timeline
 
 
-def record(db: sqlite3.Connection, site: int, run: int, listings: Collection[int], mode: Mode) -> None:
-    """Record the listings that this run has read to their end."""
-    query = "SELECT listing, run, mode FROM passes WHERE site = ? AND until IS NULL"
-    open_ranges = db.execute(query, (site,)).fetchall()
-    going_on = {listing for listing, _, old_mode in open_ranges if listing in listings and old_mode == mode}
-    db.executemany(
-        "UPDATE passes SET until = ? WHERE site = ? AND listing = ? AND run = ?",
-        ((run, site, listing, start) for listing, start, _ in open_ranges if listing not in going_on),
+class PassEffect(StrEnum):
+    """What a complete pass means for the rows that it did not find."""
+
+    #: Nothing, because a check has doubted the pass.
+    NONE = "none"
+    #: They are absent, and stay among the current rows.
+    MISS = "miss"
+    #: They are absent, and those that were absent before are removed.
+    REMOVE_ON_SECOND_MISS = "remove on second miss"
+    #: They are removed, since the user has said that they are gone.
+    REMOVE = "remove"
+
+
+class CompletePass(NamedTuple):
+    effect: PassEffect
+    rows_without_key: int = 0
+
+
+def record_passes(db: sqlite3.Connection, site: int, timeline: Timeline, passes: Mapping[int, CompletePass]) -> None:
+    """`passes` has this run's complete passes by listing."""
+    for listing, one in passes.items():
+        _extend(db, "passes", site, {"listing": listing, **one._asdict()}, timeline)
+
+
+def record_visit(db: sqlite3.Connection, site: int, timeline: Timeline, source: int, *, has_failed: bool) -> None:
+    _extend(db, "page_visits", site, {"source": source, "has_failed": has_failed}, timeline)
+
+
+def passes_in_run(db: sqlite3.Connection, site: int, run_moment: int) -> dict[int, CompletePass]:
+    query = """SELECT listing, effect, rows_without_key FROM passes
+        WHERE site = ? AND ? BETWEEN first_run_moment AND last_run_moment"""
+    found = db.execute(query, (site, run_moment))
+    return {listing: CompletePass(PassEffect(effect), without_key) for listing, effect, without_key in found}
+
+
+def _extend(db: sqlite3.Connection, table: str, site: int, facts: Mapping[str, object], timeline: Timeline) -> None:
+    """Add the run to the latest stretch if that has the same facts and has no gap, or else begin a new one.
+
+    The first of the `facts` says whose stretch it is.
+    """
+    owner = next(iter(facts))
+    values = {**facts, "site": site, "run": timeline.first_moment, "previous": timeline.previous_run_moment}
+    same_facts = " AND ".join(f"{name} = :{name}" for name in facts)
+    latest = f"SELECT max(first_run_moment) FROM {table} WHERE site = :site AND {owner} = :{owner}"
+    extended = db.execute(
+        f"""UPDATE {table} SET last_run_moment = :run
+        WHERE site = :site AND {same_facts} AND first_run_moment = ({latest}) AND last_run_moment >= :previous""",
+        values,
     )
-    db.executemany(
-        "INSERT INTO passes VALUES (?, ?, ?, NULL, ?)",
-        ((site, listing, run, mode) for listing in listings if listing not in going_on),
-    )
-
-
-def of_site(db: sqlite3.Connection, site: int) -> list[PassRange]:
-    """A run in a range that was killed, or could not store its end, has read no listing to its end."""
-    query = "SELECT listing, run, until, mode FROM passes WHERE site = ? ORDER BY run"
-    return list(map(PassRange._make, db.execute(query, (site,))))
+    if not extended.rowcount:
+        db.execute(
+            f"REPLACE INTO {table} (site, first_run_moment, last_run_moment, {', '.join(facts)})"
+            f" VALUES (:site, :run, :run, :{', :'.join(facts)})",
+            values,
+        )

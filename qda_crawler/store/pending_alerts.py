@@ -11,20 +11,22 @@ MAX_AGE = timedelta(days=7)
 
 
 def add(db: sqlite3.Connection, run: int) -> None:
-    db.execute("INSERT INTO untold (run) VALUES (?)", (run,))
+    db.execute("INSERT INTO pending_alerts (run) VALUES (?)", (run,))
 
 
 def runs_up_to(db: sqlite3.Connection, site: str, last: int) -> dict[int, bool]:
     """Return each run up to `last`, oldest first, and whether its alerts were printed."""
-    query = "SELECT run, printed FROM untold JOIN runs ON runs.id = run WHERE site = ? AND run <= ? ORDER BY run"
+    query = (
+        "SELECT run, is_printed FROM pending_alerts JOIN runs ON runs.id = run WHERE site = ? AND run <= ? ORDER BY run"
+    )
     return {run: bool(printed) for run, printed in db.execute(query, (site, last))}
 
 
 def mark_printed(db: sqlite3.Connection, runs: Collection[int], *, sent: bool) -> None:
     """Unless the runs' alerts were sent too, they wait for the next run."""
     too_old = timestamp(datetime.now(UTC) - MAX_AGE)
-    db.executemany("UPDATE untold SET printed = 1 WHERE run = ?", ((run,) for run in runs))
+    db.executemany("UPDATE pending_alerts SET is_printed = 1 WHERE run = ?", ((run,) for run in runs))
     db.executemany(
-        "DELETE FROM untold WHERE run = ? AND (? OR (SELECT started FROM runs WHERE id = run) < ?)",
+        "DELETE FROM pending_alerts WHERE run = ? AND (? OR (SELECT started FROM runs WHERE id = run) < ?)",
         ((run, sent, too_old) for run in runs),
     )

@@ -1,333 +1,352 @@
-"""Writes rows, and decides which are new, which have changed, and which of two rows with one key is kept."""
+"""Adds what one run has read to a site's history: which rows are new, which have changed, and which page has a key."""
 
-import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple, cast
 
-from pydantic_core import to_json
-
-from qda_crawler.items import Reject, compact_json, units_of
-from qda_crawler.rows import Row
-from qda_crawler.store.baselines import Baselines
-from qda_crawler.store.database import execute_with_rows
-from qda_crawler.store.removal import remove
+from qda_crawler.items import Reject, RowShape, compact_json
+from qda_crawler.packed_list import PackedList, in_blocks
+from qda_crawler.rows import RowBlock, Rows, Value
+from qda_crawler.store import cells, passes, shapes, sites
+from qda_crawler.store.claims import Claim, Claims
+from qda_crawler.store.moments import MomentKind, RunKind, Timeline
+from qda_crawler.store.places import Places, Presence
+from qda_crawler.store.recorded_rows import KEY, RecordedRows
+from qda_crawler.store.row_cells import NewCells, RowCells, StoredRow
 from qda_crawler.store.runs import Figures
-from qda_crawler.store.sites import StoredSite, column
+from qda_crawler.store.sites import StoredSite
+from qda_crawler.store.sources import Source, save_source
 from qda_crawler.wording import shorten
 
 
+class EarlierRow(NamedTuple):
+    """A row as earlier runs have left it. `units` and `held` are by field id."""
+
+    source: int
+    is_shown: bool
+    values: Sequence[Value]
+    units: Mapping[int, str]
+    held: Mapping[int, str]
+
+
 @dataclass
-class Source:
-    """The page that rows came from. Of two rows with one key, that with the lower `rank` is kept."""
+class ComparedBlock:
+    """A block of a page's rows beside the stored ones. Rows that the run has met before are not compared."""
+
+    keys: Sequence[str]
+    block: RowBlock
+    #: The stored row for the index of each row that differs from it.
+    differing: dict[int, EarlierRow] = field(default_factory=dict)
+    #: The indexes of the rows that equal the stored ones.
+    equal: list[int] = field(default_factory=list)
+    #: The ids of those that need no write, since they are on their page already, and the indexes of all others.
+    settled: list[int] = field(default_factory=list)
+    unsettled: list[int] = field(default_factory=list)
+
+
+class LostKey(NamedTuple):
+    """A row that has lost its key to an earlier one with other values."""
 
     url: str
-    listing: int
-    rank: str
-    identity: bytes = b""
-    #: When the page was fetched. Its rows are written with this time.
-    fetched: str = ""
-    #: The id of the kept page.
-    page: int | None = None
-    #: The identity of the listing's page, if some fields were read there.
-    linked_from: bytes | None = None
+    identity: bytes
+    reject: Reject
 
 
-class StoredRow(NamedTuple):
-    """A row as `rows_ID` holds it."""
-
-    first_seen: str
-    last_changed: str
-    units: dict[str, str]
-    values: dict[str, Any]
-    #: Only a row that was read from the database has these.
-    url: str = ""
-    listing: int = 0
-
-    def differences(self, row: Row) -> list[str]:
-        values, units = self.values, self.units
-        return [
-            name
-            for name, (value, unit, _) in row.items()
-            if name in values and (values[name] != value or (value is not None and units.get(name) != unit))
-        ]
-
-
-#: For each key, its id, its row, the page that has claimed it in this run, and the row before that as JSON.
-_Found = dict[str, tuple[int, StoredRow | None, Source | None, str | None]]
+@dataclass
+class WrittenPage:
+    lost_keys: PackedList[LostKey] = field(default_factory=PackedList)
+    has_changed_rows: bool = False
 
 
 class RowWriter:
-    """Writes one run's rows. `write` needs a transaction.
+    """All methods that write need a transaction."""
 
-    Pages arrive in any order, so the row that should win a key may come second. The temporary table `claims`
-    says which page holds each key, and what the row was before this run, so that the loser leaves no trace.
-    """
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, timeline: Timeline, figures: Figures) -> None:
+        self._db = db
+        self._figures = figures
+        self.site = site
+        self.timeline = timeline
+        self.had_rows = sites.has_current_rows(db, site)
+        #: The numbers of rows that corrections have added or changed, and that they have withdrawn.
+        self.rows_corrected = 0
+        self.rows_withdrawn = 0
+        self.has_new_key = False
+        (last_row,) = db.execute(f"SELECT coalesce(max(id), 0) FROM {site.table}").fetchone()
+        self._claims = Claims(db, last_row)
+        self._cells = RowCells(db, site)
+        self.places = Places(db, site, timeline)
 
-    def __init__(
-        self, db: sqlite3.Connection, site: StoredSite, run: int, figures: Figures, rebuild: bool = False
-    ) -> None:
-        self._db, self._run, self._figures, self._rebuild = db, run, figures, rebuild
-        self.site, self.baselines = site, Baselines(db)
-        self.had_rows = db.execute(f"SELECT 1 FROM {site.table}").fetchone() is not None
-        #: What `stored_rows` has found since the last `write`, which is usually for the same keys.
-        self._last_look_up: tuple[Sequence[str], _Found] = ((), {})
-        db.execute("CREATE TEMP TABLE sources (id INTEGER PRIMARY KEY, url, listing, rank, identity)")
-        db.execute("CREATE TEMP TABLE claims (key INTEGER PRIMARY KEY, source INTEGER NOT NULL, before TEXT)")
+    def reshape(self, shape: RowShape, time: str) -> None:
+        """Rows under an earlier key cannot be found again, so they count as missed."""
+        if shapes.is_same_shape(self.site.shape, shape):
+            return
+        has_new_key = self.site.shape.key != shape.key
+        self.site = shapes.reshape(self._db, self.site, shape, self.timeline, time)
+        self._cells = RowCells(self._db, self.site)
+        if has_new_key and self.had_rows and self.timeline.kind is RunKind.REBUILD:
+            self.has_new_key = True
+            self.places.miss(self.places.not_absent(), self.timeline.last_moment)
 
-    def close(self) -> None:
-        """Make way for another run's writer on this connection."""
-        for table in ("sources", "claims", "baselines", "former_keys"):
-            self._db.execute(f"DROP TABLE temp.{table}")
+    def keys_of(self, block: RowBlock) -> Sequence[str]:
+        return (
+            cast(Sequence[str], block.columns[KEY].values) if KEY in block.columns else self.site.shape.keys_of(block)
+        )
 
     def has_new(self, keys: Sequence[str]) -> bool:
         """Return True if any of the keys had no row before this run."""
-        (known,) = self._db.execute(
-            f"SELECT count(*) FROM keys JOIN {self.site.table} AS r ON r.key = keys.id"
-            " WHERE site = ? AND keys.key IN (SELECT value FROM json_each(?))"
-            " AND NOT EXISTS (SELECT 1 FROM changes WHERE run = ? AND changes.key = keys.id AND kind = 'added')",
-            (self.site.id, compact_json(keys), self._run),
-        ).fetchone()
-        return bool(known < len(set(keys)))
+        earlier = [row for row in self._cells.look_up(keys).values() if row.added < self.timeline.first_moment]
+        return len(earlier) < len(keys)
 
-    def stored_rows(self, keys: Sequence[str]) -> dict[str, StoredRow]:
-        """Return the rows that an earlier run stored, and that this run has not yet found."""
-        if self._rebuild:
-            return {}
-        found = self._look_up(keys)
-        self._last_look_up = (keys, found)
-        return {key: row for key, (_, row, holder, _) in found.items() if row and not holder}
+    def is_claimed(self, key: str) -> bool:
+        return any(self._holder(row, self._claims.of_unchanged) for row in self._cells.look_up([key]).values())
 
     def keys_won_by(self, rank: str, keys: Sequence[str]) -> list[str]:
         """Return those of the keys whose row in this run came from the page with this rank."""
-        cursor = self._db.execute(
-            """SELECT keys.key FROM json_each(?) AS wanted
-            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
-            CROSS JOIN claims ON claims.key = keys.id
-            CROSS JOIN sources ON sources.id = claims.source AND rank = ?
-            ORDER BY wanted.key""",
-            (compact_json(keys), self.site.id, rank),
-        )
-        return [key for (key,) in cursor]
+        of_unchanged = cache(self._claims.of_unchanged)
+        holders = {index: self._holder(row, of_unchanged) for index, row in self._cells.look_up(keys).items()}
+        return [keys[index] for index, holder in holders.items() if holder and holder.rank == rank]
 
-    def write(self, rows: Sequence[Row], source: Source, now: str) -> list[tuple[Source, Reject]]:
-        """Store a page's rows. Return those that lost their key to an earlier row, of this page or another."""
-        losers: list[tuple[Source, Reject]] = []
-        by_key: dict[str, Row] = {}
-        for row in rows:
-            first = by_key.setdefault(key := self.site.shape.key_of(row), row)
-            if first is not row and (names := _as_stored(first).differences(row)):
-                losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, source)))
-        baselines = self.baselines.of(list(by_key))
-        if self._rebuild:
-            baselines = self._without_stored(baselines)
-            self._close(list(by_key))
-        batch = _Batch(self._db, self.site, self._run, source, now, self._figures, self._rebuild)
-        (keys, found), self._last_look_up = self._last_look_up, ((), {})
-        if keys != list(by_key):
-            found = self._look_up(list(by_key))
-        for key, row in by_key.items():
-            if key not in found:
-                batch.apply(batch.new_key(key), None, row, baselines.get(key))
-                continue
-            number, current, holder, before = found[key]
-            if holder is None or current is None:
-                batch.apply(number, current, row, baselines.get(key))
-            elif not (names := current.differences(row)):
-                if source.rank < holder.rank:
-                    batch.touch(number, before)
-            elif source.rank < holder.rank:
-                losers.append((holder, self._duplicate(key, {n: current.values[n] for n in names}, source)))
-                batch.apply(number, self._undo(number, current, before), row, baselines.get(key), rewrite=True)
-            else:
-                losers.append((source, self._duplicate(key, {name: row[name][0] for name in names}, holder)))
-        batch.execute()
-        return losers
+    def sources_of(self, keys: Iterable[str]) -> set[int]:
+        """Return the sources that have the current rows with these keys."""
+        return {row.source for block in in_blocks(keys) for row in self._cells.look_up(block).values()}
 
-    def _without_stored(self, rows: dict[str, Row]) -> dict[str, Row]:
-        stored = {key: current for key, (_, current, _, _) in self._look_up(list(rows)).items() if current}
-        return {key: row for key, row in rows.items() if key not in stored or stored[key].differences(row)}
-
-    def _close(self, keys: list[str]) -> None:
-        """Close the rows that earlier runs stored under these keys, so that they are added afresh."""
-        where = (
-            "key IN (SELECT id FROM keys WHERE site = ? AND key IN (SELECT value FROM json_each(?)))"
-            " AND key NOT IN (SELECT key FROM claims)"
-        )
-        self._figures.rows_removed += remove(self._db, self.site, self._run, where, (self.site.id, compact_json(keys)))
-
-    def _duplicate(self, key: str, values: dict[str, Any], winner: Source) -> Reject:
-        reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
-        return Reject(next(iter(values)), shorten(compact_json(values), 500), reason)
-
-    def _look_up(self, keys: Sequence[str]) -> _Found:
-        names = list(self.site.shape.types)
-        cursor = self._db.execute(
-            f"""SELECT keys.key, keys.id, s.url, s.listing, s.rank, s.identity, claims.before,
-                       first_seen, last_changed, units, urls.url, r.listing
-                       {"".join(f", {column(name)}" for name in names)}
-            FROM json_each(?) AS wanted
-            CROSS JOIN keys ON keys.site = ? AND keys.key = wanted.value
-            LEFT JOIN {self.site.table} AS r ON r.key = keys.id
-            LEFT JOIN urls ON urls.id = r.url
-            LEFT JOIN claims ON claims.key = keys.id
-            LEFT JOIN sources AS s ON s.id = claims.source""",
-            (compact_json(keys), self.site.id),
-        )
-        found: _Found = {}
-        for record in cursor:
-            key, number, holder, _, _, _, before, first_seen, last_changed, units, url, listing = record[:12]
-            values, units = dict(zip(names, record[12:], strict=True)), json.loads(units) if units else {}
-            row = first_seen and StoredRow(first_seen, last_changed, units, values, url, listing)
-            found[key] = number, row, None if holder is None else Source(*record[2:6]), before
-        return found
-
-    def _undo(self, key: int, current: StoredRow, before: str | None) -> StoredRow | None:
-        """Undo what this run did to a row, and return the row as it was."""
-        change = self._db.execute(
-            "DELETE FROM changes WHERE run = ? AND key = ? AND kind != 'removed' RETURNING kind, time",
-            (self._run, key),
-        ).fetchall()
-        if not change:
-            return current
-        self._db.execute("DELETE FROM versions WHERE key = ? AND run = ?", (key, self._run))
-        self._figures.rows_added -= any(kind == "added" for kind, _ in change)
-        self._figures.rows_changed -= any(kind == "changed" for kind, _ in change)
-        if before is None:
-            return None
-        self._db.execute("UPDATE versions SET valid_to = NULL WHERE key = ? AND valid_to = ?", (key, change[0][1]))
-        return StoredRow(*json.loads(before))
-
-
-def _as_stored(row: Row) -> StoredRow:
-    return StoredRow("", "", units_of(row), {name: cell[0] for name, cell in row.items()})
-
-
-class _Batch:
-    """One page's writes, gathered so that each statement runs once."""
-
-    def __init__(
-        self,
-        db: sqlite3.Connection,
-        site: StoredSite,
-        run: int,
-        source: Source,
-        now: str,
-        figures: Figures,
-        rebuild: bool,
-    ) -> None:
-        self._rebuild = rebuild
-        self._db, self._site, self._run, self._now, self._figures = db, site, run, now, figures
-        self._listing, self._evidence = source.listing, (source.page, source.linked_from)
-        self._names, self._metrics = list(site.shape.types), site.shape.metrics
-        db.execute("INSERT OR IGNORE INTO urls (url) VALUES (?)", (source.url,))
-        self._url, self._last_key = db.execute(
-            "SELECT id, (SELECT coalesce(max(id), 0) FROM keys) FROM urls WHERE url = ?", (source.url,)
+    def confirm(self, source: Source, rows: Rows) -> bool:
+        """Record that a page still has its recorded rows. Return False if they must be written to achieve that."""
+        if not isinstance(rows, RecordedRows) or rows.source != source.id:
+            return False
+        if self._claims.has_reached(source.id):
+            return True
+        shown, untouched = self._db.execute(
+            f"""SELECT count(*), total(changed <= ? AND held IS NULL AND last_seen IS NULL) FROM {self.site.table}
+            WHERE source = ? AND presence = ? AND removed IS NULL""",
+            (rows.moment, source.id, Presence.SHOWN),
         ).fetchone()
-        self._first_new_key, self._time = self._last_key + 1, now
-        self._source = db.execute(
-            "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?)",
-            (source.url, source.listing, source.rank, source.identity),
-        ).lastrowid
-        self._queued: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        if not shown == untouched == len(rows):
+            return False
+        self.keep_as_it_is(source)
+        return True
 
-    def new_key(self, key: str) -> int:
-        self._last_key += 1
-        self._queued["key"].append((self._last_key, key))
-        return int(self._last_key)
+    def keep_as_it_is(self, source: Source) -> None:
+        """Record that the run has reached a page, whose rows stay as they are."""
+        self._claims.add(source, is_unchanged=True)
+        self._save_source(source)
 
-    def touch(self, key: int, before: str | None = None) -> None:
-        self._queued["touch"].append((key,))
-        self._queued["claim"].append((key, before))
+    def compare(self, source: Source, rows: Rows) -> Iterator[ComparedBlock]:
+        """Look the page's rows up, and write nothing."""
+        claimed, of_unchanged = self._claims.by_row, cache(self._claims.of_unchanged)
+        # If the page has one of these rows again, the first must still win.
+        unsettled_rows: set[int] = set()
+        is_in_place = f"source = {source.id} AND presence = {Presence.SHOWN:d} AND held IS NULL AND last_seen IS NULL"
+        own_columns = ["r.id", is_in_place, "source", "presence", "held", "units"]
+        for block in rows.blocks():
+            compared = ComparedBlock(self.keys_of(block), block)
+            new = NewCells(self.site, block, ())
+            records = self._cells.select(compared.keys, own_columns, "LEFT")
+            for index, record in enumerate(records):
+                row, in_place, holder, presence, held, units = record[:6]
+                is_shown = presence == Presence.SHOWN
+                if row is None or claimed[row] or row in unsettled_rows or (is_shown and of_unchanged(holder)):
+                    compared.unsettled.append(index)
+                    continue
+                values = record[6:]
+                if (values != new.values[index] or units != new.units[index]) and new.differences(index, values, units):
+                    compared.differing[index] = EarlierRow(
+                        holder, is_shown, values, *map(cells.by_field, (units, held))
+                    )
+                    in_place = False
+                else:
+                    compared.equal.append(index)
+                if in_place:
+                    compared.settled.append(row)
+                else:
+                    compared.unsettled.append(index)
+                    unsettled_rows.add(row)
+            yield compared
 
-    def apply(self, key: int, current: StoredRow | None, row: Row, baseline: Row | None, rewrite: bool = False) -> None:
-        """What differs from the stored row in the `baseline` is a correction, and only the rest is a change."""
-        # If the clock was set back, a row's history still runs forwards.
-        self._time = max(self._now, current.last_changed if current else self._removed_at(key))
-        if current is None and (baseline is None or self._rebuild):
-            if baseline:  # Alerts compare the new row with it.
-                self._log_change(key, "corrected", {}, _as_stored(baseline).values, {}, units_of(baseline))
-            self._add(key, row, "added")
-        elif current is None:
-            self._change(key, self._add(key, row | (baseline or {}), "corrected"), row, "changed", None)
-        elif names := current.differences(row):
-            before, corrections = compact_json(current), {n: baseline[n] for n in names if baseline and n in baseline}
-            self._change(key, self._change(key, current, corrections, "corrected", before), row, "changed", before)
-        elif rewrite:
-            self._put(key, current, None)
-        else:
-            self.touch(key)
+    def write(
+        self, source: Source, rows: Rows, held: Mapping[str, str] | None = None, settled: Iterable[int] = ()
+    ) -> WrittenPage:
+        """Record what a page has: `rows`, and the `settled` rows that `compare` has found.
 
-    def _removed_at(self, key: int) -> str:
-        if key >= self._first_new_key:
-            return ""
-        return self._db.execute("SELECT max(valid_to) FROM versions WHERE key = ?", (key,)).fetchone()[0] or ""
+        A row that lacks a cell gets NULL there. But if the field is among the `held` ones, which come with their
+        cause, the stored value stays. A second call for the same source adds to the first.
+        """
+        writing = _Writing(self, source, MomentKind.READING, held or {})
+        is_first_reading = not self._claims.of_unchanged(source.id)
+        shown_before = self.places.shown_on(source.id) if is_first_reading else []
+        writing.claim = self._claims.add(source)
+        self._claims.name_rows(writing.claim, settled)
+        for block in rows.blocks():
+            keys = self.keys_of(block)
+            firsts = _first_indexes(keys)
+            if len(firsts) == len(keys):
+                self._write_block(writing, keys, block)
+                continue
+            for indexes in (sorted(firsts), [index for index in range(len(keys)) if index not in firsts]):
+                self._write_block(writing, [keys[index] for index in indexes], block.select(indexes))
+        claimed = self._claims.by_row
+        self.places.leave([row for row in shown_before if not claimed[row]])
+        self._save_source(source)
+        writing.result.has_changed_rows = bool(writing.moment)
+        return writing.result
 
-    def _add(self, key: int, row: Row, kind: str) -> StoredRow:
-        values = {name: row[name][0] for name in self._names if name in row}
-        units = units_of(row)
-        self._put(key, record := StoredRow(self._time, self._time, units, values), None)
-        self._open_versions(key, row, [name for name in self._metrics if values.get(name) is not None])
-        self._log_change(key, kind, {}, values, {}, units)
-        self._figures.rows_added += kind == "added"
-        return record
+    def correct(self, source: Source, rows: Rows, unknown: Collection[str]) -> None:
+        """Replace a page's rows with what an edited site file reads in the same page.
 
-    def _change(self, key: int, current: StoredRow, row: Row, kind: str, before: str | None) -> StoredRow:
-        if not (names := current.differences(row)):
-            return current
-        old, new = {name: current.values[name] for name in names}, {name: row[name][0] for name in names}
-        units = {name: unit for name, unit in (current.units | {n: row[n][1] for n in names}).items() if unit}
-        self._put(key, record := StoredRow(current.first_seen, self._time, units, current.values | new), before)
-        metrics = [name for name in names if name in self._metrics]
-        self._queued["close"] += [(self._time, key, name) for name in metrics]
-        self._open_versions(key, row, metrics)
-        self._log_change(key, kind, old, new, current.units, units)
-        self._figures.rows_changed += kind == "changed"
-        return record
+        Missing cells of the `unknown` fields stay as they are, and so do the rows that this run has read.
+        """
+        writing = _Writing(self, source, MomentKind.CORRECTION, dict.fromkeys(unknown, ""))
+        for block in rows.blocks():
+            keys = self.keys_of(block)
+            stored, new = self._cells.look_up(keys), NewCells(self.site, block, unknown)
+            additions, changes = [], {}
+            for index in sorted(_first_indexes(keys)):
+                if (row := stored.get(index)) is None:
+                    additions.append(index)
+                elif self._awaits_reading(row, source) and not 0 < writing.moment == row.changed:
+                    if places := new.differences(index, row.values, row.units):
+                        changes[index] = row, places
+            self._add(writing, keys, block, additions)
+            if changes:
+                self._cells.change(changes, new, writing.begin())
+            self.rows_corrected += len(additions) + len(changes)
 
-    def _put(self, key: int, row: StoredRow, before: str | None) -> None:
-        head = (key, row.first_seen, row.last_changed, self._time, _json(row.units) if row.units else None)
-        self._queued["put"].append((*head, *map(row.values.get, self._names)))
-        self._queued["claim"].append((key, before))
+    def withdraw(self, source: Source, keys: Iterable[str]) -> None:
+        """Take out the rows of a page that an edited site file does not find in the same page."""
+        found = (row for block in in_blocks(keys) for row in self._cells.look_up(block).values())
+        if rows := [row.id for row in found if self._awaits_reading(row, source)]:
+            self.places.remove(rows, self.timeline.add(MomentKind.CORRECTION, source.fetched, source.origin))
+            self.rows_withdrawn += len(rows)
 
-    def _open_versions(self, key: int, row: Row, metrics: list[str]) -> None:
-        self._queued["open"] += [(key, name, self._time, *row[name]) for name in metrics]
+    def visit(self, source: int, *, has_failed: bool = False) -> None:
+        """Record that the run got the page, or a 304 for it."""
+        passes.record_visit(self._db, self.site.id, self.timeline, source, has_failed=has_failed)
 
-    def _log_change(self, key: int, kind: str, *details: dict[str, Any]) -> None:
-        self._queued["log"].append((key, kind, self._time, *[_json(data) if data else None for data in details]))
+    def end(self, complete: Mapping[int, passes.CompletePass], time: str) -> None:
+        """Record the run's complete passes, by listing, and mark or remove the rows that they did not find."""
+        self._figures.rows_removed += self.places.end_passes(complete, time)
+        passes.record_passes(self._db, self.site.id, self.timeline, complete)
 
-    def execute(self) -> None:
-        table, columns = self._site.table, "".join(f", {column(name)}" for name in self._names)
-        run, listing, url = self._run, self._listing, self._url
-        statements: dict[str, tuple[Any, ...]] = {
-            "key": ("INSERT INTO keys (site, id, key) SELECT ?, * FROM", self._site.id),
-            "put": (
-                f"REPLACE INTO {table} (missed, listing, url, key, first_seen, last_changed, last_seen, units{columns})"
-                " SELECT 0, ?, ?, * FROM",
-                *(listing, url),
-            ),
-            "touch": (
-                f"UPDATE {table} SET missed = 0, listing = ?, url = ?, last_seen = max(?, last_changed) WHERE key IN",
-                *(listing, url, self._now),
-            ),
-            "open": (
-                "REPLACE INTO versions (run, url, key, metric, valid_from, value, unit, raw) SELECT ?, ?, * FROM",
-                *(run, url),
-            ),
-            "log": (
-                "INSERT INTO changes (run, url, page, linked_from, key, kind, time, old, new, old_units, new_units)"
-                " SELECT ?, ?, ?, ?, * FROM",
-                *(run, url, *self._evidence),
-            ),
-            "claim": ("REPLACE INTO claims (source, key, before) SELECT ?, * FROM", self._source),
-        }
-        close = "UPDATE versions SET valid_to = ? WHERE key = ? AND metric = ? AND valid_to IS NULL"
-        self._db.executemany(close, self._queued["close"])
-        for name, (statement, *values) in statements.items():
-            execute_with_rows(self._db, statement, values, self._queued[name])
+    def _write_block(self, writing: "_Writing", keys: Sequence[str], block: RowBlock) -> None:
+        """If a key occurs twice in the block, an earlier block must have had it."""
+        stored = self._cells.look_up(keys)
+        if not stored:
+            self._add(writing, keys, block, range(block.size))
+            return
+        new = NewCells(self.site, block, writing.held)
+        additions, replaced, changes = [], [], {}
+        moved: dict[str | None, list[int]] = defaultdict(list)
+        of_unchanged = cache(self._claims.of_unchanged)
+        for index, key in enumerate(keys):
+            row = stored.get(index)
+            holder = row and self._holder(row, of_unchanged)
+            if row and holder:
+                places = new.differences(index, row.values, row.units)
+                if writing.source.rank >= holder.rank:
+                    self._note_lost_key(writing, writing.own_claim, holder, key, places, new.values[index])
+                    continue
+                self._note_lost_key(writing, holder, writing.own_claim, key, places, row.values)
+                row = self._undo(key, row) if places else row
+            elif row and self.timeline.kind is RunKind.REBUILD:
+                replaced.append(row.id)
+                row = None
+            if row is None:
+                additions.append(index)
+                continue
+            self._claims.by_row[row.id] = writing.claim
+            if places := new.differences(index, row.values, row.units):
+                changes[index] = row, places
+            held = writing.held_json(new.held(index))
+            if (row.source, row.presence, row.held, row.last_seen) != (writing.source.id, Presence.SHOWN, held, None):
+                moved[held].append(row.id)
+        if replaced:
+            self.places.remove(replaced, self.timeline.add(MomentKind.REMOVAL, writing.source.fetched))
+            self._figures.rows_removed += len(replaced)
+            writing.moment = 0  # The new rows must come after the old ones.
+        self._add(writing, keys, block, additions)
+        if changes:
+            self._cells.change(changes, new, writing.begin())
+            self._figures.rows_changed += len(changes)
+        for held, rows in moved.items():
+            self.places.show(rows, writing.source.id, held)
+
+    def _add(self, writing: "_Writing", keys: Sequence[str], block: RowBlock, indexes: Sequence[int]) -> None:
+        if not indexes:
+            return
+        if len(indexes) < block.size:
+            keys, block = [keys[index] for index in indexes], block.select(indexes)
+        new = NewCells(self.site, block, writing.held)
+        ids = self._claims.new_rows(writing.claim, block.size)
+        self._cells.add(ids, keys, new, writing.source.id, writing.begin())
+        with_held_cells: dict[str, list[int]] = defaultdict(list)
+        for index in new.missing:
+            if held := writing.held_json(new.held(index)):
+                with_held_cells[held].append(ids[index])
+        for held, rows in with_held_cells.items():
+            self.places.show(rows, writing.source.id, held)
+        if writing.kind is MomentKind.READING:
+            self._figures.rows_added += block.size
+
+    def _undo(self, key: str, row: StoredRow) -> StoredRow | None:
+        """Undo what another page of this run has done to a row, and return the row as it was."""
+        if row.changed < self.timeline.first_moment or not self.timeline.is_reading(row.changed):
+            return row
+        if row.changed == row.added:
+            self._cells.delete(row.id)
+            self._figures.rows_added -= 1
+            return None
+        self._cells.undo_changes(row.id, row.changed - 1)
+        self._figures.rows_changed -= 1
+        return self._cells.look_up([key])[0]
+
+    def _holder(self, row: StoredRow, of_unchanged: Callable[[int], int]) -> Claim | None:
+        """Return the claim of the page that has the row in this run."""
+        claim = self._claims.by_row[row.id] or (row.presence == Presence.SHOWN and of_unchanged(row.source))
+        return self._claims.find(claim) if claim else None
+
+    def _awaits_reading(self, row: StoredRow, source: Source) -> bool:
+        return row.source == source.id and row.presence == Presence.SHOWN and not self._claims.by_row[row.id]
+
+    def _note_lost_key(
+        self, writing: "_Writing", loser: Claim, winner: Claim, key: str, places: list[int], values: Sequence[Value]
+    ) -> None:
+        if not places:
+            return
+        names = list(self.site.shape.types)
+        shown = shorten(compact_json({names[place]: values[place] for place in places}), 500)
+        reason = f"duplicate key {shorten(key)}: an earlier row on {winner.url} has other values; widen the key"
+        writing.result.lost_keys.append(LostKey(loser.url, loser.identity, Reject(names[places[0]], shown, reason)))
+
+    def _save_source(self, source: Source) -> None:
+        save_source(self._db, self.site.id, source, self.timeline.forwards(source.fetched), self.timeline.last_moment)
 
 
-def _json(data: dict[str, Any]) -> str:
-    return to_json(data).decode()
+def _first_indexes(keys: Sequence[str]) -> set[int]:
+    return set(dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)).values())
+
+
+class _Writing:
+    """What the blocks of one page share."""
+
+    def __init__(self, writer: RowWriter, source: Source, kind: MomentKind, held: Mapping[str, str]) -> None:
+        self._timeline = writer.timeline
+        self._causes = {field: held[name] for name, field in writer.site.field_ids.items() if name in held}
+        self.source = source
+        self.kind = kind
+        self.held = held
+        self.own_claim = Claim(source.rank, source.url, source.identity)
+        #: A correction claims no row.
+        self.claim = 0
+        self.moment = 0
+        self.result = WrittenPage()
+
+    def begin(self) -> int:
+        """Return the page's moment. It gets one only when it changes something."""
+        self.moment = self.moment or self._timeline.add(self.kind, self.source.fetched, self.source.origin)
+        return self.moment
+
+    def held_json(self, fields: Sequence[int]) -> str | None:
+        return cells.by_field_json({one: self._causes[one] for one in fields}) if fields else None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject
-from qda_crawler.store.database import is_locked, reading, timestamp
+from qda_crawler.store.database import is_locked, reading
 
 _WITH_CHANGES = "FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC"
 
@@ -30,15 +30,14 @@ class Figures:
     bytes: int = 0
 
 
-def begin_run(db: sqlite3.Connection, site: str) -> int:
+def begin_run(db: sqlite3.Connection, site: str, run: int, time: str) -> None:
     """Call this with the site's lock held: a run that still says `running` has then died."""
     db.execute(
         "UPDATE runs SET status = 'killed', reason = 'the process died; the next run went on from there'"
         " WHERE site = ? AND status = 'running'",
         (site,),
     )
-    cursor = db.execute("INSERT INTO runs (site, status, started) VALUES (?, 'running', ?)", (site, timestamp()))
-    return cursor.lastrowid or 0
+    db.execute("INSERT INTO runs (id, site, status, started) VALUES (?, ?, 'running', ?)", (run, site, time))
 
 
 def save_figures(db: sqlite3.Connection, run: int, figures: Figures) -> None:
@@ -46,10 +45,10 @@ def save_figures(db: sqlite3.Connection, run: int, figures: Figures) -> None:
     db.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?", (*values.values(), run))
 
 
-def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None) -> None:
+def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None, time: str) -> None:
     db.execute(
         "UPDATE runs SET status = ?, reason = ?, finished = ? WHERE id = ?",
-        (status, reason, timestamp(), run),
+        (status, reason, time, run),
     )
 
 
@@ -158,10 +157,6 @@ class SiteRun(NamedTuple):
     status: str
     started: str
     finished: str | None
-
-    @property
-    def has_found_rows(self) -> bool:
-        return self.status in ("ok", "partial")
 
 
 def runs_of(db: sqlite3.Connection, site: str) -> list[SiteRun]:

@@ -4,6 +4,8 @@ Marks that every run rewrites are 0, 1 or a time of fixed length, so that an unc
 and the file does not grow.
 """
 
+from qda_crawler.store.history_tables import TABLES
+
 #: "QDAC", in the file's header, so that another program's database is never taken for ours.
 APPLICATION_ID = 0x51444143
 
@@ -235,6 +237,29 @@ _VOTES = (
     "CREATE INDEX search_links_by_url ON search_links (url)",
 )
 
+_ONE_HISTORY = (
+    "DROP VIEW metrics",
+    *(
+        f"DROP TABLE {name}"
+        for name in ("versions", "changes", "keys", "urls", "kept_pages", "passes", "earlier_shapes")
+    ),
+    "ALTER TABLE untold RENAME TO pending_alerts",
+    "ALTER TABLE pending_alerts RENAME COLUMN printed TO is_printed",
+    *(f"ALTER TABLE sites DROP COLUMN {name}" for name in ("key", "types", "vars")),
+    "ALTER TABLE sites RENAME COLUMN reading TO extraction_digest",
+    "ALTER TABLE listings RENAME COLUMN whole TO is_whole",
+    "ALTER TABLE listings RENAME COLUMN found TO rows_found",
+    "ALTER TABLE listings RENAME COLUMN trail TO page_positions",
+    "ALTER TABLE listings RENAME COLUMN bare_end TO ends_without_table",
+    "ALTER TABLE listings RENAME COLUMN listed TO is_listed",
+    "ALTER TABLE pages RENAME COLUMN due TO is_due",
+    "ALTER TABLE pages RENAME COLUMN unfinished TO is_unfinished",
+    "ALTER TABLE pages RENAME COLUMN missed TO was_missed",
+    # The record in `row_sources` for the reading that `content` is from.
+    "ALTER TABLE pages ADD COLUMN source INTEGER",
+    *TABLES,
+)
+
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
 #: Migrations only add to the layout. `database.reading` relies on that to read an older file without migrating it.
-MIGRATIONS = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES, _VOTES)
+MIGRATIONS = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES, _VOTES, _ONE_HISTORY)
