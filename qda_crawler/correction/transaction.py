@@ -1,17 +1,13 @@
 """Applies a correction to the database whole or not at all, after a backup."""
 
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 
-from qda_crawler.analysis.files import flush_to_disk
 from qda_crawler.errors import StorageError
-from qda_crawler.project import shown_path
+from qda_crawler.store.backup import back_up, unused_backup_path
 from qda_crawler.store.database import connect, lock_site, reading, storage_errors, write_lock
 from qda_crawler.store.sites import StoredSite, find_site
 
@@ -37,7 +33,8 @@ class Correction:
                 yield
                 if self.is_confirmed and self.has_changes:
                     if self.makes_backup:
-                        self.backup = _back_up(self.path)
+                        way_out = "make room for it, or add --no-backup"
+                        self.backup = back_up(self.path, unused_backup_path(self.path), way_out)
                     self.db.execute("COMMIT")
             finally:
                 if self.db.in_transaction:
@@ -82,27 +79,3 @@ def _give_space_back(db: sqlite3.Connection, path: Path) -> str | None:
     except StorageError as error:
         return f"the file keeps its size, and later runs use the free space in it: {error}"
     return None
-
-
-def _back_up(path: Path) -> Path:
-    """Copy the database as other connections see it, which is without the open transaction."""
-    stem = f"{path.stem}-backup-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    names = (path.with_name(f"{stem}{f'-{number}' if number > 1 else ''}{path.suffix}") for number in count(1))
-    target = next(name for name in names if not name.exists())
-    # Only the holder of the write lock uses this name, and it replaces what a killed command has left.
-    partial = path.with_name(f".{path.name}.partial-backup")
-    try:
-        partial.write_bytes(b"")
-        shutil.copymode(path, partial)
-        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(partial)) as copy:
-            copy.execute("PRAGMA journal_mode = OFF")
-            source.backup(copy)
-        flush_to_disk(partial)
-        return partial.replace(target)
-    except (OSError, sqlite3.Error) as error:
-        raise StorageError(
-            f"{shown_path(target)}: the backup cannot be written ({getattr(error, 'strerror', error)}), "
-            "so nothing was changed; make room for it, or add --no-backup"
-        ) from None
-    finally:
-        partial.unlink(missing_ok=True)
