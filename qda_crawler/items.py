@@ -100,6 +100,8 @@ class Page:
     rejects: PackedList[Reject] = field(default_factory=PackedList)
     #: The number of rows that were rejected because they have no key.
     keyless: int = 0
+    #: The fields whose stored values stay where a row has no cell. Any other cell that a row lacks becomes NULL.
+    held: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     #: The cells that stood beside each link, for the fields that are `on` the listing.
     link_rows: list[Row] = field(default_factory=list)

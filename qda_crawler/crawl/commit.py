@@ -1,19 +1,18 @@
-"""Writes a `PageCommit`: the page's rows, its rejects, and its record with the links and the done mark."""
+"""Writes a crawl's `PageCommit`: what the processor stores, and the page's record with its links and its done mark."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
-from qda_crawler.crawl.held import Release, describe_move
+from qda_crawler.crawl.processor import PageCorrection
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageTask
-from qda_crawler.items import Page, Reject
-from qda_crawler.packed_list import in_blocks
-from qda_crawler.store import runs
+from qda_crawler.items import Page
 from qda_crawler.store.database import timestamp
 from qda_crawler.store.pages import StoredPage, pack
-from qda_crawler.store.rows import Source
+from qda_crawler.store.sources import Source
 
 
 def commit_page(run: Run, commit: PageCommit) -> None:
@@ -35,7 +34,8 @@ def commit_page(run: Run, commit: PageCommit) -> None:
     else:
         run.figures.pages_fetched += result.fetch is Fetch.DOWNLOADED
         if commit.keep:
-            run.writer.add(partial(_write_page, run, commit), page=task.identity, rows=len(result.page.rows))
+            write = partial(_write_page, run, commit, run.corrections_before(commit))
+            run.writer.add(write, page=task.identity, rows=len(result.page.rows))
 
 
 def commit_waiting_rows(run: Run) -> None:
@@ -43,10 +43,7 @@ def commit_waiting_rows(run: Run) -> None:
 
     def write() -> None:
         all_pages_read = all(one.done and not one.failed for one in run.passes.values())
-        for release in run.held.release_waiting(all_pages_read):
-            _write_rows(run, release)
-        for name, move in run.held.moves.items():
-            run.problem(f"fields.{name}: {describe_move(move)}")
+        _hold_pages(run, run.store_waiting_rows(all_pages_read))
 
     run.writer.add(write)
 
@@ -59,43 +56,41 @@ def _write_missing(run: Run, identity: bytes) -> None:
 
 def _write_failed(run: Run, commit: PageCommit) -> None:
     """A listing that never had rows may be rightly empty, so its page is kept once, unless the site has no rows."""
-    assert run.keeper
-    run.keeper.keep_failed(commit, timestamp(), repeats=commit.before is not None or not run.rows.had_rows)
+    source = run.source_of(commit.task, commit.task.url, timestamp())
+    run.store_failed_page(commit, source, repeats=commit.before is not None or not run.rows.had_rows)
 
 
-def _write_page(run: Run, commit: PageCommit) -> None:
-    task, result, page, now = commit.task, commit.result, commit.result.page, timestamp()
-    source = Source(run.config.secrets.mask(page.url), task.listing, task.rank, task.identity, now)
+def _write_page(run: Run, commit: PageCommit, corrections: list[PageCorrection]) -> None:
+    task, result, page = commit.task, commit.result, commit.result.page
+    run.note_rows(page)
+    if result.fetch is None and not (page.rows or page.rejects):
+        return  # Most pages of a Python spider only lead to others.
+    source = run.source_of(task, page.url, timestamp())
     if result.fetch is Fetch.DOWNLOADED:
-        due = bool(page.rejects) or _has_lost_something(run, commit)
-        is_as_stored = commit.before is not None and page.rows is commit.before.rows
-        content = None if is_as_stored else _pack(run, page, task)
-        record = StoredPage(due, True, now, result.etag, result.modified, content, result.age)
-        number = run.pages.save(task.identity, source.url, task.listing, record)
-        if run.index and page.text:
-            run.index.put(number, page.url, task.url, page.text)
+        _write_record(run, commit, source)
     elif result.fetch:
-        run.pages.keep(task.identity, task.listing, now if result.fetch is Fetch.NOT_MODIFIED else None, result.age)
+        confirmed = source.fetched if result.fetch is Fetch.NOT_MODIFIED else None
+        run.pages.keep(task.identity, task.listing, confirmed, result.age)
         if result.due:
             run.pages.make_due(task.identity)
+    run.correct([replace(one, source=replace(one.source, fetched=source.fetched)) for one in corrections])
+    _hold_pages(run, run.store_page(commit, source))
 
-    run.rows_read += len(page.rows) + page.keyless
-    run.rows_without_key += page.keyless
-    _write_rejects(run, source.url, page.rejects)
-    release = Release(source, ())
-    if page.rows:
-        run.apply_shape()
-        run.note_values(page.rows)
-        release = run.held.review(page, commit.before, source, result.fetch in (Fetch.DOWNLOADED, None))
-    if run.keeper and result.fetch:
-        is_held = release.is_partial or any(not reject.cells for reject in page.rejects)
-        kept, last = run.keeper.keep(commit, is_held, now)
-        source.page, source.linked_from = kept.id, task.linked_from
-        # The same body gives the baselines that `edits` cannot, where the user's own code changes the rows.
-        has_same_body = last and last.state == "read" and last.body and last.body == kept.body
-        if last and has_same_body and last.reading != kept.reading and not task.linked_from:
-            run.rows.baselines.add(page.rows, commit.before.rows if commit.before else (), run.shape)
-    _write_rows(run, release)
+
+def _write_record(run: Run, commit: PageCommit, source: Source) -> None:
+    task, result, page = commit.task, commit.result, commit.result.page
+    is_as_stored = commit.before is not None and page.rows is commit.before.rows and commit.has_same_cells
+    due = bool(page.rejects) or (not is_as_stored and _has_lost_something(run, commit))
+    content = None if is_as_stored else _pack(run, page, task)
+    record = StoredPage(due, True, source.fetched, result.etag, result.modified, content, result.age, source.id)
+    number = run.pages.save(task.identity, source.url, task.listing, record)
+    if run.index and page.text:
+        run.index.put(number, page.url, task.url, page.text)
+
+
+def _hold_pages(run: Run, identities: Iterable[bytes]) -> None:
+    for identity in identities:
+        run.pages.hold(identity)
 
 
 def _has_lost_something(run: Run, commit: PageCommit) -> bool:
@@ -105,19 +100,9 @@ def _has_lost_something(run: Run, commit: PageCommit) -> bool:
         return False
     if commit.task.role != "followed":  # Its rows and links move on to the next page all the time.
         return len(page.rows) < len(before.rows) or len(page.links) < len(before.links)
-    links, keys = set(page.links), set(map(run.shape.key_of, page.rows))
-    return not (links.issuperset(before.links) and all(run.shape.key_of(row) in keys for row in before.rows))
-
-
-def _write_rows(run: Run, release: Release) -> None:
-    _write_rejects(run, release.source.url, release.rejects)
-    if release.is_partial:
-        run.pages.make_due(release.source.identity)
-    now = release.source.fetched or timestamp()
-    for rows in in_blocks(release.rows):
-        for loser, reject in run.rows.write(rows, release.source, now):
-            _write_rejects(run, loser.url, [reject])
-            run.pages.make_due(loser.identity)
+    keys = set(map(hash, page.rows.value_tuples(run.shape.key)))
+    has_its_rows = keys.issuperset(map(hash, before.rows.value_tuples(run.shape.key)))
+    return not (has_its_rows and set(page.links).issuperset(before.links))
 
 
 def _pack(run: Run, page: Page, task: PageTask) -> bytes:
@@ -132,16 +117,5 @@ def _pack(run: Run, page: Page, task: PageTask) -> bytes:
             pager={label: secrets.mask(link) for label, link in page.pager.items()},
             lacks=page.lacks and secrets.mask(page.lacks),
         )
-    return pack(page, secrets.mask_row(task.cells, run.shape))
-
-
-def _write_rejects(run: Run, url: str, rejects: Iterable[Reject]) -> None:
-    for masked in in_blocks(map(run.config.secrets.mask_reject, rejects)):
-        runs.add_rejects(run.db, run.config.name, run.id, url, masked)
-        run.figures.rejects += len(masked)
-        by_field = dict(run.tally.rejects)
-        for reject in masked:
-            if reject.field is not None and reject.cells:
-                first = by_field.get(reject.field)
-                by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
-        run.note(rejects=by_field)
+    keys = chain.from_iterable(map(run.shape.keys_of, page.rows.blocks()))
+    return pack(page, secrets.mask_row(task.cells, run.shape), keys)

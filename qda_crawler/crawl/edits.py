@@ -1,52 +1,80 @@
-"""Finds out what an edit of the site file changes in the pages as they were kept, before a run fetches them again."""
+"""Finds out what an edit of the site file changes in a page as it was kept, before its new version is stored."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
+import hashlib
+import json
+from functools import cached_property
+from itertools import chain
 
-from qda_crawler.crawl.kept_reader import KeptReader, Reading
-from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.keeping import source_cells
+from qda_crawler.crawl.kept_reader import KeptReader, ListedLinks
+from qda_crawler.crawl.processor import PageCorrection, Processor
+from qda_crawler.crawl.redesigns import RereadPage, sample_of
+from qda_crawler.crawl.tasks import PageCommit
 from qda_crawler.store import kept_pages
-from qda_crawler.store.database import storage_errors
+from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage
-from qda_crawler.store.pages import unpack
+from qda_crawler.store.recorded_rows import first_rows_on
+from qda_crawler.store.sources import Source, find_source
 
 
-def read_baselines(run: Run) -> Iterator[None]:
-    """Give the run its `Baselines`. This yields after each page, since a large site takes long."""
-    with storage_errors(run.path):
-        if not (run.keeper and run.rows.had_rows and (records := _kept_before_the_edit(run))):
-            return
-        with closing(KeptReader(run.db, run.rows.site.id, run.config.site)) as reader:
-            for record in records:
-                reader.read(record)
-                yield
-            for record, reading, _ in reader.with_rows(records, records):
-                if not reading.problem:
-                    run.writer.add(partial(_add, run, record, reading), rows=len(reading.page.rows))
-                yield
-    run.writer.flush()
+class Edits:
+    """`sources` are those whose stored rows another site file has read from a body that is kept."""
 
+    def __init__(self, processor: Processor, sources: set[int]) -> None:
+        self._processor = processor
+        self._db = processor.db
+        self._site = processor.config.site
+        self._site_id = processor.rows.site.id
+        self._uncorrected = sources
+        self._reader = KeptReader(self._db, self._site_id, self._site)
 
-def _kept_before_the_edit(run: Run) -> list[KeptPage]:
-    """A page whose values were held back had changed at the source, so it says nothing about the stored ones."""
-    db, site, digest = run.db, run.rows.site.id, run.config.site.extraction_digest
-    where = (
-        "site = ? AND until IS NULL AND (reading != ? OR state = 'failed')"
-        " AND listing IN (SELECT id FROM listings WHERE listed) ORDER BY rank"
-    )
-    records = []
-    for record in kept_pages.select(db, where, site, digest):
-        versions = kept_pages.versions_of(db, site, record.identity) if record.state == "failed" else [record]
-        last = next((one for one in versions if one.state != "failed" and one.cells == record.cells), None)
-        if last and last.state == "read" and last.body and last.reading != digest:
-            records.append(last)
-    return records
+    def close(self) -> None:
+        self._reader.close()
 
+    def corrections_before(self, commit: PageCommit) -> list[PageCorrection]:
+        """Return the corrections for this page, and for those from which rows have moved to it."""
+        if not self._uncorrected:
+            return []
+        config, rows = self._processor.config, self._processor.rows
+        own = find_source(self._db, self._site_id, commit.task.identity, source_cells(commit.task, config))
+        keys = chain.from_iterable(map(config.shape.keys_of, commit.result.page.rows.blocks()))
+        sources = self._uncorrected & {own, *rows.sources_of(keys)}
+        self._uncorrected -= sources
+        records = filter(None, (kept_pages.latest_read(self._db, self._site_id, source) for source in sorted(sources)))
+        return list(filter(None, (self._correction(record, commit) for record in records)))
 
-def _add(run: Run, record: KeptPage, reading: Reading) -> None:
-    if reading.lost.intersection(run.shape.key):
-        return
-    rows = ({name: cell for name, cell in row.items() if name not in reading.lost} for row in reading.page.rows)
-    content = run.pages.get(record.identity).content
-    run.rows.baselines.add(rows, unpack(content)[0].rows if content else (), run.shape)
+    def _correction(self, record: KeptPage, commit: PageCommit) -> PageCorrection | None:
+        source = Source(record.source, record.identity, record.url, record.listing, record.rank, "", record.id)
+        if self._has_same_body(record, commit):
+            source.linked_from = commit.task.linked_from
+            page, lost = commit.result.page, frozenset(commit.result.page.held)
+        elif self._processor.config.user_code_changes_rows:  # That code cannot be run on the kept page.
+            return None
+        else:
+            reading = self._reader.read(record, self._links)
+            if reading.problem or reading.lost.intersection(self._site.shape.key):
+                return None
+            source.linked_from = reading.linked_from
+            page, lost = reading.page, reading.lost
+            stored = sample_of(first_rows_on(self._db, self._processor.rows.site, record.source), self._site.shape)
+            if self._has_earlier_layout(record, RereadPage(self._site, stored, page), commit):
+                return None
+        return PageCorrection(source, page.rows, lost, other_keys=None if page.keyless else ())
+
+    def _has_same_body(self, record: KeptPage, commit: PageCommit) -> bool:
+        """With fields on the listing, the rows come from two bodies."""
+        if not commit.copy or commit.task.linked_from or record.identity != commit.task.identity:
+            return False
+        return Bodies(self._db, self._site_id).find(hashlib.sha256(commit.copy.body).digest()) == record.body
+
+    def _has_earlier_layout(self, record: KeptPage, earlier: RereadPage, commit: PageCommit) -> bool:
+        if record.fetched < self._processor.memory.layout_changed:
+            return bool(earlier.displaced_fields())
+        latest = kept_pages.latest_of_page(self._db, self._site_id, record.identity, may_have_failed=True)
+        lost = set(json.loads(record.fields)) if latest and latest.state == "failed" else set()
+        return bool(earlier.precedes_redesign(commit.result.page, lost_fields=lost, was_doubted=True))
+
+    @cached_property
+    def _links(self) -> ListedLinks:
+        before_the_run = self._processor.rows.timeline.first_moment - 1
+        return self._reader.links_of(kept_pages.in_effect_at(self._db, self._site_id, before_the_run))

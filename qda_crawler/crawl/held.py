@@ -1,18 +1,24 @@
 """Holds back the values that are in doubt: for good, as rejects, or until the run's other pages have been read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain
 
 from qda_crawler.crawl import plausibility
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, Move, MoveCounts
-from qda_crawler.items import Page, Reject, RowShape
-from qda_crawler.packed_list import PackedList, in_blocks
-from qda_crawler.rows import Row, RowList
-from qda_crawler.store.rows import RowWriter, Source, StoredRow
+from qda_crawler.items import Page, Reject
+from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import RowBlock, RowList, Rows, Value
+from qda_crawler.store.moments import RunKind
+from qda_crawler.store.rows import ComparedBlock, RowWriter
+from qda_crawler.store.sources import Source
 from qda_crawler.wording import shorten
 
 _ADVICE = dict.fromkeys(Move, CHANGE_ADVICE) | {Move.EMPTIED: "that is stored if the next run agrees"}
+#: The cause of a hold that came with the page, as for a changed header.
+_HELD_BY_PAGE = "PAGE"
 
 
 @dataclass
@@ -20,10 +26,16 @@ class Release:
     """The rows of one page that may be written now, without their held values."""
 
     source: Source
-    rows: Sequence[Row]
+    rows: Rows
+    #: The cause for each field whose stored values stay where a row has no cell.
+    held: Mapping[str, str] = field(default_factory=dict)
+    #: The ids of the page's other rows, which are stored as it has them.
+    settled: Sequence[int] = ()
     rejects: Sequence[Reject] = ()
-    #: Some of the page's rows are held or wait, so the next run must read it again.
-    is_partial: bool = False
+    #: All the page's rows wait for the end of the run.
+    waits: bool = False
+    #: The rows that wait because another page had their key.
+    contested: Rows = field(default_factory=RowList)
 
 
 class HeldValues:
@@ -37,119 +49,132 @@ class HeldValues:
         self.fields: dict[str, set[str]] = defaultdict(set)
         #: The moves on all pages that have too few rows to judge by themselves.
         self._small_pages: dict[str, MoveCounts] = defaultdict(Counter)
-        self._small_moves: list[tuple[Source, Sequence[Row], dict[str, Move]]] = []
-        self._contested: list[tuple[Source, Row, StoredRow]] = []
+        self._small_moves: list[tuple[Release, dict[str, Move]]] = []
+        self._contested: list[Release] = []
         #: The lowest rank of a page with rows that wait.
         self.lowest_rank: str | None = None
 
-    def review(self, page: Page, before: Page | None, source: Source, is_new_reading: bool) -> Release:
-        if not self._writer.had_rows:
-            return Release(source, page.rows)
+    def review(self, page: Page, before: Page | None, source: Source, *, is_new: bool, is_trusted: bool) -> Release:
+        """`is_new` says that the run has fetched the page. One that `is_trusted` has passed the checks before."""
+        whole = Release(source, page.rows, dict.fromkeys(page.held, _HELD_BY_PAGE))
+        if not self._writer.had_rows or self._writer.timeline.kind is RunKind.REBUILD:
+            return whole
         shape = self._writer.site.shape
-        names = [
-            name for name in shape.metrics if self._checks_moves and not (before and page.was_edited(name, before))
-        ]
-        counts: dict[str, MoveCounts] = {name: Counter() for name in names}
-        rows, earlier = RowList(), _EarlierRows(before, shape)
-        for block in in_blocks(page.rows):
-            keys, pairs = [shape.key_of(row) for row in block], []
-            stored = self._writer.stored_rows(keys)
-            for key, row in zip(keys, block, strict=True):
-                old = stored.get(key)
-                # This page had the key last time too, and lost it to another page, which may yet come or fail.
-                if old and old.url != source.url and old.differences(row) and earlier.null_fields(key) is not None:
-                    self._contested.append((source, row, old))
-                else:
-                    rows.append(row)
-                    pairs += [(key, old, row)] if old else []
-            for name in names:
-                values = [
-                    (old.values[name], row[name][0])
-                    for key, old, row in pairs
-                    if name in row and old.values[name] is not None
-                    if _is_comparable(name, old, row, earlier, key)
-                ]
-                counts[name].update(plausibility.count_moves(values))
-        held, doubtful = self._find_moves(counts, is_new_reading)
-        release = self._without(source, rows, held)
+        metrics = shape.metrics if self._checks_moves and not is_trusted else ()
+        checked = {name for name in metrics if not (before and page.was_edited(name, before))}
+        counts: dict[str, MoveCounts] = {n: Counter() for n in shape.types if n not in (*shape.key, *page.held)}
+        earlier_keys = cache(lambda: set(before.rows.value_tuples(shape.key) if before else ()))
+        unsettled, contested, settled = RowList(), RowList(), list[list[int]]()
+        for compared in self._writer.compare(source, page.rows):
+            block = compared.block
+            # This page had the key last time too, and lost it to another page, which may yet come or fail.
+            waiting = [
+                index
+                for index, old in compared.differing.items()
+                if old.source != source.id and old.is_shown and _key_values(block, index, shape.key) in earlier_keys()
+            ]
+            for index in waiting:
+                del compared.differing[index]
+            _add_rows(contested, block, waiting)
+            _add_rows(unsettled, block, sorted(set(compared.unsettled).difference(waiting)))
+            settled.append(compared.settled)
+            self._count(compared, counts, checked)
+        held, doubtful = self._find_moves(counts, is_new)
+        if contested:
+            self._contested.append(replace(whole, rows=contested))
+        if contested or doubtful:
+            self.lowest_rank = min(source.rank, self.lowest_rank or source.rank)
+        if not (held or doubtful or page.held):
+            return Release(source, unsettled, settled=list(chain.from_iterable(settled)), contested=contested)
+        release = self._without(replace(whole, rows=self._other_rows(page.rows, contested), contested=contested), held)
         if doubtful:
-            self._small_moves.append((source, release.rows, doubtful))
-            release.rows = []
-        if len(release.rows) < len(page.rows):
-            release.is_partial, self.lowest_rank = True, min(source.rank, self.lowest_rank or source.rank)
+            self._small_moves.append((replace(release, rejects=()), doubtful))
+            return replace(release, rows=RowList(), waits=True)
         return release
 
     def release_waiting(self, all_pages_read: bool) -> Iterator[Release]:
-        """Call this once, when the run reads no more pages."""
+        """Call this once, when the run reads no more pages. A release that `waits` is the whole of such a page."""
         for name, counts in self._small_pages.items():
             if move := plausibility.find_move(counts):
                 self.moves.setdefault(name, move)
-        for source, rows, doubtful in self._small_moves:
-            yield self._without(source, rows, {n: move for n, move in doubtful.items() if self.moves.get(n) is move})
+        for release, doubtful in self._small_moves:
+            confirmed = {name: move for name, move in doubtful.items() if self.moves.get(name) is move}
+            yield replace(self._without(release, confirmed), waits=True)
         shape = self._writer.site.shape
-        for source, row, old in self._contested:
-            if all_pages_read or not self._writer.stored_rows([shape.key_of(row)]):
-                yield self._without(source, [row], {n: move for n, move in self.moves.items() if n in row})
-            else:  # The row counts as found, and stays as it is.
-                yield Release(Source(old.url, old.listing, f"~{source.rank}"), [{n: row[n] for n in shape.key}])
+        for release in self._contested:
+            rows = (row for row in release.rows if all_pages_read or self._writer.is_claimed(shape.key_of(row)))
+            yield self._without(replace(release, rows=RowList(rows)), self.moves)
         self.lowest_rank = None
 
-    def _find_moves(
-        self, by_field: Mapping[str, MoveCounts], is_new_reading: bool
-    ) -> tuple[dict[str, Move], dict[str, Move]]:
+    def _count(self, compared: ComparedBlock, counts: Mapping[str, MoveCounts], checked: Collection[str]) -> None:
+        for place, (name, field_id) in enumerate(self._writer.site.field_ids.items()):
+            if name not in counts:
+                continue
+            column = compared.block.column(name)
+            unchanged = list(map(column.values.__getitem__, compared.equal))
+            had_value = {index: old for index, old in compared.differing.items() if old.values[place] is not None}
+            counts[name][Move.REJECTED, "could"] += len(had_value) + len(unchanged) - unchanged.count(None)
+            counts[name][Move.REJECTED, "did"] += len(column.missing.intersection(had_value))
+            if name not in checked:
+                continue
+            pairs = []
+            for index, old in had_value.items():
+                value, unit, _ = column.cell(index)
+                # A value with another unit may rightly be a thousand times as large. A NULL may have been read before.
+                if value is None:
+                    is_comparable = index not in column.missing and old.held.get(field_id) != Move.EMPTIED.name
+                else:
+                    is_comparable = unit == old.units.get(field_id)
+                if is_comparable:
+                    pairs.append((old.values[place], value))
+            counts[name].update(plausibility.count_moves(pairs, unchanged))
+
+    def _find_moves(self, by_field: Mapping[str, MoveCounts], is_new: bool) -> tuple[dict[str, Move], dict[str, Move]]:
         """Return the fields that have moved, and those that seem to on a page with too few rows to tell."""
         held, doubtful = {}, {}
         for name, counts in by_field.items():
-            compared = counts[Move.EMPTIED, "could"]
+            compared = counts[Move.REJECTED, "could"]
             if move := plausibility.find_move(counts):
                 held[name] = self.moves[name] = move
-            elif not compared and self.moves.get(name, Move.EMPTIED) is not Move.EMPTIED:
+            elif not compared and self.moves.get(name) in (Move.LARGER, Move.SMALLER, Move.UNSIGNED):
                 held[name] = self.moves[name]  # Its rows are new, and there is no reason to trust them more.
             elif compared < plausibility.MIN_VALUES + 2:
-                if is_new_reading:
+                if is_new:
                     self._small_pages[name] += counts
                 if move := plausibility.find_move(counts, min_values=1):
                     doubtful[name] = move
         return held, doubtful
 
-    def _without(self, source: Source, rows: Sequence[Row], held: Mapping[str, Move]) -> Release:
-        if not held:
-            return Release(source, rows)
-        self.fields[source.rank].update(held)
+    def _other_rows(self, rows: Rows, left_out: Rows) -> Rows:
+        if not left_out:
+            return rows
+        shape = self._writer.site.shape
+        keys = set(map(shape.key_of, left_out))
+        return RowList(row for row in rows if shape.key_of(row) not in keys)
+
+    def _without(self, release: Release, moves: Mapping[str, Move]) -> Release:
+        """Rejected cells are missing already, and have their rejects."""
+        release = replace(release, held={**release.held, **{name: move.name for name, move in moves.items()}})
+        if not (taken_out := {name: move for name, move in moves.items() if move is not Move.REJECTED}):
+            return release
+        self.fields[release.source.rank].update(taken_out)
         rejects = PackedList(
             Reject(name, shorten(row[name][2] or "", 500), describe_move(move), cells=0)
-            for name, move in held.items()
-            for row in rows
+            for name, move in taken_out.items()
+            for row in release.rows
             if name in row
         )
-        kept = PackedList({name: cell for name, cell in row.items() if name not in held} for row in rows)
-        return Release(source, kept, rejects, True)
-
-
-class _EarlierRows:
-    """The rows that a page had last time, by key. Most pages never need them."""
-
-    def __init__(self, before: Page | None, shape: RowShape) -> None:
-        self._rows, self._shape = before.rows if before else (), shape
-        self._by_key: dict[str, tuple[str, ...]] = {}
-
-    def null_fields(self, key: str) -> tuple[str, ...] | None:
-        """Return the names of the fields that were NULL in the row, or None if the page lacked the row."""
-        if not self._by_key:
-            shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-            for row in self._rows:
-                names = tuple(name for name, cell in row.items() if cell[0] is None)
-                self._by_key[self._shape.key_of(row)] = shared.setdefault(names, names)
-        return self._by_key.get(key)
+        return replace(release, rows=release.rows.map_blocks(lambda block: block.without(taken_out)), rejects=rejects)
 
 
 def describe_move(move: Move) -> str:
     return f"held back, since nearly all of the field's values {move.value}; {_ADVICE[move]}"
 
 
-def _is_comparable(name: str, old: StoredRow, row: Row, earlier: _EarlierRows, key: str) -> bool:
-    """A value with another unit may rightly be a thousand times as large, and a NULL may have been read before."""
-    value, unit, _ = row[name]
-    if value is None:
-        return name not in (earlier.null_fields(key) or ())
-    return unit == old.units.get(name)
+def _add_rows(rows: RowList, block: RowBlock, indexes: Sequence[int]) -> None:
+    if indexes:
+        rows.add_block(block if len(indexes) == block.size else block.select(indexes))
+
+
+def _key_values(block: RowBlock, index: int, key: Sequence[str]) -> tuple[Value, ...]:
+    return tuple(block.column(name).values[index] for name in key)

@@ -1,8 +1,9 @@
-"""Decides which bodies a run keeps, and records each page with its rows."""
+"""Decides which bodies a run keeps, and records the version of each page."""
 
 import sqlite3
 import zlib
-from collections.abc import Collection
+from collections.abc import Iterable
+from itertools import chain
 
 from scrapy.http import Response
 
@@ -10,20 +11,27 @@ from qda_crawler.crawl.copies import PageCopy, copy_of
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import WORKER_COPY, Fetch, PageCommit, PageTask
-from qda_crawler.items import Page, compact_json
+from qda_crawler.items import Page, Reject, RowShape, compact_json
 from qda_crawler.packed_list import in_blocks
-from qda_crawler.store import kept_pages, passes
+from qda_crawler.rows import RowBlock, Rows
+from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
-from qda_crawler.store.kept_pages import KeptPage, KeptPageWriter, State
+from qda_crawler.store.kept_pages import KeptPage, State
+from qda_crawler.store.recorded_rows import RecordedRows
+from qda_crawler.store.sources import Source
 
 
 class PageKeeper:
     """Its methods that write need a transaction."""
 
-    def __init__(self, db: sqlite3.Connection, site: int, run: int, config: RunConfig) -> None:
-        self._db, self._site, self._run, self._config = db, site, run, config
-        self._digest, self._keeps = config.site.extraction_digest, config.site.keeps
-        self._bodies, self._records = Bodies(db, site), KeptPageWriter(db, site, run)
+    def __init__(self, db: sqlite3.Connection, site: int, run_moment: int, config: RunConfig) -> None:
+        self._db = db
+        self._site = site
+        self._run_moment = run_moment
+        self._config = config
+        self._digest = config.site.extraction_digest
+        self._keeps = config.site.keeps if config.keeps_bodies else "none"
+        self._bodies = Bodies(db, site)
 
     def copy(self, response: Response, commit: PageCommit) -> PageCopy | None:
         """Return the copy of a response that may have to be kept."""
@@ -36,85 +44,104 @@ class PageKeeper:
             return copy
         return copy_of(response, result.page, self._config.secrets)
 
-    def keep(self, commit: PageCommit, is_held: bool, now: str) -> tuple[KeptPage, KeptPage | None]:
-        """Record a page whose rows are stored. Return its record, and the last one before that gave rows."""
-        last = self._records.last_read(commit.task.identity)
-        return self._keep(commit, last, is_held, now), last
-
-    def _keep(self, commit: PageCommit, last: KeptPage | None, is_held: bool, now: str) -> KeptPage:
-        page = commit.result.page
-        record = self._record(commit.task, page.url, "held" if is_held else "read", now)
-        if commit.result.fetch is Fetch.DOWNLOADED:
-            fields = kept_pages.fields_with_values(page, self._config.shape)
-            record = record._replace(fields=fields, rejects=_checksum(page))
-            if last is None or self._is_new(commit, record, last):
-                return self._records.put(self._with_body(record, commit.copy, last))
-        elif commit.copy:
-            return self.keep_failed(commit, now, repeats=True)
-        elif last is None:
-            return self._records.put(record)
+    def keep(self, commit: PageCommit, source: Source, state: State, checksum: int, has_new_values: bool) -> KeptPage:
+        """Record a page whose rows are stored. `checksum` covers all that was read from it and is not stored."""
+        page, record = commit.result.page, self._record(commit.task, source, state)
+        if commit.kept:
+            own = {name: getattr(record, name) for name in ("source", "since", "until", "state")}
+            return kept_pages.put(self._db, commit.kept._replace(**own))
+        last = kept_pages.latest_of_page(self._db, self._site, source.identity, may_have_failed=False)
+        if last and isinstance(page.rows, RecordedRows):
+            fields = last.fields
         else:
-            record = record._replace(fields=last.fields, rejects=last.rejects, reading=last.reading)
+            fields = fields_with_values(page, self._config.shape)
+        record = record._replace(fields=fields, rejects_checksum=checksum, rows_without_key=page.keyless)
+        if commit.result.is_downloaded:
+            if last is None or has_new_values or self._is_new(commit, record, last):
+                return kept_pages.put(self._db, self._with_body(record, commit.copy, last))
+        elif last is None:
+            return kept_pages.put(self._db, record)
+        else:
+            read = ("fields", "rejects_checksum", "rows_without_key", "extraction_digest")
+            record = record._replace(**{name: getattr(last, name) for name in read})
         same = {name: getattr(last, name) for name in ("url", "requested", "fetched", "body", "response")}
-        return self._records.put(record._replace(**same))
+        return kept_pages.put(self._db, record._replace(**same))
 
-    def keep_failed(self, commit: PageCommit, now: str, repeats: bool) -> KeptPage:
+    def keep_failed(self, commit: PageCommit, source: Source, repeats: bool) -> KeptPage:
         """Record a page that gave nothing. Without `repeats`, a body is not kept if the last one gave nothing too."""
-        record = self._record(commit.task, commit.task.url, "failed", now)
-        last = next(kept_pages.versions_of(self._db, self._site, record.identity), None)
+        record = self._record(commit.task, source, "failed")
+        if commit.kept:
+            return kept_pages.put(self._db, commit.kept._replace(source=source.id, since=record.since, until=None))
+        last = kept_pages.latest_of_page(self._db, self._site, source.identity, may_have_failed=True)
         if last and last.state == "failed" and not repeats and self._keeps != "all":
-            return self._records.put(record._replace(fetched=last.fetched, body=last.body, response=last.response))
-        return self._records.put(self._with_body(record, commit.copy, last))
-
-    def finish(self, conclusive: Collection[int]) -> None:
-        """`conclusive` has the listings that were read to their end."""
-        expect = self._config.expect
-        mode: passes.Mode = "rebuild" if expect.rebuild else "accept_drop" if expect.accept_drop else "normal"
-        self._records.end_unreached(conclusive)
-        passes.record(self._db, self._site, self._run, conclusive, mode)
+            record = record._replace(fetched=last.fetched, body=last.body, response=last.response)
+        else:
+            record = self._with_body(record, commit.copy, last)
+        return kept_pages.put(self._db, record)
 
     def _is_new(self, commit: PageCommit, record: KeptPage, last: KeptPage) -> bool:
         if self._keeps == "all" or last.body is None or commit.before is None:
             return True
-        is_read_alike = (last.rejects, last.reading) == (record.rejects, record.reading)
-        return not is_read_alike or _what_was_read(commit.result.page) != _what_was_read(commit.before)
+        if (last.rejects_checksum, last.extraction_digest) != (record.rejects_checksum, record.extraction_digest):
+            return True
+        page, before = commit.result.page, commit.before
+        if (page.digest, page.links, page.link_rows) != (before.digest, before.links, before.link_rows):
+            return True
+        return not _have_same_keys(page.rows, before.rows, self._config.shape.key)
 
     def _with_body(self, record: KeptPage, copy: PageCopy | None, last: KeptPage | None) -> KeptPage:
         if copy is None:
             return record
         return record._replace(body=self._bodies.add(copy.body, last.body if last else None), response=copy.response)
 
-    def _record(self, task: PageTask, url: str, state: State, now: str) -> KeptPage:
-        config, mask = self._config, self._config.secrets.mask
-        url, requested = mask(url), mask(task.url)
-        cells = {name: cell for name, cell in task.cells.items() if name not in config.site.fields}
+    def _record(self, task: PageTask, source: Source, state: State) -> KeptPage:
+        mask = self._config.secrets.mask
+        requested = mask(task.url)
         return KeptPage(
-            id=0,
             site=self._site,
-            identity=task.identity,
-            run=self._run,
+            id=0,
+            source=source.id,
+            since=self._run_moment,
             until=None,
             state=state,
             role=task.role,
             listing=task.listing,
             rank=mask(task.rank.rpartition(" ")[0]),
-            cells=compact_json(config.secrets.mask_row(cells, config.shape)),
-            url=url,
-            requested=None if requested == url else requested,
-            fetched=now,
+            url=source.url,
+            requested=None if requested == source.url else requested,
+            fetched=source.fetched,
             body=None,
             response=None,
             fields="[]",
-            rejects=0,
-            reading=self._digest,
+            rejects_checksum=0,
+            rows_without_key=0,
+            extraction_digest=self._digest,
+            identity=source.identity,
+            cells=source_cells(task, self._config),
         )
 
 
-def open_keeper(db: sqlite3.Connection, site: int, run: int, config: RunConfig) -> PageKeeper | None:
-    """Once a site has kept pages, its runs are recorded even without bodies, so that no old body stands for them."""
-    if config.python_spider or (config.site.keeps == "none" and not kept_pages.has_any(db, site)):
-        return None
-    return PageKeeper(db, site, run, config)
+def source_cells(task: PageTask, config: RunConfig) -> str:
+    """Return JSON with the cells that a page's rows get from vars and dropdowns."""
+    cells = {name: cell for name, cell in task.cells.items() if name not in config.site.fields}
+    return compact_json(config.secrets.mask_row(cells, config.shape))
+
+
+def fields_with_values(page: Page, shape: RowShape) -> str:
+    """Return JSON with the fields that have a value in a page's rows, or else beside its links."""
+    found = set[str]()
+    for block in page.rows.blocks() if page.rows or not page.link_rows else [RowBlock.of(page.link_rows)]:
+        found.update(name for name, column in block.columns.items() if column.values.count(None) < block.size)
+        if found >= shape.columns.keys():
+            break
+    return compact_json(sorted(found))
+
+
+def checksum_of(rejects: Iterable[Reject], rows: Iterable[object]) -> int:
+    checksum = 0
+    for block in in_blocks(chain((reject[:2] for reject in rejects), rows)):
+        checksum = zlib.crc32(compact_json(block).encode(errors="replace"), checksum)
+    return checksum
 
 
 def _may_need_another_site_file(response: Response, commit: PageCommit) -> bool:
@@ -129,12 +156,7 @@ def _may_need_another_site_file(response: Response, commit: PageCommit) -> bool:
     return has_failed and (is_first_page or bool(commit.before and not commit.before.empty))
 
 
-def _what_was_read(page: Page) -> tuple[object, ...]:
-    return page.digest, page.links, page.link_rows, page.rows
-
-
-def _checksum(page: Page) -> int:
-    checksum = 0
-    for block in in_blocks(page.rejects):
-        checksum = zlib.crc32(compact_json([reject[:2] for reject in block]).encode(errors="replace"), checksum)
-    return checksum
+def _have_same_keys(rows: Rows, others: Rows, key: tuple[str, ...]) -> bool:
+    if rows is others or len(rows) != len(others):
+        return rows is others
+    return all(one == other for one, other in zip(rows.value_tuples(key), others.value_tuples(key), strict=False))

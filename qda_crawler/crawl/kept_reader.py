@@ -3,8 +3,7 @@
 import json
 import re
 import sqlite3
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -15,11 +14,12 @@ from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import ADDRESS, Page, Reject, compact_json, row_from_json
 from qda_crawler.packed_list import PackedList
-from qda_crawler.rows import Row, RowList
+from qda_crawler.rows import Row, RowBlock, RowList
 from qda_crawler.sitefile.schema import Site
+from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.kept_pages import KeptPage
-from qda_crawler.store.pages import pack, unpack
+from qda_crawler.store.tempmap import TempMap
 
 # A placeholder would be percent-encoded in a link, so a word that spells it in hexadecimal stands in for it.
 _PLACEHOLDER = re.compile(rb"\$\{[A-Za-z_]\w{0,100}(?::[a-z]{3,4})?\}")
@@ -27,108 +27,121 @@ _STAND_IN = re.compile("(?:http://qdahost|qdasecret)((?:[0-9a-f]{2})+)x")
 _T = TypeVar("_T")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reading:
-    """What today's site file makes of a kept page."""
+    """The result of extracting a kept page again, with the listing's cells in its rows."""
 
     page: Page
-    #: Why it makes nothing of it.
+    #: Why the site file does not fit the page.
     problem: str | None = None
-    #: The fields that had values when the page was kept, and that it does not find there.
+    #: The fields that had values when the page was kept, and that are not found there now.
     lost: frozenset[str] = frozenset()
-
-
-class PageRows(NamedTuple):
-    """A reading with the listing's cells in its rows."""
-
-    record: KeptPage
-    reading: Reading
+    #: The identity of the listing's page, if some fields were read there.
     linked_from: bytes | None = None
 
 
+class ListedLink(NamedTuple):
+    """A link on a listing's page, with the cells that stood beside it."""
+
+    listing_page: KeptPage
+    cells: Row
+    lost: frozenset[str]
+
+
+#: The links to each page, by the cells of their listing and the page's canonical address.
+ListedLinks = dict[tuple[str, str], list[ListedLink]]
+
+
+class _Extracted(NamedTuple):
+    page: Page
+    problem: str | None
+    found_fields: frozenset[str]
+
+
 class KeptReader:
-    """Give `read` all the pages first, since one page may show that another rightly lacks an optional field."""
+    """Each body is extracted once. One page may show that another rightly lacks an optional field, so `extract` all."""
 
     def __init__(self, db: sqlite3.Connection, site_id: int, site: Site) -> None:
-        self._site, self._bodies = site, Bodies(db, site_id)
-        query = "SELECT url FROM kept_pages WHERE site = ?1 UNION SELECT requested FROM kept_pages WHERE site = ?1"
-        hosts = frozenset(host_of(_address(url)) for (url,) in db.execute(query, (site_id,)) if url)
-        self._reader, self._digest = PageReader(site, hosts, max_size=0), site.extraction_digest
-        self._readings = sqlite3.connect("")
-        self._readings.execute("CREATE TABLE readings (id TEXT PRIMARY KEY, content BLOB, details BLOB)")
+        self._site = site
+        self._bodies = Bodies(db, site_id)
+        hosts = frozenset(host_of(_address(url)) for url in kept_pages.addresses(db, site_id))
+        self._reader = PageReader(site, hosts, max_size=0)
+        self._digest = site.extraction_digest
+        self._extracted: TempMap[_Extracted] = TempMap()
         #: The fields that have been found, each with the digest of the site file that its page was kept with.
         self._found: set[tuple[str, str]] = set()
 
     def close(self) -> None:
-        self._readings.close()
+        self._extracted.close()
 
-    def read(self, record: KeptPage) -> None:
-        if record.body is None or record.role == "sitemap":
-            return
-        known = self._readings.execute("SELECT details FROM readings WHERE id = ?", (_id(record),)).fetchone()
-        if known:
-            found = json.loads(zlib.decompress(known[0]))["found"]
-        else:
+    def extract(self, record: KeptPage) -> _Extracted:
+        if record.role == "sitemap" or record.body is None:
+            return _Extracted(
+                Page(record.url), None if record.role == "sitemap" else "its body is not kept", frozenset()
+            )
+        key = f"{record.body} {record.role} {record.url} {record.response}"
+        if (extracted := self._extracted.get(key)) is None:
             page, problem = self._read_body(record)
-            found = _found_fields(page)
-            details = {"problem": problem, "found": found, "keyless": page.keyless, "rejects": list(page.rejects)}
-            packed = pack(page, {}), zlib.compress(json.dumps(details).encode(), 1)
-            self._readings.execute("INSERT INTO readings VALUES (?, ?, ?)", (_id(record), *packed))
-        self._found.update((record.reading, name) for name in found)
+            extracted = _Extracted(page, problem, _found_fields(page))
+            self._extracted.put(key, extracted)
+        self._found.update((record.extraction_digest, name) for name in extracted.found_fields)
+        return extracted
 
-    def with_rows(self, records: Iterable[KeptPage], listings: Iterable[KeptPage]) -> Iterator[PageRows]:
-        """`listings` has the pages whose links may give fields to the rows of the `records`."""
-        links = self._links(listings) if self._site.rows_on_listing else None
-        for record in records:
-            reading, cells = self._reading(record), row_from_json(json.loads(record.cells))
-            if links is None or record.role != "followed" or reading.problem:
-                yield PageRows(record, self._with_cells(reading, [cells]))
-            elif found := links.get((record.cells, canonical_url(_address(record.requested or record.url)))):
-                reading.lost = reading.lost.union(*(lost for _, _, lost in found))
-                yield PageRows(record, self._with_cells(reading, [cells | row for _, row, _ in found]), found[0][0])
-            else:
-                yield PageRows(record, Reading(reading.page, "no kept page of the listing gives its link"))
-
-    def _links(self, records: Iterable[KeptPage]) -> dict[tuple[str, str], list[tuple[bytes, Row, frozenset[str]]]]:
-        links: dict[tuple[str, str], list[tuple[bytes, Row, frozenset[str]]]] = {}
-        for record in sorted((one for one in records if one.role == "listing"), key=lambda one: one.rank):
+    def links_of(self, records: Iterable[KeptPage]) -> ListedLinks:
+        """Return the links on the listings' pages among the records, if they give fields to the pages they lead to."""
+        links: ListedLinks = {}
+        listing_pages = [one for one in records if one.role == "listing"] if self._site.rows_on_listing else []
+        for record in sorted(listing_pages, key=lambda one: one.rank):
             reading = self._reading(record)
             for url, row in zip(reading.page.links, reading.page.link_rows, strict=False):
                 found = links.setdefault((record.cells, canonical_url(_address(url))), [])
-                found.append((record.identity, row, reading.lost))
+                found.append(ListedLink(record, row, reading.lost))
         return links
+
+    def links_to(self, record: KeptPage, links: ListedLinks) -> list[ListedLink]:
+        if not links or record.role != "followed":
+            return []
+        return links.get((record.cells, canonical_url(_address(record.requested or record.url))), [])
+
+    def read(self, record: KeptPage, links: ListedLinks) -> Reading:
+        reading, cells = self._reading(record), row_from_json(json.loads(record.cells))
+        if not self._site.rows_on_listing or record.role != "followed" or reading.problem:
+            return self._with_cells(reading, [cells])
+        if not (found := self.links_to(record, links)):
+            return Reading(reading.page, "no kept page of the listing gives its link")
+        lost = reading.lost.union(*(link.lost for link in found))
+        reading = replace(reading, lost=lost, linked_from=found[0].listing_page.identity)
+        return self._with_cells(reading, [cells | link.cells for link in found])
 
     def _with_cells(self, reading: Reading, all_cells: list[Row]) -> Reading:
         page, shape = reading.page, self._site.shape
         if all_cells != [{}]:
-            all_cells = [{name: cell for name, cell in cells.items() if name in shape.types} for cells in all_cells]
-            page = replace(page, rows=RowList(cells | row for cells in all_cells for row in page.rows))
-        first = next(iter(page.rows), None)
-        if first is not None and (missing := [name for name in shape.key if name not in first]):
+            rows = RowList()
+            for cells in all_cells:
+                own_cells = {name: cell for name, cell in cells.items() if name in shape.types}
+                for block in page.rows.blocks():
+                    rows.add_block(block.with_cells(own_cells))
+            page = replace(page, rows=rows)
+        first = next(page.rows.blocks(), None)
+        if first and (missing := [name for name in shape.key if name not in first.columns]):
             return Reading(page, f'it was fetched without a value for "{missing[0]}"')
         return replace(reading, page=page)
 
     def _reading(self, record: KeptPage) -> Reading:
-        if record.role == "sitemap":
-            return Reading(Page(record.url))
-        query = "SELECT content, details FROM readings WHERE id = ?"
-        if not (stored := self._readings.execute(query, (_id(record),)).fetchone()):
-            return Reading(Page(record.url), "its body is not kept")
-        page, details = unpack(stored[0])[0], json.loads(zlib.decompress(stored[1]))
-        page.keyless, page.rejects = details["keyless"], PackedList(Reject(*one) for one in details["rejects"])
-        kept = json.loads(record.fields)
-        had = {name for name, field in self._site.fields.items() if name in kept or field.was in kept}
-        if record.role == "followed":  # The listing's page answers for its own fields.
-            had = {name for name in had if self._site.fields[name].on != "listing"}
-        if details["problem"] or record.reading == self._digest:
-            return Reading(page, details["problem"])
+        page, problem, found = self.extract(record)
+        if problem or record.role == "sitemap" or record.extraction_digest == self._digest:
+            return Reading(page, problem)
         if page.lacks and record.fields != "[]":
             return Reading(page, page.lacks)
         # The page has the table, and the site file now leaves out all its rows.
         if page.empty and not page.rejects and not self._site.has_one_row_a_page:
             return Reading(page)
-        optional = {name for name in had if self._site.fields[name].optional and (record.reading, name) in self._found}
-        return Reading(page, lost=frozenset(had - optional - set(details["found"])))
+        fields, kept = self._site.fields, json.loads(record.fields)
+        had = {name for name, field in fields.items() if name in kept or field.was in kept}
+        if record.role == "followed":  # The listing's page answers for its own fields.
+            had = {name for name in had if fields[name].on != "listing"}
+        optional = {name for name in had if fields[name].optional and (record.extraction_digest, name) in self._found}
+        return Reading(page, lost=frozenset(had - optional - found))
 
     def _read_body(self, record: KeptPage) -> tuple[Page, str | None]:
         body, url = self._bodies.read(record.body or 0), _address(record.url)
@@ -156,14 +169,15 @@ class KeptReader:
         return page, _with_placeholders(page.notice)
 
 
-def _id(record: KeptPage) -> str:
-    return f"{record.body} {record.role} {record.url} {record.response}"
-
-
-def _found_fields(page: Page) -> list[str]:
+def _found_fields(page: Page) -> frozenset[str]:
     """Return the fields that have a value on the page, or a text that stands for none."""
-    rows = page.rows or page.link_rows
-    return sorted({name for row in rows for name, (value, _, raw) in row.items() if value is not None or raw})
+    blocks = page.rows.blocks() if page.rows or not page.link_rows else [RowBlock.of(page.link_rows)]
+    return frozenset(
+        name
+        for block in blocks
+        for name, column in block.columns.items()
+        if column.values.count(None) < block.size or any(column.raws or ())
+    )
 
 
 def _stand_in(match: re.Match[bytes]) -> bytes:

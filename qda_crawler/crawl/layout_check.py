@@ -6,12 +6,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, general_header, header_changed
-from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.tasks import PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
-from qda_crawler.rows import NULL, Row, RowList
+from qda_crawler.rows import NULL, Row
 from qda_crawler.sitefile.schema import Site
 
 
@@ -26,7 +26,9 @@ class Header(NamedTuple):
     changed_from: str | None
 
 
-def headers_of(page: Page, before: Page | None, site: Site, cells: Row, known: Mapping[str, list[str]]) -> list[Header]:
+def _headers_of(
+    page: Page, before: Page | None, site: Site, cells: Row, known: Mapping[str, list[str]]
+) -> list[Header]:
     """`known` has the headers of the site's other pages: see `SiteMemory`."""
     headers = []
     for name, (digest, header) in page.layout.items():
@@ -43,19 +45,19 @@ def headers_of(page: Page, before: Page | None, site: Site, cells: Row, known: M
     return headers
 
 
-def check_headers(run: Run, task: PageTask, page: Page, before: Page | None) -> Page:
+def check_headers(run: Processor, task: PageTask, page: Page, before: Page | None) -> Page:
     """Return the page with rejects in place of the values whose header has changed. Raise PageError for a key's."""
     site = run.config.site
-    for header in headers_of(page, before, site, task.cells, run.memory.headers):
+    for header in _headers_of(page, before, site, task.cells, run.memory.headers):
         if header.changed_from is None or not run.checks_changes:
             run.note_header(header.definition, header.general)
         else:
-            page = hold_back(page, before, site, header)
+            page = _hold_back(page, before, site, header)
             run.problem(f"fields.{header.field}: held back, since {_cause(header)}")
     return page
 
 
-def hold_back(page: Page, before: Page | None, site: Site, header: Header) -> Page:
+def _hold_back(page: Page, before: Page | None, site: Site, header: Header) -> Page:
     """Return the page without the values under a changed header. Raise PageError if they are part of the key."""
     name = header.field
     if name in site.shape.key:
@@ -89,9 +91,11 @@ def moved_values(page: Page, before: Page, site: Site) -> list[Reject]:
 
 def _without_field(page: Page, name: str, reason: str) -> Page:
     held = (row[name] for row in chain(page.rows, page.link_rows) if name in row)
-    rows, link_rows = (
-        ({other: cell for other, cell in row.items() if other != name} for row in part)
-        for part in (page.rows, page.link_rows)
-    )
     rejects = (Reject(name, str(cell[2] or cell[0] or "")[:500], reason, cells=0) for cell in held)
-    return replace(page, rows=RowList(rows), link_rows=[*link_rows], rejects=PackedList(chain(page.rejects, rejects)))
+    return replace(
+        page,
+        rows=page.rows.map_blocks(lambda block: block.without([name])),
+        link_rows=[{other: cell for other, cell in row.items() if other != name} for row in page.link_rows],
+        rejects=PackedList(chain(page.rejects, rejects)),
+        held=[*page.held, name],
+    )

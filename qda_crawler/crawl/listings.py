@@ -109,6 +109,7 @@ class ListingTracker:
         entry, depth, repeats = self._open[task.listing], task.depth + 1, 0
         own_cells = compact_json(task.cells) if task.cells else ""
         linked_from = task.identity if any(page.link_rows) else task.linked_from
+        held = tuple(page.held) if any(page.link_rows) else task.held
         for position, url in enumerate(page.links):
             cells = task.cells | page.link_rows[position] if page.link_rows else task.cells
             key = url + (compact_json(cells) if page.link_rows else own_cells)
@@ -120,7 +121,9 @@ class ListingTracker:
             # It is chance which page finds a link first, so deeper pages rank by their address.
             rank = f"{task.series}/{task.number:07d}/{position:07d}" if depth == 1 else f"{entry.listing.rank}~{url}"
             request = self._link_request(entry.listing, url)
-            yield self._add_task(entry, request, "followed", rank, cells, depth=depth, linked_from=linked_from)
+            yield self._add_task(
+                entry, request, "followed", rank, cells, depth=depth, linked_from=linked_from, held=held
+            )
         if repeats:
             self._run.figures.duplicates += repeats
             self._crawler.stats.inc_value("dupefilter/filtered", repeats)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
+from typing import Any
 
 from qda_crawler.extract.headers import fold_loosely
 from qda_crawler.items import ADDRESS, Page
@@ -27,27 +28,31 @@ class Move(Enum):
     SMALLER = "are smaller by a power of ten"
     UNSIGNED = "have lost their minus sign"
     EMPTIED = "have turned NULL"
+    #: One rejected cell becomes NULL. So many of them show that the site file does not fit the page.
+    REJECTED = "are rejected"
 
 
 #: The number of values that made each move, that could have made it, and that changed exactly tenfold.
 MoveCounts = Counter[tuple[Move, str]]
 
 
-def count_moves(pairs: Sequence[tuple[float, Value]]) -> MoveCounts:
-    """Count the moves of one field, given its stored and its new value in each row."""
+def count_moves(pairs: Sequence[tuple[Any, Value]], unchanged: Sequence[Any] = ()) -> MoveCounts:
+    """Count the moves of one field, given its stored and its new number in each row, and the values that have stayed."""
+    not_zero = list(filter(None, unchanged))
+    negative = sum(value < 0 for value in not_zero) if min(not_zero, default=0) < 0 else 0
     numbers = [(old, new) for old, new in pairs if old and isinstance(new, (int, float))]
     unsigned = [new == -old for old, new in numbers if old < 0]
     powers = [_power_of_ten(old, new) for old, new in numbers if new != old]
     return Counter(
         {
-            (Move.EMPTIED, "could"): len(pairs),
+            (Move.EMPTIED, "could"): len(pairs) + len(unchanged) - unchanged.count(None),
             (Move.EMPTIED, "did"): [new for _, new in pairs].count(None),
-            (Move.UNSIGNED, "could"): len(unsigned),
+            (Move.UNSIGNED, "could"): len(unsigned) + negative,
             (Move.UNSIGNED, "did"): sum(unsigned),
-            (Move.LARGER, "could"): len(numbers),
+            (Move.LARGER, "could"): len(numbers) + len(not_zero),
             (Move.LARGER, "did"): sum(power > 0 for power in powers),
             (Move.LARGER, "tenfold"): powers.count(1),
-            (Move.SMALLER, "could"): len(numbers),
+            (Move.SMALLER, "could"): len(numbers) + len(not_zero),
             (Move.SMALLER, "did"): sum(power < 0 for power in powers),
             (Move.SMALLER, "tenfold"): powers.count(-1),
         }

@@ -11,7 +11,7 @@ from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import kept_pages, listings, runs, sites
+from qda_crawler.store import kept_pages, listings, runs, shapes, sites
 from qda_crawler.store.pages import PageRecords
 from qda_crawler.store.renaming import rename_field
 from qda_crawler.store.sites import SiteMemory, StoredSite
@@ -32,19 +32,20 @@ class RunConfig:
     python_spider: bool = False
     #: It is False if `-a` has replaced the values of a var.
     has_all_listings: bool = True
+    #: It is False for a Python spider and for a trial.
+    keeps_bodies: bool = False
+    user_code_changes_rows: bool = False
 
 
-def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[StoredSite, RowShape, SiteMemory]:
-    """Return the site's record, the shape of this run's rows, and what earlier runs have learnt.
-
-    A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
-    """
-    site = sites.all_sites(db).get(config.name) or sites.create_site(db, config.name)
+def register_site(
+    db: sqlite3.Connection, site: StoredSite, config: RunConfig
+) -> tuple[StoredSite, RowShape, SiteMemory]:
+    """Return the site's record, the shape of this run's rows, and what earlier runs have learnt."""
     if not config.python_spider:
         site = apply_renames(db, site, config.site, config.label)
     note_booleans(db, site, config.site)
     shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
-    conflict, has_rows = sites.conflict(site.shape, shape), sites.count_rows(db, site) > 0
+    conflict, has_rows = shapes.conflict(site.shape, shape), sites.has_current_rows(db, site)
     if conflict and has_rows and not rebuild:
         raise InputError(describe_conflict(db, site, conflict, config.label))
     if config.python_spider and not (conflict or rebuild):
@@ -56,14 +57,14 @@ def register_site(db: sqlite3.Connection, config: RunConfig, run: int) -> tuple[
             listings.forget_positions(db, site.id)
     memory.paging = config.site.paging_digest
     sites.save_memory(db, site, memory)
-    return site if rebuild and has_rows else sites.reshape(db, site, shape, run), shape, memory
+    return site, shape, memory
 
 
 def describe_conflict(db: sqlite3.Connection, site: StoredSite, conflict: str, label: str) -> str:
     return (
         f"{label}: {conflict}; change it back, or run `scrapy crawl {site.name} --rebuild`, "
         "which reads all rows again and keeps their history"
-        + (f", or `scrapy reread {site.name}`, which corrects it" if kept_pages.has_any(db, site.id) else "")
+        + (f", or `scrapy reread {site.name}`, which corrects it" if kept_pages.has_bodies(db, site.id) else "")
     )
 
 

@@ -17,6 +17,7 @@ from qda_crawler.crawl.failures import (
 )
 from qda_crawler.crawl.layout_check import check_headers, moved_values
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE
+from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
@@ -52,15 +53,15 @@ def body_size(response: Response) -> int:
 def history_of(run: Run, task: PageTask, stored: StoredPage) -> PageHistory:
     if not stored.content:
         return PageHistory(stored=stored)
-    page, cells = unpack(stored.content)
+    page, cells = unpack(run.db, run.rows.site.id, stored)
     if secrets := run.config.secrets:
         page.links = [secrets.reveal(link) for link in page.links]
         page.next = [secrets.reveal(link) if isinstance(link, str) else link for link in page.next]
         page.pager = {label: secrets.reveal(link) for label, link in page.pager.items()}
     today = secrets.mask_row(task.cells, run.shape)
     if cells != today:
-        rows = ({name: cell for name, cell in row.items() if name not in cells} for row in page.rows)
-        page.rows = RowList(row | today for row in rows)
+        page.rows = page.rows.map_blocks(lambda block: block.without({*cells, *today}).with_cells(today))
+    page.held = list(task.held)
     return PageHistory(page, cells == today, replace(stored, content=None))
 
 
@@ -82,13 +83,18 @@ def result_of_response(
         return PageResult(PageKind.EMPTY, Page(response.url), browser=browser)
 
     page = read_page(reader, response, task.role)
-    result = _judge(run, task, history, page, is_redirected="redirect_urls" in response.meta)
+    is_redirected = "redirect_urls" in response.meta and run.config.site.expect.same_page and not page.is_end
+    if is_redirected and not page.empty and _is_another_page(run, task, page.url):
+        return _instead_of_another_page(run, task, page)
+    result = judge_page(run, task, history.page, page, is_redirected)
     if result.fetch is not Fetch.DOWNLOADED:
         return result
     etag, modified = (header_text(response, name) or None for name in ("ETag", "Last-Modified"))
     if _is_older_copy(run, history, result.page, modified, age):
         return _instead_of_older_copy(task, history)
-    return _compare_layout(run, task, history, replace(result, browser=browser, etag=etag, modified=modified, age=age))
+    return compare_layout(
+        run, task, history.page, replace(result, browser=browser, etag=etag, modified=modified, age=age)
+    )
 
 
 def form_of_response(run: Run, reader: PageReader, response: Response) -> Submission:
@@ -108,7 +114,7 @@ def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseE
         if outcome in ("failed", "missing") or not history.page:
             return PageResult(PageKind.FAILED if outcome == "failed" else PageKind.NOT_FOUND, Page(task.url))
         run.figures.pages_skipped += outcome is None
-        return _stored_result(task, history.page, Fetch.REPLAYED)
+        return replace(_stored_result(task, history.page, Fetch.REPLAYED), is_shared=outcome in ("read", "held"))
     if isinstance(error, FollowLimitError):
         limit = plural(run.config.site.follow.max, "followed page")
         run.problem(f"follow.max: stopped after {limit}; raise it, or narrow follow.allow if the links never end")
@@ -126,39 +132,47 @@ def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseE
     return PageResult(PageKind.FAILED, Page(task.url), describe(error))
 
 
-def _judge(run: Run, task: PageTask, history: PageHistory, page: Page, is_redirected: bool) -> PageResult:
+def judge_page(run: Processor, task: PageTask, before: Page | None, page: Page, is_redirected: bool) -> PageResult:
     """Decide whether the page is the one that was asked for, and add the listing's cells to its rows."""
-    site, followed, secrets = run.config.site, task.role == "followed", run.config.secrets
-    checks_address = is_redirected and site.expect.same_page and not page.is_end
-    is_aside = checks_address and followed and same_page.leads_aside(task.url, page.url)
-    before = None if run.config.expect.accept_drop else history.page
-    is_single_row = site.has_one_row_a_page
+    secrets = run.config.secrets
+    kind, cause = classify(page, _context(run, task, before, page, is_redirected))
+    if kind is PageKind.FAILED:
+        return PageResult(kind, Page(task.url), cause, may_retry=bool(page.notice))
+    page = replace(with_reject_if_no_data(page, run.config.site, task.role), held=[*page.held, *task.held])
+    if secrets:
+        page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
+    if before and page.rows is before.rows:
+        return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+    if task.cells:
+        page.rows = page.rows.map_blocks(lambda block: block.with_cells(task.cells))
+    if secrets:
+        page.rows = RowList(secrets.mask_row(row, run.shape) for row in page.rows)
+    return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+
+
+def _context(run: Processor, task: PageTask, before: Page | None, page: Page, is_redirected: bool) -> PageContext:
+    site, followed = run.config.site, task.role == "followed"
+    before = None if run.config.expect.accept_drop else before
     was_edited = before and any(page.was_edited(name, before) for name in page.layout)
-    context = PageContext(
+    is_aside = is_redirected and followed and same_page.leads_aside(task.url, page.url)
+    return PageContext(
         followed,
         site.follow.recursive,
         before,
         task.links_before,
         site.shape.types,
-        checks_single_row=is_single_row and run.checks_changes and not was_edited,
+        checks_single_row=site.has_one_row_a_page and run.checks_changes and not was_edited,
         inherited=tuple(task.cells),
         redirected_to=page.url if is_aside else None,
     )
-    if checks_address and not page.empty and _is_another_page(run, task, page.url):
-        kind, cause = classify(page, replace(context, before=None))
-        if kind is not PageKind.FAILED:
-            kind, cause = PageKind.NOT_FOUND, f"it redirects to {page.url}, which is another page; {SAME_PAGE_ADVICE}"
-            run.link_skipped(task.url, "redirected to another page", cause)
-        return PageResult(kind, Page(task.url), cause)
-    kind, cause = classify(page, context)
-    if kind is PageKind.FAILED:
-        return PageResult(kind, Page(task.url), cause, may_retry=bool(page.notice))
-    page = with_reject_if_no_data(page, site, task.role)
-    if secrets:
-        page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
-    if secrets or task.cells:
-        page = replace(page, rows=RowList(secrets.mask_row(task.cells | row, run.shape) for row in page.rows))
-    return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+
+
+def _instead_of_another_page(run: Run, task: PageTask, page: Page) -> PageResult:
+    kind, cause = classify(page, _context(run, task, None, page, is_redirected=True))
+    if kind is not PageKind.FAILED:
+        kind, cause = PageKind.NOT_FOUND, f"it redirects to {page.url}, which is another page; {SAME_PAGE_ADVICE}"
+        run.link_skipped(task.url, "redirected to another page", cause)
+    return PageResult(kind, Page(task.url), cause)
 
 
 def with_reject_if_no_data(page: Page, site: Site, role: Role) -> Page:
@@ -184,7 +198,13 @@ def _is_older_copy(run: Run, history: PageHistory, page: Page, modified: str | N
     if before.url != run.config.secrets.mask(page.url):
         return False  # It redirects elsewhere now, and the dates of two pages cannot be compared.
     is_older = freshness.is_older_copy(history.stored, modified, age, datetime.now(UTC))
-    return is_older and (page.rows, page.links) != (before.rows, before.links)
+    return is_older and (page.links != before.links or _values(page) != _values(before))
+
+
+def _values(page: Page) -> int:
+    """The stored rows keep the text in which each number was first read, so only the values can be compared."""
+    rows = (frozenset((name, cell[:2]) for name, cell in row.items() if cell[0] is not None) for row in page.rows)
+    return sum(map(hash, rows))
 
 
 def _instead_of_older_copy(task: PageTask, history: PageHistory) -> PageResult:
@@ -195,8 +215,7 @@ def _instead_of_older_copy(task: PageTask, history: PageHistory) -> PageResult:
     return replace(_stored_result(task, history.page, Fetch.REPLAYED), due=True, may_retry=True, warning=_OLDER_COPY)
 
 
-def _compare_layout(run: Run, task: PageTask, history: PageHistory, result: PageResult) -> PageResult:
-    before = history.page
+def compare_layout(run: Processor, task: PageTask, before: Page | None, result: PageResult) -> PageResult:
     if before and run.checks_changes and (rejects := moved_values(result.page, before, run.config.site)):
         return _stored_result(task, replace(before, rejects=PackedList(rejects)), Fetch.REPLAYED)
     try:

@@ -1,34 +1,37 @@
 """What one run keeps open: the site's lock, the `runs` row, and the tally that its verdict is made from."""
 
 import logging
+import sqlite3
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qda_crawler.crawl import freshness
-from qda_crawler.crawl.held import HeldValues
-from qda_crawler.crawl.keeping import open_keeper
 from qda_crawler.crawl.outcome import Outcome
+from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
-from qda_crawler.crawl.verdict import ListingTally, RunTally, Verdict, judge, suggests_redesign, with_staleness
+from qda_crawler.crawl.tasks import Fetch, PageCommit
+from qda_crawler.crawl.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.errors import StorageError
-from qda_crawler.rows import Row
-from qda_crawler.store import listings, removal, runs, sites
-from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, transaction
+from qda_crawler.items import Page
+from qda_crawler.store import kept_pages, listings, runs, sites
+from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, timestamp, transaction
 from qda_crawler.store.listings import LastPass, Settled
+from qda_crawler.store.moments import RunKind, Timeline
 from qda_crawler.store.pages import PageRecords
-from qda_crawler.store.rows import RowWriter
+from qda_crawler.store.passes import PassEffect
 from qda_crawler.store.tempmap import TempMap
-from qda_crawler.store.writer import BatchWriter
+from qda_crawler.store.writer import BatchWriter, wait_at_most
 from qda_crawler.wording import shorten
 
 if TYPE_CHECKING:
+    from qda_crawler.crawl.edits import Edits
     from qda_crawler.search.index import SiteIndex
 
 logger = logging.getLogger(__name__)
@@ -64,17 +67,14 @@ class Pass:
         )
 
 
-class Run:
-    """With no `path`, the run has a database of its own that ends with it."""
+class Run(Processor):
+    """A crawl's processor. With no `path`, the run has a database of its own that ends with it."""
 
     def __init__(self, path: Path | None, config: RunConfig, on_abort: Callable[[], None]) -> None:
-        self.path, self.config, self._on_abort = path, config, on_abort
-        self.figures, self.tally = runs.Figures(), RunTally(config.expect)
+        self.path = path
+        self._on_abort = on_abort
         self.passes: dict[int, Pass] = {}
-        self.rows_read = self.rows_without_key = 0
-        self.checks_changes = config.site.expect.steady and not (config.expect.accept_change or config.expect.rebuild)
-        self._has_new_key, self._corrected = False, 0
-        self._headers: dict[str, set[str]] = defaultdict(set)
+        self._rows_read = 0
         self._warned: set[str] = set()
         self._skipped_links: Counter[str] = Counter()
         self._started = time.monotonic()
@@ -83,23 +83,31 @@ class Run:
                 stack.enter_context(lock_site(path, config.name))
                 (request := stop_request(path, config.name)).unlink(missing_ok=True)
                 stack.callback(request.unlink, missing_ok=True)
-            self.db = stack.enter_context(closing(connect(path)))
-            with transaction(self.db):
-                self.id = runs.begin_run(self.db, config.name)
-                # `shape` has the fields so far. A Python spider adds to them.
-                site, self.shape, self.memory = register_site(self.db, config, self.id)
-                self.index = self._open_index(site)
-                self.pages = PageRecords(self.db, site.id, self.id)
-                self.keeper = open_keeper(self.db, site.id, self.id, config) if path else None
-                end_long_pause(self.db, config.name, self.pages)
-            self.rows = RowWriter(self.db, site, self.id, self.figures, config.expect.rebuild)
-            self.held = HeldValues(self.rows, self.checks_changes)
-            self.writer = BatchWriter(self.db, path, self.id, self.figures, self.abort)
+            db = stack.enter_context(closing(connect(path)))
+            with transaction(db):
+                self._begin(db, config)
+            self.writer = BatchWriter(db, path, self.id, self.figures, self.abort)
             #: The listing and the address of each page that is requested and not yet committed, by rank.
             self.pending: TempMap[tuple[int, str]] = stack.enter_context(closing(TempMap()))
             self._resources = stack.pop_all()
         fields = {} if self.rows.had_rows else config.site.fields
         self._always_null = {name for name in self.shape.metrics if name in fields and not fields[name].optional}
+
+    def _begin(self, db: sqlite3.Connection, config: RunConfig) -> None:
+        now = timestamp()
+        site = sites.site_named(db, config.name) or sites.create_site(db, config.name)
+        site, shape, memory = register_site(db, site, config)
+        timeline = Timeline(db, site.id, RunKind.REBUILD if config.expect.rebuild else RunKind.CRAWL)
+        runs.begin_run(db, config.name, timeline.run, now)
+        super().__init__(db, site, timeline, config, memory)
+        self.shape = shape
+        # A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
+        if not (config.expect.rebuild and self.rows.had_rows):
+            self.rows.reshape(shape, now)
+        self.index = self._open_index(site)
+        self.pages = PageRecords(db, site.id, self.id)
+        self._may_be_corrected = config.keeps_bodies and self.rows.had_rows and site.shape.key == shape.key
+        end_long_pause(db, config.name, self.pages)
 
     def _open_index(self, site: sites.StoredSite) -> "SiteIndex | None":
         config = self.config
@@ -109,33 +117,38 @@ class Run:
 
         return open_index(self.db, site, config.secrets, enabled=config.site.search, rebuild=config.expect.rebuild)
 
-    def apply_shape(self) -> None:
-        """Give the database this run's columns before rows are written. Call this in a transaction."""
-        stored = self.rows.site
-        if stored.shape != self.shape:
-            if stored.shape.key != self.shape.key:
-                self._has_new_key = True
-                removal.mark_all_missed(self.db, stored)
-            self.rows.site = sites.reshape(self.db, stored, self.shape, self.id)
+    def corrections_before(self, commit: PageCommit) -> list[PageCorrection]:
+        """Return what an edit of the site file changes in the stored rows that this page is about to replace."""
+        if not (self._may_be_corrected and commit.result.fetch is Fetch.DOWNLOADED):
+            return []
+        try:
+            with storage_errors(self.path):
+                return self._edits.corrections_before(commit) if self._edits else []
+        except StorageError as error:
+            self.writer.fail(error)
+            return []
 
-    def note(self, **changes: Any) -> None:
-        self.tally = replace(self.tally, **changes)
+    @cached_property
+    def _edits(self) -> "Edits | None":
+        if not (sources := kept_pages.read_by_others(self.db, self.rows.site.id, self.config.site.extraction_digest)):
+            return None
+        from qda_crawler.crawl.edits import Edits
+
+        return self._resources.enter_context(closing(Edits(self, sources)))
 
     def note_lack(self, url: str, cause: str) -> None:
         if not self.tally.first_lack:
             self.note(first_lack=f"{url}: {cause}")
 
-    def note_header(self, definition: str, header: str) -> None:
-        if len(self._headers[definition]) < 2:
-            self._headers[definition].add(header)
-
-    def note_values(self, rows: Sequence[Row]) -> None:
-        self._always_null = {n for n in self._always_null if all(n in row and row[n][0] is None for row in rows)}
-
-    def problem(self, message: str) -> None:
-        """Make the run partial for a cause that is not one page's."""
-        if message not in self.tally.problems:
-            self.note(problems=(*self.tally.problems[:10], message))
+    def note_rows(self, page: Page) -> None:
+        self._rows_read += len(page.rows) + page.keyless
+        for block in page.rows.blocks() if self._always_null else ():
+            columns = {name: block.column(name) for name in self._always_null}
+            self._always_null = {
+                name for name, one in columns.items() if not one.missing and one.values.count(None) == block.size
+            }
+            if not self._always_null:
+                break
 
     def warn_once(self, message: str, topic: str) -> None:
         if topic not in self._warned:
@@ -191,13 +204,14 @@ class Run:
                 self._verdict = Verdict("failed", self.tally.fatal)
                 # If even this small write fails, the next run marks this one as killed.
                 with suppress(StorageError), storage_errors(self.path):
-                    self.db.execute("PRAGMA busy_timeout = 5000")
+                    wait_at_most(self.db, seconds=5)
                     with transaction(self.db):
-                        runs.end_run(self.db, self.id, "failed", self._reason)
+                        runs.end_run(self.db, self.id, "failed", self._reason, timestamp())
         seconds = time.monotonic() - self._started
         status = self._verdict.status
+        corrected = max(self.rows.rows_corrected, self.rows.rows_withdrawn)
         return Outcome(
-            self.config.name, self.id, status, self._reason, self.figures, seconds, self._skipped_links, self._corrected
+            self.config.name, self.id, status, self._reason, self.figures, seconds, self._skipped_links, corrected
         )
 
     @property
@@ -206,7 +220,7 @@ class Run:
 
     def _conclude(self) -> None:
         db, figures = self.db, self.figures
-        counts, unread = removal.count_found(db, self.rows.site), self.pages.listings_with_unread_pages()
+        counts, unread = self.rows.places.count_found(), self.pages.listings_with_unread_pages()
         tallies = tuple(
             ListingTally(
                 number,
@@ -220,20 +234,18 @@ class Run:
             )
             for number, one in self.passes.items()
         )
-        self.note(rows_read=self.rows_read, rows_without_key=self.rows_without_key)
+        self.note(rows_read=self._rows_read, rows_without_key=self.rows_without_key.total())
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
         verdict = self._verdict = judge(self.tally)
         if self.rows.had_rows and not self.config.python_spider and suggests_redesign(self.tally, verdict):
             advice = f"if the site was redesigned, `scrapy repair {self.config.name}` proposes the new selectors"
             self._verdict = replace(verdict, reason=f"{verdict.reason}\n{advice}")
-        if not (self.rows.baselines.is_empty or self.config.expect.rebuild):
-            self.rows.baselines.withdraw_former_rows(self.rows.site, self.id, verdict.trusted)
-        self._corrected = self.rows.baselines.count_corrected(self.id)
-        if verdict.count_misses and (self.config.site.remove or self._has_new_key):
-            self._remove_rows(verdict)
-        if self.keeper:
-            self.keeper.finish(verdict.conclusive)
-        runs.delete_repeated_rejects(db, self.config.name, self.id)
+        removes = self.config.site.remove or self.rows.has_new_key
+        self.end(self._pass_effects(verdict, removes), timestamp())
+        if removes and verdict.count_misses:
+            self.pages.delete_unreached(verdict.count_misses, verdict.remove_at_once)
+            if self.index:
+                self.index.store.remove_deleted_pages()
         self._save_memory()
         self._check_staleness()
         for name in sorted(self._always_null) if figures.rows_added else ():
@@ -251,7 +263,7 @@ class Run:
         if not self.tally.stop and not self.tally.fatal:
             self.pages.finish()
         figures.urls_known = figures.urls_known or self.pages.count()
-        runs.end_run(db, self.id, self._verdict.status, self._reason)
+        runs.end_run(db, self.id, self._verdict.status, self._reason, timestamp())
 
     def _check_staleness(self) -> None:
         """This comes after the removals, which are changes too."""
@@ -260,17 +272,19 @@ class Run:
             since = datetime.fromisoformat(runs.unchanged_since(self.db, self.config.name))
             self._verdict = with_staleness(self._verdict, since, limit, datetime.now(UTC))
 
-    def _remove_rows(self, verdict: Verdict) -> None:
-        db, site, scope = self.db, self.rows.site, (verdict.count_misses, verdict.remove_at_once)
-        self.figures.rows_removed += removal.remove_unseen(db, site, self.id, *scope)
-        if self.config.expect.rebuild and self.config.has_all_listings and verdict.count_misses == self.passes.keys():
-            self.figures.rows_removed += removal.remove(db, site, self.id, removal.UNLISTED)
-        self.pages.delete_unreached(*scope)
-        if self.index:
-            self.index.store.remove_deleted_pages()
+    def _pass_effects(self, verdict: Verdict, removes: bool) -> dict[int, PassEffect]:
+        effects = dict.fromkeys(verdict.conclusive, PassEffect.NONE)
+        if not removes:
+            return effects | dict.fromkeys(verdict.count_misses, PassEffect.MISS)
+        effects |= dict.fromkeys(verdict.count_misses, PassEffect.REMOVE_ON_SECOND_MISS)
+        effects |= dict.fromkeys(verdict.remove_at_once, PassEffect.REMOVE)
+        has_read_all = self.config.has_all_listings and self.passes and verdict.count_misses == self.passes.keys()
+        if self.config.expect.rebuild and has_read_all:
+            effects |= dict.fromkeys(listings.unlisted(self.db, self.rows.site.id), PassEffect.REMOVE)
+        return effects
 
     def _save_memory(self) -> None:
-        for definition, headers in self._headers.items():
+        for definition, headers in self.headers.items():
             earlier = self.memory.headers.get(definition, ()) if self.checks_changes else ()
             self.memory.headers[definition] = sorted(headers.union(earlier))[:2]
         sites.save_memory(self.db, self.rows.site, self.memory)

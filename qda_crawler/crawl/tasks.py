@@ -10,6 +10,7 @@ from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Role
 from qda_crawler.rows import Row
+from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.pages import StoredPage
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ class PageTask:
     var_texts: tuple[str, ...] = ()
     #: The identity of the listing's page, if some of the cells were read there.
     linked_from: bytes | None = None
+    #: The fields that the listing's page holds back.
+    held: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +113,17 @@ class PageResult:
     may_retry: bool = False
     #: Why the stored content stands in for the answer.
     warning: str | None = None
+    #: The stored content is from this run, which has read the page for another listing.
+    is_shared: bool = False
+
+    @property
+    def is_downloaded(self) -> bool:
+        return self.fetch in (Fetch.DOWNLOADED, None)
+
+    @property
+    def is_seen(self) -> bool:
+        """Return True if this run has had the page from the site, or a 304 for it."""
+        return self.fetch is not Fetch.REPLAYED or self.is_shared
 
 
 @dataclass(slots=True)
@@ -130,3 +144,13 @@ class PageCommit:
     requests: dict[str, PageTask] = field(default_factory=dict)
     #: The body, if it may have to be kept.
     copy: "PageCopy | None" = None
+    #: The moment as of which `before` has its rows, and whether they were stored with today's cells from the listing.
+    before_moment: int = 0
+    has_same_cells: bool = True
+    #: The record of the page's version, if it is read again from the database.
+    kept: KeptPage | None = None
+
+    @property
+    def is_trusted(self) -> bool:
+        """Return True if the page has passed the checks in an earlier reading, or the user has accepted it."""
+        return self.kept is not None and self.kept.state == "read"

@@ -27,12 +27,14 @@ def apply_api_errors(document: Document, page: Page, site: Site) -> None:
     if has_lost_rows or any(None in document.select(root, one) for one in site.row_levels[:1]):
         page.notice = f"{cause}; run again later, or mend the request"
         return
-    rows = list(page.rows)
+    rows, held = list(page.rows), set[str]()
     for row in (*rows, *page.link_rows):
         for name in [name for name, cell in row.items() if cell[0] is None]:
             del row[name]
+            held.add(name)
             page.rejects.append(Reject(name, "null", f"{cause}, so the stored value stays"))
     page.rows = RowList(rows)
+    page.held = sorted(held)
 
 
 def _is_remark(error: Any) -> bool:

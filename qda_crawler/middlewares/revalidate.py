@@ -15,7 +15,6 @@ from qda_crawler.crawl.results import history_of
 from qda_crawler.crawl.tasks import HISTORY, TASK, PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.middlewares.restart import remember, restarted
-from qda_crawler.project import user_code_changes_rows
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import storage_errors
 
@@ -31,7 +30,6 @@ class RevalidateMiddleware(Component):
         # The HTTP cache would store a 304 as the page. It revalidates by its own policy.
         self._sends_validators = self._spider.site.conditional and not settings.getbool("HTTPCACHE_ENABLED")
         self._followed = 0
-        self._user_changes_rows = user_code_changes_rows(settings)
 
     def process_request(self, request: Request) -> None:
         task: PageTask | None = request.meta.get(TASK)
@@ -43,10 +41,11 @@ class RevalidateMiddleware(Component):
         run.writer.flush_page(task.identity)
         with storage_errors(run.path):
             stored = run.pages.get(task.identity)
-        history = history_of(run, task, stored)
+            history = history_of(run, task, stored)
         revisit = self._spider.site.follow.revisit if task.role == "followed" else None
-        # The stored rows are those that came out of the user's code, which may depend on the listing cells.
-        reusable = history.same_cells or not self._user_changes_rows
+        # The stored rows are those that came out of the user's code, which may depend on the listing cells. And they
+        # lack the values that this run has held back.
+        reusable = history.same_cells or not (run.config.user_code_changes_rows or stored.outcome == "held")
         action = freshness.page_action(stored, revisit, datetime.now(UTC), reusable=reusable)
         if action in (Action.REPLAY, Action.SKIP):
             request.meta[HISTORY] = history

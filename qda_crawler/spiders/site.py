@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -87,18 +86,7 @@ class SiteSpider(StoringSpider):
             raise InputError(f"{self.label}: {error}") from None
 
     async def start(self) -> AsyncIterator[Request]:
-        from qda_crawler.crawl.edits import read_baselines
-
-        requests = iter(self.listings.start_requests())
-        first = list(islice(requests, 1))  # This registers the run's listings.
-        try:
-            for _ in () if user_code_changes_rows(self.settings) else read_baselines(self.run):
-                await asyncio.sleep(0)
-                if not self.crawler.crawling:
-                    return
-        except StorageError as error:
-            self.run.abort(describe(error))
-        for request in chain(first, requests):
+        for request in self.listings.start_requests():
             yield request
             # Scrapy would take all start requests at once. This opens a listing only when there is room for it.
             if self.crawler.engine.needs_backout():
@@ -169,7 +157,9 @@ class SiteSpider(StoringSpider):
         is_shared = result.fetch is Fetch.REPLAYED and history.stored.outcome is not None and not history.same_cells
         has_new_rows = keep and (result.fetch is Fetch.DOWNLOADED or is_shared)
         commit = response.meta[COMMIT] = PageCommit(task, result, history.page, keep, has_new_rows)
-        commit.copy = self.run.keeper.copy(response, commit) if self.run.keeper else None
+        commit.before_moment = history.stored.moment
+        commit.has_same_cells = history.same_cells
+        commit.copy = self.run.keeper.copy(response, commit)
 
         def output() -> Iterator[Any]:
             for row in result.page.rows if has_new_rows and commit.makes_items else ():
@@ -190,7 +180,15 @@ class SiteSpider(StoringSpider):
         site = self.site
         expect = Expectations(site.min_rows, site.expect.max_drop, text_only=not site.fields)
         return RunConfig(
-            self.name, self.label, site, site.shape, self.plan.secrets, expect, has_all_listings=not self.arguments
+            self.name,
+            self.label,
+            site,
+            site.shape,
+            self.plan.secrets,
+            expect,
+            has_all_listings=not self.arguments,
+            keeps_bodies=self.keeps_data,
+            user_code_changes_rows=user_code_changes_rows(self.settings),
         )
 
     def open_run(self, run: Run) -> ListingTracker:

@@ -101,12 +101,19 @@ def has_bodies(db: sqlite3.Connection, site: int) -> bool:
     return db.execute("SELECT 1 FROM bodies WHERE site = ?", (site,)).fetchone() is not None
 
 
-def has_other_digest(db: sqlite3.Connection, site: int, digest: str) -> bool:
-    """Return True if another site file has read one of the pages that are in effect, or failed to."""
-    query = """SELECT 1 FROM row_sources AS s CROSS JOIN kept_pages AS k INDEXED BY kept_pages_by_source
-        ON k.site = s.site AND k.source = s.id AND until IS NULL
-        WHERE s.site = ? AND (extraction_digest != ? OR state = 'failed')"""
-    return db.execute(query, (site, digest)).fetchone() is not None
+def read_by_others(db: sqlite3.Connection, site: int, digest: str) -> set[int]:
+    """Return the sources in use whose stored rows another site file has read from a body that is kept.
+
+    A page whose values were held back had changed at the source, so it says nothing about the stored ones.
+    """
+    versions = "kept_pages AS {} INDEXED BY kept_pages_by_source"
+    query = f"""SELECT s.id FROM row_sources AS s
+        CROSS JOIN {versions.format("k")} ON k.site = ?1 AND k.source = s.id AND k.until IS NULL
+        CROSS JOIN kept_pages AS last ON last.site = ?1 AND last.id = iif(k.state != 'failed', k.id, (
+            SELECT max(+id) FROM {versions.format("other")} WHERE site = ?1 AND source = s.id AND state != 'failed'))
+        WHERE s.site = ?1 AND last.extraction_digest != ?2 AND last.state = 'read' AND last.body NOT NULL
+        AND k.listing IN (SELECT id FROM listings WHERE site = ?1 AND is_listed)"""
+    return {source for (source,) in db.execute(query, (site, digest))}
 
 
 def put(db: sqlite3.Connection, page: KeptPage) -> KeptPage:

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from qda_crawler.items import ADDRESS, compact_json
-from qda_crawler.packed_list import in_blocks
-from qda_crawler.rows import Column, RowBlock, Rows, Value
+from qda_crawler.packed_list import BLOCK_SIZE, in_blocks
+from qda_crawler.rows import Column, RowBlock, RowList, Rows, Value
 from qda_crawler.store import history_sql as sql
 from qda_crawler.store.cells import by_field, unpack_raw, unpack_raws
+from qda_crawler.store.moments import END_OF_TIME
+from qda_crawler.store.places import Presence
 from qda_crawler.store.sites import StoredSite, site_at
 
 #: A block from the history may have this column, with the key under which each row was stored.
@@ -48,6 +50,15 @@ class RecordedRows(Rows):
         for keys in in_blocks(self.keys()):
             columns = _key_columns(key, keys)
             yield from zip(*(columns[name] for name in key_fields), strict=True) if key_fields else [()] * len(keys)
+
+
+def first_rows_on(db: sqlite3.Connection, site: StoredSite, source: int) -> Rows:
+    """Return one block of the rows that a source has now."""
+    query = f"SELECT id FROM {site.table} WHERE source = ? AND presence = ? AND removed IS NULL ORDER BY id LIMIT ?"
+    rows = RowList()
+    if ids := [row for (row,) in db.execute(query, (source, Presence.SHOWN, BLOCK_SIZE))]:
+        rows.add_block(read_block(db, site, ids, END_OF_TIME))
+    return rows
 
 
 def read_block(

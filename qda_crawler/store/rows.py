@@ -58,7 +58,8 @@ class LostKey(NamedTuple):
 @dataclass
 class WrittenPage:
     lost_keys: PackedList[LostKey] = field(default_factory=PackedList)
-    has_changed_rows: bool = False
+    #: The last moment at which one of the rows that were written was added or changed, by whichever page.
+    latest_change: int = 0
 
 
 class RowWriter:
@@ -190,7 +191,7 @@ class RowWriter:
         claimed = self._claims.by_row
         self.places.leave([row for row in shown_before if not claimed[row]])
         self._save_source(source)
-        writing.result.has_changed_rows = bool(writing.moment)
+        writing.result.latest_change = max(writing.result.latest_change, writing.moment)
         return writing.result
 
     def correct(self, source: Source, rows: Rows, unknown: Collection[str]) -> None:
@@ -214,10 +215,11 @@ class RowWriter:
                 self._cells.change(changes, new, writing.begin())
             self.rows_corrected += len(additions) + len(changes)
 
-    def withdraw(self, source: Source, keys: Iterable[str]) -> None:
-        """Take out the rows of a page that an edited site file does not find in the same page."""
-        found = (row for block in in_blocks(keys) for row in self._cells.look_up(block).values())
-        if rows := [row.id for row in found if self._awaits_reading(row, source)]:
+    def withdraw_others(self, source: Source, keys: Iterable[str]) -> None:
+        """Take out the rows of a page that have none of these keys, which an edited site file finds in it."""
+        staying = {row.id for block in in_blocks(keys) for row in self._cells.look_up(block).values()}
+        claimed = self._claims.by_row
+        if rows := [row for row in self.places.shown_on(source.id) if row not in staying and not claimed[row]]:
             self.places.remove(rows, self.timeline.add(MomentKind.CORRECTION, source.fetched, source.origin))
             self.rows_withdrawn += len(rows)
 
@@ -236,6 +238,7 @@ class RowWriter:
         if not stored:
             self._add(writing, keys, block, range(block.size))
             return
+        writing.result.latest_change = max(writing.result.latest_change, *(row.changed for row in stored.values()))
         new = NewCells(self.site, block, writing.held)
         additions, replaced, changes = [], [], {}
         moved: dict[str | None, list[int]] = defaultdict(list)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject
 from qda_crawler.store.database import is_locked, reading
+from qda_crawler.store.moments import MomentKind
+from qda_crawler.store.sites import StoredSite
 
 _WITH_CHANGES = "FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC"
 
@@ -43,6 +45,18 @@ def begin_run(db: sqlite3.Connection, site: str, run: int, time: str) -> None:
 def save_figures(db: sqlite3.Connection, run: int, figures: Figures) -> None:
     values = asdict(figures)
     db.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?", (*values.values(), run))
+
+
+def recount_changes(db: sqlite3.Connection, site: StoredSite) -> None:
+    """Bring `rows_changed` of the site's runs in line with its history."""
+    db.execute(
+        """UPDATE runs SET rows_changed = (
+            SELECT count(*) FROM run_spans AS s
+            CROSS JOIN moments AS m ON m.site = ?1 AND m.id BETWEEN first_moment AND last_moment AND m.kind = ?2
+            CROSS JOIN row_changes AS c ON c.site = ?1 AND c.moment = m.id WHERE s.run = runs.id
+        ) WHERE site = ?3""",
+        (site.id, MomentKind.READING, site.name),
+    )
 
 
 def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None, time: str) -> None:

@@ -72,8 +72,8 @@ class SiteMemory:
     renamed: dict[str, str] = field(default_factory=dict)
     #: The fields whose numbers 1 and 0 stand for true and false.
     booleans: list[str] = field(default_factory=list)
-    #: When `repair` last fitted the site file to a new layout.
-    repaired: str = ""
+    #: Pages from before this time had another layout than the site file is meant for.
+    layout_changed: str = ""
 
 
 def field_column(field_id: int) -> str:

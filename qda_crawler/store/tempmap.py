@@ -3,7 +3,7 @@
 import pickle
 import sqlite3
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from qda_crawler.store.database import storage_errors
 
@@ -35,6 +35,12 @@ class TempMap(Generic[T]):
             self._db.execute("INSERT INTO entries VALUES (?, ?)", (key, data))
         self._size += 1
 
+    def get(self, key: str) -> T | None:
+        with storage_errors(None):
+            found = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        value: T | None = pickle.loads(found[0]) if found and found[0] else self._unpicklable.get(key)
+        return value
+
     def remove(self, key: str) -> bool:
         """Return True if the key was there."""
         with storage_errors(None):
@@ -51,9 +57,7 @@ class TempMap(Generic[T]):
     def drain(self, below: str | None = None) -> Iterator[T]:
         """Remove and yield the values in the order of their keys, up to the first key that is not `below`."""
         while (key := self.first_key()) is not None and (below is None or key < below):
-            with storage_errors(None):
-                (data,) = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-            value: T = self._unpicklable[key] if data is None else pickle.loads(data)
+            value = cast(T, self.get(key))
             self.remove(key)
             yield value
 

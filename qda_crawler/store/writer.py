@@ -61,3 +61,8 @@ class BatchWriter:
         self.failed = True
         logger.debug("Storage failed", exc_info=error)
         self._on_failure(f"storage failed: {error}")
+
+
+def wait_at_most(db: sqlite3.Connection, seconds: int) -> None:
+    """Limit how long this connection waits for another writer."""
+    db.execute(f"PRAGMA busy_timeout = {seconds * 1000}")

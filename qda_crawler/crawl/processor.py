@@ -1,0 +1,169 @@
+"""Turns the pages of one run into history. A crawl gives it what it fetches, and a correction what was kept."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+from qda_crawler.crawl.held import HeldValues, Release, describe_move
+from qda_crawler.crawl.keeping import PageKeeper, checksum_of, source_cells
+from qda_crawler.crawl.plausibility import Move
+from qda_crawler.crawl.registration import RunConfig
+from qda_crawler.crawl.tasks import PageCommit, PageTask
+from qda_crawler.crawl.verdict import RunTally
+from qda_crawler.items import Reject
+from qda_crawler.packed_list import in_blocks
+from qda_crawler.rows import Rows
+from qda_crawler.store import kept_pages, runs
+from qda_crawler.store.moments import Timeline
+from qda_crawler.store.passes import CompletePass, PassEffect
+from qda_crawler.store.rows import RowWriter, WrittenPage
+from qda_crawler.store.sites import SiteMemory, StoredSite
+from qda_crawler.store.sources import Source, source_id
+
+
+@dataclass(frozen=True)
+class PageCorrection:
+    """What an edited site file reads in a page whose rows are stored."""
+
+    source: Source
+    rows: Rows
+    #: The fields whose stored values stay where a row has no cell.
+    unknown: Collection[str] = ()
+    #: The keys of the page's other rows that stay. If it is None, all of them do.
+    other_keys: Collection[str] | None = ()
+
+
+class Processor:
+    """The methods that store something need a transaction."""
+
+    def __init__(
+        self, db: sqlite3.Connection, site: StoredSite, timeline: Timeline, config: RunConfig, memory: SiteMemory
+    ) -> None:
+        self.db = db
+        self.id = timeline.run
+        self.config = config
+        self.memory = memory
+        #: The fields so far. A Python spider adds to them.
+        self.shape = config.shape
+        self.figures = runs.Figures()
+        self.tally = RunTally(config.expect)
+        self.checks_changes = config.site.expect.steady and not (config.expect.accept_change or config.expect.rebuild)
+        self.rows = RowWriter(db, site, timeline, self.figures)
+        self.held = HeldValues(self.rows, self.checks_changes)
+        self.keeper = PageKeeper(db, site.id, timeline.first_moment, config)
+        #: The number of rows without a key in each listing.
+        self.rows_without_key: Counter[int] = Counter()
+        #: The headers that each column field has had, by its definition.
+        self.headers: dict[str, set[str]] = defaultdict(set)
+
+    def note(self, **changes: Any) -> None:
+        self.tally = replace(self.tally, **changes)
+
+    def note_header(self, definition: str, header: str) -> None:
+        if len(self.headers[definition]) < 2:
+            self.headers[definition].add(header)
+
+    def problem(self, message: str) -> None:
+        """Make the run partial for a cause that is not one page's."""
+        if message not in self.tally.problems:
+            self.note(problems=(*self.tally.problems[:10], message))
+
+    def source_of(self, task: PageTask, url: str, time: str) -> Source:
+        """A Python spider's page is known by its address."""
+        url = self.config.secrets.mask(url)
+        identity = task.identity or url.encode(errors="replace")
+        number = source_id(self.db, self.rows.site.id, identity, source_cells(task, self.config))
+        return Source(number, identity, url, task.listing, task.rank, time, linked_from=task.linked_from)
+
+    def correct(self, corrections: Sequence[PageCorrection]) -> None:
+        """Call this before the pages' new versions are stored, so that only what the site has changed is a change.
+
+        The withdrawals come first, because a key may have gone from one of the pages to another.
+        """
+        for one in corrections:
+            self.rows.reshape(self.shape, one.source.fetched)
+            if one.other_keys is not None:
+                keys = chain.from_iterable(map(self.rows.keys_of, one.rows.blocks()))
+                self.rows.withdraw_others(one.source, chain(keys, one.other_keys))
+        for one in corrections:
+            self.rows.correct(one.source, one.rows, one.unknown)
+
+    def store_page(self, commit: PageCommit, source: Source) -> set[bytes]:
+        """Store a page's rows, rejects and version. Return the pages of which the history now lacks some values."""
+        page, timeline = commit.result.page, self.rows.timeline
+        self.store_rejects(source.url, page.rejects)
+        self.rows_without_key[source.listing] += page.keyless
+        if page.rows:
+            self.rows.reshape(self.shape, source.fetched)
+        moment_before = timeline.last_moment
+        release, written = Release(source, page.rows), WrittenPage()
+        if not self.rows.confirm(source, page.rows):
+            is_new = commit.result.is_seen
+            release = self.held.review(page, commit.before, source, is_new=is_new, is_trusted=commit.is_trusted)
+            written = self._write(release)
+        if commit.result.is_seen:
+            self.rows.visit(source.id)
+        if commit.copy and not commit.result.is_downloaded:
+            self.store_failed_page(commit, source, repeats=True)
+        else:
+            source.kept_page = self._keep(commit, release, written).id
+            timeline.cite(moment_before, source.kept_page)
+        is_partial = release.held or release.waits or release.contested
+        return {lost.identity for lost in written.lost_keys} | ({source.identity} if is_partial else set())
+
+    def store_failed_page(self, commit: PageCommit, source: Source, *, repeats: bool) -> None:
+        """Keep a page that the site file does not fit. See `PageKeeper.keep_failed`."""
+        self.keeper.keep_failed(commit, source, repeats)
+        self.rows.visit(source.id, has_failed=True)
+
+    def store_waiting_rows(self, all_pages_read: bool) -> set[bytes]:
+        """Store the rows that had to wait for the run's other pages. Return the same as `store_page`."""
+        incomplete = set[bytes]()
+        for release in self.held.release_waiting(all_pages_read):
+            incomplete.update(lost.identity for lost in self._write(release).lost_keys)
+            if release.waits and not release.held:
+                kept_pages.set_state(self.db, self.rows.site.id, release.source.kept_page, "read")
+        for name, move in self.held.moves.items():
+            if move is not Move.REJECTED:
+                self.problem(f"fields.{name}: {describe_move(move)}")
+        return incomplete
+
+    def end(self, effects: Mapping[int, PassEffect], time: str) -> None:
+        """End the run's history. `effects` has the listings that were read to their end."""
+        passes = {listing: CompletePass(effect, self.rows_without_key[listing]) for listing, effect in effects.items()}
+        self.rows.end(passes, time)
+        kept_pages.end_unreached(self.db, self.rows.site.id, self.rows.timeline.first_moment, effects)
+        runs.delete_repeated_rejects(self.db, self.config.name, self.id)
+
+    def store_rejects(self, url: str, rejects: Iterable[Reject]) -> None:
+        for masked in in_blocks(map(self.config.secrets.mask_reject, rejects)):
+            runs.add_rejects(self.db, self.config.name, self.id, url, masked)
+            self.figures.rejects += len(masked)
+            by_field = dict(self.tally.rejects)
+            for reject in masked:
+                if reject.field is not None and reject.cells:
+                    first = by_field.get(reject.field)
+                    by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
+            self.note(rejects=by_field)
+
+    def _write(self, release: Release) -> WrittenPage:
+        self.store_rejects(release.source.url, release.rejects)
+        written = self.rows.write(release.source, release.rows, release.held, release.settled)
+        for block in in_blocks(written.lost_keys):
+            by_url: dict[str, list[Reject]] = defaultdict(list)
+            for lost in block:
+                by_url[lost.url].append(lost.reject)
+            for url, rejects in by_url.items():
+                self.store_rejects(url, rejects)
+        return written
+
+    def _keep(self, commit: PageCommit, release: Release, written: WrittenPage) -> kept_pages.KeptPage:
+        source = release.source
+        lost_keys = (lost.reject for lost in written.lost_keys if lost.identity == source.identity)
+        checksum = checksum_of(chain(commit.result.page.rejects, release.rejects, lost_keys), release.contested)
+        has_new_values = release.waits or written.latest_change > commit.before_moment
+        state: kept_pages.State = "held" if release.held or release.waits else "read"
+        return self.keeper.keep(commit, source, state, checksum, has_new_values)
