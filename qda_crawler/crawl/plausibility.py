@@ -37,7 +37,7 @@ MoveCounts = Counter[tuple[Move, str]]
 
 
 def count_moves(pairs: Sequence[tuple[Any, Value]], unchanged: Sequence[Any] = ()) -> MoveCounts:
-    """Count the moves of one field, given its stored and its new number in each row, and the values that have stayed."""
+    """Count one field's moves, given the stored and the new number of each changed row, and the other values."""
     not_zero = list(filter(None, unchanged))
     negative = sum(value < 0 for value in not_zero) if min(not_zero, default=0) < 0 else 0
     numbers = [(old, new) for old, new in pairs if old and isinstance(new, (int, float))]

@@ -146,7 +146,7 @@ ROW_COLUMNS = """
     removed INTEGER,                      -- when it left the current rows
     source INTEGER NOT NULL,              -- the page that has it, or last had it
     presence INTEGER NOT NULL,            -- see `places.Presence`
-    held TEXT,                            -- JSON: field id to cause, for the cells that its page's last reading held back
+    held TEXT,                            -- JSON: field id to cause, for the cells that were last held back
     ended INTEGER,                        -- the first pass that missed it; once it is removed, its versions end here
     last_seen TEXT,                       -- these two are NULL while they are the source's
     last_url TEXT,

@@ -73,7 +73,7 @@ def with_body(db: sqlite3.Connection, site: int, body: int | None) -> KeptPage |
 
 
 def versions_of(db: sqlite3.Connection, site: int, identity: bytes) -> Iterator[KeptPage]:
-    """Return a page's records, the latest first. A page that listings with different cells link to has some for each."""
+    """Return a page's records, the latest first, under all its sources."""
     return _select(db, f"{_BY_SOURCE} WHERE s.site = ? AND identity = ? ORDER BY k.id DESC", site, identity)
 
 

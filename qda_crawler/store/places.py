@@ -113,8 +113,8 @@ class Places:
         return rows_without_key > (before[0] if before else 0)
 
     def _off_the_page(self, presence: Presence) -> str:
-        site = self._site
-        return f"presence = {presence:d}, held = NULL, last_seen = {sql.last_seen(site)}, last_url = {sql.latest_url(site)}"
+        last_seen, last_url = sql.last_seen(self._site), sql.latest_url(self._site)
+        return f"presence = {presence:d}, held = NULL, last_seen = {last_seen}, last_url = {last_url}"
 
     def _move(self, rows: Sequence[int], place: str, **values: object) -> dict[str, object]:
         """Only a row's place before a run and after it count. Return the parameters of the statements."""

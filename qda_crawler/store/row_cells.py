@@ -32,7 +32,7 @@ _OWN_COLUMNS = StoredRow._fields[:-1]
 
 
 class NewCells:
-    """A block's cells, in the order of the site's fields. A cell that a row lacks is NULL, unless its field is `held`."""
+    """A block's cells, in the order of the site's fields. A missing cell is NULL, unless its field is `held`."""
 
     def __init__(self, site: StoredSite, block: RowBlock, held: Collection[str]) -> None:
         self.size = block.size
@@ -145,8 +145,8 @@ class RowCells:
         db.execute(f"DELETE FROM past_cells WHERE {later}", scope)
         db.execute("DELETE FROM row_changes WHERE site = ? AND row = ? AND moment > ?", scope)
         db.execute(
-            f"""UPDATE {site.table} SET units = ?3, raws = ?4,
-            changed = coalesce((SELECT max(moment) FROM row_changes WHERE site = ?1 AND row = ?2), added) WHERE id = ?2""",
+            f"""UPDATE {site.table} SET units = ?3, raws = ?4, changed = coalesce(
+            (SELECT max(moment) FROM row_changes WHERE site = ?1 AND row = ?2), added) WHERE id = ?2""",
             (site.id, row, cells.by_field_json(units), cells.raws_json(raws)),
         )
 

@@ -207,9 +207,10 @@ class RowWriter:
             for index in sorted(_first_indexes(keys)):
                 if (row := stored.get(index)) is None:
                     additions.append(index)
-                elif self._awaits_reading(row, source) and not 0 < writing.moment == row.changed:
-                    if places := new.differences(index, row.values, row.units):
-                        changes[index] = row, places
+                    continue
+                may_change = self._awaits_reading(row, source) and not 0 < writing.moment == row.changed
+                if may_change and (places := new.differences(index, row.values, row.units)):
+                    changes[index] = row, places
             self._add(writing, keys, block, additions)
             if changes:
                 self._cells.change(changes, new, writing.begin())
