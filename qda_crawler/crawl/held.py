@@ -79,6 +79,9 @@ class HeldValues:
             _add_rows(unsettled, block, sorted(set(compared.unsettled).difference(waiting)))
             settled.append(compared.settled)
             self._count(compared, counts, checked)
+        with_text = {reject.field for reject in page.rejects if reject.raw is not None}
+        for name in counts.keys() - with_text:
+            counts[name][Move.REJECTED, "not found"] = counts[name][Move.REJECTED, "did"]
         held, doubtful = self._find_moves(counts, is_new)
         if contested:
             self._contested.append(replace(whole, rows=contested))
@@ -134,7 +137,7 @@ class HeldValues:
         held, doubtful = {}, {}
         for name, counts in by_field.items():
             compared = counts[Move.REJECTED, "could"]
-            if move := plausibility.find_move(counts):
+            if compared >= plausibility.MIN_VALUES and (move := plausibility.find_move(counts)):
                 held[name] = self.moves[name] = move
             elif not compared and self.moves.get(name) in (Move.LARGER, Move.SMALLER, Move.UNSIGNED):
                 held[name] = self.moves[name]  # Its rows are new, and there is no reason to trust them more.

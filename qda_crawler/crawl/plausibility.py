@@ -32,7 +32,8 @@ class Move(Enum):
     REJECTED = "are rejected"
 
 
-#: The number of values that made each move, that could have made it, and that changed exactly tenfold.
+#: The number of values that made each move, that could have made it, that changed exactly tenfold, and that
+#: were rejected because nothing was found.
 MoveCounts = Counter[tuple[Move, str]]
 
 
@@ -60,11 +61,16 @@ def count_moves(pairs: Sequence[tuple[Any, Value]], unchanged: Sequence[Any] = (
 
 
 def find_move(counts: MoveCounts, min_values: int = MIN_VALUES) -> Move | None:
-    """Small round numbers can grow tenfold by chance, so that alone takes two values more."""
+    """Small round numbers can grow tenfold by chance, so that alone takes two values more.
+
+    If nothing at all is found for a field, the site file does not fit, however few the values are.
+    """
     for move in Move:
         did, needed = counts[move, "did"], min_values
         if did == counts[move, "tenfold"] and min_values > 1:
             needed += 2
+        if did and did == counts[move, "not found"]:
+            needed = 1
         if did >= max(needed, MIN_SHARE * counts[move, "could"]):
             return move
     return None
