@@ -13,16 +13,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import date, timedelta
-from itertools import islice
 from pathlib import Path
 
 from qda_crawler.items import RowShape
-from qda_crawler.rows import Row
+from qda_crawler.packed_list import in_blocks
+from qda_crawler.rows import Row, RowList
 from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
-from qda_crawler.store.rows import RowWriter, Source
+from qda_crawler.store.moments import RunKind, Timeline
+from qda_crawler.store.rows import RowWriter
+from qda_crawler.store.sources import Source, source_id
 
 FOLDER = Path(tempfile.gettempdir()) / "qda-analysis-benchmark"
+PAGE_SIZE = 1000
 TYPES = {"item": "text", "day": "date", "price": "number", "stock": "number", "rating": "number"}
 #: Both sites have the same columns. Their keys make the report chart one site by run and the other by date.
 KEYS = {"by_run": ("item",), "by_date": ("item", "day")}
@@ -61,19 +64,23 @@ def make_rows(site: str, count: int, run: int, every: int) -> Iterator[Row]:
 
 
 def build(path: Path, name: str, count: int, every: int) -> None:
+    """Store three runs. None of them reads its listing to the end, so no row is removed."""
     for run_index in range(3):
         with closing(connect(path)) as db, transaction(db):
-            site = sites.all_sites(db).get(name) or sites.create_site(db, name)
-            site = sites.reshape(db, site, RowShape(KEYS[name], TYPES))
-            run, figures = runs.begin_run(db, name), runs.Figures()
-            writer, rows = RowWriter(db, site, run, figures), make_rows(name, count, run_index, every)
-            while page := list(islice(rows, 1000)):
+            site = sites.site_named(db, name) or sites.create_site(db, name)
+            timeline, figures = Timeline(db, site.id, RunKind.CRAWL), runs.Figures()
+            runs.begin_run(db, name, timeline.run, timestamp())
+            writer = RowWriter(db, site, timeline, figures)
+            writer.reshape(RowShape(KEYS[name], TYPES), timestamp())
+            for rows in in_blocks(make_rows(name, count, run_index, every), PAGE_SIZE):
                 figures.pages_fetched += 1
-                writer.write(
-                    page, Source(f"https://example.org/{name}?page={figures.pages_fetched}", 1, ""), timestamp()
-                )
-            runs.save_figures(db, run, figures)
-            runs.end_run(db, run, "ok", None)
+                url = f"https://example.org/{name}?run={run_index}&page={figures.pages_fetched}"
+                source = Source(source_id(db, site.id, url.encode(), "{}"), url.encode(), url, 1, "", timestamp())
+                writer.write(source, RowList(rows))
+                writer.visit(source.id)
+            writer.end({}, timestamp())
+            runs.save_figures(db, timeline.run, figures)
+            runs.end_run(db, timeline.run, "ok", None, timestamp())
 
 
 def built_project(parent: Path, site: str, count: int, every: int) -> Path:
