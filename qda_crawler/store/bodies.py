@@ -62,6 +62,10 @@ class Bodies:
         found = self._db.execute("SELECT id FROM bodies WHERE site = ? AND sha256 = ?", (self._site, digest)).fetchone()
         return found[0] if found else None
 
+    def digest_of(self, body_id: int | None) -> bytes | None:
+        found = self._db.execute("SELECT sha256 FROM bodies WHERE id = ?", (body_id,)).fetchone()
+        return found[0] if found else None
+
     def read(self, body_id: int) -> bytes:
         body = self._cache.pop(body_id, None)
         if body is None:

@@ -72,6 +72,13 @@ def with_body(db: sqlite3.Connection, site: int, body: int | None) -> KeptPage |
     return next(_select(db, f"{_BY_PAGE} WHERE k.site = ? AND body = ? LIMIT 1", site, body), None)
 
 
+def with_new_bodies(db: sqlite3.Connection, site: int) -> Iterator[KeptPage]:
+    """Return the first record of each kept version of each page, the oldest first."""
+    # Records that go on with an earlier one's body have its time too.
+    firsts = "SELECT min(id) FROM kept_pages WHERE site = ?1 AND body NOT NULL GROUP BY url, body, fetched"
+    return _select(db, f"{_BY_PAGE} WHERE k.site = ?1 AND k.id IN ({firsts}) ORDER BY k.id", site)
+
+
 def versions_of(db: sqlite3.Connection, site: int, identity: bytes) -> Iterator[KeptPage]:
     """Return a page's records, the latest first, under all its sources."""
     return _select(db, f"{_BY_SOURCE} WHERE s.site = ? AND identity = ? ORDER BY k.id DESC", site, identity)
