@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from qda_crawler.analysis.changes import VALUE_CHANGES_SQL
 from qda_crawler.analysis.values import Delta, Number, format_value, key_label
 from qda_crawler.sitefile.schema import Alert
+from qda_crawler.store.changes import NumberChange, RunChanges
+from qda_crawler.store.sites import find_site
 from qda_crawler.wording import plural, printable
 
 #: The most alerts that are listed for each field, so that many alerts on one field cannot hide those on another.
@@ -37,12 +38,10 @@ def alert_lines(db: sqlite3.Connection, site: str, runs: Sequence[int], alerts: 
     lines: list[str] = []
     for name, alert in alerts.items():
         count = 0
-        for count, (value_change, causes) in enumerate(_crossings(db, runs, name, alert), 1):
+        for count, (change, causes) in enumerate(_crossings(db, site, runs, name, alert), 1):
             if count <= MAX_ALERTS_PER_FIELD:
-                (key,) = db.execute("SELECT key FROM keys WHERE id = ?", (value_change["key"],)).fetchone()
-                lines.append(
-                    f"{site}: alert: {key_label(key)}  {name}: {_describe_change(value_change)}, {' and '.join(causes)}"
-                )
+                description = f"{_describe_change(change)}, {' and '.join(causes)}"
+                lines.append(f"{site}: alert: {key_label(change.key)}  {name}: {description}")
         if count > MAX_ALERTS_PER_FIELD:
             more = plural(count - MAX_ALERTS_PER_FIELD, "more alert")
             lines.append(f"{site}: alert: and {more} on {name}; see `scrapy changes {site}`")
@@ -50,17 +49,16 @@ def alert_lines(db: sqlite3.Connection, site: str, runs: Sequence[int], alerts: 
 
 
 def _crossings(
-    db: sqlite3.Connection, runs: Sequence[int], name: str, alert: Alert
-) -> Iterator[tuple[sqlite3.Row, list[str]]]:
+    db: sqlite3.Connection, site: str, runs: Sequence[int], name: str, alert: Alert
+) -> Iterator[tuple[NumberChange, list[str]]]:
     for run in runs:
-        for value_change in db.execute(VALUE_CHANGES_SQL, {"run": run, "metric": name}):
-            _, old, new, old_unit, unit = value_change
-            if causes := crossed_thresholds(alert, old, new, same_unit=old_unit == unit):
-                yield value_change, causes
+        for change in RunChanges(db, find_site(db, site), run).numbers(name):
+            if causes := crossed_thresholds(alert, change.old, change.new, same_unit=change.old_unit == change.unit):
+                yield change, causes
 
 
-def _describe_change(value_change: sqlite3.Row) -> str:
-    _, old, new, old_unit, unit = value_change
+def _describe_change(change: NumberChange) -> str:
+    _, old, old_unit, new, unit = change
     if old is None:
         return f"{format_value(new, unit)} (first value)"
     delta = Delta.between(old, new) if old_unit == unit else "another unit"

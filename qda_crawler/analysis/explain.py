@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from qda_crawler.errors import InputError, QdaError
 from qda_crawler.items import compact_json
-from qda_crawler.rows import NULL, Value
+from qda_crawler.rows import Value
 from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
+from qda_crawler.store.current_rows import first_key_and_url, raws_on_page
 from qda_crawler.store.kept_pages import KeptPage
-from qda_crawler.store.row_history import REMOVALS, Entry, RowHistory
-from qda_crawler.store.runs import rejects_of_run
-from qda_crawler.store.sites import StoredSite
+from qda_crawler.store.moments import Moment
+from qda_crawler.store.row_history import CellVersion, RowLife, has_key, lives_of
+from qda_crawler.store.runs import point_in_history, rejects_of_run
+from qda_crawler.store.sites import StoredSite, site_at
 from qda_crawler.wording import nearest, quoted, shorten
 
 _HELD_PLACES = 10
@@ -35,17 +37,17 @@ class Evidence(NamedTuple):
 
 
 def explain(db: sqlite3.Connection, site: StoredSite, key: str, field: str | None, at: str | None) -> list[Evidence]:
-    """Return the evidence for one field or for all, as they are now or were at a time."""
-    history = RowHistory(db, site)
-    entries = _entries_by_field(history.read(_find_key(db, site, history, key)), key, at)
-    names = list(entries if at else site.shape.types)
+    """Return the evidence for one field or for all, as they are now, or were at a time or after a run."""
+    moment = point_in_history(db, site, at).moment
+    cells = _life_at(lives_of(db, site, _find_key(db, site, key)), key, moment).cells_at(moment)
+    names = list(site_at(db, site.id, moment).shape.types)
     if field is not None:
         if field not in (known := {*names, *site.shape.types}):
             raise InputError(f'{site.name} has no field "{field}"; {nearest(field, sorted(known))}')
-        if field not in entries:
+        if field not in cells:
             raise InputError(f'no value of "{field}" was stored for this row{f" by {at}" if at else ""}')
         names = [field]
-    return [_evidence(db, name, entries[name]) for name in names if name in entries]
+    return [evidence_of(db, site, cells[name]) for name in names if name in cells]
 
 
 class HeldSample(NamedTuple):
@@ -62,18 +64,18 @@ def held_values(db: sqlite3.Connection, site: StoredSite, run: int) -> list[Held
     shown: dict[tuple[str, str], list[str]] = {}
     for reject in rejects_of_run(db, run, _HELD_PLACES * 100, 0, "--accept-change"):
         shown.setdefault((reject["field"], reject["url"]), []).append(reject["raw"] or "")
-    query = f"""SELECT raw FROM {site.table} AS r CROSS JOIN versions ON versions.key = r.key
-        WHERE r.url = (SELECT id FROM urls WHERE url = ?) AND metric = ? AND valid_to IS NULL AND raw NOT NULL
-        LIMIT ?"""
     return [
-        HeldSample(name, url, texts[:_HELD_TEXTS], [raw for (raw,) in db.execute(query, (url, name, _HELD_TEXTS))])
+        HeldSample(name, url, texts[:_HELD_TEXTS], raws_on_page(db, site, url, name, _HELD_TEXTS))
         for (name, url), texts in islice(shown.items(), _HELD_PLACES)
     ]
 
 
-def evidence_after(db: sqlite3.Connection, entries: list[Entry]) -> dict[str, Evidence]:
-    """Return the evidence for each field of a row, as it was after these entries."""
-    return {name: _evidence(db, name, entry) for name, entry in _entries_by_field(entries, "", None).items()}
+def evidence_of(db: sqlite3.Connection, site: StoredSite, version: CellVersion) -> Evidence:
+    name, origin = version.field.name, version.origin
+    if not (page := _page_of(db, site, name, origin)):
+        return Evidence(name, *version.cell, origin.url or "", origin.run, origin.time, None)
+    digest = Bodies(db, site.id).digest_of(page.body)
+    return Evidence(name, *version.cell, page.url, origin.run, page.fetched, digest.hex() if digest else None)
 
 
 def kept_body(db: sqlite3.Connection, site: StoredSite, evidence: Evidence) -> bytes:
@@ -88,58 +90,43 @@ def kept_body(db: sqlite3.Connection, site: StoredSite, evidence: Evidence) -> b
 def kept_copy(db: sqlite3.Connection, site: StoredSite, sha256: bytes) -> tuple[bytes, KeptPage] | None:
     """Return a kept body, with a record of a page that had it."""
     bodies = Bodies(db, site.id)
-    page = next(kept_pages.select(db, "site = ? AND body = ? LIMIT 1", site.id, bodies.find(sha256)), None)
+    page = kept_pages.with_body(db, site.id, bodies.find(sha256))
     return (bodies.read(page.body), page) if page and page.body else None
 
 
-def _find_key(db: sqlite3.Connection, site: StoredSite, history: RowHistory, text: str) -> int:
+def _find_key(db: sqlite3.Connection, site: StoredSite, text: str) -> str:
     spellings = [text, compact_json([text])]
     for spelling in (text, f"[{text}]"):
         with suppress(ValueError, RecursionError):
             spellings.append(compact_json(json.loads(spelling)))
     for spelling in spellings:
-        if key := history.find(spelling.encode(errors="replace").decode()):
+        if has_key(db, site, key := spelling.encode(errors="replace").decode()):
             return key
-    example = db.execute(f"SELECT _key FROM {site.view} LIMIT 1").fetchone()
+    example = first_key_and_url(db, site)
     raise InputError(
         f"{site.name} has no row with the key {shorten(text)}; give its {quoted(site.shape.key)} as in the column _key"
         + (f", such as '{shorten(example[0], 200)}'" if example else "")
     )
 
 
-def _entries_by_field(entries: list[Entry], key: str, at: str | None) -> dict[str, Entry]:
-    """Return for each field the entry that set its value."""
-    by_field: dict[str, Entry] = {}
-    cause = f"was first stored at {entries[0].time}; give --at a later time" if entries else "has no history"
-    for entry in entries:
-        if at and entry.time > at:
-            break
-        if entry.kind in REMOVALS:
-            by_field, cause = {}, f"was {entry.kind} at {entry.time}; give --at an earlier time"
-        elif entry.kind == "ended":
-            by_field = {name: one for name, one in by_field.items() if name not in entry.cells}
-        else:
-            by_field |= dict.fromkeys(entry.cells, entry)
-    if not by_field:
-        raise InputError(f"the row {shorten(key)} {cause}")
-    return by_field
+def _life_at(lives: list[RowLife], key: str, moment: int) -> RowLife:
+    life = next((one for one in reversed(lives) if one.added.id <= moment), None)
+    if life is None:
+        raise InputError(f"the row {shorten(key)} was first stored at {lives[0].added.time}; give --at a later time")
+    if life.ended and life.removed and life.has_ended_by(moment):
+        way_out = (
+            "an earlier time" if life.ended == life.removed else f"a time before {life.ended.time}, when it was missed"
+        )
+        raise InputError(f"the row {shorten(key)} was {life.removal_kind} at {life.removed.time}; give --at {way_out}")
+    return life
 
 
-def _evidence(db: sqlite3.Connection, name: str, entry: Entry) -> Evidence:
-    page, cell = _page_of(db, name, entry), entry.cells.get(name, NULL)
-    if page is None:
-        (url,) = db.execute("SELECT url FROM urls WHERE id = ?", (entry.url,)).fetchone()
-        return Evidence(name, *cell, url, entry.run, entry.time, None)
-    body = db.execute("SELECT sha256 FROM bodies WHERE id = ?", (page.body,)).fetchone()
-    return Evidence(name, *cell, page.url, entry.run, page.fetched, body[0].hex() if body else None)
-
-
-def _page_of(db: sqlite3.Connection, name: str, entry: Entry) -> KeptPage | None:
+def _page_of(db: sqlite3.Connection, site: StoredSite, name: str, origin: Moment) -> KeptPage | None:
     """A field that is `on` the listing was read on the page that had the link."""
-    page = next(kept_pages.select(db, "id = ?", entry.page), None)
-    if page and entry.linked_from:
-        versions = kept_pages.versions_of(db, page.site, entry.linked_from)
-        listing = next((one for one in versions if one.run <= entry.run and one.state != "failed"), None)
+    page = kept_pages.find(db, site.id, origin.kept_page)
+    if page and origin.linked_from:
+        versions = kept_pages.versions_of(db, site.id, origin.linked_from)
+        listing = next((one for one in versions if one.since <= origin.id and one.state != "failed"), None)
         if listing and name in json.loads(listing.fields):
             return listing
     return page

@@ -4,8 +4,9 @@ import re
 from datetime import UTC, date, datetime, time
 
 from qda_crawler.errors import InputError
+from qda_crawler.wording import shorten
 
-#: A date, a time, or a text with one of those or with an age such as "7d".
+#: A date, a time, or a text with one of those or with an age such as "7d". `parse_as_of` also takes "run:ID".
 When = str | date
 
 
@@ -30,6 +31,15 @@ def parse_time(option: str, when: When, time_of_day: time = time.min) -> str:
         raise InputError(f'{option}: {error}, or a date like "2024-02-05"') from None
 
 
-def parse_end(option: str, when: When | None) -> str | None:
-    """Return the same as `parse_time`, but with a date standing for its end. None stays None."""
-    return None if when is None else parse_time(option, when, time.max)
+def parse_as_of(option: str, when: When | None) -> str | None:
+    """Return `run:ID`, or else the same as `parse_time`, but with a date standing for its end. None stays None."""
+    from qda_crawler.store.runs import RUN_PREFIX
+
+    if when is None:
+        return None
+    text = str(when).strip().lower()
+    if not text.startswith(RUN_PREFIX.rstrip(":")):
+        return parse_time(option, when, time.max)
+    if not (found := re.fullmatch(rf"{RUN_PREFIX} *([0-9]{{1,18}})", text)):
+        raise InputError(f'{option}: "{shorten(str(when))}" names no run; write its id like "{RUN_PREFIX}12"')
+    return f"{RUN_PREFIX}{int(found[1])}"

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qda_crawler.analysis.time_arguments import When, parse_end, parse_time
+from qda_crawler.analysis.time_arguments import When, parse_as_of, parse_time
 from qda_crawler.api.searching import SearchableProject
 from qda_crawler.errors import InputError, QdaError, SiteBusyError
 from qda_crawler.extras import require
@@ -109,21 +109,22 @@ class Project(SearchableProject):
         return read_statuses(self, sites)
 
     def rows(self, site: str, as_of: When | None = None, *, units: bool = False) -> DataFrame:
-        """Return the rows of `data_SITE`, or the rows as they stood at a time. A date means its end, in UTC."""
+        """Return the rows of `data_SITE`, or those at a time or after `run:ID`. A date means its end, in UTC."""
         require("pandas", "Project.rows")
-        from qda_crawler.analysis.export.tables import site_rows
         from qda_crawler.analysis.frames import table_frame
-        from qda_crawler.analysis.selection import RowQuery
+        from qda_crawler.store.export_tables import site_rows
+        from qda_crawler.store.selection import RowQuery, RowSelection
 
-        query = RowQuery(parse_end("as_of", as_of))
+        query = RowQuery(parse_as_of("as_of", as_of))
         with self.open_site(site) as (db, stored):
-            return table_frame(site_rows(db, stored, query, units=units), read_memory(db, stored).booleans)
+            table = site_rows(RowSelection(db, stored, query), units=units)
+            return table_frame(table, read_memory(db, stored).booleans)
 
     def history(self, site: str) -> DataFrame:
         """Return the site's rows of `metrics`, with `run` and a column for each field of the key."""
         require("pandas", "Project.history")
-        from qda_crawler.analysis.export.tables import history
         from qda_crawler.analysis.frames import table_frame
+        from qda_crawler.store.export_tables import history
 
         with self.open_site(site) as (db, stored):
             booleans = set(read_memory(db, stored).booleans) & set(stored.shape.key)
@@ -166,7 +167,7 @@ class Project(SearchableProject):
         """Return where a row's values came from. `key` is its `_key`, or the bare value of a key of one field."""
         from qda_crawler.analysis.explain import explain
 
-        moment = parse_end("at", at)
+        moment = parse_as_of("at", at)
         with self.open_site(site) as (db, stored):
             return explain(db, stored, str(key), field, moment)
 
@@ -183,7 +184,7 @@ class Project(SearchableProject):
         """Write the rows, the history or the kept pages to a file, whose ending names the format."""
         from qda_crawler.analysis.export.formats import export
 
-        moment = parse_end("as_of", as_of)
+        moment = parse_as_of("as_of", as_of)
         return export(
             self.database(site), site, Path(path).expanduser(), with_history=history, units=units, as_of=moment
         )

@@ -19,8 +19,8 @@ from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store import runs
 from qda_crawler.store.database import reading
-from qda_crawler.store.removal import count_unlisted
-from qda_crawler.store.sites import StoredSite, all_sites, conflict, count_rows
+from qda_crawler.store.shapes import conflict
+from qda_crawler.store.sites import StoredSite, all_sites, count_rows, count_unlisted
 from qda_crawler.wording import duration, plural
 
 #: A site's states, from worst to best.

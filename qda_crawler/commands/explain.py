@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qda_crawler.analysis.time_arguments import parse_end
+from qda_crawler.analysis.time_arguments import parse_as_of
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
 from qda_crawler.wording import printable
@@ -29,17 +29,19 @@ class Command(QdaCommand):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.add_argument("--at", metavar="TIME", help="a time, an age such as 7d, or a date, which means its end")
+        parser.add_argument(
+            "--at", metavar="TIME", help="a time, an age such as 7d, run:ID, or a date, which means its end"
+        )
         parser.add_argument("--page", metavar="FILE", help="write the page's body to this file, as it was received")
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.analysis.files import atomic_write
 
-        site, at = args[0], parse_end("--at", opts.at)
+        site, at = args[0], parse_as_of("--at", opts.at)
         found = self.project.explain(*args, at=at)
         # The page of the row's last change has its other values too.
-        latest = max(found, key=lambda evidence: (evidence.run, evidence.fetched))
+        latest = max(found, key=lambda evidence: (evidence.fetched, evidence.run))
         if opts.json:
             for evidence in found:
                 print_json(evidence._asdict())

@@ -1,6 +1,6 @@
 import argparse
 
-from qda_crawler.analysis.time_arguments import parse_end
+from qda_crawler.analysis.time_arguments import parse_as_of
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import InputError
 from qda_crawler.wording import plural, printable
@@ -20,14 +20,16 @@ class Command(QdaCommand):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         parser.add_argument("-o", "--output", metavar="FILE", help=f"the file to write or replace: {_EXTENSIONS}")
-        parser.add_argument("--as-of", metavar="TIME", help="the rows as they stood then; a date means its end in UTC")
+        parser.add_argument(
+            "--as-of", metavar="TIME", help="the rows as they stood then, or after run:ID; a date means its end in UTC"
+        )
         parser.add_argument("--history", action="store_true", help="every version of every number, one a row")
         parser.add_argument("--units", action="store_true", help="add a column with the unit beside each metric")
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         if not opts.output:
             raise InputError(f"-o: name a file that ends in {_EXTENSIONS}")
-        as_of = parse_end("--as-of", opts.as_of)
+        as_of = parse_as_of("--as-of", opts.as_of)
         result = self.project.export(args[0], opts.output, history=opts.history, units=opts.units, as_of=as_of)
         print(printable(f"{args[0]}: {plural(result.rows, result.noun)} written to {opts.output}"))
         for note in result.notes:

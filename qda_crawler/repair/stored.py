@@ -1,6 +1,5 @@
 """Reads what the database knows of a site's pages: their current rows, their links and where the next page was."""
 
-import json
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +10,9 @@ from qda_crawler.items import ADDRESS
 from qda_crawler.rows import Row
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store.sites import column, conflict, find_site
+from qda_crawler.store import current_rows, listings
+from qda_crawler.store.shapes import conflict
+from qda_crawler.store.sites import find_site
 
 #: Only this many of a listing's rows are compared, the most recently seen first.
 MAX_ROWS = 200_000
@@ -21,7 +22,7 @@ LINK = "follow.links"
 
 @dataclass(frozen=True)
 class StoredListing:
-    #: The most recently seen row is first.
+    #: The most recently seen row is first. A cell has its last value that was not NULL, since a redesign rejects cells.
     rows: list[Row]
     #: The number, address or cursor of each page.
     positions: list[Any]
@@ -48,37 +49,22 @@ class StoredListings:
         self._keeps_old_rows = not site.remove or bool(site.pages.stop)
         if reason := conflict(self._stored.shape, site.shape):
             raise QdaError(f"{reason}, so the stored rows cannot be compared; undo that edit first")
-        query = f"""SELECT name, listings.id FROM {self._stored.table} JOIN listings ON listings.id = listing
-            GROUP BY listings.id ORDER BY max(last_seen) DESC"""
         #: The id of each listing that has rows, by name. The most recently read listing is first.
-        self.ids: dict[str, int] = dict(map(tuple, db.execute(query)))
+        self.ids = current_rows.listings_with_rows(db, self._stored)
         if not self.ids:
             raise QdaError("no row is stored, so there is nothing to look for; `scrapy draft URL` writes a new file")
 
     def load(self, name: str) -> StoredListing:
-        listing = self.ids[name]
-        (trail,) = self._db.execute("SELECT trail FROM listings WHERE id = ?", (listing,)).fetchone()
-        # The last byte of a page's identity is the first letter of its role.
-        query = "SELECT identity, url FROM pages WHERE listing = ? AND substr(identity, -1) = CAST('f' AS BLOB)"
-        links = {identity: self._reveal(url) for identity, url in self._db.execute(query, (listing,))}
-        return StoredListing(self._rows(listing), [*map(self._revealed, json.loads(trail))], links)
-
-    def _rows(self, listing: int) -> list[Row]:
-        table, names = self._stored.table, [ADDRESS, *self._stored.shape.types]
-        last_run = f"""SELECT max(started) FROM runs WHERE site = :site
-            AND started <= (SELECT max(last_seen) FROM {table} WHERE listing = :listing)"""
-        cursor = self._db.execute(
-            f"""SELECT units, urls.url{"".join(f", {column(name)}" for name in names[1:])}
-            FROM {table} AS r JOIN urls ON urls.id = r.url
-            WHERE listing = :listing AND (NOT :only_last_run OR last_seen >= coalesce(({last_run}), ''))
-            ORDER BY last_seen DESC, r.key LIMIT {MAX_ROWS}""",
-            {"listing": listing, "site": self._stored.name, "only_last_run": self._keeps_old_rows},
+        listing = listings.last_pass(self._db, self._stored.id, name)
+        links = current_rows.followed_pages(self._db, listing.id)
+        rows = current_rows.last_known_rows(
+            self._db, self._stored, listing.id, MAX_ROWS, only_last_run=self._keeps_old_rows
         )
-        rows: list[Row] = []
-        for packed_units, *values in cursor:
-            units = json.loads(packed_units or "{}")
-            rows.append({n: (self._revealed(v), units.get(n), None) for n, v in zip(names, values, strict=True)})
-        return rows
+        return StoredListing(
+            [{field: (self._revealed(value), unit, None) for field, (value, unit, _) in row.items()} for row in rows],
+            list(map(self._revealed, listing.positions)),
+            {identity: self._reveal(url) for identity, url in links.items()},
+        )
 
     def _revealed(self, value: Any) -> Any:
         return self._reveal(value) if isinstance(value, str) else value

@@ -4,10 +4,15 @@ A `moment` is an SQL expression. The parts have no parameters, so views can be m
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.store.cells import raw_sql
 from qda_crawler.store.moments import END_OF_TIME, MomentKind
-from qda_crawler.store.sites import StoredField, StoredSite, field_column
+from qda_crawler.store.sites import StoredSite, field_column
+
+#: SQLite tries the branches of a CASE one by one, so a site with many fields gets them in groups.
+_FIELDS_IN_A_CASE = 30
 
 
 def text_literal(text: str) -> str:
@@ -27,9 +32,25 @@ def unit_at(site: StoredSite, field: int, moment: str) -> str:
     return _cell_part_at(site, field, moment, "unit", current_unit(field))
 
 
-def stored_raw_at(site: StoredSite, field: int, moment: str) -> str:
-    """Return the raw text as it is stored: see `cells`."""
-    return _cell_part_at(site, field, moment, "raw", f"json_extract(r.raws, '$[{field}]')")
+def named_value_at(site: StoredSite, name: str, moment: str) -> str:
+    """Return the value of whichever field had the name at the moment."""
+    *earlier, latest = (one for one in site.all_fields if one.name == name and one.since != one.until)
+    value = value_at(site, latest.id, moment)
+    cases = "".join(f"WHEN {moment} < {one.until} THEN {value_at(site, one.id, moment)} " for one in earlier)
+    return f"CASE {cases}ELSE {value} END" if earlier else value
+
+
+def last_known_cell(site: StoredSite, field: int, moment: str) -> tuple[str, str]:
+    """Return the last value up to the moment that is not NULL, and its unit."""
+    value = value_at(site, field, moment)
+    earlier = (
+        f"FROM past_cells WHERE site = {site.id} AND row = r.id AND field = {field} AND until <= {moment}"
+        " AND value NOT NULL ORDER BY until DESC LIMIT 1"
+    )
+    return (
+        f"coalesce({value}, (SELECT value {earlier}))",
+        f"iif({value} IS NULL, (SELECT unit {earlier}), {unit_at(site, field, moment)})",
+    )
 
 
 def current_unit(field: int) -> str:
@@ -68,45 +89,66 @@ def last_seen(site: StoredSite) -> str:
     return f"coalesce(r.last_seen, {of_source(site, 'last_seen')})"
 
 
-def cell_versions(site: StoredSite, fields: Sequence[StoredField]) -> list[str]:
-    """Return the queries for the past and for the latest versions of these fields' cells, to be joined by UNION ALL.
+def first_day(date: str) -> str:
+    """Return SQL that converts a year, a quarter or a month to its first day, and leaves other dates alone."""
+    return f"""(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
+        iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
+        ELSE {date} END)"""
 
-    Their columns are `site`, `key`, `metric`, `value`, `unit`, `raw`, `url`, `valid_from`, `valid_to`, `run`, `kind`
-    and `row`. A cell that has always been NULL has no version. Nor has a correction that its own run replaced.
+
+def julian_day(date: str) -> str:
+    return f"julianday({first_day(date)})"
+
+
+class MetricVersions(NamedTuple):
+    #: The SQL for each column of the view `metrics`.
+    columns: dict[str, str]
+    #: The query from its FROM clause on, which ends with a condition. `a` and `b` are the records of the moments at
+    #: which a version begins and ends.
+    source: str
+
+
+def metric_versions(site: StoredSite) -> MetricVersions:
+    """Return the query for all versions of the site's metrics.
+
+    A cell that has always been NULL has no version. Nor has a correction that its own run replaced.
     """
-    cases = "".join(f" WHEN {field.id} THEN r.{field_column(field.id)}" for field in fields)
-    latest_value = f"CASE f.id{cases} END"
-    cells = f"FROM past_cells WHERE site = {site.id} AND row = r.id AND field = f.id"
-    row_end = f"iif(r.removed IS NULL, {END_OF_TIME}, r.ended)"
-
-    def versions(join: str, value: str, unit: str, raw: str, since: str, until: str) -> str:
-        return f"""SELECT {text_literal(site.name)} AS site, r.key AS key, f.name AS metric, {value} AS value,
-{unit} AS unit, {raw_sql(value, raw)} AS raw, a.url AS url, a.time AS valid_from, b.time AS valid_to,
-a.run AS run, a.kind AS kind, r.id AS row
-FROM {site.table} AS r CROSS JOIN site_fields AS f ON f.site = {site.id} AND f.id IN ({_ids(fields)}){join}
-CROSS JOIN moments AS a ON a.site = {site.id} AND a.id = coalesce({since}, max(r.added, f.since))
-LEFT JOIN moments AS b ON b.site = {site.id} AND b.id = {until}
-WHERE ({value} IS NOT NULL OR a.id > max(r.added, f.since))
-AND NOT (a.kind = '{MomentKind.CORRECTION}' AND a.run IS b.run)"""
-
-    past = versions(
-        f"\nCROSS JOIN past_cells AS p ON p.site = {site.id} AND p.row = r.id AND p.field = f.id",
-        "p.value",
-        "p.unit",
-        "p.raw",
-        since=f"(SELECT max(until) {cells} AND until < p.until)",
-        until="p.until",
-    )
-    latest = versions(
-        "",
-        latest_value,
-        "json_extract(r.units, '$.' || f.id)",
-        "json_extract(r.raws, '$[' || f.id || ']')",
-        since=f"iif(r.changed = r.added, NULL, (SELECT max(until) {cells}))",
-        until=f"min({row_end}, coalesce(f.until, {END_OF_TIME}))",
-    )
-    return [past, latest]
+    latest_value = _column_by_id("f.id", [field.id for field in site.all_fields if field.is_metric])
+    value = f"iif(f.is_past, p.value, {latest_value})"
+    columns = {
+        "site": text_literal(site.name),
+        "key": "r.key",
+        "metric": "f.name",
+        "value": f"CAST({value} AS NUMERIC)",
+        "unit": "iif(f.is_past, p.unit, json_extract(r.units, f.unit_path))",
+        "raw": raw_sql(value, "iif(f.is_past, p.raw, json_extract(r.raws, f.raw_path))"),
+        "url": "a.url",
+        "valid_from": "a.time",
+        "valid_to": "b.time",
+    }
+    # DISTINCT makes SQLite work out this list once, with any filter on the metric, and not again for each row.
+    fields = f"""SELECT DISTINCT id, name, since, coalesce(until, {END_OF_TIME}) AS until, is_past,
+'$.' || id AS unit_path, '$[' || id || ']' AS raw_path
+FROM site_fields, (SELECT 1 AS is_past UNION SELECT 0) WHERE site = {site.id} AND is_metric"""
+    first_moment = "max(r.added, f.since)"
+    replaced_before = f"""SELECT max(until) FROM past_cells
+WHERE site = {site.id} AND row = r.id AND field = f.id AND until < coalesce(p.until, {END_OF_TIME})"""
+    end = "coalesce(p.until, iif(r.removed IS NULL, f.until, min(r.ended, f.until)))"
+    source = f"""FROM {site.table} AS r CROSS JOIN ({fields}) AS f ON (r.changed > r.added OR NOT f.is_past)
+LEFT JOIN past_cells AS p ON p.site = {site.id} AND p.row = iif(f.is_past, r.id, NULL) AND p.field = f.id
+CROSS JOIN moments AS a ON a.site = {site.id}
+AND a.id = coalesce(iif(r.changed > r.added, ({replaced_before}), NULL), {first_moment})
+LEFT JOIN moments AS b ON b.site = {site.id} AND b.id = nullif({end}, {END_OF_TIME})
+WHERE f.is_past = (p.until NOT NULL) AND (a.id > {first_moment} OR {value} NOT NULL)
+AND (b.id IS NULL OR (a.id < b.id AND NOT (a.kind = '{MomentKind.CORRECTION}' AND a.run = b.run)))"""
+    return MetricVersions(columns, source)
 
 
-def _ids(fields: Sequence[StoredField]) -> str:
-    return ", ".join(str(field.id) for field in fields)
+def _column_by_id(field: str, ids: Sequence[int]) -> str:
+    def among(group: Sequence[int]) -> str:
+        return f"CASE {field}{''.join(f' WHEN {one} THEN r.{field_column(one)}' for one in group)} END"
+
+    if len(ids) <= _FIELDS_IN_A_CASE:
+        return among(ids) if ids else "NULL"
+    groups = "".join(f" WHEN {field} <= {group[-1]} THEN {among(group)}" for group in in_blocks(ids, _FIELDS_IN_A_CASE))
+    return f"CASE{groups} END"

@@ -16,9 +16,9 @@ def add(db: sqlite3.Connection, run: int) -> None:
 
 def runs_up_to(db: sqlite3.Connection, site: str, last: int) -> dict[int, bool]:
     """Return each run up to `last`, oldest first, and whether its alerts were printed."""
-    query = (
-        "SELECT run, is_printed FROM pending_alerts JOIN runs ON runs.id = run WHERE site = ? AND run <= ? ORDER BY run"
-    )
+    query = """SELECT p.run, is_printed FROM pending_alerts AS p CROSS JOIN run_spans AS s ON s.run = p.run
+        WHERE s.site = (SELECT id FROM sites WHERE name = ?)
+        AND first_moment <= (SELECT first_moment FROM run_spans WHERE run = ?) ORDER BY first_moment"""
     return {run: bool(printed) for run, printed in db.execute(query, (site, last))}
 
 

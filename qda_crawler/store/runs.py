@@ -1,17 +1,29 @@
-"""The `runs` table."""
+"""The tables `runs` and `rejects`. A site's runs are in the order of their moments, not of their ids."""
 
+import heapq
+import shlex
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from qda_crawler.errors import InputError
 from qda_crawler.items import Reject
-from qda_crawler.store.database import is_locked, reading
-from qda_crawler.store.moments import MomentKind
+from qda_crawler.store.database import is_locked, reading, timestamp
+from qda_crawler.store.moments import END_OF_TIME, MomentKind, find_span, moment_at
 from qda_crawler.store.sites import StoredSite
 
-_WITH_CHANGES = "FROM runs WHERE site = ? AND rows_added + rows_changed + rows_removed ORDER BY id DESC"
+#: What stands before a run's id where a time can be given.
+RUN_PREFIX = "run:"
+#: The runs of the site whose name is the first parameter.
+_OF_SITE = """FROM run_spans AS s CROSS JOIN runs ON runs.id = s.run
+    WHERE s.site = (SELECT id FROM sites WHERE name = ?1)"""
+_NEWEST_FIRST = "ORDER BY s.first_moment DESC"
+_HAS_CHANGES = "rows_added + rows_changed + rows_removed"
+_HAS_READ = "status IN ('ok', 'partial')"
+_SUMMED_COLUMNS = ("pages_fetched", "pages_unchanged", "pages_skipped", "duplicates", "false_positives", "bytes")
 
 
 @dataclass
@@ -68,7 +80,7 @@ def end_run(db: sqlite3.Connection, run: int, status: str, reason: str | None, t
 
 def last_runs(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
     """Return the newest first. `db` comes from `database.reading`."""
-    return db.execute("SELECT * FROM runs WHERE site = ? ORDER BY id DESC LIMIT ?", (site, limit)).fetchall()
+    return db.execute(f"SELECT runs.* {_OF_SITE} {_NEWEST_FIRST} LIMIT ?2", (site, limit)).fetchall()
 
 
 def find_run(db: sqlite3.Connection, site: str, run: int) -> sqlite3.Row | None:
@@ -87,15 +99,75 @@ def latest_runs(db: sqlite3.Connection, path: Path, site: str, limit: int) -> li
     return found
 
 
-def runs_before(db: sqlite3.Connection, site: str, run: int, limit: int) -> list[dict[str, Any]]:
-    """Return the runs with a lower id, newest first."""
-    query = "SELECT * FROM runs WHERE site = ? AND id < ? ORDER BY id DESC LIMIT ?"
+def runs_before(db: sqlite3.Connection, site: str, run: int | None, limit: int) -> list[dict[str, Any]]:
+    """Return the runs that came before one, or else the last ones, newest first."""
+    end = f"coalesce((SELECT first_moment FROM run_spans WHERE run = ?2), {END_OF_TIME})"
+    query = f"SELECT runs.* {_OF_SITE} AND s.first_moment < {end} {_NEWEST_FIRST} LIMIT ?3"
     return list(map(dict, db.execute(query, (site, run, limit))))
 
 
-def runs_with_changes(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
-    """Return the last runs that added, changed or removed a row, newest first."""
-    return db.execute(f"SELECT * {_WITH_CHANGES} LIMIT ?", (site, limit)).fetchall()
+def runs_with_changes(db: sqlite3.Connection, site: str, limit: int = -1, since: str = "") -> list[sqlite3.Row]:
+    """Return the last runs that added, changed or removed a row and had not ended before `since`, newest first."""
+    query = f"SELECT runs.* {_OF_SITE} AND {_HAS_CHANGES} AND coalesce(finished >= ?2, 1) {_NEWEST_FIRST} LIMIT ?3"
+    return db.execute(query, (site, since, limit)).fetchall()
+
+
+def runs_with_changed_rows(db: sqlite3.Connection, site: str, limit: int) -> list[sqlite3.Row]:
+    query = f"SELECT runs.* {_OF_SITE} AND rows_changed {_NEWEST_FIRST} LIMIT ?2"
+    return db.execute(query, (site, limit)).fetchall()
+
+
+class ReadingRun(NamedTuple):
+    """A run that ended as `ok` or `partial`."""
+
+    started: str
+    finished: str
+    first_moment: int
+    last_moment: int
+
+
+def reading_runs(db: sqlite3.Connection, site: str) -> list[ReadingRun]:
+    """Return the oldest first."""
+    query = f"SELECT {', '.join(ReadingRun._fields)} {_OF_SITE} AND {_HAS_READ} ORDER BY s.first_moment"
+    return list(map(ReadingRun._make, db.execute(query, (site,))))
+
+
+def run_totals(db: sqlite3.Connection, site: str) -> dict[str, Any]:
+    """Return the number of `runs`, the time `since` the first, the `versions` of rows, and the sums of some figures."""
+    sums = ", ".join(f"sum({counter}) AS {counter}" for counter in _SUMMED_COLUMNS)
+    query = f"""SELECT count(*) AS runs, min(started) AS since, total(rows_added + rows_changed) AS versions, {sums}
+        FROM runs WHERE site = ?"""
+    return dict(db.execute(query, (site,)).fetchone())
+
+
+class PointInHistory(NamedTuple):
+    moment: int
+    time: str
+
+
+def point_in_history(db: sqlite3.Connection, site: StoredSite, when: str | None) -> PointInHistory:
+    """`when` is a timestamp, `run:ID` for the end of that run, or None for the present."""
+    if when is None:
+        return PointInHistory(END_OF_TIME, timestamp(datetime.max.replace(tzinfo=UTC)))
+    if not when.startswith(RUN_PREFIX):
+        return PointInHistory(moment_at(db, site.id, when), when)
+    run = int(when.removeprefix(RUN_PREFIX))
+    if not (span := find_span(db, site.id, run)):
+        other = db.execute("SELECT site FROM runs WHERE id = ?", (run,)).fetchone()
+        cause = f"run {run} is of {other[0]}, not of {site.name}" if other else f"{site.name} has no run {run}"
+        raise InputError(f"{cause}; `scrapy status {shlex.quote(site.name)}` lists its last runs")
+    # A run that was killed has no end.
+    next_start = f"SELECT started {_OF_SITE} AND s.first_moment > ?3 ORDER BY s.first_moment LIMIT 1"
+    query = f"SELECT coalesce(finished, ({next_start})) FROM runs WHERE id = ?2"
+    (time,) = db.execute(query, (site.name, run, span.last_moment)).fetchone()
+    return PointInHistory(span.last_moment, time or timestamp())
+
+
+def reject_counts(db: sqlite3.Connection, run: int) -> Iterable[tuple[str | None, str, int, str | None]]:
+    """Return each field and reason among a run's rejects, with their number and one of their texts."""
+    query = """SELECT field, iif(reason LIKE 'duplicate key %', 'duplicate key with other values', reason),
+        count(*), min(raw) FROM rejects WHERE run = ? GROUP BY 1, 2"""
+    return db.execute(query, (run,))
 
 
 def rejects_of_run(db: sqlite3.Connection, run: int, limit: int, offset: int, reason: str = "") -> list[sqlite3.Row]:
@@ -108,18 +180,20 @@ def read_runs(path: Path, site: str | None) -> list[dict[str, Any]]:
     """Return the runs of one site or of all, oldest first."""
     with reading(path) as db:
         names = [name for (name,) in db.execute("SELECT DISTINCT site FROM runs") if site in (None, name)]
-        return sorted((run for name in names for run in latest_runs(db, path, name, -1)), key=lambda run: run["id"])
+        by_site = [latest_runs(db, path, name, -1)[::-1] for name in names]
+    return list(heapq.merge(*by_site, key=lambda run: (run["started"], run["id"])))
 
 
 def read_rejects(path: Path, site: str | None, run: int | None) -> list[dict[str, Any]]:
-    query = "SELECT * FROM rejects WHERE site = coalesce(?, site) AND run = coalesce(?, run) ORDER BY run, rowid"
+    query = """SELECT rejects.* FROM rejects JOIN runs ON runs.id = run
+        WHERE runs.site = coalesce(?, runs.site) AND run = coalesce(?, run) ORDER BY started, run, rejects.rowid"""
     with reading(path) as db:
         return list(map(dict, db.execute(query, (site, None if run is None else int(run)))))
 
 
 def previous_reason(db: sqlite3.Connection, site: str) -> str:
     """Return the reason of the run before the one that is running."""
-    found = db.execute("SELECT reason FROM runs WHERE site = ? ORDER BY id DESC LIMIT 1 OFFSET 1", (site,)).fetchone()
+    found = db.execute(f"SELECT reason {_OF_SITE} {_NEWEST_FIRST} LIMIT 1 OFFSET 1", (site,)).fetchone()
     return (found and found[0]) or ""
 
 
@@ -136,10 +210,12 @@ def delete_repeated_rejects(db: sqlite3.Connection, site: str, run: int) -> None
         db.execute(
             """DELETE FROM rejects WHERE rowid IN (
                 SELECT id FROM (
-                    SELECT rowid AS id, run, min(run) OVER equal AS first, max(run) OVER equal AS latest FROM rejects
-                    WHERE run IN (SELECT id FROM runs WHERE site = ?1)
+                    SELECT rejects.rowid AS id, first_moment AS moment,
+                        min(first_moment) OVER equal AS first, max(first_moment) OVER equal AS latest
+                    FROM run_spans CROSS JOIN rejects USING (run)
+                    WHERE run_spans.site = (SELECT id FROM sites WHERE name = ?1)
                     WINDOW equal AS (PARTITION BY url, field, raw, reason)
-                ) WHERE latest = ?2 AND run NOT IN (first, latest)
+                ) WHERE latest = (SELECT first_moment FROM run_spans WHERE run = ?2) AND moment NOT IN (first, latest)
             )""",
             (site, run),
         )
@@ -150,19 +226,21 @@ def all_rejects(db: sqlite3.Connection) -> list[Reject]:
 
 
 def last_ok(db: sqlite3.Connection, site: str) -> str | None:
-    query = "SELECT finished FROM runs WHERE site = ? AND status = 'ok' ORDER BY id DESC LIMIT 1"
+    query = f"SELECT finished {_OF_SITE} AND status = 'ok' {_NEWEST_FIRST} LIMIT 1"
     return next((finished for (finished,) in db.execute(query, (site,))), None)
 
 
 def last_change(db: sqlite3.Connection, site: str) -> str | None:
     """Return the end of the last run that added, changed or removed a row."""
-    query = f"SELECT coalesce(finished, started) {_WITH_CHANGES} LIMIT 1"
+    # Going by the moments skips the runs in which nothing happened, of which a year can bring thousands.
+    query = f"""SELECT coalesce(finished, started) FROM moments AS m CROSS JOIN runs ON runs.id = m.run
+        WHERE m.site = (SELECT id FROM sites WHERE name = ?) AND {_HAS_CHANGES} ORDER BY m.id DESC LIMIT 1"""
     return next((time for (time,) in db.execute(query, (site,))), None)
 
 
 def unchanged_since(db: sqlite3.Connection, site: str) -> str:
     """Return the time of the last change, or of the first run if the site has never had a row."""
-    query = "SELECT started FROM runs WHERE site = ? ORDER BY id LIMIT 1"
+    query = f"SELECT started {_OF_SITE} ORDER BY s.first_moment LIMIT 1"
     return last_change(db, site) or str(db.execute(query, (site,)).fetchone()[0])
 
 
@@ -174,5 +252,5 @@ class SiteRun(NamedTuple):
 
 
 def runs_of(db: sqlite3.Connection, site: str) -> list[SiteRun]:
-    query = "SELECT id, status, started, finished FROM runs WHERE site = ? ORDER BY id"
+    query = f"SELECT runs.id, status, started, finished {_OF_SITE} ORDER BY s.first_moment"
     return list(map(SiteRun._make, db.execute(query, (site,))))

@@ -1,25 +1,25 @@
 """The public views: `data_SITE`, `history_SITE`, `panel_SITE` and `metrics`. They need nothing but plain SQLite."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.project import view_name
 from qda_crawler.store import history_sql as sql
 from qda_crawler.store.database import quote
+from qda_crawler.store.moments import MomentKind
 from qda_crawler.store.passes import PassEffect
 from qda_crawler.store.places import Presence
 from qda_crawler.store.sites import SQL_TYPES, StoredSite, all_sites
 
 #: A view without this was made by the user, and is never replaced.
 _MARK = "/* made by qda_crawler */"
-_METRICS_COLUMNS = "site, key, metric, CAST(value AS NUMERIC) AS value, unit, raw, url, valid_from, valid_to"
 _NO_METRICS = (
     "SELECT NULL AS site, NULL AS key, NULL AS metric, NULL AS value, NULL AS unit, NULL AS raw, NULL AS url,"
     " NULL AS valid_from, NULL AS valid_to WHERE 0"
 )
 #: SQLite allows 500 terms in a compound query.
-_TERMS_IN_A_GROUP = 200
+_TERMS_IN_A_GROUP = 100
 
 
 def create_site_views(db: sqlite3.Connection, site: StoredSite) -> None:
@@ -34,14 +34,19 @@ def drop_site_views(db: sqlite3.Connection, site: StoredSite) -> None:
 
 
 def create_metrics_view(db: sqlite3.Connection) -> None:
-    terms = []
-    for site in all_sites(db).values():
-        if metrics := [field for field in site.all_fields if field.is_metric]:
-            terms += sql.cell_versions(site, metrics)
+    with_metrics = [site for site in all_sites(db).values() if any(field.is_metric for field in site.all_fields)]
+    terms = [f"SELECT {_select_list(columns)}\n{source}" for columns, source in map(sql.metric_versions, with_metrics)]
     groups = ["\nUNION ALL ".join(group) for group in in_blocks(terms, _TERMS_IN_A_GROUP)]
-    queries = [f"SELECT {_METRICS_COLUMNS} FROM ({group})" for group in groups]
     _drop_view(db, "metrics")
-    _create_view(db, "metrics", "\nUNION ALL ".join(queries) or _NO_METRICS)
+    _create_view(db, "metrics", "\nUNION ALL ".join(f"SELECT * FROM ({group})" for group in groups) or _NO_METRICS)
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """Add underscores to a column's name until it differs from the others, whatever their case."""
+    others = set(map(str.casefold, taken))
+    while name.casefold() in others:
+        name += "_"
+    return name
 
 
 def _site_views(site: str) -> dict[str, Callable[[StoredSite], str]]:
@@ -56,50 +61,52 @@ def _drop_view(db: sqlite3.Connection, name: str) -> None:
 
 
 def _create_view(db: sqlite3.Connection, name: str, query: str) -> None:
-    db.execute(f"CREATE VIEW IF NOT EXISTS {quote(name)} AS {_MARK}\n{query}")
+    query_for_name = "SELECT 1 FROM sqlite_master WHERE type != 'trigger' AND name = ? COLLATE NOCASE"
+    if not db.execute(query_for_name, (name,)).fetchone():
+        db.execute(f"CREATE VIEW {quote(name)} AS {_MARK}\n{query}")
 
 
 def _current_rows(site: StoredSite) -> str:
-    fields = "".join(f"r.{site.column(name)} AS {quote(name)}, " for name in site.shape.types)
-    return f"""SELECT {fields}r.key AS _key, {sql.latest_url(site)} AS _url,
-{sql.of_moment(site, "time", "r.added")} AS _first_seen, {sql.of_moment(site, "time", "r.changed")} AS _last_changed,
-{sql.last_seen(site)} AS _last_seen
-FROM {site.table} AS r WHERE +r.removed IS NULL"""
+    fields = {name: f"r.{site.column(name)}" for name in site.shape.types}
+    own_columns = {
+        "_key": "r.key",
+        "_url": sql.latest_url(site),
+        "_first_seen": sql.of_moment(site, "time", "r.added"),
+        "_last_changed": sql.of_moment(site, "time", "r.changed"),
+        "_last_seen": sql.last_seen(site),
+    }
+    return f"{_select(fields, own_columns)}\nFROM {site.table} AS r WHERE +r.removed IS NULL"
 
 
 def _row_versions(site: StoredSite) -> str:
-    """A row has a version from when it was added, and one from each change."""
-    fields = "".join(
-        f"{_typed(sql.value_at(site, site.field_ids[name], 'a.id'), kind)} AS {quote(name)},\n"
-        for name, kind in site.shape.types.items()
-    )
+    """A row has a version from when it was added, and one from each change. It lasts from moment `a` to `b`."""
+    fields = {name: _typed(site, name, sql.named_value_at(site, name, "a.id")) for name in site.shape.types}
+    own_columns = {"_key": "r.key", "_url": "a.url", "_valid_from": "a.time", "_valid_to": "b.time"}
     next_change = f"SELECT min(moment) FROM row_changes WHERE site = {site.id} AND row = r.id AND moment > a.id"
-    return f"""SELECT {fields}r.key AS _key, a.url AS _url, a.time AS _valid_from, b.time AS _valid_to
-FROM {site.table} AS r CROSS JOIN (SELECT 0 AS is_change UNION ALL SELECT 1) AS part
+    return f"""{_select(fields, own_columns)}
+FROM {site.table} AS r CROSS JOIN (SELECT 0 AS is_change UNION SELECT 1) AS part
 LEFT JOIN row_changes AS c ON c.site = {site.id} AND c.row = iif(part.is_change, r.id, NULL)
 CROSS JOIN moments AS a ON a.site = {site.id} AND a.id = iif(part.is_change, c.moment, r.added)
 LEFT JOIN moments AS b ON b.site = {site.id}
 AND b.id = coalesce(({next_change}), iif(r.removed IS NULL, NULL, r.ended))
-WHERE NOT (a.kind = 'correction' AND a.run IS b.run)"""
+WHERE NOT (a.kind = '{MomentKind.CORRECTION}' AND a.run IS b.run)"""
 
 
 def _panel(site: StoredSite) -> str:
     """`p` is the row's place in the run, unless it is still there. `v` is the visit in which the run saw it."""
     source, presence = "coalesce(p.source, r.source)", "coalesce(p.presence, r.presence)"
     is_shown = f"{presence} = {Presence.SHOWN:d} AND iif(p.row IS NULL, r.held, p.held) IS NULL"
-    fields = ""
-    for name, kind in site.shape.types.items():
-        value = f"r.{site.column(name)}"
-        if name not in site.shape.key:
-            seen_value = sql.value_at(site, site.field_ids[name], "s.last_moment")
-            value = _typed(f"iif(v.source IS NULL, NULL, {seen_value})", kind)
-        fields += f"{value} AS {quote(name)},\n"
+    fields = {}
+    for name in site.shape.types:
+        value = sql.named_value_at(site, name, "s.last_moment")
+        fields[name] = _typed(site, name, value if name in site.shape.key else f"iif(v.source IS NULL, NULL, {value})")
     was_missed = f"""SELECT last_run_moment >= s.first_moment AND effect != '{PassEffect.NONE}' FROM passes
 WHERE site = {site.id} AND listing = (SELECT listing FROM row_sources WHERE site = {site.id} AND id = {source})
 AND first_run_moment <= s.first_moment ORDER BY first_run_moment DESC LIMIT 1"""
-    return f"""SELECT {fields}r.key AS _key, s.run AS _run, runs.started AS _time,
-CASE WHEN v.source IS NOT NULL THEN 'seen' WHEN {presence} = {Presence.ABSENT:d} AND ({was_missed}) THEN 'absent'
-ELSE 'unread' END AS _status
+    status = f"""CASE WHEN v.source IS NOT NULL THEN 'seen'
+WHEN {presence} = {Presence.ABSENT:d} AND ({was_missed}) THEN 'absent' ELSE 'unread' END"""
+    own_columns = {"_key": "r.key", "_run": "s.run", "_time": "runs.started", "_status": status}
+    return f"""{_select(fields, own_columns)}
 FROM run_spans AS s CROSS JOIN runs ON runs.id = s.run
 CROSS JOIN {site.table} AS r ON +r.added <= s.last_moment AND (r.removed IS NULL OR +r.removed >= s.last_moment)
 LEFT JOIN past_places AS p ON p.site = {site.id} AND p.row = r.id AND p.until = (
@@ -111,6 +118,23 @@ AND v.last_run_moment >= s.first_moment AND NOT v.has_failed AND {is_shown}
 WHERE s.site = {site.id}"""
 
 
-def _typed(value: str, kind: str) -> str:
-    """With a type, a column compares with a text or a number as that of `data_SITE` does."""
-    return f"CAST({value} AS {SQL_TYPES[kind]})" if SQL_TYPES[kind] else value
+def _select(fields: Mapping[str, str], own_columns: Mapping[str, str]) -> str:
+    """A field that is named like one of the view's own columns gives way to it."""
+    columns = {}
+    for name, value in fields.items():
+        is_taken = name.casefold() in own_columns
+        columns[unused_name(name, [*fields, *own_columns]) if is_taken else name] = value
+    return f"SELECT {_select_list({**columns, **own_columns})}"
+
+
+def _select_list(columns: Mapping[str, str]) -> str:
+    return ",\n".join(f"{value} AS {quote(name)}" for name, value in columns.items())
+
+
+def _typed(site: StoredSite, name: str, value: str) -> str:
+    """With a type, a column compares with a text or a number as that of `data_SITE` does.
+
+    A field that once had another type gets none, since that would alter its earlier values.
+    """
+    types = {SQL_TYPES[field.type] for field in site.all_fields if field.name == name} - {""}
+    return f"CAST({value} AS {types.pop()})" if len(types) == 1 else value

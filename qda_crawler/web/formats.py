@@ -7,6 +7,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from qda_crawler.analysis.report.formats import date_time
+from qda_crawler.store.runs import RUN_PREFIX
 from qda_crawler.web.advice import in_app_terms
 from qda_crawler.wording import duration, printable, shorten
 
@@ -23,6 +25,10 @@ def relative(moment: datetime | str | None) -> Markup:
     return Markup('<time datetime="{}" title="{} UTC">{}</time>').format(
         time.isoformat(), f"{time:%Y-%m-%d %H:%M}", text
     )
+
+
+def as_of(when: str) -> str:
+    return f"after run {when.removeprefix(RUN_PREFIX)}" if when.startswith(RUN_PREFIX) else f"as of {date_time(when)}"
 
 
 def message(text: str, limit: int = 2000) -> Markup:
@@ -52,6 +58,7 @@ def highlighted(text: str, spans: Sequence[tuple[int, int]]) -> Markup:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "relative": relative,
+    "as_of": as_of,
     "message": message,
     "outside_link": outside_link,
     "highlighted": highlighted,

@@ -147,7 +147,7 @@ def test_a_send_that_fails_loses_nothing_and_is_repeated(project, server, site, 
     inbox.server.pages["*"] = "taken"
     assert alerts(project.crawl()) == []
     assert "12 (first value), above 10" in inbox.take()[-1]["message"]
-    assert project.sql("SELECT * FROM untold") == []
+    assert project.sql("SELECT * FROM pending_alerts") == []
 
 
 def test_a_bad_address_is_named_without_its_token_and_stops_no_other(project, server, site, inbox):

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from qda_crawler.analysis.changes import json_lines, run_changes
+from qda_crawler.analysis.changes import ChangeLog, deltas_of
 from qda_crawler.store.database import reading
-from qda_crawler.store.runs import last_runs
+from qda_crawler.store.sites import find_site
 from tests.project import FAST
 from tests.server import table
 from tests.sites import TABLE
@@ -89,11 +89,11 @@ def test_json_and_text_agree_on_any_values(project):
         rows = [row(number) for number in rng.sample(range(500), 450)]
         store_run(project, rows, types={"name": "text", "note": "text", 'a "b".c': "number"})
     with reading(project.database) as db:
-        (run,) = last_runs(db, "s", 1)
-        pairs = list(zip(run_changes(db, run), map(json.loads, json_lines(db, run)), strict=True))
+        log = ChangeLog(db, find_site(db, "s"), "")
+        pairs = list(zip(log.page(0, 1000), map(json.loads, log.json_lines()), strict=True))
     assert len(pairs) > 400
     for change, record in pairs:
-        deltas = change.deltas()
+        deltas = deltas_of(change)
         percents = {name: float(delta.percent) for name, delta in deltas.items() if delta.percent is not None}
         assert record.pop("percent") == pytest.approx(percents, rel=1e-5)
         assert record.pop("difference") == pytest.approx(

@@ -114,11 +114,10 @@ def test_rows_as_of_a_time_are_the_rows_that_were_read_then(project, api, seed):
     for days_ago in range(8, 0, -1):
         values = [None, 1, 0.1 + 0.2, (1, "t"), (2, "kg")]
         rows = [(name, rng.choice(values), rng.choice([None, "a", "ü"])) for name in "abcdef" if rng.random() < 0.7]
-        with pytest.MonkeyPatch.context() as patch:
-            moment = datetime.now(UTC) - timedelta(days=days_ago)
-            patch.setattr("qda_crawler.store.removal.timestamp", lambda moment=moment: timestamp(moment))
-            store_run(project, rows, types=types, days_ago=days_ago, rebuild=rng.random() < 0.2)
+        moment = datetime.now(UTC) - timedelta(days=days_ago)
+        store_run(project, rows, types=types, days_ago=days_ago, rebuild=rng.random() < 0.2)
         snapshots[moment + timedelta(hours=1)] = listed(api.rows("s", units=True), columns)
+        snapshots[f"run:{project.last_run('id')}"] = snapshots[moment + timedelta(hours=1)]
     assert {moment: listed(api.rows("s", as_of=moment, units=True), columns) for moment in snapshots} == snapshots
     assert api.rows("s", as_of="30d").empty and api.rows("s", as_of="9999-12-31").equals(api.rows("s"))
 

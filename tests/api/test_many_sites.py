@@ -134,7 +134,7 @@ def test_jobs_run_side_by_side_but_not_on_one_host_and_send_one_message(project,
     (message,) = inbox.take()
     assert (message["title"], message["type"]) == ("4 sites: 2 failed, 1 killed, 1 alert", "failure")
     assert all(text in message["message"] for text in ("b: 1 page failed", "d: the crawl died", "a: alert: rye"))
-    assert project.sql("SELECT * FROM untold") == []
+    assert project.sql("SELECT * FROM pending_alerts") == []
 
 
 def test_a_spider_that_breaks_as_it_is_loaded_stops_no_other(project):

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from scrapy.http import HtmlResponse, Response, TextResponse
 
-from qda_crawler.analysis.selection import Condition, RowQuery, RowSelection
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.store.database import reading
+from qda_crawler.store.selection import Condition, RowQuery, RowSelection
 from qda_crawler.store.sites import find_site
 from qda_crawler.web.draft_choices import ChosenField, DraftChoices, apply_choices, drafted_choices, suggest_name
 from qda_crawler.web.error_lines import locate_errors

@@ -28,7 +28,7 @@ def large_app(project, server, serve, monkeypatch):
     project.site(f'url = "{server.url}/"\n{TABLE}')
     project.crawl()
     with closing(sqlite3.connect(project.database)) as db, db:
-        db.execute("""UPDATE rows_1 SET "f:name" = ?""", ("x" * ROW_SIZE,))
+        db.execute("UPDATE rows_1 SET field_0 = ?", ("x" * ROW_SIZE,))
     monkeypatch.setattr(web_app, "run_scrapy", run_with_short_timeout)
     return serve()
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from qda_crawler.analysis.export.tables import history, mixed_units, site_rows
 from qda_crawler.analysis.export.writers import FORMATS, ExportResult
 from qda_crawler.analysis.files import atomic_write
-from qda_crawler.analysis.selection import RowQuery
 from qda_crawler.errors import InputError
 from qda_crawler.extras import require
 from qda_crawler.store.database import reading
+from qda_crawler.store.export_tables import history, site_rows
+from qda_crawler.store.selection import RowQuery, RowSelection
 from qda_crawler.store.sites import find_site
 from qda_crawler.wording import quoted
 
@@ -29,10 +29,11 @@ def export(
         require(extra, f"a {extension} file")
     with reading(database) as db:
         site = find_site(db, name)
-        table = history(db, site) if with_history else site_rows(db, site, RowQuery(as_of), units=units)
+        selection = RowSelection(db, site, RowQuery(as_of))
+        table = history(db, site) if with_history else site_rows(selection, units=units)
         with atomic_write(path, database) as temporary:
             result = write(table, temporary)
-        if not with_history and not units and (mixed := mixed_units(table)):
+        if not with_history and not units and (mixed := selection.mixed_units()):
             result.notes.append(f"the values of {quoted(mixed)} come in several units; --units adds them")
     return result
 

@@ -22,13 +22,11 @@ _DESCRIPTION = (
 def write_warc(db: sqlite3.Connection, site: StoredSite, path: Path, name: str) -> int:
     """Write a response record for each version of each page, oldest first, and return their number."""
     bodies, count = Bodies(db, site.id), 0
-    # Records that go on with an earlier one's body have its time too.
-    first = "id IN (SELECT min(id) FROM kept_pages WHERE site = ? AND body NOT NULL GROUP BY url, body, fetched)"
     with path.open("wb") as file:
         writer = WARCWriter(file, gzip=True, warc_version="1.1")
         about = {"software": "qda-crawler", "isPartOf": site.name, "description": _DESCRIPTION}
         writer.write_record(writer.create_warcinfo_record(printable(name), about))
-        for page in kept_pages.select(db, f"{first} ORDER BY id", site.id):
+        for page in kept_pages.with_new_bodies(db, site.id):
             body, response = bodies.read(page.body or 0), json.loads(page.response or "")
             headers = response["headers"] | {"Content-Length": str(len(body))}
             if response.get("rendered"):

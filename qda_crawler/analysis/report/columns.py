@@ -3,28 +3,26 @@
 Only a few columns are read at a time, so that memory use does not grow with the number of metrics.
 """
 
-import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qda_crawler.analysis.selection import first_day
 from qda_crawler.items import RowShape
-from qda_crawler.store.sites import StoredSite, column, count_rows
+from qda_crawler.store.cells import by_field
+from qda_crawler.store.current_rows import ColumnScanner, current_value, key_of_row
+from qda_crawler.store.sites import StoredSite, count_rows
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _CELLS_AT_ONCE = 5_000_000
 _YEAR_NAMES = {"year", "jahr", "année", "annee", "año", "ano", "anno", "jaar", "år", "rok", "год", "年", "年份"}
-#: Stands in for NULL. SQLite reads this literal as infinity, and no stored value is infinite.
-_NULL_AS_INFINITY = "9e999"
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,14 @@ class Timeline:
 
 
 class ColumnArrays:
-    """A site's current rows as arrays. Every array has the order of `keys`, which holds the rows' key ids."""
+    """A site's current rows as arrays. All arrays have the rows in the same order."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
-        self.db, self.site, self.size = db, site, count_rows(db, site)
-        self.keys: Integers = np.fromiter(chain.from_iterable(self._scan("key")), np.int64, self.size)
+        self.db = db
+        self.site = site
+        self.size = count_rows(db, site)
+        self._scanner = ColumnScanner(db, site)
+        self._ids: Integers = np.fromiter(self._scanner.ids(), np.int64, self.size)
         self._unit_sets, self._unit_codes = self._read_units()
         self.timeline = self._read_timeline()
 
@@ -53,12 +54,13 @@ class ColumnArrays:
         names = self.site.shape.metrics
         step = max(1, _CELLS_AT_ONCE // max(1, self.size))
         for group in (names[start : start + step] for start in range(0, len(names), step)):
-            yield from zip(group, self._floats(*map(column, group)), strict=True)
+            cells = np.fromiter(self._scanner.numbers(group), np.float64, self.size * len(group))
+            yield from zip(group, cells.reshape(-1, len(group)).T, strict=True)
 
     def by_unit(self, metric: str, values: Floats) -> list[tuple[str | None, Integers]]:
         """Return each unit with the indexes of the values in that unit, the most common unit first."""
         row_indexes = np.flatnonzero(np.isfinite(values))
-        units = [found.get(metric) for found in self._unit_sets]
+        units = [found.get(self.site.field_ids[metric]) for found in self._unit_sets]
         numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
         if len(numbers) == 1 or not row_indexes.size:
             return [(units[0], row_indexes)] if row_indexes.size else []
@@ -67,45 +69,27 @@ class ColumnArrays:
         found = [(unit, group) for unit, group in zip(numbers, groups, strict=False) if group.size]
         return sorted(found, key=lambda pair: -pair[1].size)
 
+    def key(self, row_index: int | np.integer[Any]) -> str:
+        return key_of_row(self.db, self.site, int(self._ids[row_index]))
+
     def stored_value(self, row_index: int | np.integer[Any], field: str) -> Any:
         """Read one exact value from the database, because the float arrays round long integers."""
-        query = f"SELECT {column(field)} FROM {self.site.table} WHERE key = ?"
-        return self.db.execute(query, (int(self.keys[row_index]),)).fetchone()[0]
+        return current_value(self.db, self.site, self.key(row_index), field)
 
-    def _scan(self, select_list: str) -> sqlite3.Cursor:
-        cursor = self.db.cursor()
-        cursor.row_factory = None
-        return cursor.execute(f"SELECT {select_list} FROM {self.site.table} ORDER BY key")
-
-    def _floats(self, *expressions: str) -> Floats:
-        cells = chain.from_iterable(
-            self._scan(", ".join(f"coalesce({expression}, {_NULL_AS_INFINITY})" for expression in expressions))
-        )
-        return np.fromiter(cells, np.float64, self.size * len(expressions)).reshape(-1, len(expressions)).T
-
-    def _read_units(self) -> tuple[list[dict[str, str]], NDArray[np.int32]]:
-        texts = [text for (text,) in self.db.execute(f"SELECT DISTINCT units FROM {self.site.table} LIMIT 2")]
-        codes = np.zeros(0, np.int32)
-        if len(texts) > 1:
-            numbers: defaultdict[str | None, int] = defaultdict(count().__next__)
-            codes = np.fromiter(map(numbers.__getitem__, chain.from_iterable(self._scan("units"))), np.int32, self.size)
-            texts = list(numbers)
-        return [json.loads(text or "{}") for text in texts], codes
+    def _read_units(self) -> tuple[list[Mapping[int, str]], NDArray[np.int32]]:
+        numbers: defaultdict[str | None, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(numbers.__getitem__, self._scanner.units()), np.int32, self.size)
+        return list(map(by_field, numbers)), codes
 
     def _read_timeline(self) -> Timeline | None:
         """Build the timeline from the first date field in the key that has more than one value."""
         shape = self.site.shape
-        fields = [name for name in shape.key if name in shape.types]
         for name in date_fields(shape):
-            (days,) = self._floats(julian_day(column(name)))
+            days = np.fromiter(self._scanner.julian_days(name), np.float64, self.size)
             if self.size and np.isfinite(days).all() and days.min() < days.max():
-                # The values are cast to text, because the integers -1 and -2 have the same hash in Python.
-                others = [
-                    f"CAST({column(other)} AS TEXT)" if other in fields else "url"
-                    for other in shape.key
-                    if other != name
-                ]
-                series = np.fromiter(map(hash, self._scan(", ".join(others) or "0")), np.int64, self.size)
+                # The values are read as text, because the integers -1 and -2 have the same hash in Python.
+                others = self._scanner.texts([other for other in shape.key if other != name])
+                series = np.fromiter(map(hash, others), np.int64, self.size)
                 return Timeline(name, days, series, np.lexsort((days, series)))
         return None
 
@@ -115,7 +99,3 @@ def date_fields(shape: RowShape) -> list[str]:
     fields = [name for name in shape.key if name in shape.types]
     dated = [name for name in fields if shape.types[name] == "date"]
     return dated + [name for name in fields if name.casefold() in _YEAR_NAMES]
-
-
-def julian_day(date: str) -> str:
-    return f"julianday({first_day(date)})"

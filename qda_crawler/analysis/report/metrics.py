@@ -97,7 +97,7 @@ class MetricReader:
             outlier_count=int((beyond_fence > 0).sum()),
             outliers=[
                 (
-                    row_label(columns.db, columns.site, int(columns.keys[row_index])),
+                    row_label(columns.db, columns.site, columns.key(row_index)),
                     columns.stored_value(row_index, name),
                 )
                 for row_index in row_indexes[movers.largest_indexes(beyond_fence)]

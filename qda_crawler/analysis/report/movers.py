@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qda_crawler.analysis.changes import VALUE_CHANGES_SQL
 from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.report.series import series_label
 from qda_crawler.analysis.values import Delta, Number
+from qda_crawler.store.changes import RunChanges
+from qda_crawler.store.runs import runs_with_changed_rows
 from qda_crawler.store.sites import StoredSite
 
 MAX_LISTED = 5
@@ -40,19 +41,12 @@ class Movers:
 
 def in_last_run(db: sqlite3.Connection, site: StoredSite, metric: str, unit: str | None, *, relative: bool) -> Movers:
     """Return the biggest movers of the last run that changed this metric."""
-    size = "abs(1.0 * new - old)"
-    if relative:
-        size += " / nullif(abs(1.0 * old), 0)"
-    query = f"""SELECT key, old, new FROM ({VALUE_CHANGES_SQL} AND change.kind = 'changed')
-        WHERE old != new AND unit IS :unit AND old_unit IS :unit
-        ORDER BY coalesce({size}, 9e999) DESC LIMIT {MAX_LISTED}"""
-    runs = "SELECT id, started, rows_changed FROM runs WHERE site = ? AND rows_changed ORDER BY id DESC LIMIT ?"
     searched = 0
-    for run, started, changed in db.execute(runs, (site.name, _MAX_SEARCHED_RUNS)).fetchall():
-        if found := db.execute(query, {"run": run, "metric": metric, "unit": unit}).fetchall():
-            movers = [Mover(row_label(db, site, key), old, new) for key, old, new in found]
-            return Movers(f"in run {run}, {started[:10]}", movers)
-        if (searched := searched + changed) > _MAX_SEARCHED_CHANGES:
+    for run in runs_with_changed_rows(db, site.name, _MAX_SEARCHED_RUNS):
+        if found := RunChanges(db, site, run["id"]).largest_moves(metric, unit, MAX_LISTED, relative=relative):
+            movers = [Mover(row_label(db, site, one.key), one.old or 0, one.new) for one in found]
+            return Movers(f"in run {run['id']}, {run['started'][:10]}", movers)
+        if (searched := searched + run["rows_changed"]) > _MAX_SEARCHED_CHANGES:
             break
     return Movers("", [])
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from qda_crawler.analysis.changes import deltas_of
 from qda_crawler.analysis.report import charts, formats
 from qda_crawler.analysis.report.site import SiteReport
 from qda_crawler.store.database import timestamp
@@ -24,6 +25,7 @@ def make_environment(*loaders: BaseLoader) -> Environment:
     environment.filters |= {
         function.__name__: function for function in (*numbers, formats.date_time, formats.duration, plural, shorten)
     }
+    environment.filters["deltas_of"] = deltas_of
     environment.globals["charts"] = charts
     return environment
 

@@ -1,15 +1,16 @@
 """Builds the time series of a metric, either over the date field in the key or over the runs."""
 
-import json
 import sqlite3
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
 from qda_crawler.analysis.report.labels import key_text, row_label
+from qda_crawler.store import metric_samples
+from qda_crawler.store.runs import reading_runs, run_totals
 from qda_crawler.store.sites import StoredSite
 
 #: If there are more series than this, their quartiles are drawn instead.
@@ -19,6 +20,7 @@ MAX_POINTS = 120
 _TARGET_VERSIONS = 40_000
 _MIN_SAMPLED_ROWS = 200
 _QUARTILES = ("median", "upper quartile", "lower quartile")
+_JULIAN_DAY_OF_1970 = 2440587.5
 
 
 class SeriesPoint(NamedTuple):
@@ -40,6 +42,10 @@ class TimeSeries:
         self.lines = self.lines or [(name, []) for name in _QUARTILES]
         for (_, points), value in zip(self.lines, np.percentile(values, (50, 75, 25)), strict=True):
             points.append(SeriesPoint(day, label, float(value)))
+
+
+def julian_day(time: str) -> float:
+    return _JULIAN_DAY_OF_1970 + datetime.fromisoformat(time).timestamp() / 86400
 
 
 def by_date(columns: ColumnArrays, timeline: Timeline, values: Floats, row_indexes: Integers) -> TimeSeries:
@@ -81,7 +87,7 @@ def _drawable_series(series: Integers) -> list[int]:
 
 
 def series_label(columns: ColumnArrays, timeline: Timeline, row_index: int) -> str:
-    return key_text(columns.db, int(columns.keys[row_index]), columns.site.shape.key.index(timeline.field))
+    return key_text(columns.key(row_index), columns.site.shape.key.index(timeline.field))
 
 
 class RunHistory:
@@ -91,45 +97,30 @@ class RunHistory:
     """
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
-        self._db, self._site = db, site
-        runs = db.execute(
-            "SELECT julianday(finished), finished FROM runs WHERE site = ? AND status IN ('ok', 'partial') ORDER BY id",
-            (site.name,),
-        ).fetchall()
+        self._db = db
+        self._site = site
+        runs = reading_runs(db, site.name)
         self._runs = [runs[index] for index in np.linspace(0, len(runs) - 1, min(len(runs), MAX_POINTS)).astype(int)]
-        (versions,) = db.execute(
-            "SELECT total(rows_added + rows_changed) FROM runs WHERE site = ?", (site.name,)
-        ).fetchone()
-        (self._rows,) = db.execute("SELECT count(*) FROM keys WHERE site = ?", (site.id,)).fetchone()
+        self._rows = metric_samples.count_keys(db, site)
+        versions = run_totals(db, site.name)["versions"]
         share = max(_TARGET_VERSIONS / max(1, versions), _MIN_SAMPLED_ROWS / max(1, self._rows))
-        # Rows are sampled by Fibonacci hashing, because taking every nth row could coincide with a pattern in the
-        # site's own order.
-        query = "SELECT id FROM keys WHERE site = ? AND id * 2654435769 % 4294967296 < ? ORDER BY id"
-        self._keys = [key for (key,) in db.execute(query, (site.id, share * 2**32))] if len(runs) > 1 else []
+        self._keys = metric_samples.sample_of_keys(db, site, share) if len(runs) > 1 else []
 
     def time_series(self, metric: str, unit: str | None) -> TimeSeries:
         time_series = TimeSeries(None)
-        keys, values, starts, ends = self._versions(metric, unit)
-        lines: dict[int, list[SeriesPoint]] = {key: [] for key in _drawable_series(keys.astype(np.int64))}
+        numbers = metric_samples.numbers_of(self._db, self._site, self._keys, metric, unit)
+        indexes, values, starts, ends = np.fromiter(numbers, np.dtype((np.float64, 4))).T
+        lines: dict[int, list[SeriesPoint]] = {index: [] for index in _drawable_series(indexes.astype(np.int64))}
         if len(self._keys) < self._rows:
             time_series.note, lines = f"Estimated from a sample of {len(self._keys):,} of {self._rows:,} rows.", {}
-        for day, finished in self._runs:
-            valid = (starts <= day) & (day < ends)
+        for run in self._runs:
+            day = julian_day(run.finished)
+            valid = (starts <= run.last_moment) & (run.last_moment < ends)
             if lines:
-                for key, value in zip(keys[valid], values[valid], strict=True):
-                    lines[int(key)].append(SeriesPoint(day, finished, float(value)))
+                for index, value in zip(indexes[valid], values[valid], strict=True):
+                    lines[int(index)].append(SeriesPoint(day, run.finished, float(value)))
             elif valid.any():
-                time_series.add_quartiles(day, finished, values[valid])
-        time_series.lines += sorted((row_label(self._db, self._site, key), line) for key, line in lines.items() if line)
+                time_series.add_quartiles(day, run.finished, values[valid])
+        labelled = ((row_label(self._db, self._site, self._keys[index]), line) for index, line in lines.items() if line)
+        time_series.lines += sorted(labelled)
         return time_series
-
-    def _versions(self, metric: str, unit: str | None) -> Sequence[Floats]:
-        cursor = self._db.cursor()
-        cursor.row_factory = None
-        cursor.execute(
-            """SELECT v.key, v.value, julianday(valid_from), coalesce(julianday(valid_to), 9e999)
-            FROM json_each(?) AS wanted CROSS JOIN versions AS v ON v.key = wanted.value AND metric = ?
-            WHERE unit IS ? AND v.value IS NOT NULL""",
-            (json.dumps(self._keys), metric, unit),
-        )
-        return list(np.fromiter(cursor, np.dtype((np.float64, 4))).T)

@@ -1,15 +1,18 @@
 """One value's history and evidence, and the kept page that it came from."""
 
-from itertools import dropwhile
+from typing import NamedTuple
 
 from flask import Blueprint, Response, abort, request
 
 from qda_crawler.analysis.comparison import history_of
-from qda_crawler.analysis.explain import evidence_after, kept_copy
+from qda_crawler.analysis.explain import evidence_of, kept_copy
 from qda_crawler.analysis.report.labels import row_label
-from qda_crawler.analysis.time_arguments import parse_end
+from qda_crawler.analysis.time_arguments import parse_as_of
 from qda_crawler.crawl.copies import PageCopy, response_of
-from qda_crawler.store.row_history import REMOVALS, RowHistory
+from qda_crawler.rows import Cell
+from qda_crawler.store.moments import MomentKind
+from qda_crawler.store.row_history import RowLife, lives_of
+from qda_crawler.store.runs import point_in_history
 from qda_crawler.store.sites import read_memory
 from qda_crawler.web.context import PAGE_SIZE, find_site_view, number_argument
 from qda_crawler.web.kept_pages import POLICY, displayable, download_name
@@ -17,33 +20,55 @@ from qda_crawler.web.kept_pages import POLICY, displayable, download_name
 views = Blueprint("evidence", __name__, url_prefix="/sites/<name>")
 
 
+class _FieldEvent(NamedTuple):
+    time: str
+    kind: str
+    #: It is None where the row ends.
+    cell: Cell | None = None
+
+
 @views.get("/value")
 def value(name: str) -> str:
-    site, text, page = find_site_view(name), request.args.get("key", ""), number_argument("page") or 1
-    at = parse_end("The time", request.args.get("at") or None)
+    site, key, page = find_site_view(name), request.args.get("key", ""), number_argument("page") or 1
+    at = parse_as_of("The time", request.args.get("at") or None)
     with site.data() as (db, stored):
-        history = RowHistory(db, stored)
-        if not ((key := history.find(text)) and (entries := history.read(key))):
+        if not (lives := lives_of(db, stored, key)):
             abort(404, f"{name} has no such row. A correction may have taken it out.")
-        # A row that is gone by then is shown as it last was.
-        earlier = [entry for entry in entries if at is None or entry.time <= at] or entries[:1]
-        row = evidence_after(db, list(dropwhile(lambda entry: entry.kind in REMOVALS, reversed(earlier)))[::-1])
+        # A row that came later is shown as it first was, and one that is gone by then as it last was.
+        moment = max(point_in_history(db, stored, at).moment, lives[0].added.id)
+        life = next(one for one in reversed(lives) if one.added.id <= moment)
+        ended = life.ended if life.has_ended_by(moment) else None
+        cells = life.cells_at(ended.id - 1 if ended else moment)
+        row = {one: evidence_of(db, stored, version) for one, version in cells.items()}
+        label = row_label(db, stored, key)
         field = request.args.get("field") or next((one for one in (*stored.shape.metrics, *row) if one in row), "")
-        versions = [entry for entry in reversed(entries) if field in entry.cells]
+        versions = [event for one in lives for event in _events(one, field)][::-1]
         return site.render(
             "value.html",
-            label=row_label(db, stored, key),
+            label=label,
             row={one: row[one] for one in (*stored.shape.types, *row) if one in row},
             field=field,
-            key=text,
-            removal=earlier[-1] if earlier[-1].kind in REMOVALS else None,
+            key=key,
+            removal=_FieldEvent(life.removed.time, life.removal_kind) if ended and life.removed else None,
             versions=versions[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
             page=page,
             has_more=len(versions) > page * PAGE_SIZE,
-            comparison=history_of(db, stored, field, key),
+            comparison=history_of(db, stored, field, label, lives),
             shape=stored.shape,
             booleans=read_memory(db, stored).booleans,
         )
+
+
+def _events(life: RowLife, field: str) -> list[_FieldEvent]:
+    events = []
+    for version in life.versions:
+        if version.field.name == field:
+            kind = "added" if version.origin == life.added else "changed"
+            is_correction = version.origin.kind is MomentKind.CORRECTION
+            events.append(_FieldEvent(version.origin.time, "corrected" if is_correction else kind, version.cell))
+    if events and life.ended:
+        events.append(_FieldEvent(life.ended.time, life.removal_kind))
+    return events
 
 
 @views.get("/pages/<string(length=64):sha256>")

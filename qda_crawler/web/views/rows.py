@@ -8,17 +8,18 @@ from urllib.parse import quote
 from flask import Blueprint, Response, abort, request
 from flask.typing import ResponseReturnValue
 
-from qda_crawler.analysis.changes import KINDS, ChangeLog
+from qda_crawler.analysis.changes import ChangeLog
 from qda_crawler.analysis.comparison import compare, time_axes
-from qda_crawler.analysis.export.tables import has_units, site_rows
 from qda_crawler.analysis.export.writers import ExportResult, csv_chunks, write_xlsx
-from qda_crawler.analysis.report.labels import key_label_in
-from qda_crawler.analysis.selection import OPERATORS, Condition, RowQuery, RowSelection
-from qda_crawler.analysis.time_arguments import parse_end, parse_time
+from qda_crawler.analysis.report.labels import row_label
+from qda_crawler.analysis.time_arguments import parse_as_of, parse_time
 from qda_crawler.api import Project
 from qda_crawler.errors import InputError
-from qda_crawler.store.row_history import RowHistory
-from qda_crawler.store.runs import find_run, runs_with_changes
+from qda_crawler.store.changes import KINDS
+from qda_crawler.store.export_tables import site_rows
+from qda_crawler.store.row_history import has_key
+from qda_crawler.store.runs import RUN_PREFIX, find_run, runs_with_changes
+from qda_crawler.store.selection import OPERATORS, Condition, RowQuery, RowSelection
 from qda_crawler.store.sites import read_memory
 from qda_crawler.web.context import PAGE_SIZE, find_site_view, here, number_argument, state
 
@@ -51,9 +52,9 @@ def download(name: str, ending: str) -> Response:
     with find_site_view(name).data():
         chunks = _file_chunks(state().project, name, _query(), ending)
     next(chunks)  # A mistake in the query must come up before the answer begins.
-    file_name = quote(
-        "-".join(filter(None, (name, request.args.get("as_of", "").strip()[:10]))) + f".{ending}", safe=""
-    )
+    as_of = request.args.get("as_of", "").strip()
+    suffix = as_of.replace(":", "-") if as_of.startswith(RUN_PREFIX) else as_of[:10]
+    file_name = quote("-".join(filter(None, (name, suffix))) + f".{ending}", safe="")
     disposition = f"attachment; filename=\"{file_name}\"; filename*=UTF-8''{file_name}"
     return Response(chunks, mimetype=_MEDIA_TYPES[ending], headers={"Content-Disposition": disposition})
 
@@ -61,7 +62,8 @@ def download(name: str, ending: str) -> Response:
 def _file_chunks(project: Project, name: str, query: RowQuery, ending: str) -> Iterator[bytes]:
     """The first chunk is empty. The page shows units, so the file has them too, if there are any."""
     with project.open_site(name) as (db, stored):
-        rows = site_rows(db, stored, query, units=has_units(db, stored))
+        selection = RowSelection(db, stored, query)
+        rows = site_rows(selection, units=selection.has_units())
         yield b""
         if ending == "csv":
             yield from (chunk.encode() for chunk in csv_chunks(rows, ExportResult()))
@@ -84,7 +86,7 @@ def changes(name: str) -> str:
         if number and not run:
             abort(404, f"{name} has no run {number}.")
         log = ChangeLog(db, stored, since, run := run or next(iter(runs), None))
-        found = [(key_label_in(db, stored, one.key), one) for one in log.page((page - 1) * PAGE_SIZE, PAGE_SIZE, kinds)]
+        found = [(row_label(db, stored, one.key), one) for one in log.page((page - 1) * PAGE_SIZE, PAGE_SIZE, kinds)]
         counts, booleans = log.counts(), read_memory(db, stored).booleans
     has_more = sum(counts[kind] for kind in kinds) > page * PAGE_SIZE
     values = {
@@ -102,11 +104,11 @@ def changes(name: str) -> str:
 def chart(name: str) -> str:
     site = find_site_view(name)
     with site.data() as (db, stored):
-        selection, history = RowSelection(db, stored, _query()), RowHistory(db, stored)
+        selection = RowSelection(db, stored, _query())
         metrics, axes = selection.shape.metrics, time_axes(selection)
         metric = request.args.get("field") or next(iter(metrics), None)
         by = request.args.get("by", next(iter(axes), ""))
-        keys = [key for text in request.args.getlist("key")[:PAGE_SIZE] if (key := history.find(text))]
+        keys = [key for key in request.args.getlist("key")[:PAGE_SIZE] if has_key(db, stored, key)]
         found = compare(selection, metric, keys, by if by in axes else None) if metric else None
     return site.render(
         "chart.html",
@@ -131,6 +133,6 @@ def _with_conditions(conditions: list[Condition]) -> str:
 
 def _query() -> RowQuery:
     arguments = request.args
-    as_of = parse_end("The date", arguments.get("as_of", "").strip() or None)
+    as_of = parse_as_of("The date", arguments.get("as_of", "").strip() or None)
     sort, descending = arguments.get("sort") or None, arguments.get("order") == "desc"
     return RowQuery(as_of, arguments.get("q", ""), tuple(_conditions()), sort, descending)

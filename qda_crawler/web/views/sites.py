@@ -53,7 +53,7 @@ def overview(name: str) -> str:
 def runs(name: str) -> str:
     site, before = find_site_view(name), number_argument("before")
     with site.data() as (db, _):
-        found = runs_before(db, name, before or 2**62, PAGE_SIZE + 1)
+        found = runs_before(db, name, before, PAGE_SIZE + 1)
     found = [site.last if site.last and run["id"] == site.last["id"] else run for run in found]
     return site.render("runs.html", runs=found[:PAGE_SIZE], has_more=len(found) > PAGE_SIZE, is_first=not before)
 

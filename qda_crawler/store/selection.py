@@ -1,17 +1,17 @@
 """Selects a site's rows: at a time, through filters, in an order, and a page at a time."""
 
-import json
 import math
 import re
 import sqlite3
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from qda_crawler.errors import InputError
-from qda_crawler.items import ADDRESS
-from qda_crawler.store.past_rows import rows_as_of
-from qda_crawler.store.sites import StoredSite, column
+from qda_crawler.items import ADDRESS, RowShape, compact_json
+from qda_crawler.store import history_sql
+from qda_crawler.store.runs import point_in_history
+from qda_crawler.store.sites import StoredSite, count_rows, site_at
 from qda_crawler.wording import nearest, shorten
 
 OPERATORS = {
@@ -41,7 +41,7 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class RowQuery:
-    #: A timestamp, or None for the current rows.
+    #: A timestamp, `run:ID`, or None for the current rows.
     as_of: str | None = None
     #: Each word must be part of a text of the row, or equal to one of its numbers.
     words: str = ""
@@ -68,57 +68,141 @@ class RowPage(NamedTuple):
     has_next: bool
 
 
+class DatedValue(NamedTuple):
+    #: The row's values of the other fields of the key.
+    series: tuple[Any, ...]
+    julian_day: float
+    date: str
+    value: float
+    unit: str | None
+
+
 class RowSelection:
-    """The parts of an SQL query in which `table` is called `r`. Make one for each connection."""
+    """The rows that a query asks for. The members that return SQL are for `source`, where `rows_ID` is called `r`."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite, query: RowQuery) -> None:
-        self.db, self.site, self.query = db, site, query
-        self.table, self.shape = (site.table, site.shape) if query.as_of is None else rows_as_of(db, site, query.as_of)
+        self.db = db
+        self.site = site
+        self.query = query
+        self.point = point_in_history(db, site, query.as_of)
+        self._moment = str(self.point.moment)
+        self._site_then = site_at(db, site.id, self.point.moment)
+        self.shape = _with_former_fields(site.shape, self._site_then.shape)
         self.parameters: dict[str, object] = {}
         words = query.words.split()
         if len(words) + len(query.conditions) > MAX_CONDITIONS:
             raise InputError(f"over the limit of {MAX_CONDITIONS} words and filters; take some out")
-        self.where = " AND ".join([*map(self._condition, query.conditions), *map(self._word, words)]) or "1"
-        self._sort = "r.key" if query.sort is None else self.column(query.sort)
+        # Most rows are valid at any moment, so going through an index would only take longer.
+        self._valid_rows = f"FROM {site.table} AS r NOT INDEXED WHERE {history_sql.is_valid_at(self._moment)}"
+        filters = [*map(self._condition, query.conditions), *map(self._word, words)]
+        #: The query from its FROM clause on, which ends with a condition.
+        self.source = " AND ".join([self._valid_rows, *filters])
+        self._sort = "r.id" if query.sort is None else self.column(query.sort)
 
     def column(self, name: str) -> str:
         if name not in self.shape.columns:
             raise InputError(f'{self.site.name} has no field "{shorten(name)}"; {nearest(name, self.shape.columns)}')
-        return "(SELECT url FROM urls WHERE id = r.url)" if name == ADDRESS else f"r.{column(name)}"
+        if name == ADDRESS:
+            return self.own_columns()[ADDRESS]
+        if name not in self._site_then.field_ids:
+            return "(SELECT NULL)"
+        if name in self._site_then.shape.key:  # It never changes, which saves the search for a past cell.
+            return f"r.{self._site_then.column(name)}"
+        return history_sql.value_at(self.site, self._site_then.field_ids[name], self._moment)
+
+    def unit(self, name: str) -> str:
+        if self._site_then.shape.types.get(name) != "number":
+            return "NULL"
+        return history_sql.unit_at(self.site, self._site_then.field_ids[name], self._moment)
+
+    def own_columns(self) -> dict[str, str]:
+        """Return the columns that `data_SITE` has after the fields."""
+        site, last_change = self.site, history_sql.last_change_at(self.site, self._moment)
+        url_then = history_sql.of_moment(site, "url", last_change)
+        seen_by_then = f"iif(last_seen <= {history_sql.text_literal(self.point.time)}, last_seen, NULL)"
+        return {
+            "_key": "r.key",
+            ADDRESS: f"iif(r.changed <= {self._moment}, {history_sql.latest_url(site)}, {url_then})",
+            "_first_seen": history_sql.of_moment(site, "time", "r.added"),
+            "_last_changed": history_sql.of_moment(site, "time", last_change),
+            "_last_seen": f"iif(r.last_seen IS NULL, {history_sql.of_source(site, seen_by_then)}, {seen_by_then})",
+        }
 
     def order(self, *, backwards: bool = False) -> str:
         """Empty cells come last in both directions, and equal ones in the order in which they were stored."""
-        ties = "r.key DESC" if backwards else "r.key"
+        ties = "r.id DESC" if backwards else "r.id"
         if self.query.sort is None:
             return ties
         direction = "DESC" if self.query.descending != backwards else "ASC"
         return f"{self._sort} {direction} NULLS {'FIRST' if backwards else 'LAST'}, {ties}"
 
     def count(self) -> int:
-        where = f" WHERE {self.where}" if self.query.filters else ""  # SQLite counts a whole table much faster.
-        return int(self.db.execute(f"SELECT count(*) FROM {self.table} AS r{where}", self.parameters).fetchone()[0])
+        if self.query.as_of is None and not self.query.filters:
+            return count_rows(self.db, self.site)
+        return int(self.db.execute(f"SELECT count(*) {self.source}", self.parameters).fetchone()[0])
 
     def page(self, size: int, start: int | None = None, *, backwards: bool = False) -> RowPage:
         """Return the rows after the one with the id `start`, or those before it. With None, they are the first or last.
 
         Unlike an offset, this takes the same time anywhere in the table, and skips no row while a crawl adds some.
         """
-        found = self.db.execute(f"SELECT {self._sort} FROM {self.table} AS r WHERE r.key = ?", (start,)).fetchone()
+        found = self.db.execute(f"SELECT {self._sort} {self._valid_rows} AND r.id = ?", (start,)).fetchone()
         beyond = self._beyond(found[0], backwards) if found else "1"
         ids = self.db.execute(
-            f"""SELECT r.key FROM {self.table} AS r WHERE {beyond} AND {self.where}
-            ORDER BY {self.order(backwards=backwards)} LIMIT {size + 1}""",
+            f"SELECT r.id {self.source} AND {beyond} ORDER BY {self.order(backwards=backwards)} LIMIT {size + 1}",
             self.parameters | {"start": start, "value": found and found[0]},
         ).fetchall()
-        rows, has_more = [self._row(number) for (number,) in ids[:size]], len(ids) > size
+        rows = self._rows([number for (number,) in ids[:size]])
+        has_more = len(ids) > size
         return RowPage(rows[::-1], has_more, bool(found)) if backwards else RowPage(rows, bool(found), has_more)
+
+    def first_keys(self, limit: int) -> list[str]:
+        query = f"SELECT r.key {self.source} ORDER BY {self.order()} LIMIT {limit}"
+        return [key for (key,) in self.db.execute(query, self.parameters)]
+
+    def series_of(self, key: str, date_field: str) -> tuple[Any, ...] | None:
+        """Return a row's values of the key's fields, other than the date. Return None if there is no such row."""
+        query = f"""SELECT {self._series(date_field)} FROM {self.site.table} AS r
+            WHERE r.key = ? AND {history_sql.is_valid_at(self._moment)}"""
+        return next(map(tuple, self.db.execute(query, (key,))), None)
+
+    def dated_values(self, metric: str, date_field: str, series: Sequence[tuple[Any, ...]]) -> Iterator[DatedValue]:
+        """Return the numbers of the selected rows that belong to these series, by date."""
+        date, value, columns = self.column(date_field), self.column(metric), self._series(date_field)
+        wanted = " OR ".join(f"({columns}) = ({', '.join(map(self.bind, one))})" for one in series) or "0"
+        query = f"""SELECT {history_sql.julian_day(date)} AS day, {date}, {value}, {self.unit(metric)}, {columns}
+            {self.source} AND ({wanted}) AND typeof({value}) IN ('integer', 'real') AND day NOT NULL ORDER BY day"""
+        for day, label, number, unit, *one in self.db.execute(query, self.parameters):
+            yield DatedValue(tuple(one), day, str(label), number, unit)
+
+    def has_units(self) -> bool:
+        """Return True if any of the site's rows has a unit at the query's time, selected or not."""
+        return any(self._units(self._valid_rows, {}))
+
+    def mixed_units(self) -> list[str]:
+        """Return the names of the metrics whose values are in more than one unit."""
+        units: dict[str, set[str]] = {name: set() for name in self.shape.metrics}
+        for name, unit in self._units(self.source, self.parameters):
+            units[name].add(unit)
+        return [name for name in units if len(units[name]) > 1]
+
+    def _units(self, source: str, parameters: dict[str, object]) -> Iterator[tuple[str, str]]:
+        """Yield the name of each metric with each of its units, perhaps repeatedly."""
+        names = self.shape.metrics
+        may_have_units = f"(r.units NOT NULL OR r.changed > {self._moment})"
+        query = f"SELECT DISTINCT {', '.join(map(self.unit, names)) or 'NULL'} {source} AND {may_have_units}"
+        for units in self.db.execute(query, parameters):
+            yield from ((name, unit) for name, unit in zip(names, units, strict=False) if unit)
+
+    def _series(self, date_field: str) -> str:
+        return ", ".join(self.column(name) for name in self.shape.key if name != date_field) or "0"
 
     def bind(self, value: object) -> str:
         self.parameters[name := f"p{len(self.parameters)}"] = value
         return f":{name}"
 
     def _beyond(self, value: object, backwards: bool) -> str:
-        sort, tie = self._sort, f"r.key {'<' if backwards else '>'} :start"
+        sort, tie = self._sort, f"r.id {'<' if backwards else '>'} :start"
         if self.query.sort is None:
             return tie
         if value is None:
@@ -126,16 +210,21 @@ class RowSelection:
         further = f"{sort} {'<' if self.query.descending != backwards else '>'} :value OR ({sort} = :value AND {tie})"
         return f"({further})" if backwards else f"({further} OR {sort} IS NULL)"
 
-    def _row(self, number: int) -> ShownRow:
-        columns = "".join(f", {self.column(name)}" for name in self.shape.columns)
-        key, last_changed, units, *cells = self.db.execute(
-            f"""SELECT (SELECT key FROM keys WHERE id = r.key), last_changed, units{columns}
-            FROM {self.table} AS r WHERE r.key = ?""",
-            (number,),
-        ).fetchone()
-        return ShownRow(
-            number, key, dict(zip(self.shape.columns, cells, strict=True)), json.loads(units or "{}"), last_changed
-        )
+    def _rows(self, ids: Sequence[int]) -> list[ShownRow]:
+        def select(columns: Sequence[str]) -> sqlite3.Cursor:
+            query = f"""SELECT r.id, {", ".join(columns) or "NULL"} FROM json_each(?) AS wanted
+                CROSS JOIN {self.site.table} AS r ON r.id = wanted.value ORDER BY wanted.key"""
+            return self.db.execute(query, (compact_json(ids),))
+
+        # A result has at most 2,000 columns, so the units have their own.
+        names, metrics = self.shape.columns, self.shape.metrics
+        records = select(["r.key", self.own_columns()["_last_changed"], *map(self.column, names)])
+        all_units = select([self.unit(name) for name in metrics])
+        rows = []
+        for (number, key, last_changed, *values), (_, *units) in zip(records, all_units, strict=True):
+            present_units = {name: unit for name, unit in zip(metrics, units, strict=False) if unit}
+            rows.append(ShownRow(number, key, dict(zip(names, values, strict=True)), present_units, last_changed))
+        return rows
 
     def _word(self, word: str) -> str:
         contains, number = self._contains(word), _number(word)
@@ -174,7 +263,7 @@ class RowSelection:
         if operator == "contains":
             return self._contains(text)(sql)
         if kind == "date":
-            return self._date_condition(condition, first_day(sql))
+            return self._date_condition(condition, history_sql.first_day(sql))
         if operator in ("eq", "ne"):
             return f"(length({sql}) = {len(text)} AND {self._contains(text)(sql)}) {_SIGNS[operator]} 1"
         return f"{sql} {_SIGNS[operator]} {self.bind(text)} COLLATE NOCASE"
@@ -190,11 +279,11 @@ class RowSelection:
         return f"{day} {_SIGNS[condition.operator]} {start if condition.operator in ('ge', 'lt') else end}"
 
 
-def first_day(date: str) -> str:
-    """Return SQL that converts a year, a quarter or a month to its first day, and leaves other dates alone."""
-    return f"""(CASE length({date}) WHEN 4 THEN {date} || '-01-01' WHEN 7 THEN
-        iif({date} LIKE '%Q_', printf('%.4s-%02d-01', {date}, 3 * substr({date}, 7) - 2), {date} || '-01')
-        ELSE {date} END)"""
+def _with_former_fields(now: RowShape, then: RowShape) -> RowShape:
+    """Return today's fields, followed by those that the site had then and has lost."""
+    taken = set(map(str.casefold, now.types))
+    former = {name: kind for name, kind in then.types.items() if name.casefold() not in taken}
+    return replace(now, types={**now.types, **former})
 
 
 def _span(text: str) -> tuple[str, str] | None:

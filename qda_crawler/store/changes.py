@@ -1,0 +1,209 @@
+"""Reads from the history which rows a run added, changed and removed, and how its numbers moved.
+
+What an edited site file reads differently in the same page is a correction, and no change.
+"""
+
+import json
+import sqlite3
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+from qda_crawler.items import compact_json
+from qda_crawler.rows import Value
+from qda_crawler.store import history_sql as sql
+from qda_crawler.store.cells import by_field
+from qda_crawler.store.moments import MomentKind
+from qda_crawler.store.sites import StoredSite, field_column, site_at
+
+#: Changes are listed in this order, so that many new rows cannot hide a changed row.
+KINDS = ("changed", "removed", "added")
+_CELLS_AT_ONCE = 20_000
+
+
+class Change(NamedTuple):
+    """The change to one row in one run. For a changed row, `old` and `new` hold only the fields that changed."""
+
+    run: int
+    time: str
+    kind: str
+    key: str
+    url: str
+    old: dict[str, Value]
+    new: dict[str, Value]
+    old_units: dict[str, str]
+    new_units: dict[str, str]
+
+
+class NumberChange(NamedTuple):
+    key: str
+    #: The row's last number before the change, if it had one.
+    old: int | float | None
+    old_unit: str | None
+    new: int | float
+    unit: str | None
+
+
+class RunChanges:
+    """One run's changes at the time `since` or later."""
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, run: int, since: str = "") -> None:
+        self._db = db
+        self._site = site
+        self._run = run
+        self._parameters = {"run": run, "since": since}
+
+    def count(self, kind: str) -> int:
+        return int(self._db.execute(f"SELECT count(*) {self._source(kind)}", self._parameters).fetchone()[0])
+
+    def of_kind(self, kind: str, offset: int = 0, limit: int = -1) -> Iterator[Change]:
+        """Yield the changes in the order in which their rows were first stored."""
+        order = "m.id, r.id" if kind == "added" else "r.id"  # The two are the same, and the first needs no sorting.
+        events = self._db.cursor()
+        events.row_factory = None
+        events.execute(
+            f"SELECT r.id, m.id {self._source(kind)} ORDER BY {order} LIMIT :limit OFFSET :offset",
+            self._parameters | {"limit": limit, "offset": offset},
+        )
+        reader = _ChangeReader(self._db, self._site, self._run, kind)
+        while block := events.fetchmany(1 + _CELLS_AT_ONCE // (20 + len(self._site.all_fields))):
+            yield from reader.read(block)
+
+    def numbers(self, metric: str) -> Iterator[NumberChange]:
+        """Yield each number that the run stored for the metric, in added rows too.
+
+        A row that returns after its removal has no earlier number. One that a rebuild has replaced has that of the old.
+        """
+        site = self._site
+        replaced_row = f"""SELECT id FROM {site.table} AS old WHERE key = r.key
+            AND +removed BETWEEN s.first_moment AND m.id AND {sql.of_moment(site, "kind", "old.removed")} = :removal"""
+        for field in self._fields_of(metric):
+            query = f"""{self._numbers_sql(field, "changed", "r.id")}
+                UNION ALL {self._numbers_sql(field, "added", f"({replaced_row})")} ORDER BY row"""
+            found = self._db.execute(query, self._parameters | {"removal": MomentKind.REMOVAL})
+            yield from (NumberChange._make(record[1:]) for record in found)
+
+    def largest_moves(self, metric: str, unit: str | None, limit: int, *, relative: bool) -> list[NumberChange]:
+        """Return the changes of a metric within one unit that are largest by amount, or else by percentage."""
+        if not (fields := self._fields_of(metric)):
+            return []
+        size = "abs(1.0 * new - old) / nullif(abs(1.0 * old), 0)" if relative else "abs(1.0 * new - old)"
+        # The LIMIT keeps SQLite from working out each value anew wherever it is named.
+        numbers = f"{self._numbers_sql(fields[-1], 'changed', 'r.id')} LIMIT -1"
+        query = f"""SELECT key, old, old_unit, new, unit FROM ({numbers})
+            WHERE old != new AND unit IS :unit AND old_unit IS :unit
+            ORDER BY coalesce({size}, 9e999) DESC, row LIMIT {limit}"""
+        return list(map(NumberChange._make, self._db.execute(query, self._parameters | {"unit": unit})))
+
+    def _fields_of(self, metric: str) -> list[int]:
+        query = """SELECT f.id FROM run_spans AS s CROSS JOIN site_fields AS f ON f.site = s.site
+            WHERE run = ? AND name = ? AND is_metric AND since <= last_moment AND coalesce(until > first_moment, 1)"""
+        return [field for (field,) in self._db.execute(query, (self._run, metric))]
+
+    def _numbers_sql(self, field: int, kind: str, earlier_row: str) -> str:
+        site, condition = self._site, ""
+        if kind == "changed":
+            cell = f"site = {site.id} AND row = r.id AND field = {field} AND until = m.id"
+            condition = f"AND EXISTS (SELECT 1 FROM past_cells WHERE {cell})"
+        events = f"""SELECT r.id AS row, r.key AS key, m.id AS moment, {earlier_row} AS earlier_row,
+            {sql.value_at(site, field, "m.id")} AS new, {sql.unit_at(site, field, "m.id")} AS unit
+            {self._source(kind)} {condition}"""
+        old, old_unit = sql.last_known_cell(site, field, "e.moment - 1")
+        return f"""SELECT e.row AS row, e.key AS key, {old} AS old, {old_unit} AS old_unit, e.new AS new, e.unit AS unit
+            FROM ({events}) AS e LEFT JOIN {site.table} AS r ON r.id = e.earlier_row WHERE e.new NOT NULL"""
+
+    def _source(self, kind: str) -> str:
+        """Return a query from its FROM clause on. It has the run's span `s`, and each row `r` with its moment `m`."""
+        table = self._site.table
+        moment_kind, join = {
+            "added": (MomentKind.READING, f"{table} AS r ON r.added = m.id"),
+            "removed": (MomentKind.REMOVAL, f"{table} AS r ON r.removed = m.id"),
+            "changed": (
+                MomentKind.READING,
+                f"row_changes AS c ON c.site = s.site AND c.moment = m.id CROSS JOIN {table} AS r ON r.id = c.row",
+            ),
+        }[kind]
+        return f"""FROM run_spans AS s
+            CROSS JOIN moments AS m ON m.site = s.site AND m.id BETWEEN s.first_moment AND s.last_moment
+            CROSS JOIN {join} WHERE s.run = :run AND m.kind = '{moment_kind}' AND m.time >= :since"""
+
+
+#: For the index of each event, the value and the unit by field id.
+_CellsByEvent = dict[int, dict[int, tuple[Value, str | None]]]
+
+
+class _ChangeReader:
+    """Puts changes of one kind together. An event is the id of a row and the moment of its change."""
+
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, run: int, kind: str) -> None:
+        self._db = db
+        self._site = site
+        self._run = run
+        self._kind = kind
+        query = "SELECT since FROM site_shapes WHERE site = ? ORDER BY since"
+        self._shape_moments = [since for (since,) in db.execute(query, (site.id,))]
+        self._site_at = cache(partial(site_at, db, site.id))
+        self._named_units = lru_cache(1024)(self._name_units)
+
+    def read(self, events: Sequence[tuple[int, int]]) -> Iterator[Change]:
+        site, kind, wanted = self._site, self._kind, compact_json(events)
+        url = sql.latest_url(site) if kind == "removed" else "m.url"
+        columns = "".join(f", {field_column(field.id)}" for field in site.all_fields)
+        records = self._select(wanted, f"m.id, m.time, r.key, {url}, r.unread_fields, r.units{columns}")
+        later_cells = f"FROM past_cells WHERE site = {site.id} AND row = r.id AND field = f.id AND until > m.id"
+        replaced_later = self._past_cells(wanted, "r.changed > m.id", f"(SELECT min(until) {later_cells})")
+        replaced_then = self._past_cells(wanted, "1", "m.id") if kind == "changed" else {}
+        for index, (moment, time, key, address, unread, stored_units, *values) in enumerate(records):
+            shape_moment = self._shape_moments[bisect_right(self._shape_moments, moment) - 1]
+            ids = self._site_at(shape_moment).field_ids
+            units = dict(self._named_units(shape_moment, stored_units))
+            if later := replaced_later.get(index):
+                units = _units_with(units, ids, later)
+                for field, (value, _) in later.items():
+                    values[field] = value
+            if kind == "changed":
+                replaced = replaced_then[index]
+                old = {name: replaced[field][0] for name, field in ids.items() if field in replaced}
+                new = {name: values[ids[name]] for name in old}
+                yield Change(self._run, time, kind, key, address, old, new, _units_with(units, ids, replaced), units)
+            elif kind == "removed":
+                old = {name: values[field] for name, field in ids.items()}
+                yield Change(self._run, time, kind, key, address, old, {}, units, {})
+            else:
+                gaps = json.loads(unread) if unread else ()
+                new = {name: values[field] for name, field in ids.items() if field not in gaps}
+                yield Change(self._run, time, kind, key, address, {}, new, {}, units)
+
+    def _select(self, events: str, columns: str, joins: str = "") -> list[Any]:
+        cursor = self._db.cursor()
+        cursor.row_factory = None
+        return cursor.execute(
+            f"""SELECT {columns} FROM json_each(?) AS e
+            CROSS JOIN {self._site.table} AS r ON r.id = json_extract(e.value, '$[0]')
+            CROSS JOIN moments AS m ON m.site = {self._site.id} AND m.id = json_extract(e.value, '$[1]')
+            {joins} ORDER BY e.rowid""",
+            (events,),
+        ).fetchall()
+
+    def _past_cells(self, events: str, condition: str, until: str) -> _CellsByEvent:
+        joins = f"""CROSS JOIN site_fields AS f ON f.site = m.site AND {condition}
+            CROSS JOIN past_cells AS p ON p.site = m.site AND p.row = r.id AND p.field = f.id AND p.until = {until}"""
+        cells: _CellsByEvent = defaultdict(dict)
+        for index, field, value, unit in self._select(events, "e.key, f.id, p.value, p.unit", joins):
+            cells[index][field] = value, unit
+        return cells
+
+    def _name_units(self, moment: int, stored: str | None) -> dict[str, str]:
+        units = by_field(stored)
+        return {name: units[field] for name, field in self._site_at(moment).field_ids.items() if field in units}
+
+
+def _units_with(
+    units: dict[str, str], ids: Mapping[str, int], cells: Mapping[int, tuple[Value, str | None]]
+) -> dict[str, str]:
+    """Return a row's units by name, with those of some cells in place of its own."""
+    return {
+        name: unit for name, field in ids.items() if (unit := cells[field][1] if field in cells else units.get(name))
+    }
