@@ -148,7 +148,7 @@ class PointInHistory(NamedTuple):
 def point_in_history(db: sqlite3.Connection, site: StoredSite, when: str | None) -> PointInHistory:
     """`when` is a timestamp, `run:ID` for the end of that run, or None for the present."""
     if when is None:
-        return PointInHistory(END_OF_TIME, timestamp(datetime.max.replace(tzinfo=UTC)))
+        return PointInHistory(END_OF_TIME - 1, timestamp(datetime.max.replace(tzinfo=UTC)))
     if not when.startswith(RUN_PREFIX):
         return PointInHistory(moment_at(db, site.id, when), when)
     run = int(when.removeprefix(RUN_PREFIX))
