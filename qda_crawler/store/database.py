@@ -1,11 +1,11 @@
-"""Opens and migrates the database, and provides transactions, the write lock and the lock of each site."""
+"""Opens the database, and provides transactions, the write lock and the lock of each site."""
 
 import os
 import sqlite3
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -14,12 +14,14 @@ from filelock import FileLock, Timeout
 
 from qda_crawler.errors import SiteBusyError, StorageError
 from qda_crawler.project import shown_path, view_name
-from qda_crawler.store.schema import APPLICATION_ID, MIGRATIONS
+from qda_crawler.store.schema import APPLICATION_ID, FORMAT
 
 #: Seconds to wait for another writer.
 BUSY_TIMEOUT = 120
 #: Seconds between two attempts to take the write lock. Most transactions take only a few times as long.
 _WRITE_LOCK_POLL_INTERVAL = 0.005
+#: Seconds to wait for a site's lock. That outlasts the moment for which `is_locked` holds it.
+SITE_LOCK_TIMEOUT = 0.5
 #: DROP COLUMN came with 3.35.0, and could corrupt the file until this release.
 _OLDEST_SQLITE = (3, 35, 5)
 _ADVICE = {
@@ -89,9 +91,7 @@ def write_lock(db: sqlite3.Connection) -> Iterator[None]:
         yield
         return
     path = Path(os.fsdecode(name))
-    # Whoever may write the database must be able to take the lock.
-    mode = stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR
-    lock = FileLock(_locks_folder(path) / "write.lock", mode=mode)
+    lock = FileLock(locks_folder(path) / "write.lock", mode=lock_mode(path))
     (milliseconds,) = db.execute("PRAGMA busy_timeout").fetchone()
     try:
         lock.acquire(timeout=milliseconds / 1000, poll_interval=_WRITE_LOCK_POLL_INTERVAL)
@@ -128,11 +128,13 @@ def connect(path: Path | None) -> sqlite3.Connection:
             path.parent.mkdir(parents=True, exist_ok=True)
         db = sqlite3.connect(path or "", timeout=BUSY_TIMEOUT, isolation_level=None)
         try:
-            version = _version(db, path)
+            version = format_of(db, path)
             _use_wal(db)
             db.execute("PRAGMA synchronous = NORMAL")
-            if version < len(MIGRATIONS):
-                _migrate(db, path)
+            if version < FORMAT:
+                from qda_crawler.store.migration import migrate
+
+                migrate(db, path)
         except BaseException:
             db.close()
             raise
@@ -141,26 +143,61 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open one snapshot of the database, which changes nothing in it. Rows can be indexed by column name."""
+    """Open one snapshot of the database, which changes nothing in it. Rows can be indexed by column name.
+
+    For a file of an older format, this is a snapshot of a temporary copy.
+    """
     if not path.exists():
         raise missing_database(path)
     _check_sqlite()
     if loss := lost_history(path):  # Opening the file would fill it, and the next run would not notice the loss.
         raise StorageError(loss)
+    from qda_crawler.store.migrated_copies import forget_migrated_copy, open_migrated_copy
+
     with storage_errors(path):
-        address = f"{path.absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None)) as db:
+        with open_for_reading(path) as db:
+            if format_of(db, path) == FORMAT:
+                forget_migrated_copy(path)
+                db.row_factory = sqlite3.Row
+                yield db
+                return
+        with closing(open_migrated_copy(path)) as db:
             db.execute("BEGIN")
-            if _version(db, path) < len(MIGRATIONS):
-                _emulate_migrations(db)
             db.row_factory = sqlite3.Row
             yield db
 
 
-def lock_site(path: Path, site: str, timeout: float = 0.5) -> AbstractContextManager[None]:
-    """Hold the site's lock. The default `timeout` outlasts the moment for which `is_locked` holds it."""
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a snapshot of the file, whatever its format."""
+    # SQLite makes two files beside the database to read it. In a read-only folder it cannot, and must do without locks.
+    is_unlocked = not os.access(path.resolve().parent, os.W_OK) and not _log_file(path).exists()
+    state = file_state(path)
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if is_unlocked else 'mode=rw'}"
+    with closing(sqlite3.connect(address, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None)) as db:
+        db.execute("BEGIN")
+        yield db
+    if is_unlocked and file_state(path)[0] != state[0]:
+        raise StorageError(f"{shown_path(path)} was written to while it was read from a read-only folder; try again")
+
+
+def file_state(path: Path) -> list[tuple[int, int, int]]:
+    """Return what changes with every write to the file, and then to its log. Reading only makes an empty log."""
+    states = [path.stat()]
+    with suppress(FileNotFoundError):
+        if (log := _log_file(path).stat()).st_size:
+            states.append(log)
+    return [(state.st_ino, state.st_size, state.st_mtime_ns) for state in states]
+
+
+def lock_site(path: Path, site: str) -> AbstractContextManager[None]:
+    """Hold the site's lock. An older file is migrated first: see `migration._refuse_while_crawled`."""
+    with storage_errors(path):
+        has_data = path.is_file() and path.stat().st_size > 0
+    if has_data:
+        connect(path).close()
     if_busy = f"{site} is already being crawled; wait for that run to end, or stop it"
-    return hold_lock(_locks_folder(path) / f"{view_name(site)}.lock", timeout, path, if_busy)
+    return hold_lock(site_lock_file(path, site), SITE_LOCK_TIMEOUT, path, if_busy)
 
 
 @contextmanager
@@ -183,8 +220,10 @@ def missing_database(path: Path) -> StorageError:
 
 
 def is_locked(path: Path, site: str) -> bool:
+    if not (file := site_lock_file(path, site)).parent.exists():  # The folder may be read-only.
+        return False
     try:
-        with lock_site(path, site, timeout=0):
+        with hold_lock(file, 0, path, ""):
             return False
     except SiteBusyError:
         return True
@@ -192,7 +231,7 @@ def is_locked(path: Path, site: str) -> bool:
 
 def stop_request(path: Path, site: str) -> Path:
     """Return the file whose presence asks the site's run to stop. That works for any process, on any system."""
-    return _locks_folder(path) / f"{view_name(site)}.stop"
+    return locks_folder(path) / f"{view_name(site)}.stop"
 
 
 def lost_history(path: Path) -> str | None:
@@ -202,7 +241,7 @@ def lost_history(path: Path) -> str | None:
         return path.is_file() and not path.stat().st_size
 
     with storage_errors(path):
-        if not (is_empty() and _locks_folder(path).exists()):
+        if not (is_empty() and locks_folder(path).exists()):
             return None
         time.sleep(0.25)  # Another site's first run may be creating the file just now.
         if not is_empty():
@@ -213,9 +252,23 @@ def lost_history(path: Path) -> str | None:
     )
 
 
-def _locks_folder(path: Path) -> Path:
+def locks_folder(path: Path) -> Path:
     real = path.resolve()
     return real.with_name(f"{real.name}.locks")
+
+
+def site_lock_file(path: Path, site: str) -> Path:
+    return locks_folder(path) / f"{view_name(site)}.lock"
+
+
+def lock_mode(path: Path) -> int:
+    """Whoever may write the database must be able to take its locks."""
+    return stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR
+
+
+def _log_file(path: Path) -> Path:
+    real = path.resolve()
+    return real.with_name(f"{real.name}-wal")
 
 
 def _check_sqlite() -> None:
@@ -224,28 +277,16 @@ def _check_sqlite() -> None:
         raise StorageError(f"this Python has SQLite {found}, and {needed} or later is needed; use a newer Python build")
 
 
-def _version(db: sqlite3.Connection, path: Path | None) -> int:
+def format_of(db: sqlite3.Connection, path: Path | None) -> int:
     version, owner, tables = db.execute(
         "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_user_version, pragma_application_id"
     ).fetchone()
     if path and owner != APPLICATION_ID and (owner or (version and tables)):
         raise StorageError(f"{shown_path(path)} belongs to another program; point QDA_DATABASE at another file")
-    if path and version > len(MIGRATIONS):
+    if path and version > FORMAT:
         raise StorageError(f"{shown_path(path)} was written by a newer release; upgrade qda-crawler")
     return int(version)
-
-
-def _emulate_migrations(db: sqlite3.Connection) -> None:
-    """Give this connection, as temporary tables and views, the tables and columns that an older file lacks."""
-    columns = "SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info(?)"
-    with closing(connect(None)) as model:
-        for (table,) in model.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            defaults, present = (dict(one.execute(columns, (table,))) for one in (model, db))
-            if not present:
-                db.execute(f"CREATE TEMP TABLE {table} ({', '.join(map(quote, defaults))})")
-            elif added := [f"{value} AS {name}" for name, value in defaults.items() if name not in present]:
-                db.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(added)} FROM main.{table}")
 
 
 def _use_wal(db: sqlite3.Connection) -> None:
@@ -259,13 +300,3 @@ def _use_wal(db: sqlite3.Connection) -> None:
             if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
-
-
-def _migrate(db: sqlite3.Connection, path: Path | None) -> None:
-    for number, statements in enumerate(MIGRATIONS, 1):
-        with transaction(db):
-            if _version(db, path) < number:  # Another process may have been quicker.
-                for statement in statements:
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {number}")

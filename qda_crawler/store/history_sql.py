@@ -34,7 +34,8 @@ def unit_at(site: StoredSite, field: int, moment: str) -> str:
 
 def named_value_at(site: StoredSite, name: str, moment: str) -> str:
     """Return the value of whichever field had the name at the moment."""
-    *earlier, latest = (one for one in site.all_fields if one.name == name and one.since != one.until)
+    fields = (one for one in site.all_fields if one.name == name and one.since != one.until)
+    *earlier, latest = sorted(fields, key=lambda one: one.until or END_OF_TIME)
     value = value_at(site, latest.id, moment)
     cases = "".join(f"WHEN {moment} < {one.until} THEN {value_at(site, one.id, moment)} " for one in earlier)
     return f"CASE {cases}ELSE {value} END" if earlier else value
@@ -133,7 +134,8 @@ FROM site_fields, (SELECT 1 AS is_past UNION SELECT 0) WHERE site = {site.id} AN
     first_moment = "max(r.added, f.since)"
     replaced_before = f"""SELECT max(until) FROM past_cells
 WHERE site = {site.id} AND row = r.id AND field = f.id AND until < coalesce(p.until, {END_OF_TIME})"""
-    end = "coalesce(p.until, iif(r.removed IS NULL, f.until, min(r.ended, f.until)))"
+    field_end = "coalesce(json_extract(r.ended_fields, f.unit_path), f.until)"
+    end = f"coalesce(p.until, iif(r.removed IS NULL, {field_end}, min(r.ended, {field_end})))"
     source = f"""FROM {site.table} AS r CROSS JOIN ({fields}) AS f ON (r.changed > r.added OR NOT f.is_past)
 LEFT JOIN past_cells AS p ON p.site = {site.id} AND p.row = iif(f.is_past, r.id, NULL) AND p.field = f.id
 CROSS JOIN moments AS a ON a.site = {site.id}

@@ -137,6 +137,7 @@ TABLES = (
 )
 
 #: Each site's table `rows_ID` has these columns, and then `field_ID` for each field that the site has ever had.
+#: A `held` of `{}` marks a migrated row that is only presumed to be on its page.
 #: A record is one row from when it was added, with its latest cells. A row that returns after its removal is a new one.
 ROW_COLUMNS = """
     id INTEGER PRIMARY KEY,
@@ -151,6 +152,7 @@ ROW_COLUMNS = """
     last_seen TEXT,                       -- these two are NULL while they are the source's
     last_url TEXT,
     unread_fields TEXT,                   -- JSON: the ids of the fields for which it had no cell when it was added
+    ended_fields TEXT,                    -- JSON: field id to moment, if a migrated cell ended before its field did
     units TEXT,                           -- see `cells`
     raws TEXT
 """

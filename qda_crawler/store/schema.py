@@ -4,7 +4,13 @@ Marks that every run rewrites are 0, 1 or a time of fixed length, so that an unc
 and the file does not grow.
 """
 
+import sqlite3
+from collections.abc import Callable, Sequence
+
 from qda_crawler.store.history_tables import TABLES
+
+#: A statement, or a function that gets the connection and reports the share of its work that is done.
+Step = str | Callable[[sqlite3.Connection, Callable[[float], None]], None]
 
 #: "QDAC", in the file's header, so that another program's database is never taken for ours.
 APPLICATION_ID = 0x51444143
@@ -237,29 +243,57 @@ _VOTES = (
     "CREATE INDEX search_links_by_url ON search_links (url)",
 )
 
-_ONE_HISTORY = (
-    "DROP VIEW metrics",
-    *(
-        f"DROP TABLE {name}"
-        for name in ("versions", "changes", "keys", "urls", "kept_pages", "passes", "earlier_shapes")
-    ),
+
+def _convert_history(db: sqlite3.Connection, on_progress: Callable[[float], None]) -> None:
+    from qda_crawler.store.format_8.conversion import convert_history  # Few commands need it.
+
+    convert_history(db, on_progress)
+
+
+_PLAIN_NAMES = {
+    "pending_alerts": {"printed": "is_printed"},
+    "listings": {
+        "whole": "is_whole",
+        "found": "rows_found",
+        "trail": "page_positions",
+        "bare_end": "ends_without_table",
+        "listed": "is_listed",
+    },
+    "pages": {"due": "is_due", "unfinished": "is_unfinished", "missed": "was_missed"},
+    "sites": {"reading": "extraction_digest"},
+}
+_ONE_HISTORY: Sequence[Step] = (
+    "DROP VIEW IF EXISTS metrics",
     "ALTER TABLE untold RENAME TO pending_alerts",
-    "ALTER TABLE pending_alerts RENAME COLUMN printed TO is_printed",
-    *(f"ALTER TABLE sites DROP COLUMN {name}" for name in ("key", "types", "vars")),
-    "ALTER TABLE sites RENAME COLUMN reading TO extraction_digest",
-    "ALTER TABLE listings RENAME COLUMN whole TO is_whole",
-    "ALTER TABLE listings RENAME COLUMN found TO rows_found",
-    "ALTER TABLE listings RENAME COLUMN trail TO page_positions",
-    "ALTER TABLE listings RENAME COLUMN bare_end TO ends_without_table",
-    "ALTER TABLE listings RENAME COLUMN listed TO is_listed",
-    "ALTER TABLE pages RENAME COLUMN due TO is_due",
-    "ALTER TABLE pages RENAME COLUMN unfinished TO is_unfinished",
-    "ALTER TABLE pages RENAME COLUMN missed TO was_missed",
+    *(
+        f"ALTER TABLE {table} RENAME COLUMN {old} TO {new}"
+        for table, names in _PLAIN_NAMES.items()
+        for old, new in names.items()
+    ),
     # The record in `row_sources` for the reading that `content` is from.
     "ALTER TABLE pages ADD COLUMN source INTEGER",
+    "ALTER TABLE kept_pages RENAME TO format_7_kept_pages",
+    "ALTER TABLE passes RENAME TO format_7_passes",
     *TABLES,
+    _convert_history,
+    *(
+        f"DROP TABLE {name}"
+        for name in ("versions", "changes", "keys", "urls", "format_7_kept_pages", "format_7_passes", "earlier_shapes")
+    ),
+    *(f"ALTER TABLE sites DROP COLUMN {name}" for name in ("key", "types", "vars")),
 )
 
 #: Migration n takes `PRAGMA user_version` from n - 1 to n. Each site also has a table `rows_ID`: see `sites`.
-#: Migrations only add to the layout. `database.reading` relies on that to read an older file without migrating it.
-MIGRATIONS = (_CORE, _PENDING_ALERTS, _SEARCH, _SITE_MEMORY, _KEPT_PAGES, _RUN_INDEXES, _VOTES, _ONE_HISTORY)
+#: `migration` runs them without any view or trigger in the file, and makes the public views afterwards.
+MIGRATIONS: Sequence[Sequence[Step]] = (
+    _CORE,
+    _PENDING_ALERTS,
+    _SEARCH,
+    _SITE_MEMORY,
+    _KEPT_PAGES,
+    _RUN_INDEXES,
+    _VOTES,
+    _ONE_HISTORY,
+)
+#: The format that this release reads and writes.
+FORMAT = len(MIGRATIONS)

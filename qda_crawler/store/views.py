@@ -13,7 +13,7 @@ from qda_crawler.store.places import Presence
 from qda_crawler.store.sites import SQL_TYPES, StoredSite, all_sites
 
 #: A view without this was made by the user, and is never replaced.
-_MARK = "/* made by qda_crawler */"
+MARK = "/* made by qda_crawler */"
 _NO_METRICS = (
     "SELECT NULL AS site, NULL AS key, NULL AS metric, NULL AS value, NULL AS unit, NULL AS raw, NULL AS url,"
     " NULL AS valid_from, NULL AS valid_to WHERE 0"
@@ -56,14 +56,14 @@ def _site_views(site: str) -> dict[str, Callable[[StoredSite], str]]:
 
 def _drop_view(db: sqlite3.Connection, name: str) -> None:
     query = "SELECT 1 FROM sqlite_master WHERE type = 'view' AND name = ? AND instr(sql, ?)"
-    if db.execute(query, (name, _MARK)).fetchone():
+    if db.execute(query, (name, MARK)).fetchone():
         db.execute(f"DROP VIEW {quote(name)}")
 
 
 def _create_view(db: sqlite3.Connection, name: str, query: str) -> None:
     query_for_name = "SELECT 1 FROM sqlite_master WHERE type != 'trigger' AND name = ? COLLATE NOCASE"
     if not db.execute(query_for_name, (name,)).fetchone():
-        db.execute(f"CREATE VIEW {quote(name)} AS {_MARK}\n{query}")
+        db.execute(f"CREATE VIEW {quote(name)} AS {MARK}\n{query}")
 
 
 def _current_rows(site: StoredSite) -> str:
