@@ -1,0 +1,147 @@
+"""Decides which kept pages today's site file is meant for. The others keep their stored values."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from statistics import median_low
+
+from qda_crawler.crawl.kept_reader import KeptReader, ListedLinks, Reading
+from qda_crawler.crawl.redesigns import RereadPage, sample_of
+from qda_crawler.rows import RowList
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.store import shapes
+from qda_crawler.store.kept_pages import KeptPage
+from qda_crawler.store.moments import END_OF_TIME
+from qda_crawler.store.recorded_runs import RecordedRun, RecordedRuns
+
+#: If so many pages had a redesign, the site had one.
+_MIN_REDESIGNED_PAGES = 3
+_EARLIER_LAYOUT = (
+    "it seems to be from before a redesign, and the site file finds other values in it; "
+    "if those are the right ones, add --any-layout"
+)
+
+
+@dataclass
+class _PageLayouts:
+    """What the versions of one page show."""
+
+    #: The versions in which today's site file finds other values than the stored ones, and the last with its rows.
+    displaced: list[KeptPage] = field(default_factory=list)
+    earlier: RereadPage | None = None
+    #: It is True once one of those has been compared with the next version.
+    is_compared: bool = False
+    #: When the page first had its present layout, if it had another.
+    redesigned: str = ""
+
+
+class FittingPages:
+    """Looks at all of a site's kept pages first, since a page's layout shows only beside later ones."""
+
+    def __init__(self, site: Site, reader: KeptReader, recorded: RecordedRuns, layout_changed: str | None) -> None:
+        """`layout_changed` is as in `SiteMemory`. With None, the site file is taken to be meant for every layout."""
+        self._site = site
+        self._reader = reader
+        self._recorded = recorded
+        self._listing_pages: list[KeptPage] = []
+        self._links: ListedLinks = {}
+        self.layout_changed = layout_changed or ""
+        #: For each source, the id of its last version with an earlier layout.
+        self._last_of_earlier_layout: dict[int, int] = {}
+        #: No page is read before this moment, since rows that stay as stored cannot take today's key and types.
+        self.start = 0
+        layouts = self._survey()
+        if layout_changed is not None:
+            self._find_earlier_layouts(layouts)
+        self._find_start()
+
+    def read(self, version: KeptPage) -> Reading:
+        """Read a version that is in effect in the present run. The result has a `problem` if it is not to be used."""
+        if version.id <= self._last_of_earlier_layout.get(version.source, 0):
+            reading = self._read(version)
+            return reading if reading.problem else Reading(reading.page, _EARLIER_LAYOUT)
+        return self._read(version)
+
+    def linking_pages(self, version: KeptPage) -> list[KeptPage]:
+        """Return the listings' pages that give a page some of its fields."""
+        return [link.listing_page for link in self._reader.links_to(version, self._links)]
+
+    def begin_run(self) -> None:
+        if not self._site.rows_on_listing:
+            return
+        versions = self._recorded.versions.values()
+        listing_pages = [
+            one
+            for one in versions
+            if one.role == "listing" and one.id > self._last_of_earlier_layout.get(one.source, 0)
+        ]
+        if listing_pages != self._listing_pages:
+            self._listing_pages = listing_pages
+            self._links = self._reader.links_of(listing_pages)
+
+    def _read(self, version: KeptPage) -> Reading:
+        reading = self._reader.read(version, self._links)
+        if reading.lost and not reading.problem:
+            return Reading(reading.page, f'field "{min(reading.lost)}" was not found in the kept page')
+        return reading
+
+    def _survey(self) -> dict[int, _PageLayouts]:
+        layouts: dict[int, _PageLayouts] = defaultdict(_PageLayouts)
+        last_origins: dict[int, list[int]] = {}
+        for run in self._recorded.runs():
+            if not isinstance(run, RecordedRun):
+                continue
+            self.begin_run()
+            for page in run.pages:
+                origin = [one.id for one in (page.version, *self.linking_pages(page.version))]
+                if page.is_reached and page.version.body and origin != last_origins.get(page.source):
+                    last_origins[page.source] = origin
+                    self._compare(page.version, page.time, layouts[page.source])
+        return layouts
+
+    def _compare(self, version: KeptPage, time: str, layouts: _PageLayouts) -> None:
+        """Compare a version with the one before it, and with its own stored rows."""
+        reading = self._reader.read(version, self._links)
+        if reading.problem or not reading.page.rows:
+            return
+        if layouts.earlier:
+            last = layouts.displaced[-1]
+            lost = set(json.loads(last.fields)).difference(json.loads(version.fields))
+            was_doubted = version.state != "read" or version.extraction_digest != last.extraction_digest
+            layouts.is_compared = True
+            if layouts.earlier.precedes_redesign(reading.page, lost_fields=lost, was_doubted=was_doubted):
+                layouts.redesigned = time
+        layouts.earlier = None
+        is_edited = version.extraction_digest != self._site.extraction_digest
+        if version.state == "read" and is_edited and (block := self._recorded.first_rows(version.source)):
+            stored = RowList()
+            stored.add_block(block)
+            earlier = RereadPage.of(self._site, sample_of(stored, self._site.shape), reading.page)
+            if earlier.displaced_fields():
+                layouts.displaced.append(version._replace(fetched=time))
+                layouts.earlier = earlier
+
+    def _find_earlier_layouts(self, layouts: dict[int, _PageLayouts]) -> None:
+        """A page that has not been fetched since a redesign cannot show it, so the site's other pages decide."""
+        compared = sum(one.is_compared for one in layouts.values())
+        times = [one.redesigned for one in layouts.values() if one.redesigned]
+        if len(times) >= min(_MIN_REDESIGNED_PAGES, compared) and 2 * len(times) > compared:
+            self.layout_changed = max(self.layout_changed, median_low(times))
+        for source, one in layouts.items():
+            changed = max(one.redesigned, self.layout_changed)
+            if earlier := [version.id for version in one.displaced if version.fetched < changed]:
+                self._last_of_earlier_layout[source] = max(earlier)
+
+    def _find_start(self) -> None:
+        looked_at = set[int]()
+        for run in self._recorded.runs():
+            if not (isinstance(run, RecordedRun) and shapes.conflict(run.site.shape, self._site.shape)):
+                continue
+            self.begin_run()
+            for page in run.pages:
+                version = page.version
+                if version.id in looked_at or version.state == "failed" or not self._recorded.has_rows(page.source):
+                    continue
+                looked_at.add(version.id)
+                if self.read(version).problem:
+                    self.start = max(self.start, version.until or END_OF_TIME)

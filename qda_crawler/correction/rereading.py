@@ -1,0 +1,275 @@
+"""Replays a site's runs with the rows that today's site file reads in the kept pages."""
+
+import sqlite3
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+
+from qda_crawler.correction.fitting import FittingPages
+from qda_crawler.correction.replay import Replay
+from qda_crawler.crawl.keeping import fields_with_values
+from qda_crawler.crawl.kept_reader import Reading
+from qda_crawler.crawl.processor import PageCorrection
+from qda_crawler.crawl.registration import RunConfig
+from qda_crawler.crawl.results import compare_layout, judge_page, with_reject_if_no_data
+from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.tasks import Fetch, PageCommit
+from qda_crawler.crawl.verdict import ListingTally, RunTally, judge
+from qda_crawler.items import Page, RowShape
+from qda_crawler.packed_list import PackedList
+from qda_crawler.rows import RowBlock, RowList
+from qda_crawler.store.kept_pages import KeptPage
+from qda_crawler.store.moments import RunKind
+from qda_crawler.store.passes import PassEffect
+from qda_crawler.store.recorded_rows import first_rows_on
+from qda_crawler.store.recorded_runs import PageRows, RecordedRuns, RunPage
+
+
+class Rereading(Replay):
+    """A page that is not kept, or that the site file is not meant for, gives its recorded rows."""
+
+    def __init__(
+        self, db: sqlite3.Connection, site_id: int, recorded: RecordedRuns, config: RunConfig, fitting: FittingPages
+    ) -> None:
+        super().__init__(db, site_id, recorded, config)
+        self._fitting = fitting
+        self._digest = config.site.extraction_digest
+        #: The ids of the kept pages that were read, and the cause for each that has a body and was not.
+        self.read: set[int] = set()
+        self.unread: dict[int, tuple[str, int, str]] = {}
+        #: The moments at which recorded rows were stored.
+        self.recorded_moments: set[int] = set()
+        #: The last moment before the site got today's shape.
+        self.last_moment_of_old_shape: int | None = None
+        #: The version that each source's rows were last read from, if they were not its recorded ones.
+        self.reread_sources: dict[int, KeptPage] = {}
+        self._once_reread: set[int] = set()
+        self._problems: dict[int, tuple[Hashable, str | None]] = {}
+        self._held_by_listing_page: dict[bytes, list[str]] = {}
+        #: The rest is for the present run: the sources to be read, and the pages whose rejects it has stored.
+        self._to_read: set[int] = set()
+        self._with_rejects: set[bytes] = set()
+        self._read_urls: set[str] = set()
+        self._has_new_shape = False
+
+    def replay_run(self) -> None:
+        self._fitting.begin_run()
+        self._to_read = self._sources_to_read()
+        self._with_rejects, self._read_urls = set(), set()
+        self._has_new_shape = self.last_moment_of_old_shape is None and bool(self._to_read)
+        if self._has_new_shape:
+            self.last_moment_of_old_shape = self.processor.rows.timeline.last_moment if self._has_replayed else 0
+        super().replay_run()
+
+    def kind_of_run(self) -> RunKind:
+        """With a site file that had always been as it is, there would have been no reason to rebuild."""
+        kind = self.run.span.kind
+        had_todays_shape = self.last_moment_of_old_shape is not None and not self._has_new_shape
+        return RunKind.CRAWL if kind is RunKind.REBUILD and had_todays_shape and self._has_read_all else kind
+
+    def shape_of_run(self) -> RowShape:
+        return self.run.site.shape if self.last_moment_of_old_shape is None else self.config.shape
+
+    def corrections(self) -> Iterable[PageCorrection]:
+        """Where a page's rows begin or cease to be the recorded ones, only what the run saw change is a change."""
+        is_rebuild = self.processor.rows.timeline.kind is RunKind.REBUILD
+        for page in self.run.pages:
+            was_reread = page.source in self.reread_sources
+            if page.source not in self._to_read:
+                if page.corrections or (was_reread and page.is_reached and page.version.state != "failed"):
+                    yield self.recorded_correction(page)
+            elif not (was_reread or is_rebuild or page.version.state == "failed") and self.processor.rows.had_rows:
+                yield from self._corrections_of_recorded_rows(page)
+
+    def store(self, page: RunPage) -> None:
+        if page.source in self._to_read:
+            origin = self._origin(page.version)
+            if self.confirm(page, origin):
+                self._read_urls.add(page.url)
+                return
+            if commit := self._commit_of_reading(page):
+                self.store_reading(page, commit, origin)
+                self._note_reading(page, commit)
+                return
+            self._to_read.remove(page.source)
+        timeline = self.processor.rows.timeline
+        before = timeline.last_moment
+        super().store(page)
+        self.recorded_moments.update(range(before + 1, timeline.last_moment + 1))
+        if page.is_reached and page.version.state != "failed":
+            self.reread_sources.pop(page.source, None)
+
+    def recorded_rows(self, page: RunPage) -> PageRows:
+        """A field that the run did not have keeps what earlier kept pages have given it."""
+        rows, held = super().recorded_rows(page)
+        if page.source not in self._once_reread:
+            return PageRows(rows, held)
+        added = self.processor.shape.types.items() - self.run.site.shape.types.items()
+        return PageRows(rows, {**held, **{name: "PAGE" for name, _ in added}})
+
+    def pass_effects(self) -> Mapping[int, PassEffect]:
+        effects = {**super().pass_effects(), **dict.fromkeys(self._mended_passes(), PassEffect.MISS)}
+        if not self._to_read or self.processor.rows.has_new_key:
+            return effects
+        if self.config.site.remove:
+            todays = {PassEffect.MISS: PassEffect.REMOVE_ON_SECOND_MISS}
+        else:
+            todays = dict.fromkeys((PassEffect.REMOVE, PassEffect.REMOVE_ON_SECOND_MISS), PassEffect.MISS)
+        return {listing: todays.get(effect, effect) for listing, effect in effects.items()}
+
+    def count_rejects(self) -> int | None:
+        return self.processor.figures.rejects if self._to_read and self._has_read_all else None
+
+    def urls_with_new_rejects(self) -> Collection[str]:
+        return self._read_urls
+
+    @property
+    def _has_replayed(self) -> bool:
+        return hasattr(self, "processor")
+
+    @property
+    def _has_read_all(self) -> bool:
+        return all(page.source in self._to_read for page in self.run.pages if self._has_mattered(page))
+
+    def _has_mattered(self, page: RunPage) -> bool:
+        """Return False for a page that the run did not come to, or that lay past its listing's end."""
+        return page.is_reached and (page.version.state != "failed" or self.recorded.has_rows(page.source))
+
+    def _sources_to_read(self) -> set[int]:
+        if self.run.span.first_moment < self._fitting.start:
+            return set()
+        pages = [page for page in self.run.pages if page.is_reached]
+        if self.last_moment_of_old_shape is None and self._fitting.start:
+            pages = self._add_other_pages()
+        fitting = {page.source for page in pages if self._fits(page)}
+        if self.run.span.kind is RunKind.MIGRATED:  # Any of a listing's pages may have had a recorded row.
+            mixed = {one.version.listing for one in pages if one.source not in fitting and self._has_mattered(one)}
+            fitting -= {page.source for page in pages if page.version.listing in mixed}
+        return fitting
+
+    def _add_other_pages(self) -> list[RunPage]:
+        """All current rows must get the new key and types at once, so let the run come to every page."""
+        own = {page.source: page for page in self.run.pages}
+        pages = [
+            replace(own.get(source) or RunPage(one, one.url, self.run.started), is_reached=True)
+            for source, one in self.recorded.versions.items()
+        ]
+        self.run = replace(self.run, pages=sorted(pages, key=lambda page: (page.time, page.version.rank)))
+        return pages
+
+    def _fits(self, page: RunPage) -> bool:
+        version = page.version
+        if version.state == "failed" and not (page.is_visited and version.extraction_digest != self._digest):
+            return False
+        if version.body is None:
+            return False
+        origin = self._origin(version)
+        if self._problems.get(page.source, (None,))[0] != origin:
+            reading = self._fitting.read(version)
+            is_empty = version.state == "failed" and not _has_content(reading.page)
+            self._problems[page.source] = origin, reading.problem or ("it is empty" if is_empty else None)
+        if (problem := self._problems[page.source][1]) and version.state != "failed":
+            self.unread.setdefault(version.id, (version.url, self.run.span.run, problem))
+        return problem is None
+
+    def _origin(self, version: KeptPage) -> Hashable:
+        return tuple(one.id for one in (version, *self._fitting.linking_pages(version)))
+
+    def _commit_of_reading(self, page: RunPage) -> PageCommit | None:
+        """Return None if the checks refuse the page."""
+        version, reading = page.version, self._fitting.read(page.version)
+        commit = self.commit_of(page, self._with_holds_of_listing(reading))
+        commit.task = replace(commit.task, linked_from=reading.linked_from)
+        if version.state == "read":
+            content = with_reject_if_no_data(commit.result.page, self.config.site, version.role)
+        else:  # The crawl did not trust it, so it is checked again.
+            commit.before = self._last_page(page)
+            result = judge_page(self.processor, commit.task, commit.before, commit.result.page, is_redirected=False)
+            if result.kind is PageKind.CONTENT:
+                result = compare_layout(self.processor, commit.task, commit.before, result)
+            if result.kind is not PageKind.CONTENT or result.fetch is not Fetch.DOWNLOADED:
+                return None
+            content = result.page
+        if version.identity in self._with_rejects:  # A page that several listings share is fetched once.
+            content = replace(content, rejects=PackedList())
+        commit.result = replace(commit.result, page=content)
+        fields = fields_with_values(content, self.config.shape)
+        commit.kept = version._replace(fields=fields, rows_without_key=content.keyless, extraction_digest=self._digest)
+        return commit
+
+    def _with_holds_of_listing(self, reading: Reading) -> Page:
+        if not (held := self._held_by_listing_page.get(reading.linked_from or b"")):
+            return reading.page
+        return replace(reading.page, rows=reading.page.rows.map_blocks(lambda block: block.without(held)), held=held)
+
+    def _last_page(self, page: RunPage) -> Page | None:
+        if version := self.reread_sources.get(page.source):
+            return self._fitting.read(version).page
+        rows = first_rows_on(self.db, self.processor.rows.site, page.source)
+        return Page(page.url, rows) if rows else None
+
+    def _note_reading(self, page: RunPage, commit: PageCommit) -> None:
+        version, held = page.version, commit.result.page.held
+        self.read.add(version.id)
+        self._read_urls.add(page.url)
+        self._with_rejects.add(version.identity)
+        self._once_reread.add(page.source)
+        if version.role == "listing":
+            self._held_by_listing_page[version.identity] = held
+        if not held or page.source not in self.reread_sources:
+            self.reread_sources[page.source] = version
+
+    def _corrections_of_recorded_rows(self, page: RunPage) -> Iterator[PageCorrection]:
+        """Some of the page's rows may still be stored as those of another page."""
+        reading, writer = self._fitting.read(page.version), self.processor.rows
+        rows = RowList()
+        for block in reading.page.rows.blocks():
+            if without_news := self._without_news(page, block):
+                rows.add_block(without_news)
+        keys = list(chain.from_iterable(map(self.config.shape.keys_of, reading.page.rows.blocks())))
+        time = self.run.pages[0].time
+        source = replace(self.source_of(page, reading.linked_from), fetched=time)
+        unknown = self.config.shape.types
+        has_same_key = self.run.site.shape.key == self.config.shape.key
+        staying = [*keys, *self.recorded.lost_keys(page)] if has_same_key else keys
+        yield PageCorrection(source, rows, unknown, None if reading.page.keyless else staying)
+        for other in writer.sources_of(keys) - {page.source, *self.reread_sources}:
+            yield PageCorrection(replace(source, id=other), rows, unknown, None)
+
+    def _without_news(self, page: RunPage, block: RowBlock) -> RowBlock | None:
+        """Return the block without the rows and the cells that the recorded reading found to be new."""
+        news = self.recorded.news(page, self.config.shape.keys_of(block))
+        columns = {}
+        for name, column in block.columns.items():
+            missing = frozenset(index for index, names in news.items() if names and name in names)
+            values = [None if index in missing else value for index, value in enumerate(column.values)]
+            columns[name] = column._replace(values=values, missing=missing)
+        earlier = [index for index in range(block.size) if news.get(index, ()) is not None]
+        return RowBlock(block.size, columns).select(earlier) if earlier else None
+
+    def _mended_passes(self) -> Collection[int]:
+        """Return the listings whose rows count as missed now, since the run fell short only by its site file."""
+        run, site = self.run, self.config.site
+        was_edited = any(page.version.extraction_digest != self._digest for page in run.pages)
+        listings = {listing for listing, one in run.passes.items() if one.effect is PassEffect.NONE}
+        if not (site.is_paged or site.follows):
+            listings |= {page.version.listing for page in run.pages if page.is_visited}.difference(run.passes)
+        for page in run.pages:
+            has_failed = page.version.state == "failed"
+            # The run never came to the pages that a failed one leads to.
+            is_whole = not (has_failed and (site.is_paged or site.follows))
+            if not is_whole if page.source in self._to_read else self._has_mattered(page):
+                listings = set() if site.follows else listings - {page.version.listing}
+        if not (listings and was_edited):
+            return ()
+        counts = self.processor.rows.places.count_found()
+        tallies = tuple(ListingTally(listing, *counts.pop(listing, (0, 0))) for listing in listings)
+        without_key = self.processor.rows_without_key.total()
+        rows_read = without_key + sum(one.found for one in tallies)
+        other_rows = sum(map(sum, counts.values()))
+        return judge(RunTally(self.config.expect, tallies, 0, other_rows, rows_read, without_key)).count_misses
+
+
+def _has_content(page: Page) -> bool:
+    columns = (column for block in page.rows.blocks() for column in block.columns.values())
+    return bool(page.links) or any(value is not None for column in columns for value in column.values)
