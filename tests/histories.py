@@ -9,14 +9,11 @@ GERMAN = 'locale = "de_DE"\n'
 
 def log(project, name="s"):
     """The change log, with the runs numbered from 1."""
-    numbers = {
-        run: n for n, (run,) in enumerate(project.sql("SELECT id FROM runs WHERE site = ? ORDER BY id", name), 1)
-    }
-    query = "SELECT run, keys.key, kind, old, new FROM changes JOIN keys ON keys.id = changes.key"
+    runs = project.sql("SELECT id FROM runs WHERE site = ? ORDER BY id", name)
+    numbers = {run: n for n, (run,) in enumerate(runs, 1)}
     return sorted(
-        (numbers[run], key, kind, *(sorted(json.loads(values or "{}").items()) for values in sides))
-        for run, key, kind, *sides in project.sql(query)
-        if run in numbers
+        (numbers[one["run"]], one["key"], one["kind"], *(sorted((one[side] or {}).items()) for side in ("old", "new")))
+        for one in project.run("changes", name, "--since", "2000-01-01", "--json", code=0).records
     )
 
 

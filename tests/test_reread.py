@@ -161,7 +161,7 @@ def test_a_selector_that_old_pages_lack_erases_nothing(project, server):
     project.crawl()
     before = story(project)
     project.site(site.replace('".value"', '".amount"'))
-    assert 'gives no "value"' in project.run("reread", "s", "--yes", code=0).out
+    assert 'field "value" was not found' in project.run("reread", "s", "--yes", code=0).out
     assert story(project) == before
 
 

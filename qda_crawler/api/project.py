@@ -218,7 +218,9 @@ class Project(SearchableProject):
         with lock_site(path, site), closing(connect(path)) as db, storage_errors(path), transaction(db):
             return forget(db, stored.id, pattern)
 
-    def reread(self, site: str, *, yes: bool = False, backup: bool = True) -> CorrectionResult:
+    def reread(
+        self, site: str, *, any_layout: bool = False, yes: bool = False, backup: bool = True
+    ) -> CorrectionResult:
         """Read the kept pages with today's site file, and correct the history. Without `yes`, this is a preview."""
         from qda_crawler.correction.reread import reread
 
@@ -230,7 +232,7 @@ class Project(SearchableProject):
                     f"{site}: your item pipelines or spider middlewares may have changed the rows, and reread does not "
                     "run them; if they change nothing, add -s ITEM_PIPELINES={} -s SPIDER_MIDDLEWARES={}"
                 )
-            return reread(correction, spider.site, spider.label)
+            return reread(correction, spider.site, spider.label, any_layout=any_layout)
 
         return self._correct(site, work, yes, backup, frees_space=False)
 

@@ -33,6 +33,7 @@ class Command(QdaCommand):
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider
         from qda_crawler.repair.editing import write_site_file
+        from qda_crawler.repair.redesign import note_redesign
         from qda_crawler.repair.spider import RepairSpider
 
         assert self.crawler_process
@@ -47,7 +48,9 @@ class Command(QdaCommand):
         proposal, mask = spider.proposal(), spider.plan.secrets.mask
         is_changed = proposal.new_source != proposal.old_source
         if is_changed and opts.write:
-            write_site_file(Path(site.label), site.source, proposal.new_source, database_path(crawler.settings))
+            database = database_path(crawler.settings)
+            write_site_file(Path(site.label), site.source, proposal.new_source, database)
+            note_redesign(database, site.name)
         done = "written" if opts.write else "proposed"
         status = "uncertain" if proposal.problems else done if is_changed else "unchanged"
         (_print_json_line if opts.json else _print_proposal)(site, proposal, status, mask)

@@ -11,10 +11,16 @@ if TYPE_CHECKING:
 
 class Command(CorrectingCommand):
     def syntax(self) -> str:
-        return "SITE [--yes] [--no-backup]"
+        return "SITE [--any-layout] [--yes] [--no-backup]"
 
     def short_desc(self) -> str:
         return "Read the kept pages with today's site file, and correct the history"
 
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument(
+            "--any-layout", action="store_true", help="also read the pages that seem to be from before a redesign"
+        )
+
     def correct(self, site: str, opts: argparse.Namespace, *, yes: bool, backup: bool) -> CorrectionResult:
-        return self.project.reread(site, yes=yes, backup=backup)
+        return self.project.reread(site, any_layout=opts.any_layout, yes=yes, backup=backup)

@@ -13,7 +13,7 @@ from qda_crawler.crawl.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import listings, pages, runs, shapes, sites
+from qda_crawler.store import listings, pages, run_counts, shapes, sites
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.moments import RunSpan, spans_of
 from qda_crawler.store.recorded_runs import RecordedRuns, RunPage
@@ -29,7 +29,7 @@ def drop_site(correction: Correction) -> list[str]:
     counts = (
         plural(sites.count_rows(db, site), "row"),
         plural(count_versions_of_numbers(db, site), "version"),
-        plural(Bodies(db, site.id).measure().count, "kept page"),
+        plural(Bodies(db, site.id).measure().number, "kept page"),
         plural(len(spans_of(db, site.id)), "run"),
     )
     if correction.is_confirmed:
@@ -55,7 +55,7 @@ def drop_run(correction: Correction, number: int) -> list[str]:
         _ReplayWithout(copy, site, RecordedRuns(recorded, site), span).replay(span.first_moment)
         _forget_run(copy, sites.site_at(copy, site.id), span, later)
         moved = sum(max(0, _rows_touched(copy, one.run) - _rows_touched(db, one.run)) for one in later)
-        run = runs.summary_of(db, number)
+        run = run_counts.of_run(db, number)
         if correction.is_confirmed:
             with correction.transaction():
                 replace_site(db, copy, site)
@@ -108,8 +108,8 @@ class _ReplayWithout(Replay):
 
 def _forget_run(db: sqlite3.Connection, site: StoredSite, span: RunSpan, later: list[RunSpan]) -> None:
     """The next crawl must not take a page for unchanged when the database no longer has what the run read there."""
-    until = runs.summary_of(db, later[0].run).started if later else None
-    pages.forget_fetched(db, site.id, span.run, runs.summary_of(db, span.run).started, until)
+    until = run_counts.of_run(db, later[0].run).started if later else None
+    pages.forget_fetched(db, site.id, span.run, run_counts.of_run(db, span.run).started, until)
     listings.recount(db, site)
     delete_unused_sources(db, site)
     delete_run(db, span.run)
@@ -121,5 +121,5 @@ def _forget_run(db: sqlite3.Connection, site: StoredSite, span: RunSpan, later: 
 
 
 def _rows_touched(db: sqlite3.Connection, run: int) -> int:
-    summary = runs.summary_of(db, run)
+    summary = run_counts.of_run(db, run)
     return summary.rows_added + summary.rows_changed + summary.rows_removed

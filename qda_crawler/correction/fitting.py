@@ -2,17 +2,20 @@
 
 import json
 from collections import defaultdict
+from contextlib import closing
 from dataclasses import dataclass, field
 from statistics import median_low
 
 from qda_crawler.crawl.kept_reader import KeptReader, ListedLinks, Reading
-from qda_crawler.crawl.redesigns import RereadPage, sample_of
+from qda_crawler.crawl.redesigns import RereadPage, Sample, sample_of
+from qda_crawler.items import Page
 from qda_crawler.rows import RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store import shapes
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.moments import END_OF_TIME
 from qda_crawler.store.recorded_runs import RecordedRun, RecordedRuns
+from qda_crawler.store.tempmap import TempMap
 
 #: If so many pages had a redesign, the site had one.
 _MIN_REDESIGNED_PAGES = 3
@@ -26,9 +29,8 @@ _EARLIER_LAYOUT = (
 class _PageLayouts:
     """What the versions of one page show."""
 
-    #: The versions in which today's site file finds other values than the stored ones, and the last with its rows.
+    #: The versions in which today's site file finds other values than the stored ones.
     displaced: list[KeptPage] = field(default_factory=list)
-    earlier: RereadPage | None = None
     #: It is True once one of those has been compared with the next version.
     is_compared: bool = False
     #: When the page first had its present layout, if it had another.
@@ -50,7 +52,10 @@ class FittingPages:
         self._last_of_earlier_layout: dict[int, int] = {}
         #: No page is read before this moment, since rows that stay as stored cannot take today's key and types.
         self.start = 0
-        layouts = self._survey()
+        #: For each source whose last version is displaced, its first rows as stored and as read today.
+        self._samples: TempMap[tuple[Sample, Page]] = TempMap()
+        with closing(self._samples):
+            layouts = self._survey()
         if layout_changed is not None:
             self._find_earlier_layouts(layouts)
         self._find_start()
@@ -104,22 +109,22 @@ class FittingPages:
         reading = self._reader.read(version, self._links)
         if reading.problem or not reading.page.rows:
             return
-        if layouts.earlier:
+        if samples := self._samples.get(str(version.source)):
+            self._samples.remove(str(version.source))
             last = layouts.displaced[-1]
             lost = set(json.loads(last.fields)).difference(json.loads(version.fields))
             was_doubted = version.state != "read" or version.extraction_digest != last.extraction_digest
             layouts.is_compared = True
-            if layouts.earlier.precedes_redesign(reading.page, lost_fields=lost, was_doubted=was_doubted):
+            if RereadPage(self._site, *samples).precedes_redesign(reading.page, lost, was_doubted=was_doubted):
                 layouts.redesigned = time
-        layouts.earlier = None
-        is_edited = version.extraction_digest != self._site.extraction_digest
-        if version.state == "read" and is_edited and (block := self._recorded.first_rows(version.source)):
-            stored = RowList()
-            stored.add_block(block)
-            earlier = RereadPage.of(self._site, sample_of(stored, self._site.shape), reading.page)
-            if earlier.displaced_fields():
-                layouts.displaced.append(version._replace(fetched=time))
-                layouts.earlier = earlier
+        if version.state != "read" or version.extraction_digest == self._site.extraction_digest:
+            return
+        stored = sample_of(self._recorded.first_rows(version.source), self._site.shape)
+        earlier = RereadPage(self._site, stored, reading.page)
+        if earlier.displaced_fields():
+            layouts.displaced.append(version._replace(fetched=time))
+            first_rows = Page(version.url, RowList(earlier.reread.values()), layout=reading.page.layout)
+            self._samples.put(str(version.source), (stored, first_rows))
 
     def _find_earlier_layouts(self, layouts: dict[int, _PageLayouts]) -> None:
         """A page that has not been fetched since a redesign cannot show it, so the site's other pages decide."""

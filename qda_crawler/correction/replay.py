@@ -13,7 +13,7 @@ from qda_crawler.crawl.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
 from qda_crawler.items import Page, RowShape, row_from_json
 from qda_crawler.rows import Rows
-from qda_crawler.store import passes, runs, sites
+from qda_crawler.store import passes, run_counts, runs, sites
 from qda_crawler.store.moments import RunKind, RunSpan, Timeline
 from qda_crawler.store.passes import PassEffect
 from qda_crawler.store.recorded_runs import PageRows, RecordedRun, RecordedRuns, RunPage
@@ -75,7 +75,7 @@ class Replay:
         self.processor.store_waiting_rows(all(page.version.listing in run.passes for page in run.pages))
         self._copy_rejects(run.span.run)
         self.processor.end(self.pass_effects(), run.ended)
-        runs.save_row_counts(self.db, run.span.run, self.processor.figures, self.count_rejects())
+        run_counts.save(self.db, run.span.run, self.processor.figures, self.count_rejects())
 
     def kind_of_run(self) -> RunKind:
         return self.run.span.kind
@@ -199,5 +199,5 @@ class Replay:
             timeline = Timeline(self.db, self._site_id, span.kind, span.run)
             timeline.advance()
             self._copy_rejects(span.run)
-            runs.save_row_counts(self.db, span.run, runs.Figures(), self.count_rejects())
+            run_counts.save(self.db, span.run, runs.Figures(), self.count_rejects())
         passes.extend_all(self.db, self._site_id, last.first_moment, timeline.first_moment)

@@ -17,7 +17,7 @@ from qda_crawler.crawl.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import kept_pages, runs, shapes, sites
+from qda_crawler.store import kept_pages, run_counts, shapes, sites
 from qda_crawler.store.moments import spans_of
 from qda_crawler.store.recorded_runs import RecordedRuns
 from qda_crawler.store.rewinding import rewind
@@ -43,7 +43,7 @@ def reread(correction: Correction, site: Site, label: str, *, any_layout: bool) 
         rereading = _replay(old, new, renamed, site, label, reader, any_layout)
         differences = _Differences(rereading.recorded_moments)
         differences.compare(key_histories(old, renamed), key_histories(new, sites.site_at(new, stored.id)))
-        rejects = runs.count_rejects(old, stored.name), runs.count_rejects(new, stored.name)
+        rejects = run_counts.count_rejects(old, stored.name), run_counts.count_rejects(new, stored.name)
         has_new_shape = stored.shape != sites.site_at(new, stored.id).shape
         correction.has_changes = bool(differences.counts["rows"]) or rejects[0] != rejects[1] or has_new_shape
         if correction.has_changes and correction.is_confirmed:

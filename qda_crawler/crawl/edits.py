@@ -72,7 +72,7 @@ class Edits:
             return bool(earlier.displaced_fields())
         latest = kept_pages.latest_of_page(self._db, self._site_id, record.identity, may_have_failed=True)
         lost = set(json.loads(record.fields)) if latest and latest.state == "failed" else set()
-        return bool(earlier.precedes_redesign(commit.result.page, lost_fields=lost, was_doubted=True))
+        return earlier.precedes_redesign(commit.result.page, lost, was_doubted=True)
 
     @cached_property
     def _links(self) -> ListedLinks:

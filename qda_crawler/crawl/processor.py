@@ -100,7 +100,10 @@ class Processor:
             self.rows.reshape(self.shape, source.fetched)
         moment_before = timeline.last_moment
         release, written = Release(source, page.rows), WrittenPage()
-        if not self.rows.confirm(source, page.rows):
+        if commit.recorded_holds is not None:
+            release = Release(source, page.rows, commit.recorded_holds)
+            written = self._write(release)
+        elif not self.rows.confirm(source, page.rows):
             is_new = commit.result.is_seen
             release = self.held.review(page, commit.before, source, is_new=is_new, is_trusted=commit.is_trusted)
             written = self._write(release)
@@ -166,4 +169,6 @@ class Processor:
         checksum = checksum_of(chain(commit.result.page.rejects, release.rejects, lost_keys), release.contested)
         has_new_values = release.waits or written.latest_change > commit.before_moment
         state: kept_pages.State = "held" if release.held or release.waits else "read"
+        if commit.kept and commit.recorded_holds is not None:
+            state = commit.kept.state
         return self.keeper.keep(commit, source, state, checksum, has_new_values)

@@ -41,14 +41,14 @@ class RereadPage:
             if name in self.site.fields and not _has_same_text(cell, reread[key].get(name, NULL))
         }
 
-    def precedes_redesign(self, following: Page, *, lost_fields: set[str], was_doubted: bool) -> bool | None:
-        """Compare with the page's next version, as today's site file reads that. Return None if it does not matter.
+    def precedes_redesign(self, following: Page, lost_fields: set[str], *, was_doubted: bool) -> bool:
+        """Compare with the page's next version, as today's site file reads that.
 
         `lost_fields` were not found in that version at the time. `was_doubted` says that its values were held back,
         or that the site file was edited before it was read.
         """
         if not (displaced := self.displaced_fields()):
-            return None
+            return False
         if displaced & lost_fields or any(self._has_another_header(name, following) for name in displaced):
             return True
         votes = list(self._continuations(displaced, sample_of(following.rows, self.site.shape), was_doubted))

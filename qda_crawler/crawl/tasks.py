@@ -1,5 +1,6 @@
 """The data that goes with a page from its request to its commit, and the keys of `Request.meta` that hold it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
@@ -149,6 +150,8 @@ class PageCommit:
     has_same_cells: bool = True
     #: The record of the page's version, if it is read again from the database.
     kept: KeptPage | None = None
+    #: If the rows are from the history, they are not checked again. This then has the cause for each held field.
+    recorded_holds: Mapping[str, str] | None = None
 
     @property
     def is_trusted(self) -> bool:

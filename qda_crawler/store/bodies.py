@@ -9,6 +9,7 @@ import sqlite3
 import sys
 from collections.abc import Collection
 from importlib import import_module
+from typing import NamedTuple
 
 from qda_crawler.errors import StorageError
 
@@ -36,6 +37,12 @@ def decompress(data: bytes, base: bytes = b"") -> bytes:
 def _prefix(base: bytes) -> object:
     # Zstandard takes no dictionary of less than eight bytes.
     return zstd.ZstdDict(base, is_raw=True).as_prefix if len(base) >= 8 else None
+
+
+class BodyTotals(NamedTuple):
+    number: int
+    #: The bytes that they take, compressed.
+    size: int
 
 
 class Bodies:
@@ -74,6 +81,10 @@ class Bodies:
         while len(self._cache) > 32 or sum(map(len, self._cache.values())) - len(body) > _CACHE_SIZE:
             del self._cache[next(iter(self._cache))]
         return body
+
+    def measure(self) -> BodyTotals:
+        query = "SELECT count(*), coalesce(sum(length(data)), 0) FROM bodies WHERE site = ?"
+        return BodyTotals(*self._db.execute(query, (self._site,)).fetchone())
 
     def delete_unused(self) -> int:
         """Delete the bodies that no kept page has, and return their number."""

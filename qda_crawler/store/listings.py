@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from qda_crawler.store.sites import StoredSite
+
 
 class Settled(IntEnum):
     """Says whether a listing whose date is older than `refresh` has been read for good."""
@@ -74,3 +76,16 @@ def forget_positions(db: sqlite3.Connection, site: int) -> None:
 def unlisted(db: sqlite3.Connection, site: int) -> list[int]:
     """Return the listings that the site file no longer has."""
     return [listing for (listing,) in db.execute("SELECT id FROM listings WHERE site = ? AND NOT is_listed", (site,))]
+
+
+def recount(db: sqlite3.Connection, site: StoredSite) -> None:
+    """Make each listing due, and take the rows that it has now for those that its last pass found."""
+    db.execute(
+        f"""UPDATE listings SET is_whole = 0, settled = 0, rows_found = coalesce(found.count, 0)
+        FROM listings AS own LEFT JOIN (
+            SELECT listing, count(*) AS count FROM row_sources AS s
+            CROSS JOIN {site.table} ON source = s.id AND removed IS NULL AND ended IS NULL
+            WHERE site = ?1 GROUP BY listing
+        ) AS found ON found.listing = own.id WHERE listings.id = own.id AND own.site = ?1""",
+        (site.id,),
+    )

@@ -227,3 +227,17 @@ def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
         (site, like),
     )
     return db.execute(f"UPDATE pages SET is_due = 1 WHERE {matching}", (site, like)).rowcount
+
+
+def forget_fetched(db: sqlite3.Connection, site: int, run: int, start: str, end: str | None) -> None:
+    """Forget what a run, which had the site from `start` to `end`, was the last to fetch."""
+    fetched_by_run = "site = :site AND (fetched IS NULL OR fetched >= :start AND (:end IS NULL OR fetched < :end))"
+    values = {"site": site, "run": run, "start": start, "end": end}
+    db.execute(f"DELETE FROM pages WHERE {fetched_by_run} AND first_run = :run", values)
+    db.execute(
+        "UPDATE pages SET is_due = 1, is_unfinished = 0, etag = NULL, modified = NULL, content = NULL"
+        f" WHERE {fetched_by_run}",
+        values,
+    )
+    if end is None:
+        db.execute("UPDATE pages SET was_missed = 0 WHERE site = :site", values)

@@ -39,11 +39,11 @@ def record_visit(db: sqlite3.Connection, site: int, timeline: Timeline, source: 
     _extend(db, "page_visits", site, {"source": source, "has_failed": has_failed}, timeline)
 
 
-def passes_in_run(db: sqlite3.Connection, site: int, run_moment: int) -> dict[int, CompletePass]:
-    query = """SELECT listing, effect, rows_without_key FROM passes
-        WHERE site = ? AND ? BETWEEN first_run_moment AND last_run_moment"""
-    found = db.execute(query, (site, run_moment))
-    return {listing: CompletePass(PassEffect(effect), without_key) for listing, effect, without_key in found}
+def extend_all(db: sqlite3.Connection, site: int, run_moment: int, last_run_moment: int) -> None:
+    """Record that the runs after one, up to a last one, had the same visits and passes."""
+    for table in ("page_visits", "passes"):
+        query = f"UPDATE {table} SET last_run_moment = ? WHERE site = ? AND last_run_moment = ?"
+        db.execute(query, (last_run_moment, site, run_moment))
 
 
 def _extend(db: sqlite3.Connection, table: str, site: int, facts: Mapping[str, object], timeline: Timeline) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from qda_crawler.items import Reject, compact_json
 from qda_crawler.packed_list import BLOCK_SIZE, in_blocks
-from qda_crawler.rows import RowBlock, RowList, Rows
+from qda_crawler.rows import RowList, Rows
 from qda_crawler.store import kept_pages
 from qda_crawler.store.cells import by_field
 from qda_crawler.store.kept_pages import KeptPage
@@ -28,14 +28,14 @@ class RunPage:
     url: str
     time: str
     #: The run got the page, or a 304 for it.
-    is_visited: bool
+    is_visited: bool = False
     #: The run came to the page. If it was not due, its stored rows stood in for it.
-    is_reached: bool
+    is_reached: bool = False
     #: The moments at which the page's rows were read, and at which they were corrected.
-    readings: Sequence[Moment]
-    corrections: Sequence[Moment]
+    readings: Sequence[Moment] = ()
+    corrections: Sequence[Moment] = ()
     #: The run changed some of the page's rows, or which rows it has.
-    has_changed: bool
+    has_changed: bool = False
 
     @property
     def source(self) -> int:
@@ -127,9 +127,11 @@ class RecordedRuns:
             rows.add_block(read_block(self._db, self._site, ids, self._span.last_moment, left_out))
         return PageRows(rows, held)
 
-    def first_rows(self, source: int) -> RowBlock | None:
-        ids = [row for row, _ in self._db.execute(f"{_SHOWN_ON} ORDER BY row LIMIT ?", (source, BLOCK_SIZE))]
-        return read_block(self._db, self._site, ids, self._span.last_moment) if ids else None
+    def first_rows(self, source: int) -> Rows:
+        rows = RowList()
+        if ids := [row for row, _ in self._db.execute(f"{_SHOWN_ON} ORDER BY row LIMIT ?", (source, BLOCK_SIZE))]:
+            rows.add_block(read_block(self._db, self._site, ids, self._span.last_moment))
+        return rows
 
     def rows_before_reading(self, page: RunPage) -> Rows:
         """Return the rows that the page had when the run had corrected it, and had not yet read it."""
@@ -162,7 +164,9 @@ class RecordedRuns:
         rows = self._db.execute(query, (compact_json(keys),)).fetchall()
         changed, readings = self._changed_cells([row[1] for row in rows], page), {one.id for one in page.readings}
         return {
-            index: None if added in readings else [names[one] for one in (*changed[row], *by_field(held)) if one in names]
+            index: None
+            if added in readings
+            else [names[one] for one in (*changed[row], *by_field(held)) if one in names]
             for index, row, added, held in rows
         }
 
@@ -200,7 +204,9 @@ class RecordedRuns:
         changed = {source for pair in db.execute(query, span[1:3]) for source in pair}.union(by_source)
         worked_on = {one.listing for source, one in self.versions.items() if source in visits or source in by_source}
         pages = [
-            self._page(version, by_source[source], started, source in visits, version.listing in passes, source in changed)
+            self._page(
+                version, by_source[source], started, source in visits, version.listing in passes, source in changed
+            )
             for source, version in self.versions.items()
             if version.listing in passes or version.listing in worked_on
         ]

@@ -120,19 +120,27 @@ class RowWriter:
             return False
         if self._claims.has_reached(source.id):
             return True
-        shown, untouched = self._db.execute(
-            f"""SELECT count(*), total(changed <= ? AND held IS NULL AND last_seen IS NULL) FROM {self.site.table}
-            WHERE source = ? AND presence = ? AND removed IS NULL""",
-            (rows.moment, source.id, Presence.SHOWN),
-        ).fetchone()
-        if not shown == untouched == len(rows):
+        if not self.is_unchanged(source.id, rows.moment, len(rows)):
             return False
         self.keep_as_it_is(source)
         return True
 
+    def is_unchanged(self, source: int, moment: int, count: int) -> bool:
+        """Return True if a source has all the rows that it had at a moment, as they were. `count` says how many."""
+        shown, untouched = self._db.execute(
+            f"""SELECT count(*), total(changed <= ? AND held IS NULL AND last_seen IS NULL) FROM {self.site.table}
+            WHERE source = ? AND presence = ? AND removed IS NULL""",
+            (moment, source, Presence.SHOWN),
+        ).fetchone()
+        return bool(shown == untouched == count)
+
+    def reserve(self, source: Source) -> None:
+        """Let a page's rows win their keys from later pages, as if the run had reached it."""
+        self._claims.add(source, is_unchanged=True)
+
     def keep_as_it_is(self, source: Source) -> None:
         """Record that the run has reached a page, whose rows stay as they are."""
-        self._claims.add(source, is_unchanged=True)
+        self.reserve(source)
         self._save_source(source)
 
     def compare(self, source: Source, rows: Rows) -> Iterator[ComparedBlock]:

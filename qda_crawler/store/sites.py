@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -168,6 +168,13 @@ def has_rows(db: sqlite3.Connection, site: StoredSite, listing: int, cells: Row)
     query = f"""SELECT 1 FROM row_sources AS s CROSS JOIN {site.table} ON source = s.id AND removed IS NULL
         WHERE site = ? AND listing = ?{conditions}"""
     return db.execute(query, (site.id, listing, *(cell[0] for cell in cells.values()))).fetchone() is not None
+
+
+def count_rows_elsewhere(db: sqlite3.Connection, site: StoredSite, sources: Iterable[int], moment: int | None) -> int:
+    """Count the current rows, added up to a moment if one is given, that none of these sources has."""
+    query = f"""SELECT count(*) FROM {site.table} WHERE removed IS NULL AND added <= coalesce(?, added)
+        AND (ended NOT NULL OR source NOT IN (SELECT value FROM json_each(?)))"""
+    return int(db.execute(query, (moment, compact_json(list(sources)))).fetchone()[0])
 
 
 def count_unlisted(db: sqlite3.Connection, site: StoredSite) -> int:

@@ -14,6 +14,7 @@ from qda_crawler.api.trials import preview_site, propose_repair
 from qda_crawler.errors import EditedMeanwhileError, InputError
 from qda_crawler.project import shown_path
 from qda_crawler.repair.editing import write_site_file
+from qda_crawler.repair.redesign import note_redesign
 from qda_crawler.sitefile.load import read_source
 from qda_crawler.web.context import SiteView, find_site_view, state
 from qda_crawler.web.error_lines import locate_errors
@@ -49,6 +50,8 @@ def edit(name: str) -> ResponseReturnValue:
         on_disk = read_source(path)
         difference = list(difflib.unified_diff(on_disk.splitlines(), text.splitlines(), lineterm=""))[2:]
         return _editor(site, label, text, version, conflict=difference, disk_version=_version(on_disk)), 409
+    if "is_repair" in request.form:
+        note_redesign(state().project.database(name), name)
     if request.form.get("action") == "run":
         state().crawls.start(name)
         return redirect(site.url("sites.overview"), 303)

@@ -1,0 +1,30 @@
+"""The counts in `runs` that a correction reads or rewrites."""
+
+import sqlite3
+from typing import NamedTuple
+
+from qda_crawler.store.runs import Figures
+
+
+class RunCounts(NamedTuple):
+    started: str
+    rows_added: int
+    rows_changed: int
+    rows_removed: int
+
+
+def of_run(db: sqlite3.Connection, run: int) -> RunCounts:
+    return RunCounts(*db.execute(f"SELECT {', '.join(RunCounts._fields)} FROM runs WHERE id = ?", (run,)).fetchone())
+
+
+def save(db: sqlite3.Connection, run: int, figures: Figures, rejects: int | None) -> None:
+    """Save the counts of rows. With None for `rejects`, that count stays."""
+    db.execute(
+        """UPDATE runs SET rows_added = ?, rows_changed = ?, rows_removed = ?, rejects = coalesce(?, rejects)
+        WHERE id = ?""",
+        (figures.rows_added, figures.rows_changed, figures.rows_removed, rejects, run),
+    )
+
+
+def count_rejects(db: sqlite3.Connection, site: str) -> int:
+    return int(db.execute("SELECT total(rejects) FROM runs WHERE site = ?", (site,)).fetchone()[0])
