@@ -1,6 +1,7 @@
 """Replays a site's runs with the rows that today's site file reads in the kept pages."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -249,18 +250,12 @@ class Rereading(Replay):
 
     def _mended_passes(self) -> Collection[int]:
         """Return the listings whose rows count as missed now, since the run fell short only by its site file."""
-        run, site = self.run, self.config.site
-        was_edited = any(page.version.extraction_digest != self._digest for page in run.pages)
-        listings = {listing for listing, one in run.passes.items() if one.effect is PassEffect.NONE}
-        if not (site.is_paged or site.follows):
-            listings |= {page.version.listing for page in run.pages if page.is_visited}.difference(run.passes)
-        for page in run.pages:
-            has_failed = page.version.state == "failed"
-            # The run never came to the pages that a failed one leads to.
-            is_whole = not (has_failed and (site.is_paged or site.follows))
-            if not is_whole if page.source in self._to_read else self._has_mattered(page):
-                listings = set() if site.follows else listings - {page.version.listing}
-        if not (listings and was_edited):
+        by_listing: dict[int, list[RunPage]] = defaultdict(list)
+        for page in self.run.pages:
+            by_listing[page.version.listing].append(page)
+        listings = [listing for listing, pages in by_listing.items() if self._may_be_mended(listing, pages)]
+        # A row of one listing may be behind a followed page of another.
+        if not listings or (self.config.site.follows and not self._has_read_all):
             return ()
         counts = self.processor.rows.places.count_found()
         tallies = tuple(ListingTally(listing, *counts.pop(listing, (0, 0))) for listing in listings)
@@ -268,6 +263,16 @@ class Rereading(Replay):
         rows_read = without_key + sum(one.found for one in tallies)
         other_rows = sum(map(sum, counts.values()))
         return judge(RunTally(self.config.expect, tallies, 0, other_rows, rows_read, without_key)).count_misses
+
+    def _may_be_mended(self, listing: int, pages: list[RunPage]) -> bool:
+        read = [page.version for page in pages if page.source in self._to_read]
+        if len(read) < sum(map(self._has_mattered, pages)) or all(
+            one.extraction_digest == self._digest for one in read
+        ):
+            return False
+        if any(version.state == "failed" for version in read):  # The run never came to the pages that this leads to.
+            return len(pages) == 1 and not (self.config.site.is_paged or self.config.site.follows)
+        return listing in self.run.passes and self.run.passes[listing].effect is PassEffect.NONE
 
 
 def _has_content(page: Page) -> bool:

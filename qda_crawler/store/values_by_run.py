@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from qda_crawler.rows import Value
 from qda_crawler.store.cells import by_field
-from qda_crawler.store.history_sql import cell_versions
+from qda_crawler.store.history_sql import metric_versions
 from qda_crawler.store.moments import spans_of
 from qda_crawler.store.sites import StoredSite, field_column
 
@@ -64,6 +64,6 @@ def _past_cells(db: sqlite3.Connection, site: StoredSite, row: int) -> dict[int,
 
 def count_versions_of_numbers(db: sqlite3.Connection, site: StoredSite) -> int:
     """Count the site's rows in `metrics`."""
-    metrics = [field for field in site.all_fields if field.is_metric]
-    queries = cell_versions(site, metrics) if metrics else []
-    return sum(db.execute(f"SELECT count(*) FROM ({query})").fetchone()[0] for query in queries)
+    if not any(field.is_metric for field in site.all_fields):
+        return 0
+    return int(db.execute(f"SELECT count(*) {metric_versions(site).source}").fetchone()[0])
