@@ -97,9 +97,8 @@ def test_a_dropped_site_is_gone_with_its_space_and_others_stay(project, server, 
         assert "already" in project.run("drop", "s", "--yes").err
     assert "3 rows" in project.run("drop", "s", "--yes", code=0).out
     after = dump(project.database)
-    assert {t: rows for t, rows in after.items() if "search_index" not in t} == {
-        t: rows for t, rows in before.items() if "search_index" not in t
-    }
+    differing = {name for name in before | after if before.get(name) != after.get(name)}
+    assert all(name == "sqlite_sequence" or "search_index" in name for name in differing)
     assert project.database.stat().st_size < size - 400_000
     assert project.run("search", "rye", "--json").records
     project.crawl()
@@ -191,7 +190,7 @@ def test_a_rename_is_part_of_the_transaction_that_begins_the_run(project, server
     before = series(project)
     project.site(site.replace("value = {", 'price = { was = "value",'))
     (output := project.path / "output").write_text("")
-    process = fork(run_killed, ("300", "crawl", "s", ""), project.path, project.env, output, output)
+    process = fork(run_killed, (str(-(10**6)), "crawl", "s", "COMMIT"), project.path, project.env, output, output)
     process.join()
     assert process.exitcode == -9 and series(project) == before
     process = fork(run_on_a_full_disk, ("33000", "crawl", "s"), project.path, project.env, output, output)

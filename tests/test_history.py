@@ -64,7 +64,7 @@ def test_a_row_whose_key_is_rejected_stays(project, server, site):
 
 
 def test_a_row_with_too_few_cells_stays(project, server, site):
-    project.site(site.replace('table = "#t"', 'file = "csv"'))
+    project.site(site.replace('table = "#t"', 'file = { format = "csv" }'))
     lines = [f"r{number},{number},x" for number in range(50)]
     for body in (lines, *[[*lines[:5], "r5", *lines[6:]]] * 2):
         server.pages["/t"] = "\n".join(["Name,Value,Note", *body, ""])

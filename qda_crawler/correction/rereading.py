@@ -119,7 +119,8 @@ class Rereading(Replay):
         return {listing: todays.get(effect, effect) for listing, effect in effects.items()}
 
     def count_rejects(self) -> int | None:
-        return self.processor.figures.rejects if self._to_read and self._has_read_all else None
+        is_known = self._to_read and self._has_read_all and all(page.is_reached for page in self.run.pages)
+        return self.processor.figures.rejects if is_known else None
 
     def urls_with_new_rejects(self) -> Collection[str]:
         return self._read_urls
