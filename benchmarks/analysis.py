@@ -7,10 +7,11 @@ process of its own; the figures are its CPU time, start-up included, and its pea
 import argparse
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
@@ -63,24 +64,30 @@ def make_rows(site: str, count: int, run: int, every: int) -> Iterator[Row]:
         }
 
 
+def store_run(db: sqlite3.Connection, name: str, shape: RowShape, rows: Iterable[Row]) -> None:
+    """The run does not read its listing to the end, so it removes no row."""
+    with transaction(db):
+        site = sites.site_named(db, name) or sites.create_site(db, name)
+        timeline, figures = Timeline(db, site.id, RunKind.CRAWL), runs.Figures()
+        runs.begin_run(db, name, timeline.run, timestamp())
+        writer = RowWriter(db, site, timeline, figures)
+        writer.reshape(shape, timestamp())
+        for page in in_blocks(rows, PAGE_SIZE):
+            figures.pages_fetched += 1
+            url = f"https://example.org/{name}?page={figures.pages_fetched}"
+            identity = f"{timeline.run} {url}".encode()
+            source = Source(source_id(db, site.id, identity, "{}"), identity, url, 1, "", timestamp())
+            writer.write(source, RowList(page))
+            writer.visit(source.id)
+        writer.end({}, timestamp())
+        runs.save_figures(db, timeline.run, figures)
+        runs.end_run(db, timeline.run, "ok", None, timestamp())
+
+
 def build(path: Path, name: str, count: int, every: int) -> None:
-    """Store three runs. None of them reads its listing to the end, so no row is removed."""
-    for run_index in range(3):
-        with closing(connect(path)) as db, transaction(db):
-            site = sites.site_named(db, name) or sites.create_site(db, name)
-            timeline, figures = Timeline(db, site.id, RunKind.CRAWL), runs.Figures()
-            runs.begin_run(db, name, timeline.run, timestamp())
-            writer = RowWriter(db, site, timeline, figures)
-            writer.reshape(RowShape(KEYS[name], TYPES), timestamp())
-            for rows in in_blocks(make_rows(name, count, run_index, every), PAGE_SIZE):
-                figures.pages_fetched += 1
-                url = f"https://example.org/{name}?run={run_index}&page={figures.pages_fetched}"
-                source = Source(source_id(db, site.id, url.encode(), "{}"), url.encode(), url, 1, "", timestamp())
-                writer.write(source, RowList(rows))
-                writer.visit(source.id)
-            writer.end({}, timestamp())
-            runs.save_figures(db, timeline.run, figures)
-            runs.end_run(db, timeline.run, "ok", None, timestamp())
+    with closing(connect(path)) as db:
+        for run in range(3):
+            store_run(db, name, RowShape(KEYS[name], TYPES), make_rows(name, count, run, every))
 
 
 def built_project(parent: Path, site: str, count: int, every: int) -> Path:

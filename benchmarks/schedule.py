@@ -4,6 +4,7 @@ The slow hosts are 127.0.0.2 and up, which Linux has without any set-up.
 """
 
 import argparse
+import sqlite3
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -13,6 +14,7 @@ from pathlib import Path
 from benchmarks.loopback import make_project, measure, serve
 from qda_crawler.store import sites
 from qda_crawler.store.database import connect, timestamp, transaction
+from qda_crawler.store.moments import MomentKind, RunKind, Timeline
 
 SITE = """url = "{url}/{name}?page={{page}}"
 every = "1h"
@@ -42,17 +44,26 @@ def timed(folder: Path, command: str) -> tuple[float, float]:
     return time.monotonic() - start, usage.cpu_seconds
 
 
+def store_year(db: sqlite3.Connection, name: str, times: list[str]) -> None:
+    """Store a run for each of the times. Only the first has added a row."""
+    site = sites.create_site(db, name)
+    for started in times:
+        timeline, is_first = Timeline(db, site.id, RunKind.CRAWL), started == times[0]
+        db.execute(
+            "INSERT INTO runs (id, site, status, started, finished, rows_added) VALUES (?1, ?2, 'ok', ?3, ?3, ?4)",
+            (timeline.run, name, started, is_first),
+        )
+        if is_first:
+            timeline.add(MomentKind.READING, started)
+
+
 def idle(folder: Path) -> None:
     """200 sites have each run hourly for a year, and only their first runs changed a row. None is due."""
     names, now = write_sites(folder, ["http://127.0.0.1:9"] * 200), datetime.now(UTC)
     times = [timestamp(now - timedelta(hours=hours)) for hours in reversed(range(365 * 24))]
     with closing(connect(folder / "data" / "qda.sqlite")) as db, transaction(db):
         for name in names:
-            sites.create_site(db, name)
-        db.executemany(
-            "INSERT INTO runs (site, status, started, finished, rows_added) VALUES (?1, 'ok', ?2, ?2, ?3)",
-            ((name, moment, moment == times[0]) for moment in times for name in names),
-        )
+            store_year(db, name, times)
     for command in ("list", "crawlall --due", "status", "status --check"):
         print("| `{}`, 200 sites | {:.1f} | {:.1f} |".format(command, *min(timed(folder, command) for _ in range(5))))
 

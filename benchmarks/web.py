@@ -61,13 +61,16 @@ def median_seconds(client: OpenerDirector, url: str) -> float:
 
 
 def pages(folder: Path, rows: int) -> dict[str, str]:
-    first_end = Project(folder).runs(SITE).finished[0].isoformat()
+    as_of = urlencode({"as_of": Project(folder).runs(SITE).finished[0].isoformat()})
     return {
         "Rows, first page": "rows",
         "Sorted by a number, from the middle": f"rows?sort=price&after={rows // 2}",
         "Filtered by a number, and sorted": "rows?f=stock&op=gt&v=250&sort=price",
         "Searched for a word": "rows?q=item+77",
-        "As of the first run": f"rows?{urlencode({'as_of': first_end})}",
+        "As of the first run": f"rows?{as_of}",
+        "... sorted by a number, from the middle": f"rows?{as_of}&sort=price&after={rows // 2}",
+        "... filtered by a number, and sorted": f"rows?{as_of}&f=stock&op=gt&v=250&sort=price",
+        "... searched for a word": f"rows?{as_of}&q=item+77",
         "Changes of a run": "changes",
         "Chart of six series": "chart",
         "One value with its history": f"value?{urlencode({'key': KEY})}",

@@ -28,19 +28,21 @@ def store_run(
 ):
     """One run that finds `rows` and removes all others. A row is a tuple of values, or of (value, unit) pairs.
 
-    `more` holds `rejects`, `rebuild`, and figures of the run."""
+    With None for the rows, the run does not get its page.
+    `more` holds `rejects`, `rebuild`, the id as `run`, and figures of the run."""
     rejects, rebuild = more.pop("rejects", ()), more.pop("rebuild", False)
     now = timestamp(datetime.now(UTC) - timedelta(days=days_ago))
     with closing(connect(project.database)) as db, transaction(db):
         stored = sites.site_named(db, site) or sites.create_site(db, site)
-        timeline = Timeline(db, stored.id, RunKind.REBUILD if rebuild else RunKind.CRAWL)
+        timeline = Timeline(db, stored.id, RunKind.REBUILD if rebuild else RunKind.CRAWL, more.pop("run", None))
         runs.begin_run(db, site, timeline.run, now)
         figures = runs.Figures(rejects=len(rejects), **more)
         writer = RowWriter(db, stored, timeline, figures)
         writer.reshape(RowShape(tuple(key), types), now)
-        source = Source(source_id(db, stored.id, b"list", "{}"), b"list", URL, 1, "", now)
-        writer.write(source, RowList(dict(zip(types, map(_cell, row), strict=True)) for row in rows))
-        writer.visit(source.id)
+        if rows is not None:
+            source = Source(source_id(db, stored.id, b"list", "{}"), b"list", URL, 1, "", now)
+            writer.write(source, RowList(dict(zip(types, map(_cell, row), strict=True)) for row in rows))
+            writer.visit(source.id)
         writer.end({1: CompletePass(PassEffect.REMOVE)} if status == "ok" else {}, now)
         runs.add_rejects(db, site, timeline.run, URL, rejects)
         runs.save_figures(db, timeline.run, figures)

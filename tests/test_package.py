@@ -12,7 +12,14 @@ from scrapy.utils.misc import load_object
 
 from tests.project import ROOT
 
-NODES = [node for path in (ROOT / "qda_crawler").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+PACKAGE = ROOT / "qda_crawler"
+NODES_BY_FILE = {
+    path.relative_to(PACKAGE): list(ast.walk(ast.parse(path.read_bytes()))) for path in PACKAGE.rglob("*.py")
+}
+NODES = [node for nodes in NODES_BY_FILE.values() for node in nodes]
+SQL = re.compile(
+    r"\b(SELECT|WHERE|ORDER BY|(INSERT|REPLACE)( OR \w+)? INTO|UPDATE|DELETE FROM|(CREATE|DROP|ALTER) [A-Z]+|PRAGMA)\s"
+)
 
 
 def normalized(requirement):
@@ -40,6 +47,19 @@ def test_no_two_classes_share_a_name():
     names = Counter(node.name for node in NODES if isinstance(node, ast.ClassDef))
     # Every command's class has the name that is usual in Scrapy.
     assert [name for name, count in names.items() if count > 1] == ["Command"]
+
+
+def is_sql(node):
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        is_on_connection = ast.unparse(node.func.value).endswith("db")
+        return node.func.attr in ("executemany", "executescript") or (node.func.attr == "execute" and is_on_connection)
+    return isinstance(node, ast.Constant) and isinstance(node.value, str) and SQL.search(node.value)
+
+
+def test_all_sql_is_in_the_store():
+    # The demo shows what a user would type to read the public views.
+    outside = {path: nodes for path, nodes in NODES_BY_FILE.items() if path.parts[0] not in ("store", "demo")}
+    assert [f"{path}:{node.lineno}" for path, nodes in outside.items() for node in nodes if is_sql(node)] == []
 
 
 @pytest.mark.parametrize(

@@ -104,16 +104,16 @@ def site_rows(selection: RowSelection, *, units: bool = False) -> ExportTable:
 
 def history(db: sqlite3.Connection, site: StoredSite, *, with_run: bool = False) -> ExportTable:
     """Return the site's rows of the `metrics` view, followed by a column for each key field."""
-    versions = history_sql.metric_versions(site)
+    versions = history_sql.metric_versions([site])
     columns = _own_columns(versions.columns)
     if with_run:
         columns.append(ExportColumn("run", "number", "a.run"))
     for name in site.shape.key:
         if name in site.shape.types:
             column_name = unused_name(name, [export_column.name for export_column in columns])
-            value = history_sql.named_value_at(site, name, "a.id")
+            value = f"(SELECT {history_sql.named_value_at(site, name, 'a.id')} FROM {site.table} AS r WHERE id = c.row)"
             columns.append(ExportColumn(column_name, site.shape.types[name], value))
-    return ExportTable(db, "history", columns, f"{versions.source} ORDER BY r.key, f.name, a.id", {})
+    return ExportTable(db, "history", columns, f"{versions.source} ORDER BY c.key, c.metric, a.id", {})
 
 
 def _own_columns(columns: Mapping[str, str]) -> list[ExportColumn]:

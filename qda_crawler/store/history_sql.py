@@ -13,6 +13,8 @@ from qda_crawler.store.sites import StoredSite, field_column
 
 #: SQLite tries the branches of a CASE one by one, so a site with many fields gets them in groups.
 _FIELDS_IN_A_CASE = 30
+#: SQLite allows 500 terms in a compound query.
+_SITES_IN_A_GROUP = 400
 
 
 def text_literal(text: str) -> str:
@@ -104,46 +106,63 @@ def julian_day(date: str) -> str:
 class MetricVersions(NamedTuple):
     #: The SQL for each column of the view `metrics`.
     columns: dict[str, str]
-    #: The query from its FROM clause on, which ends with a condition. `a` and `b` are the records of the moments at
-    #: which a version begins and ends.
+    #: The query from its FROM clause on, which ends with a condition. `c.row` is the row's id, and `a` and `b` are the
+    #: records of the moments at which a version begins and ends.
     source: str
 
 
-def metric_versions(site: StoredSite) -> MetricVersions:
-    """Return the query for all versions of the site's metrics.
+def metric_versions(sites: Sequence[StoredSite]) -> MetricVersions:
+    """Return the query for all versions of the metrics of one site or more.
 
     A cell that has always been NULL has no version. Nor has a correction that its own run replaced.
     """
-    latest_value = _column_by_id("f.id", [field.id for field in site.all_fields if field.is_metric])
-    value = f"iif(f.is_past, p.value, {latest_value})"
+    value = "iif(c.is_past, p.value, c.value)"
     columns = {
-        "site": text_literal(site.name),
-        "key": "r.key",
-        "metric": "f.name",
+        "site": "c.site_name",
+        "key": "c.key",
+        "metric": "c.metric",
         "value": f"CAST({value} AS NUMERIC)",
-        "unit": "iif(f.is_past, p.unit, json_extract(r.units, f.unit_path))",
-        "raw": raw_sql(value, "iif(f.is_past, p.raw, json_extract(r.raws, f.raw_path))"),
+        "unit": "iif(c.is_past, p.unit, json_extract(c.units, c.unit_path))",
+        "raw": raw_sql(value, "iif(c.is_past, p.raw, json_extract(c.raws, c.raw_path))"),
         "url": "a.url",
         "valid_from": "a.time",
         "valid_to": "b.time",
     }
-    # DISTINCT makes SQLite work out this list once, with any filter on the metric, and not again for each row.
-    fields = f"""SELECT DISTINCT id, name, since, coalesce(until, {END_OF_TIME}) AS until, is_past,
-'$.' || id AS unit_path, '$[' || id || ']' AS raw_path
-FROM site_fields, (SELECT 1 AS is_past UNION SELECT 0) WHERE site = {site.id} AND is_metric"""
-    first_moment = "max(r.added, f.since)"
+    first_moment = "max(c.added, c.field_since)"
     replaced_before = f"""SELECT max(until) FROM past_cells
-WHERE site = {site.id} AND row = r.id AND field = f.id AND until < coalesce(p.until, {END_OF_TIME})"""
-    field_end = "coalesce(json_extract(r.ended_fields, f.unit_path), f.until)"
-    end = f"coalesce(p.until, iif(r.removed IS NULL, {field_end}, min(r.ended, {field_end})))"
-    source = f"""FROM {site.table} AS r CROSS JOIN ({fields}) AS f ON (r.changed > r.added OR NOT f.is_past)
-LEFT JOIN past_cells AS p ON p.site = {site.id} AND p.row = iif(f.is_past, r.id, NULL) AND p.field = f.id
-CROSS JOIN moments AS a ON a.site = {site.id}
-AND a.id = coalesce(iif(r.changed > r.added, ({replaced_before}), NULL), {first_moment})
-LEFT JOIN moments AS b ON b.site = {site.id} AND b.id = nullif({end}, {END_OF_TIME})
-WHERE f.is_past = (p.until NOT NULL) AND (a.id > {first_moment} OR {value} NOT NULL)
+WHERE site = c.site AND row = c.row AND field = c.field AND until < coalesce(p.until, {END_OF_TIME})"""
+    field_end = "coalesce(json_extract(c.ended_fields, c.unit_path), c.field_until)"
+    row_end = f"iif(c.removed IS NULL, {field_end}, min(c.ended, coalesce({field_end}, c.ended)))"
+    source = f"""FROM ({_metric_cells(sites)}) AS c
+LEFT JOIN past_cells AS p ON p.site = c.site AND p.row = iif(c.is_past, c.row, NULL) AND p.field = c.field
+CROSS JOIN moments AS a ON a.site = c.site
+AND a.id = coalesce(iif(c.changed > c.added, ({replaced_before}), NULL), {first_moment})
+LEFT JOIN moments AS b ON b.site = c.site AND b.id = coalesce(p.until, {row_end})
+WHERE c.is_past = (p.until NOT NULL) AND (a.id > {first_moment} OR {value} NOT NULL)
 AND (b.id IS NULL OR (a.id < b.id AND NOT (a.kind = '{MomentKind.CORRECTION}' AND a.run = b.run)))"""
     return MetricVersions(columns, source)
+
+
+def _metric_cells(sites: Sequence[StoredSite]) -> str:
+    """Return the query for the latest cell of each row and metric. A row that has changed has each again, as past.
+
+    Each connection parses all views when it opens the file, so as little as possible is repeated for each site.
+    """
+    # DISTINCT makes SQLite work out a site's list once, with any filter on the metric, and not again for each row.
+    fields = """SELECT DISTINCT site, id AS field, name AS metric, since AS field_since, until AS field_until, is_past,
+'$.' || id AS unit_path, '$[' || id || ']' AS raw_path
+FROM site_fields, (SELECT 1 AS is_past UNION SELECT 0) WHERE is_metric"""
+    terms = []
+    for site in sites:
+        value = _column_by_id("field", [field.id for field in site.all_fields if field.is_metric])
+        terms.append(
+            f"""SELECT {text_literal(site.name)} AS site_name, f.*, id AS row, key, added, changed, removed, ended,
+ended_fields, units, raws, {value} AS value FROM {site.table} AS r CROSS JOIN metric_fields AS f
+WHERE site = {site.id} AND (changed > added OR NOT is_past)"""
+        )
+    groups = ["\nUNION ALL ".join(group) for group in in_blocks(terms, _SITES_IN_A_GROUP)]
+    cells = "\nUNION ALL ".join(f"SELECT * FROM ({group})" for group in groups)
+    return f"WITH metric_fields AS NOT MATERIALIZED ({fields})\n{cells}"
 
 
 def _column_by_id(field: str, ids: Sequence[int]) -> str:

@@ -24,10 +24,10 @@ def numbers_of(
     db: sqlite3.Connection, site: StoredSite, keys: list[str], metric: str, unit: str | None
 ) -> sqlite3.Cursor:
     """Return for each number in this unit the index of its key, itself, and the moments at which it begins and ends."""
-    columns, source = sql.metric_versions(site)
-    versions = f"""SELECT r.key AS key, {columns["value"]} AS value,
+    columns, source = sql.metric_versions([site])
+    versions = f"""SELECT c.key AS key, {columns["value"]} AS value,
         a.id AS since, coalesce(b.id, {END_OF_TIME}) AS until
-        {source} AND f.name = :metric AND {columns["unit"]} IS :unit"""
+        {source} AND c.metric = :metric AND {columns["unit"]} IS :unit"""
     cursor = db.cursor()
     cursor.row_factory = None
     return cursor.execute(

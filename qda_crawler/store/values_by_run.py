@@ -66,4 +66,4 @@ def count_versions_of_numbers(db: sqlite3.Connection, site: StoredSite) -> int:
     """Count the site's rows in `metrics`."""
     if not any(field.is_metric for field in site.all_fields):
         return 0
-    return int(db.execute(f"SELECT count(*) {metric_versions(site).source}").fetchone()[0])
+    return int(db.execute(f"SELECT count(*) {metric_versions([site]).source}").fetchone()[0])

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 
-from qda_crawler.packed_list import in_blocks
 from qda_crawler.project import view_name
 from qda_crawler.store import history_sql as sql
 from qda_crawler.store.database import quote
@@ -18,8 +17,6 @@ _NO_METRICS = (
     "SELECT NULL AS site, NULL AS key, NULL AS metric, NULL AS value, NULL AS unit, NULL AS raw, NULL AS url,"
     " NULL AS valid_from, NULL AS valid_to WHERE 0"
 )
-#: SQLite allows 500 terms in a compound query.
-_TERMS_IN_A_GROUP = 100
 
 
 def create_site_views(db: sqlite3.Connection, site: StoredSite) -> None:
@@ -34,11 +31,12 @@ def drop_site_views(db: sqlite3.Connection, site: StoredSite) -> None:
 
 
 def create_metrics_view(db: sqlite3.Connection) -> None:
-    with_metrics = [site for site in all_sites(db).values() if any(field.is_metric for field in site.all_fields)]
-    terms = [f"SELECT {_select_list(columns)}\n{source}" for columns, source in map(sql.metric_versions, with_metrics)]
-    groups = ["\nUNION ALL ".join(group) for group in in_blocks(terms, _TERMS_IN_A_GROUP)]
+    query = _NO_METRICS
+    if sites := [site for site in all_sites(db).values() if any(field.is_metric for field in site.all_fields)]:
+        columns, source = sql.metric_versions(sites)
+        query = f"SELECT {_select_list(columns)}\n{source}"
     _drop_view(db, "metrics")
-    _create_view(db, "metrics", "\nUNION ALL ".join(f"SELECT * FROM ({group})" for group in groups) or _NO_METRICS)
+    _create_view(db, "metrics", query)
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

@@ -102,6 +102,19 @@ def test_json_and_text_agree_on_any_values(project):
         assert record == change._asdict()
 
 
+def test_a_runs_changes_stay_as_they_were_whatever_comes_later(project):
+    rng, listed = random.Random(3), []
+    for run in range(8):
+        types = {"name": "text", "value": "number"} | ({"stock": "number"} if 2 <= run < 6 else {})
+        values = [None, 1, 2.5, (1, "t"), (1, "kg")]
+        rows = [(name, *rng.choices(values, k=len(types) - 1)) for name in "abcdef" if rng.random() < 0.8]
+        store_run(project, rows, types=types, rebuild=run == 4)
+        with reading(project.database) as db:
+            listed += ChangeLog(db, find_site(db, "s"), "").json_lines()
+            assert list(ChangeLog(db, find_site(db, "s"), "2001").json_lines()) == listed
+    assert len(listed) == project.sql("SELECT sum(rows_added + rows_changed + rows_removed) FROM runs")[0][0]
+
+
 def test_a_reader_that_stops_early_is_no_error(project):
     store_run(project, [(str(number), number) for number in range(5000)])
     changes = project.start("changes", "s", "--json", stderr=subprocess.PIPE)

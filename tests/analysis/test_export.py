@@ -14,13 +14,13 @@ import pyarrow.parquet
 import pytest
 
 from qda_crawler.analysis.export import writers
-from qda_crawler.store import export_tables
 from qda_crawler.analysis.files import atomic_write
 from qda_crawler.errors import QdaError
 from qda_crawler.extras import require
+from qda_crawler.store import export_tables
 from qda_crawler.store.database import reading
 from qda_crawler.store.export_tables import history, site_rows
-from qda_crawler.store.selection import RowQuery
+from qda_crawler.store.selection import RowQuery, RowSelection
 from qda_crawler.store.sites import find_site
 from tests.stored import URL, store_run
 
@@ -47,7 +47,7 @@ def write(project, ending, *, versions=False, units=False):
     path = project.path / f"out{ending}"
     with reading(project.database) as db:
         site = find_site(db, "s")
-        table = history(db, site) if versions else site_rows(db, site, RowQuery(), units=units)
+        table = history(db, site) if versions else site_rows(RowSelection(db, site, RowQuery()), units=units)
         return path, writers.FORMATS[ending][0](table, path).notes
 
 
@@ -142,7 +142,7 @@ def test_mixed_units_are_pointed_out(project):
 
 
 def test_memory_does_not_grow_with_the_rows(project, monkeypatch):
-    monkeypatch.setattr(tables, "_BATCH_CHARACTERS", 200_000)
+    monkeypatch.setattr(export_tables, "_BATCH_CHARACTERS", 200_000)
     store_run(project, [(str(n), "x" * 20_000) for n in range(300)], types={"name": "text", "note": "text"})
     tracemalloc.start()
     try:

@@ -137,6 +137,34 @@ def test_a_date_means_the_end_of_that_day_in_utc(project, api):
     assert "choose one" in project.run("export", "s", "--as-of", "2d", "--history", "-o", "then.csv", code=2).err
 
 
+def test_as_of_names_a_run_of_the_site(project, api):
+    store_run(project, [("rye", 1)], days_ago=1)
+    store_run(project, [("rye", 7)], site="other")
+    store_run(project, [("rye", 2)])
+    assert listed(api.rows("s", as_of="run:1")) == [("rye", 1)] and api.rows("s", as_of=" Run: 3").equals(api.rows("s"))
+    assert [one.value for one in api.explain("s", "rye", "value", at="run:1")] == [1]
+    for when, message in (
+        ("run:2", "run 2 is of other, not of s; `scrapy status s`"),
+        ("run:4", "s has no run 4"),
+        *((text, 'like "run:12"') for text in ("run:", "run 1", "run:-1", "run:1.0", "run:" + "9" * 30)),
+    ):
+        with pytest.raises(InputError, match=message):
+            api.rows("s", as_of=when)
+    assert "has no run 4" in project.run("export", "s", "--as-of", "run:4", "-o", "then.csv", code=2).err
+    assert not (project.path / "then.csv").exists()
+
+
+def test_runs_are_in_the_order_of_their_time_whatever_their_ids(project, api):
+    for run, days_ago, value in ((9, 3, 1), (5, 2, 2), (2, 1, 3)):
+        store_run(project, [("rye", value)], days_ago=days_ago, run=run, rejects=[Reject("value", str(run), "why")])
+    assert list(api.runs().id) == list(api.rejects().run) == list(api.changes("s", since="9d").run) == [9, 5, 2]
+    assert list(api.changes("s").run) == [2] and list(api.history("s").value) == [1, 2, 3]
+    (status,) = api.status("s")
+    assert [run["id"] for run in status.runs] == [2, 5, 9]
+    assert status.last_ok == status.last_change == api.runs().finished[2]
+    assert listed(api.rows("s", as_of="run:5")) == [("rye", 2)]
+
+
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "xlsx", "parquet"])
 def test_past_rows_keep_a_field_that_has_since_gone_or_changed_its_type(project, api, server, ending):
     server.pages["/"] = table([("rye", 1, "=x")], ("Name", "Value", "Note"))

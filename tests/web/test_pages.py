@@ -74,6 +74,10 @@ def test_the_past_its_changes_and_a_values_history(project, app):
     then = app.get(ROWS, as_of=str((datetime.now(UTC) - timedelta(days=3)).date()))
     assert then.texts(".grid td.n .number") == ["1", "2"] and app.follow(ROWS, then, "CSV").body.count(b"\n") == 3
     assert app.follow(ROWS, then, "1").texts(".figure") == ["1"]
+    after = app.follow("/sites/s/runs/1", app.get("/sites/s/runs/1"), "See the rows after it")
+    assert "2 rows after run 1" in after.text and app.follow(ROWS, after, "1").texts(".figure") == ["1"]
+    assert app.follow(ROWS, after, "CSV").headers.get_filename() == "s-run-1.csv"
+    assert "s has no run 3" in app.get(ROWS, 400, as_of="run:3").text
     value = app.get("/sites/s/value", key='["rye"]')
     assert value.texts(".figure") == ["1.5"] and value.texts("table .number") == ["1.5", "1"] and value.css("svg")
     assert "was not kept" in value.text and "This row was removed" in app.get("/sites/s/value", key='["oats"]').text

@@ -26,7 +26,7 @@ _YEAR_NAMES = {"year", "jahr", "année", "annee", "año", "ano", "anno", "jaar",
 
 
 @dataclass(frozen=True)
-class Timeline:
+class DateAxis:
     """The dates of a site whose key includes a date field. Rows that share the rest of the key form a series."""
 
     field: str
@@ -47,7 +47,7 @@ class ColumnArrays:
         self._scanner = ColumnScanner(db, site)
         self._ids: Integers = np.fromiter(self._scanner.ids(), np.int64, self.size)
         self._unit_sets, self._unit_codes = self._read_units()
-        self.timeline = self._read_timeline()
+        self.date_axis = self._read_date_axis()
 
     def metrics(self) -> Iterator[tuple[str, Floats]]:
         """Yield the name and the values of each metric. NULL is represented as infinity."""
@@ -81,8 +81,8 @@ class ColumnArrays:
         codes = np.fromiter(map(numbers.__getitem__, self._scanner.units()), np.int32, self.size)
         return list(map(by_field, numbers)), codes
 
-    def _read_timeline(self) -> Timeline | None:
-        """Build the timeline from the first date field in the key that has more than one value."""
+    def _read_date_axis(self) -> DateAxis | None:
+        """Build the axis from the first date field in the key that has more than one value."""
         shape = self.site.shape
         for name in date_fields(shape):
             days = np.fromiter(self._scanner.julian_days(name), np.float64, self.size)
@@ -90,7 +90,7 @@ class ColumnArrays:
                 # The values are read as text, because the integers -1 and -2 have the same hash in Python.
                 others = self._scanner.texts([other for other in shape.key if other != name])
                 series = np.fromiter(map(hash, others), np.int64, self.size)
-                return Timeline(name, days, series, np.lexsort((days, series)))
+                return DateAxis(name, days, series, np.lexsort((days, series)))
         return None
 
 

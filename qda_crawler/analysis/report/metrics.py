@@ -80,9 +80,9 @@ class MetricReader:
         columns, numbers = self._columns, values[row_indexes]
         low, _, high = quartiles = [float(quartile) for quartile in np.percentile(numbers, (25, 50, 75))]
         relative = bool(numbers.min() > 0)
-        if timeline := columns.timeline:
-            time_series = series.by_date(columns, timeline, values, row_indexes)
-            top_movers = movers.between_dates(columns, timeline, name, values, row_indexes, relative=relative)
+        if date_axis := columns.date_axis:
+            time_series = series.by_date(columns, date_axis, values, row_indexes)
+            top_movers = movers.between_dates(columns, date_axis, name, values, row_indexes, relative=relative)
         else:
             time_series = self._history.time_series(name, unit)
             top_movers = movers.in_last_run(columns.db, columns.site, name, unit, relative=relative)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
+from qda_crawler.analysis.report.columns import ColumnArrays, DateAxis, Floats, Integers
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.report.series import series_label
 from qda_crawler.analysis.values import Delta, Number
@@ -52,7 +52,7 @@ def in_last_run(db: sqlite3.Connection, site: StoredSite, metric: str, unit: str
 
 
 def between_dates(
-    columns: ColumnArrays, timeline: Timeline, metric: str, values: Floats, row_indexes: Integers, *, relative: bool
+    columns: ColumnArrays, date_axis: DateAxis, metric: str, values: Floats, row_indexes: Integers, *, relative: bool
 ) -> Movers:
     """Return the biggest movers, comparing the last two dates of each series.
 
@@ -60,8 +60,8 @@ def between_dates(
     """
     chosen = np.zeros(columns.size, bool)
     chosen[row_indexes] = True
-    row_indexes = timeline.order[chosen[timeline.order]]
-    series = timeline.series[row_indexes]
+    row_indexes = date_axis.order[chosen[date_axis.order]]
+    series = date_axis.series[row_indexes]
     steps = series[:-1] == series[1:]
     if not (single_series := steps.all()):
         steps &= ~np.append(steps[1:], False)
@@ -69,11 +69,13 @@ def between_dates(
     sizes = np.abs(values[after] - values[before]) / (values[before] if relative else 1)
     movers = []
     for index in largest_indexes(sizes):
-        label = f"{series_label(columns, timeline, after[index])}, {columns.stored_value(after[index], timeline.field)}"
+        label = (
+            f"{series_label(columns, date_axis, after[index])}, {columns.stored_value(after[index], date_axis.field)}"
+        )
         old, new = columns.stored_value(before[index], metric), columns.stored_value(after[index], metric)
         movers.append(Mover(label.removeprefix(", "), old, new))
     return Movers(
-        f"from one {timeline.field} to the next" if single_series else f"at the latest {timeline.field}", movers
+        f"from one {date_axis.field} to the next" if single_series else f"at the latest {date_axis.field}", movers
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qda_crawler.analysis.report.columns import ColumnArrays, Floats, Integers, Timeline
+from qda_crawler.analysis.report.columns import ColumnArrays, DateAxis, Floats, Integers
 from qda_crawler.analysis.report.labels import key_text, row_label
 from qda_crawler.store import metric_samples
 from qda_crawler.store.runs import reading_runs, run_totals
@@ -48,30 +48,30 @@ def julian_day(time: str) -> float:
     return _JULIAN_DAY_OF_1970 + datetime.fromisoformat(time).timestamp() / 86400
 
 
-def by_date(columns: ColumnArrays, timeline: Timeline, values: Floats, row_indexes: Integers) -> TimeSeries:
+def by_date(columns: ColumnArrays, date_axis: DateAxis, values: Floats, row_indexes: Integers) -> TimeSeries:
     """Build the time series over the date field in the key.
 
     If there are too many dates, they are merged into periods with equal numbers of dates. Each period is drawn at its
     middle date.
     """
-    time_series = TimeSeries(timeline.field)
-    row_indexes = row_indexes[np.argsort(timeline.days[row_indexes], kind="stable")]
-    series = _drawable_series(timeline.series[row_indexes])
-    for group in [row_indexes[timeline.series[row_indexes] == series_id] for series_id in series] or [row_indexes]:
-        starts = np.flatnonzero(np.diff(timeline.days[group], prepend=-np.inf))
+    time_series = TimeSeries(date_axis.field)
+    row_indexes = row_indexes[np.argsort(date_axis.days[row_indexes], kind="stable")]
+    series = _drawable_series(date_axis.series[row_indexes])
+    for group in [row_indexes[date_axis.series[row_indexes] == series_id] for series_id in series] or [row_indexes]:
+        starts = np.flatnonzero(np.diff(date_axis.days[group], prepend=-np.inf))
         if starts.size > MAX_POINTS:
             time_series.note = f"{starts.size:,} dates are merged into {MAX_POINTS} periods, each shown by its median."
             starts = starts[np.linspace(0, starts.size, MAX_POINTS, endpoint=False).astype(int)]
         points = []
         for period in np.split(group, starts[1:]):
             middle = period[period.size // 2]
-            when = float(timeline.days[middle]), str(columns.stored_value(middle, timeline.field))
+            when = float(date_axis.days[middle]), str(columns.stored_value(middle, date_axis.field))
             if series:
                 points.append(SeriesPoint(*when, float(np.median(values[period]))))
             else:
                 time_series.add_quartiles(*when, values[period])
         if series:
-            time_series.lines.append((series_label(columns, timeline, group[0]), points))
+            time_series.lines.append((series_label(columns, date_axis, group[0]), points))
     if series:
         time_series.lines.sort()
     return time_series
@@ -86,8 +86,8 @@ def _drawable_series(series: Integers) -> list[int]:
     return [] if series.size else found
 
 
-def series_label(columns: ColumnArrays, timeline: Timeline, row_index: int) -> str:
-    return key_text(columns.key(row_index), columns.site.shape.key.index(timeline.field))
+def series_label(columns: ColumnArrays, date_axis: DateAxis, row_index: int) -> str:
+    return key_text(columns.key(row_index), columns.site.shape.key.index(date_axis.field))
 
 
 class RunHistory:
