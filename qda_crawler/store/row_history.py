@@ -56,8 +56,8 @@ def lives_of(db: sqlite3.Connection, site: StoredSite, key: str) -> list[RowLife
     """Return the key's lives, the oldest first."""
     columns = "".join(f", {field_column(field.id)}" for field in site.all_fields)
     records = db.execute(
-        f"""SELECT id, added, ended, removed, {sql.last_seen(site)} AS last_seen, unread_fields, units, raws{columns}
-        FROM {site.table} AS r WHERE key = ? ORDER BY added""",
+        f"""SELECT id, added, ended, removed, {sql.last_seen(site)} AS last_seen, unread_fields, ended_fields,
+        units, raws{columns} FROM {site.table} AS r WHERE key = ? ORDER BY added""",
         (key,),
     ).fetchall()
     moment = cache(partial(_moment, db, site))
@@ -82,9 +82,10 @@ def _versions(
         past_cells[field_id].append(past_cell)
     units, raws = by_field(row["units"]), unpack_raws(row["raws"], len(site.all_fields))
     unread = set(json.loads(row["unread_fields"] or "[]"))
+    field_ends = json.loads(row["ended_fields"] or "{}")
     row_end = row["ended"] if row["removed"] else END_OF_TIME
     for field in site.all_fields:
-        end = min(row_end, field.until or END_OF_TIME)
+        end = min(row_end, field_ends.get(str(field.id), field.until) or END_OF_TIME)
         latest = end, row[field_column(field.id)], units.get(field.id), raws[field.id]
         since = max(row["added"], field.since)
         origin = row["added"]

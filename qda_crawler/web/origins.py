@@ -13,7 +13,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
-class Origin:
+class WebOrigin:
     scheme: str
     #: A name in lower case and ASCII, or an IP address without brackets.
     host: str
@@ -40,13 +40,13 @@ class Origin:
         return f"{self.scheme}://{host}{port}"
 
 
-def public_origin(url: str) -> Origin:
-    origin = Origin.parse(url.strip())
+def public_origin(url: str) -> WebOrigin:
+    origin = WebOrigin.parse(url.strip())
     if origin is None:
         raise InputError("--public-url: give a scheme and a host with no path, such as https://qda.example.org")
     return origin
 
 
 def host_name(name: str) -> str:
-    origin = Origin.parse(f"http://{name}")
+    origin = WebOrigin.parse(f"http://{name}")
     return origin.host if origin else name

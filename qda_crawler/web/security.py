@@ -13,7 +13,7 @@ from flask import Flask, Response, abort, redirect, render_template, request, se
 from flask.typing import ResponseReturnValue
 
 from qda_crawler.web.context import state
-from qda_crawler.web.origins import Origin
+from qda_crawler.web.origins import WebOrigin
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src {styles}; img-src 'self'; connect-src 'self'; frame-src 'self'; "
@@ -46,7 +46,7 @@ class Access:
     #: The names under which the app may be asked for.
     host_names: frozenset[str]
     #: The address at which a proxy offers the app.
-    public: Origin | None = None
+    public: WebOrigin | None = None
 
 
 def protect(app: Flask, access: Access) -> None:
@@ -99,9 +99,9 @@ def _is_own_host(access: Access) -> bool:
     return True
 
 
-def _requested_origin(scheme: str) -> Origin | None:
+def _requested_origin(scheme: str) -> WebOrigin | None:
     # Werkzeug's `request.host` is empty for a name with an underscore, which browsers and proxies accept.
-    return Origin.parse(f"{scheme}://{request.headers.get('Host', '')}")
+    return WebOrigin.parse(f"{scheme}://{request.headers.get('Host', '')}")
 
 
 def _sign_in(access: Access) -> ResponseReturnValue:
@@ -126,7 +126,7 @@ def _without_token() -> list[tuple[str, str]]:
 def _check_change(access: Access) -> None:
     refuse_if_read_only()
     own = {_requested_origin("http"), _requested_origin("https"), access.public} - {None}
-    is_foreign = request.origin is not None and Origin.parse(request.origin) not in own
+    is_foreign = request.origin is not None and WebOrigin.parse(request.origin) not in own
     if is_foreign or not hmac.compare_digest(_bytes(request.form.get("csrf", "")), _bytes(session["csrf"])):
         abort(
             403, "This form is out of date, or came from another site. Go back, load the page anew, and send it again."

@@ -19,7 +19,7 @@ from tests.server import table
 from tests.sites import TABLE
 from tests.stored import HOSTILE, store_run
 
-STEADY = [(f"steady {number}", number) for number in range(8)]
+STEADY = [(f"steady {number}", number) for number in range(49)]
 NOTED = {"name": "text", "value": "number", "note": "text"}
 
 
