@@ -51,13 +51,17 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/.installed-dev .venv-scrapling system-packages
+bench: .venv/.installed-dev .venv-scrapling .venv-dlt system-packages
 	@sh scripts/install-debian-packages sqlite3-doc
 	$(BIN)/python -m benchmarks.dupefilter $(URLS)
 	$(BIN)/python -m benchmarks.dupefilter $(URLS) --ten-million
 	for name in crawl runs keeping tables files analysis frames schedule web search team workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
 
-# Scrapling is a peer in the benchmarks. It has an environment of its own, so that its dependencies stay out of ours.
+# Each peer in the benchmarks has an environment of its own, so that its dependencies stay out of ours.
+.venv-dlt:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check 'dlt[duckdb,parquet]==1.31.*' pandas
+
 .venv-scrapling:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet --disable-pip-version-check 'scrapling[fetchers]==0.5.*'

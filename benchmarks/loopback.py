@@ -1,6 +1,7 @@
 """A loopback server and measured child processes, for benchmarks of whole crawls."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
 from pathlib import Path
 
 # Without bytecode, a checkout would be compiled at every start, unlike an installed package.
@@ -21,7 +23,7 @@ class Usage:
 
 
 @contextmanager
-def serve(page: Callable[[str], bytes | None], host: str = "127.0.0.1") -> Iterator[tuple[str, list[str]]]:
+def serve(page: Callable[[str], bytes | Path | None], host: str = "127.0.0.1") -> Iterator[tuple[str, list[str]]]:
     """Yield the server's address, and a list to which it adds each path that it answers with 200."""
     served: list[str] = []
 
@@ -36,9 +38,10 @@ def serve(page: Callable[[str], bytes | None], host: str = "127.0.0.1") -> Itera
                 served.append(self.path)
             self.send_response(404 if body is None else 200)
             self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.send_header("Content-Length", str(len(body or b"")))
+            self.send_header("Content-Length", str(body.stat().st_size if isinstance(body, Path) else len(body or b"")))
             self.end_headers()
-            self.wfile.write(body or b"")
+            with body.open("rb") if isinstance(body, Path) else BytesIO(body or b"") as content:
+                shutil.copyfileobj(content, self.wfile)
 
         def log_message(self, format: str, *args: object) -> None:
             pass
@@ -51,10 +54,11 @@ def serve(page: Callable[[str], bytes | None], host: str = "127.0.0.1") -> Itera
             server.shutdown()
 
 
-def measure(folder: Path, *arguments: str, python: str | Path = sys.executable) -> Usage:
+def measure(folder: Path, *arguments: str, python: str | Path | None = None) -> Usage:
     """Run Python with these arguments, and return its resource usage, including start-up."""
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    child = subprocess.Popen([python, *arguments], cwd=folder, stdout=subprocess.DEVNULL, env=environment)
+    command = [python or sys.executable, *arguments]
+    child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:

@@ -1,6 +1,5 @@
 """Reads what is stored in a form that can be compared between two sites or two moments."""
 
-import json
 import sqlite3
 from contextlib import closing
 

@@ -36,7 +36,7 @@ def test_keep_says_which_bodies_are_kept(project, server, keep, count):
         project.crawl()
     assert len(kept(project)) == count
     after = dump(project.database)
-    assert [name for name in after if len(after[name]) != len(before[name])] == ["runs"]
+    assert [name for name in after if len(after[name]) != len(before[name])] == ["runs", "run_spans"]
 
 
 def test_explain_names_the_page_of_each_value_at_any_time(project, server):
@@ -184,7 +184,7 @@ def test_any_bodies_can_be_deleted_and_the_others_read_as_before(bodies, seed):
             expected[last[page]] = body
         expected = {body: expected[body] for body in (*chance.sample(sorted(expected), 10), *last.values())}
         db.execute("DELETE FROM kept_pages")
-        insert = "INSERT INTO kept_pages VALUES (NULL, 1, '', 1, 1, '', '', 1, '', '', '', '', '', ?, '', '', 0, '')"
+        insert = "INSERT INTO kept_pages VALUES (1, ?1, 1, 1, 1, '', '', 1, '', '', '', '', ?1, '', '', 0, 0, '')"
         db.executemany(insert, [(body,) for body in expected])
         before = depth(db)
         store.delete_unused()

@@ -63,8 +63,7 @@ def test_history_runs_forwards_though_the_clock_was_set_back(project, server):
     server.pages["/"] = table([("a", 1), ("b", 1), ("c", 1)])
     project.crawl()
     tomorrow = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '+1 day')"
-    change(project, f"UPDATE versions SET valid_from = {tomorrow}")
-    change(project, "UPDATE rows_1 SET last_changed = (SELECT max(valid_from) FROM versions)")
+    change(project, f"UPDATE moments SET time = {tomorrow}")
     server.pages["/"] = table([("a", 2), ("b", 1)])
     project.crawl()
     project.crawl()

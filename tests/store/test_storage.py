@@ -61,14 +61,12 @@ def test_only_a_changed_value_or_unit_starts_a_version(project, server):
         one_page(project, server, [("a", text)])
         project.crawl(code=3 if text == "call us" else 0)
         changed.append(project.last_run("rows_changed"))
-        if text == "call us":
-            assert project.rows() == [("a", 1001)]
-    assert changed == [0, 0, 1, 1, 0, 1, 1]
+    assert changed == [0, 0, 1, 1, 1, 0, 1]
     assert history(project) == [
         (1000, None, "1,000", 0),
         (1001, None, "1001", 0),
         (1001, "kg", "1001 kg", 0),
-        (None, None, "–", 0),
+        (None, None, None, 0),
         (9007199254740993, None, "9007199254740993", 1),
     ]
     assert project.sql("SELECT run, field, raw FROM rejects") == [(5, "value", "call us")]
@@ -174,9 +172,10 @@ def test_a_sites_own_pipelines_add_to_storage(project, server):
     assert json.loads((project.path / "rows.jsonl").read_text()) == {"name": "a", "value": 4}
     one_page(project, server, [("a", "unknown")], own)
     project.crawl(code=3)
+    assert project.rows() == [("a", None)]
     one_page(project, server, [("a", 5), ("boom", 1)], own)
     assert "ValueError: no good" in project.crawl(code=1).err
-    assert project.rows() == [("a", 4)]
+    assert project.rows() == [("a", None)]
 
 
 def test_items_reach_an_extension_that_starts_to_listen_late(project, server):
