@@ -6,7 +6,15 @@ from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
 from qda_crawler.store import views
 from qda_crawler.store.moments import MomentKind, Timeline
-from qda_crawler.store.sites import SQL_TYPES, UNTYPED, StoredSite, field_column, shape_as_json, site_at
+from qda_crawler.store.sites import (
+    SQL_TYPES,
+    UNTYPED,
+    StoredSite,
+    create_rows_table,
+    field_column,
+    shape_as_json,
+    site_at,
+)
 from qda_crawler.wording import quoted
 
 #: SQLite allows 2,000 columns in a table, and `rows_ID` has some of its own.
@@ -50,8 +58,12 @@ def reshape(db: sqlite3.Connection, site: StoredSite, shape: RowShape, timeline:
         db.execute(
             "INSERT INTO site_fields VALUES (?, ?, ?, ?, ?, ?, NULL)", (site.id, field_id, name, *new[name], moment)
         )
-    _add_columns(db, site, shape, begun)
-    site = site_at(db, site.id)
+    earlier, site = site, site_at(db, site.id)
+    if db.execute(f"SELECT 1 FROM {site.table}").fetchone():
+        _add_columns(db, earlier, shape, begun)
+    else:  # SQLite parses the whole schema again for each added column, which is slow in a file with many sites.
+        db.execute(f"DROP TABLE {site.table}")
+        create_rows_table(db, site)
     views.create_site_views(db, site)
     views.create_metrics_view(db)
     return site
