@@ -55,7 +55,7 @@ bench: .venv/.installed-dev .venv-scrapling .venv-dlt system-packages
 	@sh scripts/install-debian-packages sqlite3-doc
 	$(BIN)/python -m benchmarks.dupefilter $(URLS)
 	$(BIN)/python -m benchmarks.dupefilter $(URLS) --ten-million
-	for name in crawl runs keeping tables files analysis frames schedule web search team workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in crawl runs keeping tables files analysis frames views schedule web search team workers browser; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Each peer in the benchmarks has an environment of its own, so that its dependencies stay out of ours.
 .venv-dlt:
