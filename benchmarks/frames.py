@@ -1,6 +1,6 @@
 """Measures `Project.rows` and `Project.history` beside `pandas.read_sql` on the same views.
 
-It uses the database of `benchmarks.analysis`. The figures are the least CPU time of three turns, in one process.
+It uses the database of `benchmarks.analysis`. The figures are the least CPU time of some turns, in one process.
 """
 
 import argparse
@@ -19,7 +19,9 @@ SITE = "by_date"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    project = Project(built_project(FOLDER, SITE, parser.parse_args().rows, 10))
+    parser.add_argument("--turns", type=int, default=3)
+    args = parser.parse_args()
+    project = Project(built_project(FOLDER, SITE, args.rows, 10))
     first_end = project.runs(SITE).finished[0]
     with closing(sqlite3.connect(project.database())) as db:
         jobs = {
@@ -30,7 +32,7 @@ def main() -> None:
             "`history`": lambda: project.history(SITE),
         }
         seconds, counts = {name: [] for name in jobs}, {}
-        for _ in range(3):
+        for _ in range(args.turns):
             for name, job in jobs.items():
                 start = time.process_time()
                 counts[name] = len(job())

@@ -242,15 +242,3 @@ def unchanged_since(db: sqlite3.Connection, site: str) -> str:
     """Return the time of the last change, or of the first run if the site has never had a row."""
     query = f"SELECT started {_OF_SITE} ORDER BY s.first_moment LIMIT 1"
     return last_change(db, site) or str(db.execute(query, (site,)).fetchone()[0])
-
-
-class SiteRun(NamedTuple):
-    id: int
-    status: str
-    started: str
-    finished: str | None
-
-
-def runs_of(db: sqlite3.Connection, site: str) -> list[SiteRun]:
-    query = f"SELECT runs.id, status, started, finished {_OF_SITE} ORDER BY s.first_moment"
-    return list(map(SiteRun._make, db.execute(query, (site,))))

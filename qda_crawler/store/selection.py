@@ -105,7 +105,7 @@ class RowSelection:
         if name == ADDRESS:
             return self.own_columns()[ADDRESS]
         if name not in self._site_then.field_ids:
-            return "(SELECT NULL)"
+            return "NULL"
         if name in self._site_then.shape.key:  # It never changes, which saves the search for a past cell.
             return f"r.{self._site_then.column(name)}"
         return history_sql.value_at(self.site, self._site_then.field_ids[name], self._moment)
@@ -120,12 +120,14 @@ class RowSelection:
         site, last_change = self.site, history_sql.last_change_at(self.site, self._moment)
         url_then = history_sql.of_moment(site, "url", last_change)
         seen_by_then = f"iif(last_seen <= {history_sql.text_literal(self.point.time)}, last_seen, NULL)"
+        last_seen = f"iif(r.last_seen IS NULL, {history_sql.of_source(site, seen_by_then)}, {seen_by_then})"
         return {
             "_key": "r.key",
             ADDRESS: f"iif(r.changed <= {self._moment}, {history_sql.latest_url(site)}, {url_then})",
             "_first_seen": history_sql.of_moment(site, "time", "r.added"),
             "_last_changed": history_sql.of_moment(site, "time", last_change),
-            "_last_seen": f"iif(r.last_seen IS NULL, {history_sql.of_source(site, seen_by_then)}, {seen_by_then})",
+            # For a row that an earlier release has removed, the stored time is only that of its last change.
+            "_last_seen": f"iif(r.removed IS NULL, {last_seen}, NULL)",
         }
 
     def order(self, *, backwards: bool = False) -> str:

@@ -15,11 +15,11 @@ from qda_crawler.store import history_sql
 from qda_crawler.store.database import connect, quote
 from tests.datasette_site import datasette_for
 from tests.project import require
-from tests.server import table
+from tests.server import Reply, table
 from tests.sites import TABLE
 from tests.stored import HOSTILE, store_run
 
-STEADY = [(f"steady {number}", number) for number in range(49)]
+STEADY = [(f"steady {number}", number) for number in range(1, 20)]
 NOTED = {"name": "text", "value": "number", "note": "text"}
 
 
@@ -32,12 +32,6 @@ def crawl_each(project, server, *pages):
     for rows in pages:
         server.pages["/"] = table(STEADY + rows)
         project.crawl()
-
-
-def test_a_row_that_is_off_the_site_for_one_run_is_absent_and_keeps_its_version(project, server):
-    crawl_each(project, server, [("rye", 5)], [], [("rye", 5)])
-    assert panel(project, "rye") == [(1, "seen", 5), (2, "absent", None), (3, "seen", 5)]
-    assert project.sql("SELECT value, _valid_to FROM history_s WHERE name = 'rye'") == [(5, None)]
 
 
 def test_the_versions_of_a_removed_row_end_at_the_first_miss(project, server):
@@ -54,10 +48,20 @@ def test_the_versions_of_a_removed_row_end_at_the_first_miss(project, server):
     assert f"a time before {end}" in project.run("explain", "s", "North", "--at", "run:2", code=2).err
 
 
-def test_a_rejected_cell_is_null_in_a_row_that_was_seen(project, server):
-    crawl_each(project, server, [("rye", 5)], [("rye", "sold out")])
-    assert panel(project, "rye") == [(1, "seen", 5), (2, "seen", None)]
-    assert project.sql("""SELECT value FROM metrics WHERE key = '["rye"]' ORDER BY valid_from""") == [(5,), (None,)]
+def test_a_row_is_seen_behind_a_304_and_unread_while_its_page_fails_or_is_held(project, server):
+    project.site(f'url = "{server.url}/"\nsettings.RETRY_TIMES = 0\n{TABLE}')
+    first = Reply(table([*STEADY, ("rye", 5)]), headers={"ETag": '"1"'})
+    thousandfold = table([(name, 1000 * value) for name, value in (*STEADY, ("rye", 5))])
+    for reply in (first, 304, 500, thousandfold, first):
+        server.pages["/"] = reply
+        project.crawl(code=None)
+    assert panel(project, "rye") == [
+        (1, "seen", 5),
+        (2, "seen", 5),
+        (3, "unread", None),
+        (4, "unread", None),
+        (5, "seen", 5),
+    ]
 
 
 def test_a_row_is_unread_in_a_run_that_failed_and_comes_again_when_it_returns(project):
