@@ -9,9 +9,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from qda_crawler.items import compact_json
 from qda_crawler.rows import Value
 from qda_crawler.store import history_sql as sql
 from qda_crawler.store.cells import by_field
@@ -130,12 +131,14 @@ class RunChanges:
             CROSS JOIN {join} WHERE s.run = :run AND m.kind = '{moment_kind}' AND m.time >= :since"""
 
 
-#: For the index of each event, the value and the unit by field id.
-_CellsByEvent = dict[int, dict[int, tuple[Value, str | None]]]
+#: The id of a row, and the moment of its change.
+_Event = tuple[int, int]
+#: Values with their units, by field id.
+_Cells = dict[int, tuple[Value, str | None]]
 
 
 class _ChangeReader:
-    """Puts changes of one kind together. An event is the id of a row and the moment of its change."""
+    """Puts changes of one kind together."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite, run: int, kind: str) -> None:
         self._db = db
@@ -147,52 +150,58 @@ class _ChangeReader:
         self._site_at = cache(partial(site_at, db, site.id))
         self._named_units = lru_cache(1024)(self._name_units)
 
-    def read(self, events: Sequence[tuple[int, int]]) -> Iterator[Change]:
-        site, kind, wanted = self._site, self._kind, compact_json(events)
+    def read(self, events: Sequence[_Event]) -> Iterator[Change]:
+        site, kind = self._site, self._kind
         url = sql.latest_url(site) if kind == "removed" else "m.url"
         columns = "".join(f", {field_column(field.id)}" for field in site.all_fields)
-        records = self._select(wanted, f"m.id, m.time, r.key, {url}, r.unread_fields, r.units{columns}")
-        later_cells = f"FROM past_cells WHERE site = {site.id} AND row = r.id AND field = f.id AND until > m.id"
-        replaced_later = self._past_cells(wanted, "r.changed > m.id", f"(SELECT min(until) {later_cells})")
-        replaced_then = self._past_cells(wanted, "1", "m.id") if kind == "changed" else {}
-        for index, (moment, time, key, address, unread, stored_units, *values) in enumerate(records):
+        records = self._select(
+            f"""SELECT m.id, r.id, r.changed, m.time, r.key, {url}, r.unread_fields, r.units{columns}
+            FROM json_each(?) AS e CROSS JOIN {site.table} AS r ON r.id = e.key
+            CROSS JOIN moments AS m ON m.site = {site.id} AND m.id = e.value""",
+            events,
+        )
+        later_cells = "FROM past_cells WHERE site = f.site AND row = e.key AND field = f.id AND until > e.value"
+        outdated = [(row, moment) for moment, row, last_change, *_ in records if last_change > moment]
+        replaced_later = self._past_cells(outdated, f"(SELECT min(until) {later_cells})")
+        replaced_then = self._past_cells(events if kind == "changed" else [], "e.value")
+        for moment, group in groupby(records, itemgetter(0)):
             shape_moment = self._shape_moments[bisect_right(self._shape_moments, moment) - 1]
             ids = self._site_at(shape_moment).field_ids
-            units = dict(self._named_units(shape_moment, stored_units))
-            if later := replaced_later.get(index):
-                units = _units_with(units, ids, later)
-                for field, (value, _) in later.items():
-                    values[field] = value
-            if kind == "changed":
-                replaced = replaced_then[index]
-                old = {name: replaced[field][0] for name, field in ids.items() if field in replaced}
-                new = {name: values[ids[name]] for name in old}
-                yield Change(self._run, time, kind, key, address, old, new, _units_with(units, ids, replaced), units)
-            elif kind == "removed":
-                old = {name: values[field] for name, field in ids.items()}
-                yield Change(self._run, time, kind, key, address, old, {}, units, {})
-            else:
-                gaps = json.loads(unread) if unread else ()
-                new = {name: values[field] for name, field in ids.items() if field not in gaps}
-                yield Change(self._run, time, kind, key, address, {}, new, {}, units)
+            for _, row, _, time, key, address, unread, stored_units, *values in group:
+                units = dict(self._named_units(shape_moment, stored_units))
+                if later := replaced_later.get((row, moment)):
+                    units = _units_with(units, ids, later)
+                    for field, (value, _) in later.items():
+                        values[field] = value
+                if kind == "changed":
+                    replaced = replaced_then[row, moment]
+                    old = {name: replaced[field][0] for name, field in ids.items() if field in replaced}
+                    new = {name: values[ids[name]] for name in old}
+                    yield Change(
+                        self._run, time, kind, key, address, old, new, _units_with(units, ids, replaced), units
+                    )
+                elif kind == "removed":
+                    old = {name: values[field] for name, field in ids.items()}
+                    yield Change(self._run, time, kind, key, address, old, {}, units, {})
+                else:
+                    gaps = json.loads(unread) if unread else ()
+                    new = {name: values[field] for name, field in ids.items() if field not in gaps}
+                    yield Change(self._run, time, kind, key, address, {}, new, {}, units)
 
-    def _select(self, events: str, columns: str, joins: str = "") -> list[Any]:
+    def _select(self, query: str, events: Sequence[_Event]) -> list[Any]:
+        """The query gets the events as a JSON object of rows and moments. A CROSS JOIN keeps their order."""
+        members = ",".join([f'"{row}":{moment}' for row, moment in events])
         cursor = self._db.cursor()
         cursor.row_factory = None
-        return cursor.execute(
-            f"""SELECT {columns} FROM json_each(?) AS e
-            CROSS JOIN {self._site.table} AS r ON r.id = json_extract(e.value, '$[0]')
-            CROSS JOIN moments AS m ON m.site = {self._site.id} AND m.id = json_extract(e.value, '$[1]')
-            {joins} ORDER BY e.rowid""",
-            (events,),
-        ).fetchall()
+        return cursor.execute(query, (f"{{{members}}}",)).fetchall()
 
-    def _past_cells(self, events: str, condition: str, until: str) -> _CellsByEvent:
-        joins = f"""CROSS JOIN site_fields AS f ON f.site = m.site AND {condition}
-            CROSS JOIN past_cells AS p ON p.site = m.site AND p.row = r.id AND p.field = f.id AND p.until = {until}"""
-        cells: _CellsByEvent = defaultdict(dict)
-        for index, field, value, unit in self._select(events, "e.key, f.id, p.value, p.unit", joins):
-            cells[index][field] = value, unit
+    def _past_cells(self, events: Sequence[_Event], until: str) -> dict[_Event, _Cells]:
+        query = f"""SELECT p.row, e.value, p.field, p.value, p.unit
+            FROM json_each(?) AS e CROSS JOIN site_fields AS f ON f.site = {self._site.id}
+            CROSS JOIN past_cells AS p ON p.site = f.site AND p.row = e.key AND p.field = f.id AND p.until = {until}"""
+        cells: dict[_Event, _Cells] = defaultdict(dict)
+        for row, moment, field, value, unit in self._select(query, events):
+            cells[row, moment][field] = value, unit
         return cells
 
     def _name_units(self, moment: int, stored: str | None) -> dict[str, str]:
@@ -200,9 +209,7 @@ class _ChangeReader:
         return {name: units[field] for name, field in self._site_at(moment).field_ids.items() if field in units}
 
 
-def _units_with(
-    units: dict[str, str], ids: Mapping[str, int], cells: Mapping[int, tuple[Value, str | None]]
-) -> dict[str, str]:
+def _units_with(units: dict[str, str], ids: Mapping[str, int], cells: _Cells) -> dict[str, str]:
     """Return a row's units by name, with those of some cells in place of its own."""
     return {
         name: unit for name, field in ids.items() if (unit := cells[field][1] if field in cells else units.get(name))
