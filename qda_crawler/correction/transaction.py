@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from qda_crawler.errors import StorageError
 from qda_crawler.store.backup import back_up, unused_backup_path
-from qda_crawler.store.database import connect, lock_site, reading, storage_errors, write_lock
+from qda_crawler.store.database import correcting, reading, storage_errors, write_lock
 from qda_crawler.store.sites import StoredSite, find_site
 
 
@@ -63,7 +63,7 @@ def correct(
     """Call `work` under the site's lock. It opens the transaction, and returns the lines that describe it."""
     with reading(path) as db:
         find_site(db, name)
-    with lock_site(path, name), closing(connect(path)) as db, storage_errors(path):
+    with correcting(path, name, is_preview=not is_confirmed) as db, storage_errors(path):
         db.execute("PRAGMA synchronous = FULL")
         correction = Correction(path, db, find_site(db, name), is_confirmed, makes_backup)
         lines = work(correction)

@@ -18,6 +18,8 @@ from qda_crawler.items import compact_json
 from qda_crawler.rows import Column, Value
 
 StoredRaw = int | str | None
+#: The entry of a migrated NULL that has no version in `metrics`.
+NO_VERSION = -1
 #: SQLite's `printf` and Python write the same digits for a number of up to 14 characters. Neither writes `-0`.
 _PLAIN_LINES = re.compile(r"(?:(?=.{1,14}\n)(?!-0\.?0*\n)-?+(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?+\n)*+")
 

@@ -181,6 +181,20 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
         raise StorageError(f"{shown_path(path)} was written to while it was read from a read-only folder; try again")
 
 
+@contextmanager
+def correcting(path: Path, site: str, *, is_preview: bool) -> Iterator[sqlite3.Connection]:
+    """Open for writing, with the site's lock. A preview, which keeps nothing, gets a copy of an older file."""
+    with storage_errors(path), open_for_reading(path) as db:
+        is_older = format_of(db, path) < FORMAT
+    if is_preview and is_older:
+        with reading(path) as migrated, closing(sqlite3.connect("", isolation_level=None)) as copy:
+            migrated.backup(copy)
+            yield copy
+    else:
+        with lock_site(path, site), closing(connect(path)) as db:
+            yield db
+
+
 def file_state(path: Path) -> list[tuple[int, int, int]]:
     """Return what changes with every write to the file, and then to its log. Reading only makes an empty log."""
     states = [path.stat()]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qda_crawler.packed_list import in_blocks
-from qda_crawler.store.cells import raw_sql
+from qda_crawler.store.cells import NO_VERSION, raw_sql
 from qda_crawler.store.moments import END_OF_TIME, MomentKind
 from qda_crawler.store.sites import StoredSite, field_column
 
@@ -35,12 +35,16 @@ def unit_at(site: StoredSite, field: int, moment: str) -> str:
 
 
 def named_value_at(site: StoredSite, name: str, moment: str) -> str:
-    """Return the value of whichever field had the name at the moment."""
-    fields = (one for one in site.all_fields if one.name == name and one.since != one.until)
-    *earlier, latest = sorted(fields, key=lambda one: one.until or END_OF_TIME)
-    value = value_at(site, latest.id, moment)
-    cases = "".join(f"WHEN {moment} < {one.until} THEN {value_at(site, one.id, moment)} " for one in earlier)
-    return f"CASE {cases}ELSE {value} END" if earlier else value
+    """Return the value of whichever field had the name at the moment. In a migrated history, two may have had it."""
+    fields = [one for one in site.all_fields if one.name == name and one.since != one.until]
+    if len(fields) == 1:
+        return value_at(site, fields[0].id, moment)
+    cases = ""
+    for one in fields:
+        value = value_at(site, one.id, moment)
+        is_in_use = f"{moment} >= {one.since} AND {moment} < {one.until or END_OF_TIME}"
+        cases += f"WHEN {is_in_use} AND {value} NOT NULL THEN {value} "
+    return f"CASE {cases}END"
 
 
 def last_known_cell(site: StoredSite, field: int, moment: str) -> tuple[str, str]:
@@ -117,13 +121,14 @@ def metric_versions(sites: Sequence[StoredSite]) -> MetricVersions:
     A cell that has always been NULL has no version. Nor has a correction that its own run replaced.
     """
     value = "iif(c.is_past, p.value, c.value)"
+    raw = "iif(c.is_past, p.raw, json_extract(c.raws, c.raw_path))"
     columns = {
         "site": "c.site_name",
         "key": "c.key",
         "metric": "c.metric",
         "value": f"CAST({value} AS NUMERIC)",
         "unit": "iif(c.is_past, p.unit, json_extract(c.units, c.unit_path))",
-        "raw": raw_sql(value, "iif(c.is_past, p.raw, json_extract(c.raws, c.raw_path))"),
+        "raw": raw_sql(value, raw),
         "url": "a.url",
         "valid_from": "a.time",
         "valid_to": "b.time",
@@ -138,7 +143,7 @@ LEFT JOIN past_cells AS p ON p.site = c.site AND p.row = iif(c.is_past, c.row, N
 CROSS JOIN moments AS a ON a.site = c.site
 AND a.id = coalesce(iif(c.changed > c.added, ({replaced_before}), NULL), {first_moment})
 LEFT JOIN moments AS b ON b.site = c.site AND b.id = coalesce(p.until, {row_end})
-WHERE c.is_past = (p.until NOT NULL) AND (a.id > {first_moment} OR {value} NOT NULL)
+WHERE c.is_past = (p.until NOT NULL) AND ({value} NOT NULL OR (a.id > {first_moment} AND {raw} IS NOT {NO_VERSION}))
 AND (b.id IS NULL OR (a.id < b.id AND NOT (a.kind = '{MomentKind.CORRECTION}' AND a.run = b.run)))"""
     return MetricVersions(columns, source)
 

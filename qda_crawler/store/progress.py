@@ -8,6 +8,8 @@ from qda_crawler.wording import printable
 
 #: Seconds before the first percentage, and between two of them.
 _INTERVAL = 2
+#: The least difference between two percentages, so that a long migration writes few lines.
+_STEP = 5
 
 
 class MigrationProgress:
@@ -17,7 +19,7 @@ class MigrationProgress:
         self._place = place
         self._activity = activity
         self._last_time = time.monotonic()
-        self._last_percent = -1
+        self._next_percent = 0
 
     def say(self, message: str) -> None:
         with suppress(OSError):  # A closed pipe is no reason to give the migration up.
@@ -25,7 +27,7 @@ class MigrationProgress:
 
     def advance(self, share: float) -> None:
         percent = int(share * 100)
-        if percent > self._last_percent and time.monotonic() >= self._last_time + _INTERVAL:
+        if percent >= self._next_percent and time.monotonic() >= self._last_time + _INTERVAL:
             self.say(f"{self._activity}: {percent}%")
             self._last_time = time.monotonic()
-            self._last_percent = percent
+            self._next_percent = percent + _STEP

@@ -39,8 +39,8 @@ class UsersObjects:
     def take_down(self, needed_names: Collection[str]) -> None:
         """`needed_names` are those that the migration gives to tables and indexes of its own, in lower case."""
         # A trigger's name is apart from all others.
-        for one in [one for one in self._objects if one.type != "trigger" and one.name.lower() in needed_names]:
-            self._rename(one)
+        while taken := [one for one in self._objects if one.type != "trigger" and one.name.lower() in needed_names]:
+            self._rename(taken[0])
         for one in self._objects:
             if self._is_taken_down(one):
                 self._db.execute(f"DROP {one.type} IF EXISTS {quote(one.name)}")

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qda_crawler.store.format_8.fields import ENDED_AFTER_LAST_USE, NOT_ENDED, CellKind, MigratedFields
+from qda_crawler.store.format_8.fields import NOT_ENDED, CellKind, MigratedField, MigratedFields
 from qda_crawler.store.format_8.old_records import OldEntry, OldKey
 from qda_crawler.store.format_8.runs import MigratedRuns
 
 #: A value, its unit and its stored raw text.
 StoredCell = tuple[Any, ...]
 _NULL: StoredCell = (None, None, None)
+#: `reread` could log a change to NULL without starting a version. This raw entry keeps it out of `metrics`.
+_NULL_WITHOUT_VERSION: StoredCell = (None, None, -1)
 
 
 @dataclass(slots=True)
@@ -37,31 +39,53 @@ class LoggedCells:
         self._fields = fields
         self._runs = runs
         self._open: dict[str, CellSeries] = {}
-        #: The series that are complete, by the id of their field.
-        self.by_field: dict[int, CellSeries] = {}
+        self._is_added = False
+        #: The values with which the row was added, and with which it was removed.
+        self.first_values: dict[str, Any] = {}
+        self.last_values: dict[str, Any] = {}
+        #: The series that are complete, by their field.
+        self.by_field: dict[MigratedField, CellSeries] = {}
 
     def values(self, names: Sequence[str]) -> list[Any]:
         return [self._open[name].latest[0] if name in self._open else None for name in names]
 
-    def add(self, entry: OldEntry, values: Mapping[str, Any]) -> None:
+    def apply(self, entry: OldEntry) -> None:
+        """Add or change the row."""
+        if self._is_added:
+            self._change(entry)
+        else:
+            self._add(entry)
+
+    def end(self, removal: OldEntry | None) -> None:
+        if removal:
+            self._remove(removal)
+        elif self._key.row:
+            self._keep(self._key.row.values)
+
+    def _add(self, entry: OldEntry) -> None:
+        self._is_added = True
+        values = self.first_values = json.loads(entry.new or "{}")
         units = json.loads(entry.new_units) if entry.new_units else {}
         for name, value in values.items():
             if value is not None:
                 self._open[name] = self._series(entry, name, value, units)
 
-    def change(self, entry: OldEntry) -> None:
+    def _change(self, entry: OldEntry) -> None:
         self._close_ended(entry.run, entry.moment)
         old, units = json.loads(entry.old or "{}"), json.loads(entry.new_units or "{}")
         for name, value in json.loads(entry.new or "{}").items():
             new = self._series(entry, name, value, units)
             series = self._open.get(name)
             if series and value is not None and series.kind is not new.kind:
-                self._close(name, self._end_of_dropped(name, series, entry.run))
+                self._close_lost(name, entry.run)
             elif series and name in old:
                 self._expect(name, old[name], entry.run)
             if series := self._open.get(name):
                 series.past.append((entry.moment, *series.latest))
-                series.latest, series.last_run, series.ended = new.latest, entry.run, new.ended
+                lacks_version = series.kind is CellKind.METRIC and new.kind is not CellKind.METRIC
+                series.latest = _NULL_WITHOUT_VERSION if lacks_version else new.latest
+                series.last_run = entry.run
+                series.ended = new.ended
             elif new.kind is CellKind.METRIC:
                 self._open[name] = new
                 new.past.append((entry.moment, *_NULL))
@@ -70,19 +94,20 @@ class LoggedCells:
                 new.kind = _kind_without_version(old[name] if value is None else value)
                 new.past.append((entry.moment, old.get(name), None, None))
 
-    def remove(self, entry: OldEntry, values: Mapping[str, Any]) -> None:
-        """`values` are those that the row had in the end."""
-        self._close_ended(entry.run, entry.moment)
+    def _remove(self, entry: OldEntry) -> None:
+        values = self.last_values = json.loads(entry.old or "{}")
+        run = self._runs.shaped_by(entry.moment)
+        self._close_ended(run, entry.moment)
         for name in list(self._open):
-            self._expect(name, values.get(name), entry.run)
+            self._expect(name, values.get(name), run)
         for name, value in values.items():
             if value is not None and name not in self._open:
-                self._open[name] = CellSeries(_kind_without_version(value), entry.run, entry.run, (value, None, None))
+                self._open[name] = CellSeries(_kind_without_version(value), run, run, (value, None, None))
         for name, series in list(self._open.items()):
-            series.last_run = entry.run
-            self._close(name, self._fields.next_end(name, series.kind, entry.run))
+            series.last_run = run
+            self._close(name, self._fields.next_end(name, series.kind, run))
 
-    def keep(self, values: Sequence[Any]) -> None:
+    def _keep(self, values: Sequence[Any]) -> None:
         """The row is a current one with these values, which count for more than the log."""
         last = self._runs.count
         self._close_ended(last, None)
@@ -92,14 +117,14 @@ class LoggedCells:
                 if series.kind is current.kind and (value is not None or current.kind is CellKind.METRIC):
                     series.latest = (value, *series.latest[1:])
                 else:
-                    self._close(name, self._end_of_dropped(name, series, last))
+                    self._close_lost(name, last)
                     series = None
             if series is None and value is not None:
                 series = self._open[name] = CellSeries(current.kind, last, last, (value, None, None))
             if series:
                 self._close(name, NOT_ENDED)
-        for name, series in list(self._open.items()):
-            self._close(name, self._end_of_dropped(name, series, last))
+        for name in list(self._open):
+            self._close_lost(name, last)
 
     def _series(self, entry: OldEntry, name: str, value: Any, units: Mapping[str, str]) -> CellSeries:
         run = entry.run
@@ -114,7 +139,7 @@ class LoggedCells:
         """The row has this value. If that is NULL and no entry has set it so, the column has been dropped."""
         series = self._open[name]
         if value is None and series.latest[0] is not None and series.kind is not CellKind.METRIC:
-            self._close(name, self._end_of_dropped(name, series, run))
+            self._close_lost(name, run)
 
     def _close_ended(self, run: int, moment: int | None) -> None:
         """Close the series whose fields are known to have ended before a moment in this run."""
@@ -128,18 +153,13 @@ class LoggedCells:
                 if index < len(drops) and drops[index] <= run:
                     self._close(name, drops[index])
 
-    def _end_of_dropped(self, name: str, series: CellSeries, run: int) -> int:
-        """Return the end of a series' field, of which it is only known that it was gone by this run."""
-        end = self._fields.next_end(name, series.kind, series.last_run)
-        if 0 <= end <= run:
-            return end
-        used = (self._fields.all[field_id] for field_id in self.by_field)
-        has_been_dropped_before = any(one.name == name and one.end == ENDED_AFTER_LAST_USE for one in used)
-        return series.last_run + 1 if has_been_dropped_before else ENDED_AFTER_LAST_USE
+    def _close_lost(self, name: str, run: int) -> None:
+        series = self._open[name]
+        self._close(name, self._fields.end_by(name, series.kind, series.last_run, run))
 
     def _close(self, name: str, end: int) -> None:
         series = self._open.pop(name)
-        self.by_field[self._fields.use(name, series.kind, end, series.first_run, series.last_run).id] = series
+        self.by_field[self._fields.use(name, series.kind, end, series.first_run, series.last_run)] = series
 
 
 def _kind_without_version(value: Any) -> CellKind:

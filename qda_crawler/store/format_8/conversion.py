@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable
 
-from qda_crawler.store.format_8.old_records import OldSite, old_keys, old_sites
+from qda_crawler.store.format_8.old_records import OldSite, old_sites
 from qda_crawler.store.format_8.passes import MigratedPasses
 from qda_crawler.store.format_8.rows import MigratedRows
 from qda_crawler.store.format_8.runs import MigratedRuns
@@ -26,7 +26,7 @@ _TEMPORARY_TABLES = {
 
 def convert_history(db: sqlite3.Connection, on_progress: Callable[[float], None]) -> None:
     """Fill the new tables from the old ones. `on_progress` gets the share of the work that is done."""
-    (total,) = db.execute("SELECT (SELECT count(*) FROM changes) + (SELECT count(*) FROM pages)").fetchone()
+    (total,) = db.execute("SELECT 2 * (SELECT count(*) FROM changes) + (SELECT count(*) FROM pages)").fetchone()
     done = 0
 
     def advance(records: int = 1) -> None:
@@ -58,10 +58,8 @@ def _convert_site(db: sqlite3.Connection, site: OldSite, advance: Callable[..., 
     sources = MigratedSources(db, site, runs, passes)
     sources.read(advance)
     rows = MigratedRows(db, site, runs, passes, sources)
-    for keys in old_keys(db, site):
-        rows.convert(keys)
-        advance(sum(len(key.entries) for key in keys))
-    rows.save()
+    rows.survey(advance)
+    rows.convert(advance)
     sources.save(rows.moment_sources)
     passes.save()
     runs.save()

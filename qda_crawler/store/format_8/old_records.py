@@ -89,7 +89,7 @@ def old_column(name: str) -> str:
 
 
 def old_keys(db: sqlite3.Connection, site: OldSite) -> Iterator[list[OldKey]]:
-    """Yield the site's keys in blocks. No statement is open between two blocks, so columns can be added then."""
+    """Yield the site's keys in blocks."""
     (final,) = db.execute("SELECT coalesce(max(id), 0) FROM site_keys").fetchone()
     last = 0
     while last < final:

@@ -53,13 +53,13 @@ class MigratedPasses:
             missed = last_before(self._ok_runs, run)
         if missed <= last_seen:
             missed = last_before(self._usable_runs, run)
-        if missed <= last_seen or has_run(self._accepted[listing], run):
+        if missed <= last_seen or run in self._runs.rebuilds or has_run(self._accepted[listing], run):
             self._effects[listing][run] = _REMOVE
             return run, True
         self._removes = True
         self._note(listing, missed, _MISS)
         self._note(listing, run, _REMOVE_ON_SECOND_MISS)
-        return missed, is_certain
+        return missed, is_certain and not self._runs.may_lack_runs(missed, run)
 
     def note_miss(self, listing: int, last_seen: int) -> int:
         """Return the one run that has missed a current row since it was seen, or else the last that may have."""

@@ -43,9 +43,12 @@ class RowPlaces:
         self._stays: list[tuple[int, MigratedSource]] = []
         self._last_seen = ""
 
+    @property
+    def latest(self) -> MigratedPlace:
+        return self.places[-1][1]
+
     def log(self, entry: OldEntry, source: MigratedSource, kept: OldKeptPage | None) -> None:
         """The row was added or changed."""
-        source.visit(entry.run)
         # A new row has no older value that could stand in for a rejected cell.
         is_whole = not self.places or not has_run(self._rejects.get(entry.url, ()), entry.run)
         self._show(source, entry.run, entry.run, kept, is_whole)
@@ -60,7 +63,7 @@ class RowPlaces:
             self._put(missed, MigratedPlace(source.id, presence, None, ended, self._last_seen, entry.url))
         self._end(entry, missed)
 
-    def replace(self, entry: OldEntry) -> None:
+    def take_out(self, entry: OldEntry) -> None:
         """The row was taken out without having been missed: by a rebuild, or by an edit of the site file."""
         self._end(entry, entry.run)
 
@@ -94,7 +97,7 @@ class RowPlaces:
         self._note_stays(gone)
 
     def _show_last(self, row: OldRow, source: MigratedSource, run: int) -> None:
-        if not self._runs.runs[run].pages_skipped:
+        if source.role == "listing" or not self._runs.runs[run].pages_skipped:
             source.visit(run)
         index = bisect_right(source.kept, run, key=attrgetter("first_run"))
         kept = source.kept[index - 1] if index and run <= source.kept[index - 1].last_run else None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from qda_crawler.store.format_8.old_records import OldSite
+from qda_crawler.store.format_8.old_records import OldSite, to_json
 from qda_crawler.store.format_8.stretches import Stretch, joined
 
 #: The order of one key's entries in a run.
@@ -25,7 +25,7 @@ _NUMBER_ENTRIES = f"""INSERT INTO entries
             AS rank
         FROM site_runs CROSS JOIN changes AS c ON c.run = site_runs.id
         WHERE NOT (kind = 'corrected' AND old IS NULL AND EXISTS (SELECT 1 {_OF_SAME_RUN} AND kind = 'added')))"""
-# A version that neither another version nor a removal has replaced ended because its field did.
+# A version that neither another version, a removal nor a NULL has replaced ended because its field did.
 _FIND_ENDED_VERSIONS = """INSERT INTO ended_versions
     SELECT v.key, metric, run_index, valid_to FROM site_keys CROSS JOIN versions AS v ON v.key = site_keys.id
     CROSS JOIN site_runs ON site_runs.id = v.run
@@ -33,7 +33,13 @@ _FIND_ENDED_VERSIONS = """INSERT INTO ended_versions
         SELECT valid_from FROM versions WHERE key = v.key AND metric = v.metric AND run > v.run ORDER BY run LIMIT 1
     ) AND valid_to IS NOT (
         SELECT time FROM changes INDEXED BY changes_by_key
-        WHERE key = v.key AND run > v.run AND kind IN ('removed', 'withdrawn') ORDER BY run LIMIT 1)"""
+        WHERE key = v.key AND run > v.run AND kind IN ('removed', 'withdrawn') ORDER BY run LIMIT 1
+    ) AND NOT EXISTS (
+        SELECT 1 FROM changes AS c INDEXED BY changes_by_key, json_each(new) AS cell
+        WHERE c.key = v.key AND run > v.run AND time = valid_to AND cell.key = metric AND cell.type = 'null')"""
+# In format 3, a rebuild began by removing all rows, and only then changed the shape.
+_FIND_EARLY_REMOVALS = """SELECT run FROM entries WHERE run NOT IN (SELECT run FROM earlier_shapes) GROUP BY run
+    HAVING max(number) > 0 AND max(iif(kind = 'removed', number, NULL)) = 0"""
 
 
 class OldRun(NamedTuple):
@@ -64,10 +70,13 @@ class MigratedRuns:
         self.first_moments: list[int] = []
         self.last_moments: list[int] = []
         self._shape_moments: list[int] = []
+        self._gaps: dict[tuple[int, int], bool] = {}
         #: The run and the time of the moments that are only recorded if something happens at them.
         self._reserved: dict[int, tuple[int, str, str]] = {}
         #: For each metric, the runs in which versions of it ended, with the last moment at which one did.
         self.metric_ends: dict[str, dict[int, int]] = defaultdict(dict)
+        #: The runs that are known to have been made with `--rebuild`.
+        self.rebuilds: set[int] = set()
         self._lay_out()
         self._record_entry_moments()
 
@@ -86,6 +95,18 @@ class MigratedRuns:
     def index_of_moment(self, moment: int) -> int:
         return bisect_left(self._shape_moments, moment)
 
+    def shaped_by(self, moment: int) -> int:
+        """Return the run whose fields the site had just before a moment."""
+        return self.index_of_moment(moment) - 1
+
+    def may_lack_runs(self, first: int, last: int) -> bool:
+        """Return True if a run between these two has been dropped, of whichever site."""
+        ids = self._ids[first], self._ids[last]
+        if ids not in self._gaps:
+            (count,) = self._db.execute("SELECT count(*) FROM runs WHERE id BETWEEN ? AND ?", ids).fetchone()
+            self._gaps[ids] = count <= ids[1] - ids[0]
+        return self._gaps[ids]
+
     def stretches(self, condition: Callable[[OldRun], bool]) -> list[Stretch]:
         return joined((index, index) for index, run in enumerate(self.runs) if condition(run))
 
@@ -101,9 +122,11 @@ class MigratedRuns:
         query = "SELECT coalesce(max(id), 0) FROM moments WHERE site = ?"
         (last_recorded,) = self._db.execute(query, (self._site.id,)).fetchone()
         last_moments = [*self.last_moments[:-1], max(self.last_moments[-1], last_recorded)]
+        # A rebuild has logged every row that it saw, so there is no doubt about it.
+        kinds = ["rebuild" if index in self.rebuilds else "migrated" for index in range(self.count)]
         self._db.executemany(
-            f"INSERT INTO run_spans VALUES (?, {self._site.id}, ?, ?, 'migrated')",
-            zip(self._ids, self.first_moments, last_moments, strict=True),
+            f"INSERT INTO run_spans VALUES (?, {self._site.id}, ?, ?, ?)",
+            zip(self._ids, self.first_moments, last_moments, kinds, strict=True),
         )
 
     def _read_runs(self) -> list[OldRun]:
@@ -127,9 +150,13 @@ class MigratedRuns:
                 GROUP BY run"""
             )
         }
-        moment, end_time = 0, ""
+        early_removals = {run for (run,) in self._db.execute(_FIND_EARLY_REMOVALS)}
+        moment, end_time, renumbered = 0, "", []
         for index, run in enumerate(self.runs):
             self.first_moments.append(moment + 1)
+            if run.id in early_removals and not ends[index]:
+                moment += 1
+                renumbered.append(run.id)
             moment = self._lay_out_shape(index, moment + 1, run.started, ends[index])
             self._db.execute("UPDATE site_runs SET first_entry_moment = ? WHERE id = ?", (moment + 1, run.id))
             last_number, last_kind, last_time = last_entries.get(run.id, (-1, "", run.started))
@@ -140,6 +167,9 @@ class MigratedRuns:
                 self._reserved[moment] = run.id, "removal", end_time
             self.last_moments.append(moment)
         self._lay_out_shape(self.count, moment, end_time, ends[self.count])
+        # The shape's moment is the last before the entries, and the early removal gets the one before that.
+        query = "UPDATE entries SET number = -2 WHERE number = 0 AND run IN (SELECT value FROM json_each(?))"
+        self._db.execute(query, (to_json(renumbered),))
 
     def _ends_by_run(self) -> dict[int, list[tuple[str, str, int]]]:
         """Return the time, the metric and the run of the versions that ended before each run's entries."""

@@ -30,7 +30,7 @@ class MigratedSource:
     cells: str
     listing: int
     url: str
-    role: str = "listing"
+    role: str
     #: When a run last found a current row on it, and when it was last fetched.
     last_seen: str = ""
     fetched: str = ""
@@ -66,6 +66,9 @@ class MigratedSources:
         self._by_address: dict[tuple[Any, ...], MigratedSource] = {}
         self._pages_by_url: dict[str, tuple[bytes, int]] = {}
         self._listings_by_cells: dict[str, int] = {}
+        self._first_runs: dict[bytes, int] = {}
+        #: What a page without a kept record is taken for.
+        self._role = "listing"
         query = "SELECT coalesce(min(id), 0) FROM listings WHERE site = ?"
         (self._first_listing,) = db.execute(query, (site.id,)).fetchone()
 
@@ -73,6 +76,8 @@ class MigratedSources:
         """Find the sources that the records name, and the source of each current row."""
         self._read_kept_pages()
         self._convert_pages(on_page)
+        query = "SELECT identity, first_run FROM pages WHERE site = ?"
+        self._first_runs = {page: self._runs.index_of(run) for page, run in self._db.execute(query, (self._site.id,))}
         names = {name for source in self.by_id.values() for name in json.loads(source.cells)}
         self.cell_names = [name for name in self._site.shape.types if name in names or name in self._site.shape.vars]
         for url, source in self._addresses:
@@ -82,6 +87,12 @@ class MigratedSources:
         self._db.executemany("INSERT INTO row_pages VALUES (?, ?, ?)", self._place_current_rows())
         for source in self.by_id.values():
             source.last_reached = max(source.last_reached, self._runs.index_at(source.last_seen) or 0)
+
+    def note_use(self, source: MigratedSource, run: int) -> None:
+        """The run has stored a row of the source. That is no visit if the page may not have been due."""
+        is_first_run = self._first_runs.get(source.identity) == run
+        if source.role == "listing" or is_first_run or not self._runs.runs[run].pages_skipped:
+            source.visit(run)
 
     def at_address(self, url: str, values: Sequence[Any]) -> MigratedSource:
         """Return the source of a row of which only the address and the values of `cell_names` are known."""
@@ -134,7 +145,7 @@ class MigratedSources:
 
     def _source(self, identity: bytes, cells: str, listing: int, url: str) -> MigratedSource:
         if not (source := self._by_identity.get((identity, cells))):
-            source = MigratedSource(len(self.by_id) + 1, identity, cells, listing, url)
+            source = MigratedSource(len(self.by_id) + 1, identity, cells, listing, url, self._role)
             self.by_id[source.id] = self._by_identity[identity, cells] = source
         return source
 
@@ -162,21 +173,20 @@ class MigratedSources:
 
     def _convert_pages(self, on_page: Callable[[], None]) -> None:
         query = "SELECT id, identity, url, listing, fetched, content NOT NULL FROM pages WHERE site = ? ORDER BY id"
-        converted, listing_fields, has_links = [], set[str](), False
+        converted, listing_fields = [], set[str]()
         for page, identity, url, listing, fetched, has_content in self._db.execute(query, (self._site.id,)).fetchall():
             self._pages_by_url.setdefault(url, (identity, listing))
             if has_content and (record := convert_page(self._db, self._site, page)):
-                converted.append((page, identity, url, listing, fetched, record.cells, "links" in record.head))
+                converted.append((page, identity, url, listing, fetched, record.cells))
                 listing_fields.update(*record.head.get("link_rows", ()))
-                has_links |= "links" in record.head
+                if "links" in record.head:
+                    self._role = "followed"
             on_page()
-        for page, identity, url, listing, fetched, cells, is_linking in converted:
+        for page, identity, url, listing, fetched, cells in converted:
             own_cells = to_json({name: cell for name, cell in cells.items() if name not in listing_fields})
             source = self._by_page[page] = self._source(identity, own_cells, listing, url)
             self._addresses[url, source] = None
             source.url, source.fetched, source.is_in_use = url, fetched or "", True
-            if not source.kept and has_links and not is_linking:
-                source.role = "followed"
             if (run := self._runs.index_at(fetched)) is not None:
                 source.visit(run)
                 source.last_reached = run
