@@ -4,7 +4,8 @@
 
 Each checkout has a `.venv`, and takes its share of the steps in turn. The last must have `explain`, and gets no steps
 if a `-` stands before it. NAME.sqlite.xz gets the database. NAME.json.xz gets what the last checkout reads in it, the
-site files, the pages as they were in the end, and the rows that the sites showed to each run.
+site files, the pages as they were in the end, the rows that the sites showed to each run, and the figures of the runs
+that the last checkout would make next.
 """
 
 import json
@@ -53,6 +54,7 @@ class Lines(MetricSpider):
         for row in response.json():
             yield {{name: row[name] for name in {names}}} | {{"late": row["stock"] if row["stock"] > 60 else None}}
 """
+FIGURES = "id, pages_fetched, pages_unchanged, pages_skipped, rows_added, rows_removed"
 HEADERS = ("Name", "Code", "Price", "Stock", "Note")
 
 
@@ -249,6 +251,17 @@ class Story:
         self.shown[self.project.last_run("id")] = site.shown()
 
 
+def next_runs(project, server, folder, record):
+    """Return the figures of one more run of each site, by a checkout."""
+    serve(server, record["pages"])
+    checkout, figures = Checkout(folder, project), {}
+    with checkout.process:
+        for site in record["changes"]:
+            checkout.run("crawl", site, *FAST)
+            figures[site] = project.last_run(FIGURES)
+    return figures
+
+
 def make(name, seed, steps, folders):
     writers = folders[: folders.index("-")] if "-" in folders else folders
     with tempfile.TemporaryDirectory() as folder, closing(Server()) as server:
@@ -269,6 +282,7 @@ def make(name, seed, steps, folders):
         record["shown"] = story.shown
         record["site_files"] = {path.name: path.read_text("utf-8") for path in sorted(Path(folder).glob("sites/*.*"))}
         record["pages"] = {url: page for site in story.sites for url, page in site.pages().items()}
+        record["next_runs"] = next_runs(project, server, folders[-1], record)
         Path(f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(record).encode()))
 
 

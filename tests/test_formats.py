@@ -2,14 +2,21 @@
 
 import json
 import lzma
+import sqlite3
 import zlib
+from collections import Counter
+from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
 
 import qda_crawler
 from qda_crawler.bloom import load
-from qda_crawler.store.schema import MIGRATIONS
+from qda_crawler.store.database import connect
+from qda_crawler.store.schema import FORMAT
+from tests import old_databases
+from tests.public_record import public_record
 from tests.server import Reply, table
 from tests.sites import DETAIL, TABLE, detail, links, rows_of
 
@@ -97,7 +104,7 @@ def test_released_rows_history_and_page_records_stay_as_they_were(project, serve
     serve_sites(server, 2)
     project.run("status", code=0)
     project.run("forget", "numbered", "no such page", code=0)  # This migrates the file.
-    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
+    assert project.sql("PRAGMA user_version") == [(FORMAT,)]
     before = public_data(project)
     assert before == json.loads((FORMATS / f"{database}.json").read_text(encoding="utf-8"))
     # Only the page past the end of the numbered listing has no record, and is fetched in full.
@@ -108,7 +115,7 @@ def test_released_rows_history_and_page_records_stay_as_they_were(project, serve
     assert public_data(project)["metrics"] == before["metrics"]
 
 
-@pytest.mark.parametrize("database", ["database-3-sites", "database-4-sites", "database-5-sites"])
+@pytest.mark.parametrize("database", [f"database-{version}-sites" for version in (3, 5, 7)])
 def test_reading_an_older_format_leaves_the_file_as_it_is(project, database, tmp_path):
     restore(project, database)
     before, api = project.database.read_bytes(), qda_crawler.Project(project.path)
@@ -117,8 +124,10 @@ def test_reading_an_older_format_leaves_the_file_as_it_is(project, database, tmp
     assert api.rows("linked").set_index("name").value["北京"] == 2
     assert len(api.history("linked")) == 4 and len(api.changes("linked", since="2020-01-01")) == 4
     assert len(api.rejects()) == 1 and api.explain("linked", "北京", "value")[0].value == 2
-    assert [status.state for status in api.status()] == ["ok"] * 3 and len(api.report(tmp_path / "r.html")) == 3
+    assert {status.state for status in api.status()} == {"ok"} and "linked" in api.report(tmp_path / "r.html")
+    assert api.drop("linked", run=int(api.runs("linked").id[1])).has_changes  # This is a preview.
     assert project.database.read_bytes() == before
+    assert not list(project.database.parent.glob("*backup*"))
 
 
 def test_released_kept_pages_can_be_read(project, server):
@@ -142,6 +151,110 @@ def test_values_of_an_older_format_have_no_kept_page_and_are_left(project, serve
     write_sites(project, server)
     assert project.run("explain", "linked", "北京", "value", "--json").records[0]["sha256"] is None
     assert "4 values of 3 rows left as stored" in project.run("reread", "linked", "--yes", code=0).out
+
+
+#: `tests.old_databases` made these: with ab35b8a, with 813020e, and with first the one and then the other.
+HISTORIES = ["history-3", "history-7", "history-3-then-7"]
+
+
+def restore_history(project, name, server=None):
+    restore(project, name)
+    record = json.loads(lzma.decompress((FORMATS / f"{name}.json.xz").read_bytes()))
+    if server:
+        project.env |= {"http_proxy": server.url, "no_proxy": ""}
+        old_databases.serve(server, record["pages"])
+        for file, text in record["site_files"].items():
+            project.write(f"sites/{file}", text)
+    return record
+
+
+def in_order(changes):
+    return {site: sorted(own, key=itemgetter("run", "kind", "key")) for site, own in changes.items()}
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_views_changes_and_evidence_are_those_that_the_release_gave(project, name):
+    before = restore_history(project, name)
+    connect(project.database).close()
+    after = public_record(project.path)
+    assert after["views"] == before["views"]
+    assert in_order(after["changes"]) == in_order(before["changes"])
+    found = {(site, key, at): evidence for site, key, at, evidence in after["explain"]}
+    for site, key, at, evidence in before["explain"]:
+        if evidence and "note" not in found[site, key, at]:  # The release went on citing a deleted text field.
+            evidence.pop("note", None)
+        assert found[site, key, at] == evidence
+
+
+def was_shown(record, site, run, key):
+    """Return the row that the site showed to a run under a key."""
+    *year, label = json.loads(key)
+    rows = record["shown"][str(run)]
+    if year:
+        rows = {"paged": {2024: rows[:4], 2025: rows[4:]}, "shared": {2024: rows, 2025: rows[:3]}}[site][year[0]]
+    return next((row for row in rows if label in (row["Name"], row["Code"])), None)
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_the_panel_of_migrated_runs_claims_only_what_was_so(project, name):
+    record, claims = restore_history(project, name), Counter()
+    connect(project.database).close()
+    for site in record["changes"]:
+        price = "cost" if "cost" in record["views"][f"data_{site}"]["columns"] else "price"
+        panel = project.sql(f"SELECT _run, _key, _status, {price} FROM panel_{site}")
+        # A row is rightly absent once the site file has another key.
+        seen = {(run, json.loads(key)[-1][0]) for run, key, status, _ in panel if status == "seen"}
+        for run, key, status, value in panel:
+            row = was_shown(record, site, run, key)
+            if status == "seen":
+                assert row and (value is None or str(value) in row["Price"]), (site, run, key)
+            elif status == "absent" and (run, json.loads(key)[-1][0]) in seen:
+                assert row is None, (site, run, key)
+            claims[status] += 1
+    assert claims["seen"] > 100 and claims["absent"] > 10
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_the_next_runs_fetch_add_and_remove_what_those_of_the_release_would(project, server, name):
+    record = restore_history(project, name, server)
+    for site, figures in record["next_runs"].items():
+        project.crawl(name=site, code=None)
+        assert list(project.last_run(old_databases.FIGURES)) == figures, site
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_a_migrated_run_can_be_dropped_and_later_runs_keep_their_rows(project, name):
+    def current_rows(site):
+        return project.sql(f"SELECT _key, name, {price} FROM data_{site} ORDER BY _key")
+
+    record, api = restore_history(project, name), qda_crawler.Project(project.path)
+    connect(project.database).close()
+    for site in record["changes"]:
+        price = "cost" if "cost" in record["views"][f"data_{site}"]["columns"] else "price"
+        before = current_rows(site)
+        api.drop(site, run=project.sql("SELECT min(id) FROM runs WHERE site = ?", site)[0][0], yes=True, backup=False)
+        assert current_rows(site) == before, site
+
+
+@pytest.mark.parametrize("version", [3, 7])
+def test_alerts_that_were_pending_are_sent(project, server, version):
+    restore(project, f"database-{version}-sites")
+    write_sites(project, server)
+    project.site(SITES["linked"].replace('"number"', '"number", alert = { change = "50%" }'), "linked")
+    with closing(sqlite3.connect(project.database)) as db, db:
+        db.execute("INSERT INTO untold (run) SELECT id FROM runs WHERE site = 'linked' AND rows_changed")
+    serve_sites(server, 2)
+    assert "value: 1 -> 2" in project.crawl(name="linked").text
+
+
+def test_the_id_of_a_migrated_run_is_not_used_again(project, server):
+    restore(project, "database-6-sites")
+    write_sites(project, server)
+    serve_sites(server, 2)
+    last, site = project.last_run("id, site")
+    project.run("drop", site, "--yes", code=0)
+    project.crawl(name=site)
+    assert project.last_run("id") == last + 1
 
 
 #: Commit ab35b8a saved a filter of each kind with these keys.

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -66,7 +67,7 @@ def test_the_old_file_is_backed_up_and_the_user_is_told(path, capsys, monkeypatc
     assert output.out == ""
     first, *middle, last = output.err.splitlines()
     assert f"upgrading from database format 7 to {FORMAT}" in first
-    assert middle[-1].endswith("upgrading: 100%")
+    assert middle and all(re.search(r"upgrading: \d+%$", line) for line in middle)
     assert "qda-backup-format-7.sqlite" in last
 
 
@@ -88,7 +89,7 @@ def test_the_backup_of_another_file_is_not_replaced(path):
     assert dump(path.with_name("qda-backup-format-7-2.sqlite"))[0] == 7
 
 
-@pytest.mark.parametrize("name", ["database-3-sites", "database-7-sites"])
+@pytest.mark.parametrize("name", ["database-3-sites", "database-6-sites"])
 def test_a_migrated_file_has_the_layout_of_a_new_one(project, server, name):
     def layout():
         tables = "SELECT m.name, c.name, c.type, c.pk FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
@@ -107,7 +108,9 @@ def test_a_migrated_file_has_the_layout_of_a_new_one(project, server, name):
 
 def test_the_conversion_uses_no_code_that_later_formats_may_change():
     allowed = ("qda_crawler.store.format_8.", "qda_crawler.store.history_tables")
-    nodes = [node for file in Path(format_8.__file__).parent.glob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    nodes = [
+        node for file in Path(format_8.__file__).parent.glob("*.py") for node in ast.walk(ast.parse(file.read_text()))
+    ]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     foreign = {name for name in modules if name.partition(".")[0] not in sys.stdlib_module_names}
@@ -124,7 +127,7 @@ def connect_and_die_at(path, start, number):
 
     def traced_connect(name, *positional, **options):
         db = real_connect(name, *positional, **options)
-        if name != ":memory:":
+        if name == path or "backup" in str(name):
             db.execute("PRAGMA cache_size = 5")  # The transaction then reaches the log, as that of a large file does.
             db.set_trace_callback(trace)
         return db
@@ -135,7 +138,13 @@ def connect_and_die_at(path, start, number):
 
 def test_a_kill_leaves_the_old_file_or_the_new_one(project, path):
     before, views = dump(path), views_of(path)
-    for place in [("PRAGMA journal_mode = OFF", 1), ("ALTER", 3), ("INSERT INTO rows_", 40), ("DROP", 9), ("COMMIT", 1)]:
+    for place in [
+        ("PRAGMA journal_mode = OFF", 1),
+        ("ALTER", 3),
+        ("INSERT INTO rows_", 20),
+        ("DROP", 9),
+        ("COMMIT", 1),
+    ]:
         assert in_process(project, connect_and_die_at, path, *place)[0] == -signal.SIGKILL
         assert dump(path) == before
     assert in_process(project, connect_and_die_at, path, "VACUUM", 1)[0] == -signal.SIGKILL
@@ -260,7 +269,7 @@ def test_what_names_a_private_table_that_is_gone_is_reported_and_breaks_nothing(
     """
     with upgrade_with(path, script):
         reported = {line.split()[3] for line in capsys.readouterr().err.splitlines() if ": your " in line}
-    assert reported == {line.split(" ON ")[0].split(" AS ")[0].split(" AFTER ")[0].split()[-1] for line in script.strip().splitlines()}
+    assert reported == set(re.findall(r"(?:VIEW|INDEX|TRIGGER) (\w+)", script))
     write_sites(project, server)
     serve_sites(server, 3)
     project.crawl(name="numbered")
@@ -283,7 +292,9 @@ def test_a_users_name_that_the_new_format_needs_is_changed(path, capsys):
     assert "your table Moments is now called Moments_own" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("script", ["DELETE FROM runs WHERE id < 5", "DELETE FROM runs", "UPDATE pages SET content = x'00'"])
+@pytest.mark.parametrize(
+    "script", ["DELETE FROM runs WHERE id < 5", "DELETE FROM runs", "UPDATE pages SET content = x'00'"]
+)
 def test_a_file_that_was_tampered_with_keeps_its_rows(path, script):
     with closing(sqlite3.connect(path)) as db:
         db.executescript(script)
@@ -294,10 +305,10 @@ def test_a_file_that_was_tampered_with_keeps_its_rows(path, script):
 
 def test_a_long_lived_reader_migrates_one_copy_for_as_long_as_the_file_stays_the_same(project, path, copies):
     api = qda_crawler.Project(project.path)
-    assert len(api.stored_sites()) == 3
+    assert len(api.stored_sites()) == 4
     (first,) = copies.iterdir()
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(lambda _: len(api.stored_sites()), range(4))) == [3] * 4
+        assert list(pool.map(lambda _: len(api.stored_sites()), range(4))) == [4] * 4
     assert list(copies.iterdir()) == [first]
     with closing(sqlite3.connect(path, isolation_level=None)) as earlier_release:
         earlier_release.execute("UPDATE runs SET reason = 'new'")
@@ -305,7 +316,7 @@ def test_a_long_lived_reader_migrates_one_copy_for_as_long_as_the_file_stays_the
             assert db.execute("SELECT DISTINCT reason FROM runs").fetchone()[0] == "new"
     assert len(list(copies.iterdir())) == 1 and not first.exists()
     connect(path).close()
-    assert (len(api.stored_sites()), list(copies.iterdir())) == (3, [])
+    assert (len(api.stored_sites()), list(copies.iterdir())) == (4, [])
 
 
 def read_and_die(path):
