@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from qda_crawler.store.listings import Settled
+from qda_crawler.store.listings import Completion
 from qda_crawler.store.pages import StoredPage
 
 #: A date without rows is asked for this long, unless a later date has rows. Yearly figures can take that long.
@@ -60,21 +60,21 @@ def is_older_copy(stored: StoredPage, modified: str | None, age: int, now: datet
     return age > 0 and fetched <= now and made + _AGE_TOLERANCE < made_before
 
 
-def listing_is_due(past_refresh: bool, settled: Settled) -> bool:
+def listing_is_due(past_refresh: bool, completion: Completion) -> bool:
     """A listing whose date is older than `refresh` is requested only until it has been read for good."""
-    return not past_refresh or settled is not Settled.YES
+    return not past_refresh or completion is not Completion.COMPLETE
 
 
-def settled_after(before: Settled, *, had_content: bool, past_refresh: bool, lacked_table: bool) -> Settled:
+def completion_after(before: Completion, *, had_content: bool, past_refresh: bool, lacked_table: bool) -> Completion:
     """Return the state of a listing after a whole pass.
 
     A recent date without rows may yet be published. A page without the table may be an outage, and needs two looks.
     """
     if had_content:
-        return Settled.YES
+        return Completion.COMPLETE
     if not past_refresh:
-        return Settled.NO
-    return Settled.EMPTY_ONCE if lacked_table and before is Settled.NO else Settled.YES
+        return Completion.INCOMPLETE
+    return Completion.EMPTY_ONCE if lacked_table and before is Completion.INCOMPLETE else Completion.COMPLETE
 
 
 def may_be_late(day: date, latest_with_rows: date | None, today: date) -> bool:

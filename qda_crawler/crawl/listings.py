@@ -77,7 +77,7 @@ class ListingTracker:
         run.register_listings(listing.name for listing in self._plan.listings())
         for listing in () if run.writer.failed else self._unopened:
             last = run.last_pass(listing.name)
-            if freshness.listing_is_due(listing.past_refresh, last.settled):
+            if freshness.listing_is_due(listing.past_refresh, last.completion):
                 yield self._open_listing(listing)
                 continue
             run.note(listings_skipped=run.tally.listings_skipped + 1)

@@ -22,7 +22,7 @@ from qda_crawler.errors import StorageError
 from qda_crawler.items import Page
 from qda_crawler.store import kept_pages, listings, runs, sites
 from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, timestamp, transaction
-from qda_crawler.store.listings import LastPass, Settled
+from qda_crawler.store.listings import Completion, LastPass
 from qda_crawler.store.moments import RunKind, Timeline
 from qda_crawler.store.pages import PageRecords
 from qda_crawler.store.passes import PassEffect
@@ -58,9 +58,9 @@ class Pass:
     ends_without_table: bool = False
 
     @property
-    def settled(self) -> Settled:
-        return freshness.settled_after(
-            self.last.settled,
+    def completion(self) -> Completion:
+        return freshness.completion_after(
+            self.last.completion,
             had_content=self.had_content,
             past_refresh=self.past_refresh,
             lacked_table=self.first_page_lacked_table,
@@ -189,7 +189,7 @@ class Run(Processor):
         ended.done = True
         if ended.had_content and not ended.failed and not ended.last.found:
             # This is saved at once, so that a long archive is not read again after a kill.
-            self.writer.add(partial(listings.set_settled, self.db, ended.last.id, ended.settled))
+            self.writer.add(partial(listings.set_completion, self.db, ended.last.id, ended.completion))
 
     def finish(self, stop: str | None) -> Outcome:
         """Judge the run, remove the rows that are gone, and release the site. `stop` says why it ended early."""
@@ -255,7 +255,7 @@ class Run(Processor):
         for tally in tallies:
             one, trusted = self.passes[tally.id], tally.id in verdict.trusted
             listings.set_whole(db, tally.id, trusted)
-            listings.set_settled(db, tally.id, one.settled if trusted else Settled.NO)
+            listings.set_completion(db, tally.id, one.completion if trusted else Completion.INCOMPLETE)
             if tally.id in verdict.count_misses:
                 listings.set_found(db, tally.id, tally.found)
             if one.positions is not None and (trusted or len(one.positions) > len(one.last.positions)):

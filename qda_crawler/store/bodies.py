@@ -102,7 +102,7 @@ class Bodies:
         Of those that go back to one deleted body, the first takes its place, and the others are compressed against
         that one. So no chain grows by more than one step.
         """
-        query = "SELECT id, number, base FROM bodies WHERE site = ? ORDER BY id"
+        query = "SELECT id, version, base FROM bodies WHERE site = ? ORDER BY id"
         chains = {body_id: (number, base) for body_id, number, base in self._db.execute(query, (self._site,))}
         successors: dict[int, int] = {}
         for body_id, (number, base) in chains.items():
@@ -116,7 +116,7 @@ class Bodies:
             successors |= dict.fromkeys(deleted, body_id)
             lowest = min([number, *(chains[one][0] for one in deleted)])
             self._db.execute(
-                "UPDATE bodies SET number = ?, base = ?, data = ? WHERE id = ?",
+                "UPDATE bodies SET version = ?, base = ?, data = ? WHERE id = ?",
                 (lowest, base, self._compress(self.read(body_id), base), body_id),
             )
 
@@ -136,7 +136,7 @@ class Bodies:
 
     def _next_version(self, previous: int) -> tuple[int, int]:
         """Return the number and the base of the version after this one."""
-        query = "SELECT number, base FROM bodies WHERE id = ?"
+        query = "SELECT version, base FROM bodies WHERE id = ?"
         number, base = self._db.execute(query, (previous,)).fetchone()
         new_number = number + 1
         while base and number > new_number & (new_number - 1):

@@ -73,12 +73,12 @@ class IndexedPages:
         return page
 
     def url_and_signature(self, page: int) -> tuple[str, bytes]:
-        query = "SELECT url, sketch FROM search_entries JOIN search_links USING (page) WHERE page = ?"
+        query = "SELECT url, signature FROM search_entries JOIN search_links USING (page) WHERE page = ?"
         url, signature = self._db.execute(query, (page,)).fetchone()
         return url, signature
 
     def read(self, page: int) -> IndexedPage:
-        query = """SELECT name, url, title, pagerank, sketch, kinds, lines FROM search_entries
+        query = """SELECT name, url, title, pagerank, signature, line_kinds, lines FROM search_entries
             JOIN search_links USING (page) JOIN search_pages USING (page) JOIN sites ON sites.id = site
             WHERE page = ?"""
         *values, lines = self._db.execute(query, (page,)).fetchone()

@@ -10,12 +10,12 @@ from typing import Any
 from qda_crawler.store.sites import StoredSite
 
 
-class Settled(IntEnum):
+class Completion(IntEnum):
     """Says whether a listing whose date is older than `refresh` has been read for good."""
 
-    NO = 0
+    INCOMPLETE = 0
     EMPTY_ONCE = 1
-    YES = 2
+    COMPLETE = 2
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class LastPass:
     id: int
     #: The pass reached its end, and no page failed.
     whole: bool
-    settled: Settled
+    completion: Completion
     #: The number of rows that the last accepted pass found.
     found: int
     #: The number, address or cursor of each page.
@@ -44,20 +44,20 @@ def register(db: sqlite3.Connection, site: int, names: Iterable[str], are_all: b
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
-    number, whole, settled, found, positions, without_table = db.execute(
-        "SELECT id, is_whole, settled, rows_found, page_positions, ends_without_table FROM listings"
+    number, whole, completion, found, positions, without_table = db.execute(
+        "SELECT id, is_whole, completion, rows_found, page_positions, ends_without_table FROM listings"
         " WHERE site = ? AND name = ?",
         (site, name),
     ).fetchone()
-    return LastPass(number, bool(whole), Settled(settled), found, json.loads(positions), bool(without_table))
+    return LastPass(number, bool(whole), Completion(completion), found, json.loads(positions), bool(without_table))
 
 
 def set_whole(db: sqlite3.Connection, listing: int, whole: bool) -> None:
     db.execute("UPDATE listings SET is_whole = ? WHERE id = ?", (whole, listing))
 
 
-def set_settled(db: sqlite3.Connection, listing: int, settled: Settled) -> None:
-    db.execute("UPDATE listings SET settled = ? WHERE id = ?", (settled.value, listing))
+def set_completion(db: sqlite3.Connection, listing: int, completion: Completion) -> None:
+    db.execute("UPDATE listings SET completion = ? WHERE id = ?", (completion.value, listing))
 
 
 def set_found(db: sqlite3.Connection, listing: int, found: int) -> None:
@@ -81,7 +81,7 @@ def unlisted(db: sqlite3.Connection, site: int) -> list[int]:
 def recount(db: sqlite3.Connection, site: StoredSite) -> None:
     """Make each listing due, and take the rows that it has now for those that its last pass found."""
     db.execute(
-        f"""UPDATE listings SET is_whole = 0, settled = 0, rows_found = coalesce(found.count, 0)
+        f"""UPDATE listings SET is_whole = 0, completion = 0, rows_found = coalesce(found.count, 0)
         FROM listings AS own LEFT JOIN (
             SELECT listing, count(*) AS count FROM row_sources AS s
             CROSS JOIN {site.table} ON source = s.id AND removed IS NULL AND ended IS NULL

@@ -89,8 +89,9 @@ class PageRecords:
     def get(self, identity: bytes) -> StoredPage:
         return StoredPage(
             *self._db.execute(
-                """SELECT coalesce(is_due, 1), is_unfinished, fetched, etag, modified, content, coalesce(age, 0),
-                    coalesce(source, 0), coalesce(last_moment, 0), (SELECT outcome FROM reached WHERE identity = ?2)
+                """SELECT coalesce(is_due, 1), is_unfinished, fetched, etag, last_modified, content,
+                    coalesce(cache_age, 0), coalesce(source, 0), coalesce(last_moment, 0),
+                    (SELECT outcome FROM reached WHERE identity = ?2)
                 FROM (SELECT 1) LEFT JOIN pages ON pages.site = ?1 AND pages.identity = ?2
                 LEFT JOIN row_sources AS s ON s.site = ?1 AND s.id = source""",
                 (self._site, identity),
@@ -108,13 +109,13 @@ class PageRecords:
         return int(
             self._db.execute(
                 """INSERT INTO pages (site, identity, url, first_run, listing, is_due, is_unfinished, was_missed,
-                                      fetched, etag, modified, content, age, source)
+                                      fetched, etag, last_modified, content, cache_age, source)
                 VALUES (?, ?, ?, ?, ?, ?, 1, 0, ?, ?, ?, ?, ?, ?)
                 ON CONFLICT (site, identity) DO UPDATE SET
                     url = excluded.url, listing = excluded.listing, is_due = excluded.is_due, is_unfinished = 1,
                     was_missed = 0, fetched = excluded.fetched, etag = excluded.etag,
-                    modified = excluded.modified, content = coalesce(excluded.content, content), age = excluded.age,
-                    source = iif(excluded.content IS NULL, source, excluded.source)
+                    last_modified = excluded.last_modified, content = coalesce(excluded.content, content),
+                    cache_age = excluded.cache_age, source = iif(excluded.content IS NULL, source, excluded.source)
                 RETURNING id""",
                 (
                     self._site,
@@ -141,7 +142,7 @@ class PageRecords:
             self._db.execute("INSERT OR IGNORE INTO reached VALUES (?, 'skipped')", (identity,))
         self._db.execute(
             "UPDATE pages SET listing = ?1, was_missed = 0, fetched = coalesce(?2, fetched),"
-            " is_unfinished = is_unfinished OR ?2 IS NOT NULL, age = iif(?2 IS NULL, age, ?5)"
+            " is_unfinished = is_unfinished OR ?2 IS NOT NULL, cache_age = iif(?2 IS NULL, cache_age, ?5)"
             " WHERE site = ?3 AND identity = ?4",
             (listing, confirmed, self._site, identity, age),
         )
@@ -222,7 +223,7 @@ def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
     like = "%" + re.sub(r"[\\%_]", r"\\\g<0>", pattern or "").replace("*", "%") + "%"
     matching = r"site = ?1 AND url LIKE ?2 ESCAPE '\'"
     db.execute(
-        "UPDATE listings SET is_whole = 0, settled = 0"
+        "UPDATE listings SET is_whole = 0, completion = 0"
         rf" WHERE site = ?1 AND (name LIKE ?2 ESCAPE '\' OR id IN (SELECT listing FROM pages WHERE {matching}))",
         (site, like),
     )
@@ -235,7 +236,7 @@ def forget_fetched(db: sqlite3.Connection, site: int, run: int, start: str, end:
     values = {"site": site, "run": run, "start": start, "end": end}
     db.execute(f"DELETE FROM pages WHERE {fetched_by_run} AND first_run = :run", values)
     db.execute(
-        "UPDATE pages SET is_due = 1, is_unfinished = 0, etag = NULL, modified = NULL, content = NULL"
+        "UPDATE pages SET is_due = 1, is_unfinished = 0, etag = NULL, last_modified = NULL, content = NULL"
         f" WHERE {fetched_by_run}",
         values,
     )

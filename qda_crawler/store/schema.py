@@ -254,12 +254,21 @@ _PLAIN_NAMES = {
     "pending_alerts": {"printed": "is_printed"},
     "listings": {
         "whole": "is_whole",
+        "settled": "completion",
         "found": "rows_found",
         "trail": "page_positions",
         "bare_end": "ends_without_table",
         "listed": "is_listed",
     },
-    "pages": {"due": "is_due", "unfinished": "is_unfinished", "missed": "was_missed"},
+    "pages": {
+        "due": "is_due",
+        "unfinished": "is_unfinished",
+        "missed": "was_missed",
+        "modified": "last_modified",
+        "age": "cache_age",
+    },
+    "bodies": {"number": "version"},
+    "search_entries": {"sketch": "signature", "kinds": "line_kinds"},
     "sites": {"reading": "extraction_digest"},
 }
 _ONE_HISTORY: Sequence[Step] = (

@@ -153,7 +153,7 @@ class SearchStore:
 
     def text(self, page: int) -> tuple[str, list[str], str]:
         """Return the title, lines and kinds of a page's entry."""
-        query = "SELECT title, lines, kinds FROM search_entries WHERE page = ?"
+        query = "SELECT title, lines, line_kinds FROM search_entries WHERE page = ?"
         title, lines, kinds = self._db.execute(query, (page,)).fetchone()
         return title, unpack_lines(lines), kinds
 

@@ -191,7 +191,7 @@ def forget_pages(db: sqlite3.Connection, site: StoredSite, extraction_digest: st
     """
     db.execute("UPDATE sites SET extraction_digest = ? WHERE id = ?", (extraction_digest, site.id))
     db.execute("UPDATE pages SET is_due = 1, content = iif(?, content, NULL) WHERE site = ?", (keep_content, site.id))
-    db.execute("UPDATE listings SET is_whole = 0, settled = 0 WHERE site = ?", (site.id,))
+    db.execute("UPDATE listings SET is_whole = 0, completion = 0 WHERE site = ?", (site.id,))
 
 
 def read_memory(db: sqlite3.Connection, site: StoredSite) -> SiteMemory:

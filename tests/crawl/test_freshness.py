@@ -7,7 +7,7 @@ import pytest
 
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.freshness import Action
-from qda_crawler.store.listings import Settled
+from qda_crawler.store.listings import Completion
 from qda_crawler.store.pages import StoredPage
 
 NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
@@ -60,11 +60,11 @@ def test_stored_rows_that_would_come_out_differently_are_not_used():
     ],
 )
 def test_how_many_of_five_runs_read_a_date(past_refresh, had_content, lacked_table, passes):
-    settled, count = Settled.NO, 0
-    while count < 5 and freshness.listing_is_due(past_refresh, settled):
+    completion, count = Completion.INCOMPLETE, 0
+    while count < 5 and freshness.listing_is_due(past_refresh, completion):
         count += 1
-        settled = freshness.settled_after(
-            settled, had_content=had_content, past_refresh=past_refresh, lacked_table=lacked_table
+        completion = freshness.completion_after(
+            completion, had_content=had_content, past_refresh=past_refresh, lacked_table=lacked_table
         )
     assert count == passes
 

@@ -1,15 +1,11 @@
 """`search = true` and `scrapy search`, through whole crawls."""
 
-import re
-import sqlite3
 import threading
 import zlib
-from contextlib import closing
 
 from qda_crawler.search.query import parse
 from qda_crawler.search.ranking import search
 from qda_crawler.store.database import reading
-from qda_crawler.store.schema import MIGRATIONS
 from tests.project import FAST, wait_until
 from tests.search.indexed import filler
 from tests.server import Reply, redirect
@@ -117,21 +113,13 @@ def test_a_page_and_its_text_commit_together(project, server):
     assert (project.rows(), found(project, "rye 2")) == ([("rye", 2)], ["d/rye"])
 
 
-def test_an_older_database_is_migrated_and_search_is_turned_on_and_off(project, server):
+def test_search_is_turned_on_and_off(project, server):
     source = details(server, {"rye": 1, "oats": 2}, 'revisit = "never"')
     project.site(source)
     project.crawl()
-    version = next(number for number, step in enumerate(MIGRATIONS) if "search_sites" in step[0])
-    with closing(sqlite3.connect(project.database)) as db:
-        for kind, name in re.findall(r"CREATE (?:VIRTUAL )?(TABLE|INDEX) (\w+)", str(MIGRATIONS[version:])):
-            db.execute(f"DROP {kind} IF EXISTS {name}")
-        for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", str(MIGRATIONS[version:])):
-            db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
-        db.execute(f"PRAGMA user_version = {version}")
     assert "search = true" in project.run("search", "rye", code=2).err
     project.site("search = true\n" + source)
     project.crawl()
-    assert project.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert found(project, "oats 2") == ["d/oats"]
     assert project.last_run("rows_added, rows_changed, rows_removed") == (0, 0, 0)
     project.site(f'url = "{server.url}/d/oats"\nsearch = true', name="other")

@@ -76,7 +76,9 @@ class MigratedFields:
                     if before.types.get(name, "null") != "null":
                         self.drops[name].append(run)
         names = self.drops.keys() | runs.metric_ends.keys()
-        self._ends = {name: sorted({*self.drops.get(name, ()), *runs.metric_ends.get(name, ())}) for name in names}
+        self._ends: dict[str, list[int]] = {
+            name: sorted({*self.drops.get(name, ()), *runs.metric_ends.get(name, ())}) for name in names
+        }
         #: For each name, the runs after which and up to which its column must have been dropped without a record.
         self._unrecorded_drops: dict[str, set[tuple[int, int]]] = defaultdict(set)
         self.all: list[MigratedField] = []
