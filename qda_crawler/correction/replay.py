@@ -112,6 +112,8 @@ class Replay:
             rows, held = self.recorded_rows(page)
             content = Page(page.url, rows, keyless=page.version.rows_without_key)
             self.store_reading(page, replace(self.commit_of(page, content), recorded_holds=held), page.version.id)
+            if self.run.span.kind is RunKind.MIGRATED:
+                self.processor.rows.presume(page.source, self.recorded.presumed_keys(page.source))
 
     def store_failed(self, page: RunPage) -> None:
         """The page's stored rows may have stood in for it."""

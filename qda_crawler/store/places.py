@@ -6,11 +6,13 @@ from enum import IntEnum
 
 from qda_crawler.items import compact_json
 from qda_crawler.store import history_sql as sql
-from qda_crawler.store.moments import MomentKind, Timeline
+from qda_crawler.store.moments import MomentKind, RunKind, Timeline
 from qda_crawler.store.passes import CompletePass, PassEffect
 from qda_crawler.store.sites import StoredSite
 
 PLACE_COLUMNS = "source, presence, held, ended, last_seen, last_url"
+#: The `held` of a migrated row that is only presumed to be on its page.
+PRESUMED = "{}"
 _AMONG_IDS = "r.id IN (SELECT value FROM json_each(:ids))"
 
 
@@ -52,7 +54,9 @@ class Places:
 
     def remove(self, rows: Sequence[int], moment: int) -> None:
         """Take rows out of the current ones. Their versions end when they were first missed, or else now."""
-        place = f"{self._off_the_page(Presence.ABSENT)}, ended = coalesce(ended, :moment), removed = :moment"
+        # Before format 8 they ended at the removal, and a replay of such a run must not change that.
+        ended = ":moment" if self._timeline.kind is RunKind.MIGRATED else "coalesce(ended, :moment)"
+        place = f"{self._off_the_page(Presence.ABSENT)}, ended = {ended}, removed = :moment"
         self._move(rows, place, moment=moment)
 
     def shown_on(self, source: int) -> list[int]:

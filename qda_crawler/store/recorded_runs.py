@@ -15,7 +15,7 @@ from qda_crawler.store.cells import by_field
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.moments import END_OF_TIME, Moment, MomentKind, RunSpan, moments_of, spans_of
 from qda_crawler.store.passes import CompletePass, PassEffect
-from qda_crawler.store.places import Presence
+from qda_crawler.store.places import PRESUMED, Presence
 from qda_crawler.store.recorded_rows import read_block
 from qda_crawler.store.sites import StoredSite, site_at
 
@@ -126,6 +126,11 @@ class RecordedRuns:
                 left_out = self._unchanged_cells(ids, page)
             rows.add_block(read_block(self._db, self._site, ids, self._span.last_moment, left_out))
         return PageRows(rows, held)
+
+    def presumed_keys(self, source: int) -> Iterator[str]:
+        """Return the keys of the rows that a migrated run is not known to have seen on the page."""
+        query = f"SELECT key FROM shown CROSS JOIN {self._site.table} ON id = row WHERE shown.source = ? AND shown.held = ?"
+        return (key for (key,) in self._db.execute(query, (source, PRESUMED)))
 
     def first_rows(self, source: int) -> Rows:
         rows = RowList()

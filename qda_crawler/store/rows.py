@@ -13,7 +13,7 @@ from qda_crawler.rows import RowBlock, Rows, Value
 from qda_crawler.store import cells, passes, shapes, sites
 from qda_crawler.store.claims import Claim, Claims
 from qda_crawler.store.moments import MomentKind, RunKind, Timeline
-from qda_crawler.store.places import Places, Presence
+from qda_crawler.store.places import PRESUMED, Places, Presence
 from qda_crawler.store.recorded_rows import KEY, RecordedRows
 from qda_crawler.store.row_cells import NewCells, RowCells, StoredRow
 from qda_crawler.store.runs import Figures
@@ -231,6 +231,13 @@ class RowWriter:
         if rows := [row for row in self.places.shown_on(source.id) if row not in staying and not claimed[row]]:
             self.places.remove(rows, self.timeline.add(MomentKind.CORRECTION, source.fetched, source.origin))
             self.rows_withdrawn += len(rows)
+
+    def presume(self, source: int, keys: Iterable[str]) -> None:
+        """Record that these rows of a page are only presumed to be on it."""
+        for block in in_blocks(keys):
+            rows = self._cells.look_up(block).values()
+            shown = [row.id for row in rows if (row.source, row.presence) == (source, Presence.SHOWN)]
+            self.places.show(shown, source, PRESUMED)
 
     def visit(self, source: int, *, has_failed: bool = False) -> None:
         """Record that the run got the page, or a 304 for it."""

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -22,7 +22,7 @@ _SQL_TYPES = {"number": "NUMERIC", "text": "TEXT", "url": "TEXT", "date": "TEXT"
 NOT_ENDED, ENDED_AFTER_LAST_USE = -1, -2
 
 
-class CellKind(Enum):
+class CellKind(IntEnum):
     TEXT = auto()
     METRIC = auto()
     #: A number that is a var or part of the key.
