@@ -63,6 +63,14 @@ def test_a_row_whose_key_is_rejected_stays(project, server, site):
     assert statuses(project, "2021") == [("seen", 121), ("unread", None), ("unread", None)]
 
 
+def test_a_row_that_is_gone_is_removed_beside_one_whose_key_is_rejected(project, server, site):
+    project.site(site.replace('column = "Name"', 'column = "Name", type = "date"'))
+    rows = [(str(year), 1) for year in range(1975, 2025)]
+    revised = [*rows[1:-1], ("2024 (rev.)", 1)]
+    crawl_pages(project, server, map(table, [rows, revised, revised, revised]))
+    assert project.rows() == rows[1:]
+
+
 def test_a_row_with_too_few_cells_stays(project, server, site):
     project.site(site.replace('table = "#t"', 'file = { format = "csv" }'))
     lines = [f"r{number},{number},x" for number in range(50)]

@@ -1,8 +1,12 @@
 """Records where each row is: on which page, or that it is missing. At the end of a run, this removes rows."""
 
+import json
+import re
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 
 from qda_crawler.items import compact_json
 from qda_crawler.store import history_sql as sql
@@ -14,6 +18,7 @@ PLACE_COLUMNS = "source, presence, held, ended, last_seen, last_url"
 #: The `held` of a migrated row that is only presumed to be on its page.
 PRESUMED = "{}"
 _AMONG_IDS = "r.id IN (SELECT value FROM json_each(:ids))"
+_WORD = re.compile(r"\w+")
 
 
 class Presence(IntEnum):
@@ -76,16 +81,16 @@ class Places:
 
     def end_passes(self, passes: Mapping[int, CompletePass], time: str) -> int:
         """Apply the effect of each complete pass to the rows that it did not find. Return how many were removed."""
-        missed, removed = [], []
-        for row, listing, presence in self._not_found([one for one in passes if passes[one].effect != PassEffect.NONE]):
+        missed: list[int] = []
+        removed: list[int] = []
+        for (listing, presence), rows in self._not_found(passes).items():
             effect, rows_without_key = passes[listing]
-            if effect == PassEffect.REMOVE:
-                removed.append(row)
-            elif presence == Presence.ABSENT:
-                if effect == PassEffect.REMOVE_ON_SECOND_MISS:
-                    removed.append(row)
-            elif not (presence == Presence.LEFT and self._may_lack_its_key(row, listing, rows_without_key)):
-                missed.append(row)
+            if effect == PassEffect.REMOVE or presence == Presence.ABSENT:
+                removed += rows
+            elif presence == Presence.LEFT and rows_without_key:
+                missed += set(rows) - self._rows_that_may_lack_their_key(rows, listing, rows_without_key)
+            else:
+                missed += rows
         if not (missed or removed):
             self._timeline.advance()  # The panel takes a row that was removed at a run's last moment for part of it.
             return 0
@@ -94,27 +99,50 @@ class Places:
         self.remove(removed, moment)
         return len(removed)
 
-    def _not_found(self, listings: Collection[int]) -> list[tuple[int, int, int]]:
-        least_presence = f"iif(s.id IN (SELECT source FROM claims), {Presence.LEFT:d}, {Presence.SHOWN:d})"
-        query = f"""SELECT r.id, listing, presence FROM row_sources AS s
-            CROSS JOIN {self._site.table} AS r ON source = s.id AND presence >= {least_presence} AND removed IS NULL
-            WHERE site = ? AND listing IN (SELECT value FROM json_each(?))"""
-        return self._db.execute(query, (self._site.id, compact_json(list(listings)))).fetchall()
+    def _not_found(self, passes: Mapping[int, CompletePass]) -> dict[tuple[int, int], list[int]]:
+        """Return the rows that the passes have not found and have an effect on, by listing and presence."""
 
-    def _may_lack_its_key(self, row: int, listing: int, rows_without_key: int) -> bool:
-        """Return True if the listing has more rows without a key than it had before this row left its page.
+        def listings_with(*effects: PassEffect) -> str:
+            return compact_json([listing for listing, one in passes.items() if one.effect in effects])
 
-        The row may then be one of them. A footer that never has a key keeps no row from being removed.
+        removing = PassEffect.REMOVE, PassEffect.REMOVE_ON_SECOND_MISS
+        least = f"iif(s.id IN (SELECT source FROM claims), {Presence.LEFT:d}, {Presence.SHOWN:d})"
+        most = f"iif(listing IN (SELECT value FROM json_each(?2)), {Presence.ABSENT:d}, {Presence.LEFT:d})"
+        query = f"""SELECT r.id, listing, presence FROM row_sources AS s CROSS JOIN {self._site.table} AS r
+            ON source = s.id AND presence BETWEEN {least} AND {most} AND removed IS NULL
+            WHERE site = ?1 AND listing IN (SELECT value FROM json_each(?3))"""
+        values = self._site.id, listings_with(*removing), listings_with(*removing, PassEffect.MISS)
+        rows = defaultdict(list)
+        for row, listing, presence in self._db.execute(query, values):
+            rows[listing, presence].append(row)
+        return rows
+
+    def _rows_that_may_lack_their_key(self, rows: Sequence[int], listing: int, rows_without_key: int) -> set[int]:
+        """Return those that left their page when the listing had fewer rows without a key. They may be among these.
+
+        So a footer that never has a key keeps no row from being removed.
         """
-        if not rows_without_key:
-            return False
-        before = self._db.execute(
-            """SELECT rows_without_key FROM passes WHERE site = ?1 AND listing = ?2
-            AND first_run_moment < (SELECT max(until) FROM past_places WHERE site = ?1 AND row = ?3)
-            AND effect != ?4 ORDER BY first_run_moment DESC LIMIT 1""",
-            (self._site.id, listing, row, PassEffect.NONE),
-        ).fetchone()
-        return rows_without_key > (before[0] if before else 0)
+        earlier_count = f"""SELECT rows_without_key FROM passes WHERE site = :site AND listing = :listing
+            AND first_run_moment < (SELECT max(until) FROM past_places WHERE site = :site AND row = r.id)
+            AND effect != '{PassEffect.NONE}' ORDER BY first_run_moment DESC LIMIT 1"""
+        suspects = self._db.execute(
+            f"""SELECT id, key, :count - coalesce(({earlier_count}), 0) AS more FROM {self._site.table} AS r
+            WHERE {_AMONG_IDS} AND more > 0""",
+            {"site": self._site.id, "listing": listing, "count": rows_without_key, "ids": compact_json(rows)},
+        ).fetchall()
+        # If the rejected texts name enough of them, as `2021 (rev.)` names `2021`, the others are really gone.
+        named = {row for row, key, _ in suspects if self._is_named_by_a_reject(key)}
+        is_certain = len(named) >= max((more for _, _, more in suspects), default=0)
+        return named if is_certain else {row for row, _, _ in suspects}
+
+    def _is_named_by_a_reject(self, key: str) -> bool:
+        words_by_value = (_WORD.findall(str(value)) for value in json.loads(key))
+        return any(words and self._rejected_words.issuperset(words) for words in words_by_value)
+
+    @cached_property
+    def _rejected_words(self) -> set[str]:
+        query = "SELECT raw FROM rejects WHERE run = ? AND raw NOT NULL"
+        return {word for (raw,) in self._db.execute(query, (self._timeline.run,)) for word in _WORD.findall(raw)}
 
     def _off_the_page(self, presence: Presence) -> str:
         last_seen, last_url = sql.last_seen(self._site), sql.latest_url(self._site)

@@ -129,7 +129,9 @@ class RecordedRuns:
 
     def presumed_keys(self, source: int) -> Iterator[str]:
         """Return the keys of the rows that a migrated run is not known to have seen on the page."""
-        query = f"SELECT key FROM shown CROSS JOIN {self._site.table} ON id = row WHERE shown.source = ? AND shown.held = ?"
+        query = (
+            f"SELECT key FROM shown CROSS JOIN {self._site.table} ON id = row WHERE shown.source = ? AND shown.held = ?"
+        )
         return (key for (key,) in self._db.execute(query, (source, PRESUMED)))
 
     def first_rows(self, source: int) -> Rows:
