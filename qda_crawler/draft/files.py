@@ -117,7 +117,8 @@ def _parts(grid: FileGrid) -> Iterator[FilePart]:
 
 def _read_part(grid: FileGrid, cell_range: str | None) -> FilePart:
     table = FileTable(grid, (), cell_range)
-    return FilePart(table, PackedList(row for row, fault in table.rows() if not fault), cell_range)
+    sound_rows = (row for rows, fault in table.rows() if not fault for row in rows)
+    return FilePart(table, PackedList(sound_rows), cell_range)
 
 
 def _place(part: FilePart) -> dict[str, Any]:

@@ -155,7 +155,8 @@ def open_document(response: Response, encoding: str | None = None) -> Document |
     if not isinstance(response, TextResponse):
         return None
     rendered = is_rendered(response)
-    text, encoding = decode_response(response, None if rendered else encoding)
+    decoded = decode_response(response, None if rendered else encoding)
+    text, encoding = decoded.text, decoded.encoding
     language = header_text(response, "Content-Language")
     declared_json = declares_json(response)
     start = text[:1000].lstrip()

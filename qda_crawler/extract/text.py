@@ -40,6 +40,9 @@ _INVISIBLE_STYLE = re.compile(r"visibility\s*:\s*(?:hidden|collapse)|font-size\s
 _BLOCK_STYLE = re.compile(r"display\s*:\s*(?:block|flex|grid|table|list-item)|float\s*:\s*[lr]", re.I)
 _SUPERSCRIPT_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
 _ZERO_WIDTH = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+#: This finds a space that is doubled, or at an end of a line.
+_EXTRA_SPACE = re.compile(r" (?:[ \n]|\Z|(?<![^\n] ))")
+_PRINTABLE_ASCII = bytes(range(0x20, 0x7F)) + b"\n"
 
 # Parsed HTML never contains NUL, so NUL can mark where an element starts or ends.
 _BOUNDARY = "\0"
@@ -87,6 +90,15 @@ def collapse(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ZERO_WIDTH.sub("", text))
     return " ".join(text.split())
+
+
+def are_collapsed(lines: str) -> bool:
+    """Return True only if `collapse` would change none of the lines. This is much quicker than calling it for each."""
+    if " " in lines and _EXTRA_SPACE.search(lines):
+        return False
+    if lines.isascii():
+        return not lines.encode().translate(None, _PRINTABLE_ASCII)
+    return lines.replace("\n", " ").isprintable() and unicodedata.is_normalized("NFC", lines)
 
 
 def is_null(text: str) -> bool:

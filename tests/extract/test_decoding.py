@@ -4,6 +4,7 @@ import pytest
 from scrapy.http import HtmlResponse, Response
 
 from qda_crawler.errors import PageError
+from qda_crawler.extract import decoding
 from qda_crawler.extract.decoding import decode
 from tests.extract.test_page import read, values
 from tests.files import FILE
@@ -64,3 +65,13 @@ def test_a_plain_page_keeps_its_declared_charset_for_links_and_forms():
 def test_an_encoding_that_a_middleware_gives_overrides_the_header():
     response = {"headers": {"Content-Type": "text/html; charset=utf-8"}, "encoding": "cp1250"}
     assert values(read(TABLE, table([("Łódź", 1)]).encode("cp1250"), **response)) == [("Łódź", 1)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1251", "shift_jis", "iso2022_jp", "cp855"])
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r"])
+def test_the_pieces_of_a_text_are_its_whole_lines(monkeypatch, encoding, line_break):
+    monkeypatch.setattr(decoding, "_PIECE_SIZE", 7)
+    text = line_break.join("Москва"[: number % 7] for number in range(30))
+    pieces = list(decode(text.encode(encoding), encoding=encoding).pieces())
+    assert len(pieces) > 5 and "".join(pieces) == text
+    assert all(piece.endswith(line_break) for piece in pieces[:-1])

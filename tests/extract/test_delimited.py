@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from scrapy.http import Response
 
 from qda_crawler.errors import PageError
+from qda_crawler.extract import decoding
+from qda_crawler.extract.files import tables
 from qda_crawler.extract.files.archives import data_members, gunzip
 from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.page import PageReader
@@ -131,3 +133,18 @@ def test_a_members_name_is_found_without_the_flag_for_utf8(encoding):
     body = zipped({stand_in: TEXT, "b.csv": "x"}).replace(stand_in.encode(), name)
     assert not zipfile.ZipFile(io.BytesIO(body)).infolist()[0].flag_bits & 0x800
     assert values(read_file(body, '{ member = "Süd.csv" }')) == ROWS
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 13])
+def test_rows_and_their_numbers_do_not_depend_on_where_a_file_is_cut_into_pieces(monkeypatch, size):
+    monkeypatch.setattr(decoding, "_PIECE_SIZE", size)
+    monkeypatch.setattr(tables, "_RUN_LENGTH", size)
+    body = 'Name,Note,Value\na,"one\ntwo\nthree",1\nb, x ,2\nName,Note,Value\nc,"y"z,3\nd,x,4,4\ne,x,5\nf,x,6.'
+    page = read_file(body, source=WITH_NOTE)
+    assert values(page) == [("a", 1, "one two three"), ("b", 2, "x"), ("c", 3, "yz"), ("e", 5, "x")]
+    assert [reject.reason[:26] for reject in page.rejects] == [
+        "row 6 of the file has more",
+        "row 8 of the file stops in",
+    ]
+    with pytest.raises(PageError, match="line 8 of the file is not valid CSV"):
+        read_file(body.replace("d,x,4,4", 'd,"x'), source=WITH_NOTE)

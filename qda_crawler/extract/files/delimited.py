@@ -1,18 +1,19 @@
-"""Reads CSV and TSV files, one row at a time."""
+"""Reads CSV and TSV files, a piece at a time."""
 
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
+from typing import Any
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.decoding import Decoded, decode
+from qda_crawler.extract.decoding import EncodedText, decode
 from qda_crawler.extract.files.cells import FileRow
 from qda_crawler.extract.grid import MAX_COLUMNS
-from qda_crawler.extract.text import collapse
+from qda_crawler.extract.text import are_collapsed, collapse
 
 #: In characters. A cell may hold a whole document, or the outline of a country.
 MAX_ROW_LENGTH = 2**24
@@ -20,6 +21,7 @@ MAX_ROW_LENGTH = 2**24
 _DELIMITERS = "\t;|,"
 _SAMPLE_LINES = 300
 _SAMPLE_LENGTH = 2**20
+_END_LENGTH = 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _REPLACEMENT_CHARACTER = "\ufffd"
 _NUMBER = re.compile(r"[-+−]?\d(?:[\d., ]{0,40}?\d)??(?:[.,](?P<decimals>\d*))?")
@@ -32,48 +34,76 @@ class DelimitedRows:
     """The rows of a text. `encoding` and `content_type` are those of `decode`."""
 
     def __init__(self, body: bytes, delimiter: str | None, encoding: str | None, content_type: str) -> None:
-        decoded = decode(body, content_type, encoding)
-        _check_readable(decoded, body)
-        # As UTF-8, a text takes up to four times less memory than as a string.
-        self._body = decoded.text.encode(errors="replace")
-        self.ends_with_line_break = decoded.text[-100:].rstrip("\x1a\0 ").endswith(("\n", "\r"))
-        sample = _sample_lines(decoded.text)
+        self._text = decode(body, content_type, encoding)
+        start, end, has_quotes = _survey(self._text)
+        self.ends_with_line_break = end.rstrip("\x1a\0 ").endswith(("\n", "\r"))
+        sample = _sample_lines(start)
         hint = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
         #: Excel does not show the line that names the delimiter, so it does not count as a row.
         self._skipped_lines = 1 if hint else 0
         self.delimiter = delimiter or (hint[1] if hint else max(_DELIMITERS, key=lambda one: _score(sample, one)))
-        self._has_bare_quotes = b'"' in self._body and self._are_open_quotes_text(sample)
+        self._has_bare_quotes = has_quotes and self._are_open_quotes_text(sample)
 
     def __iter__(self) -> Iterator[FileRow]:
+        return chain.from_iterable(self._row_groups())
+
+    def _row_groups(self) -> Iterator[Iterable[FileRow]]:
+        pieces = self._pieces()
+        first = next(pieces, [])[self._skipped_lines :]
+        number = 1 + self._skipped_lines
+        for lines in chain([first], pieces):
+            if rows := self._one_row_a_line(lines):
+                number += len(lines)
+                yield rows
+                continue
+            unread = deque(lines)
+            while unread:
+                row, line_count = self._next_row(unread, pieces, number)
+                number += line_count
+                yield [row]
+
+    def _one_row_a_line(self, lines: list[str]) -> list[Any] | None:
+        """Return the rows if each line is a whole and valid one, as in most pieces of most files."""
+        if max(map(len, lines), default=0) > MAX_ROW_LENGTH:
+            return None
+        if self._has_bare_quotes and any(map(_has_open_quote, lines)):
+            return None
+        try:
+            rows = list(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return None
+        if len(rows) < len(lines) or max(map(len, rows), default=0) > MAX_COLUMNS:
+            return None
+        if are_collapsed("\n".join(map("\n".join, rows))):
+            return rows
+        return [_cleaned(row, is_plain=line.isascii()) for row, line in zip(rows, lines, strict=True)]
+
+    def _next_row(self, unread: deque[str], pieces: Iterator[list[str]], number: int) -> tuple[FileRow, int]:
+        """Take the row that begins in line `number` from `unread`, and return it with the number of its lines."""
         record: list[str] = []
 
         def lines() -> Iterator[str]:
             length = 0
-            for line in islice(self._lines(), self._skipped_lines, None):
-                length = length + len(line) if record else len(line)
+            while unread:
+                line = unread.popleft()
                 record.append(line)
+                length += len(line)
                 if length > MAX_ROW_LENGTH:
                     raise csv.Error(f"a row is longer than the limit of {MAX_ROW_LENGTH:,} characters")
                 yield self._with_quotes_escaped(line) if self._has_bare_quotes and _has_open_quote(line) else line
+                if not unread:  # A quoted cell goes on in the next piece.
+                    unread.extend(next(pieces, ()))
 
-        reader = csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        number = 1 + self._skipped_lines
-        while True:
-            try:
-                row = next(reader, None)
-            except csv.Error as error:
-                row = self._read_leniently(record, number, error)
-            if row is None:
-                return
-            if len(row) > MAX_COLUMNS:
-                raise PageError(
-                    f"line {number} of the file has more than the limit of {MAX_COLUMNS:,} columns; "
-                    "check file.delimiter, or ask the site for a narrower file"
-                )
-            is_plain = len(record) == 1 and record[0].isascii()
-            number += len(record)
-            record.clear()
-            yield [*map(str.strip if is_plain else collapse, row)]
+        try:
+            row = next(csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            row = self._read_leniently(record, number, error)
+        if len(row) > MAX_COLUMNS:
+            raise PageError(
+                f"line {number} of the file has more than the limit of {MAX_COLUMNS:,} columns; "
+                "check file.delimiter, or ask the site for a narrower file"
+            )
+        return _cleaned(row, is_plain=len(record) == 1 and record[0].isascii()), len(record)
 
     def _read_leniently(self, record: list[str], number: int, error: csv.Error) -> list[str]:
         """Text after a closing quote does no harm. But a quote that stays open would hide the rows after it."""
@@ -86,7 +116,7 @@ class DelimitedRows:
         )
 
     def _are_open_quotes_text(self, sample: list[str]) -> bool:
-        """Return True if each line with an open quote is a whole row, as one with an inch or a ditto mark is.
+        """Return True if there are lines with an open quote, and each is a whole row, as one with an inch mark is.
 
         The lines of a quoted cell with a line break are no whole rows.
         """
@@ -97,8 +127,9 @@ class DelimitedRows:
         # The second line of a quoted text may well have one comma.
         if usual_count == 1 and self.delimiter == ",":
             return False
-        open_lines = filter(_has_open_quote, self._lines())
-        return all(self._is_whole_row(line, usual_count) for line in open_lines)
+        open_lines = filter(_has_open_quote, chain.from_iterable(self._pieces()))
+        first = next(open_lines, None)
+        return first is not None and all(self._is_whole_row(line, usual_count) for line in chain([first], open_lines))
 
     def _is_whole_row(self, line: str, delimiter_count: int) -> bool:
         # A file that is cut short may end inside its last cell.
@@ -109,10 +140,14 @@ class DelimitedRows:
         cells = line.rstrip("\r\n").split(self.delimiter)
         return self.delimiter.join(cell if _is_quoted(cell) else _quoted(cell) for cell in cells)
 
-    def _lines(self) -> Iterator[str]:
-        for line in io.TextIOWrapper(io.BytesIO(self._body), "utf-8", newline=""):
+    def _pieces(self) -> Iterator[list[str]]:
+        """Yield the lines of each piece of the text."""
+        for piece in self._text.pieces():
+            lines = io.StringIO(piece, newline="").readlines()
             # Old programs end a file with Ctrl-Z, and joined files have a byte order mark in the middle.
-            yield line.strip("\x1a\ufeff").replace("\0", "")
+            if "\x1a" in piece or "\ufeff" in piece or "\0" in piece:
+                lines = [line.strip("\x1a\ufeff").replace("\0", "") for line in lines]
+            yield lines
 
 
 def has_columns(text: str) -> bool:
@@ -138,14 +173,27 @@ def is_cut_number(last: str, column: list[str]) -> bool:
     return is_fixed and len(found["decimals"] or "") < min(lengths) and (lengths != {3} or bool(found["decimals"]))
 
 
-def _check_readable(decoded: Decoded, body: bytes) -> None:
-    """In a data file, every character may be part of a key. A replacement character that the file has is its own."""
-    text, encoding = decoded
-    lost = text.count(_REPLACEMENT_CHARACTER)
-    if lost and encoding.startswith("utf"):
-        lost -= body.count((2 * _REPLACEMENT_CHARACTER).encode(encoding)[-2:])
-    if lost > 0 or "\0" in text[:2]:
-        raise PageError(f'the file is not in {encoding}; set its encoding, such as encoding = "cp1252"')
+def _survey(text: EncodedText) -> tuple[str, str, bool]:
+    """Return the start and the end of a text, and whether it has quotes. Raise PageError if it cannot be decoded.
+
+    In a data file, every character may be part of a key. A replacement character that the file has is its own.
+    """
+    start = end = ""
+    lost, has_quotes = 0, False
+    for piece in text.pieces():
+        start += piece[: _SAMPLE_LENGTH - len(start)]
+        end = (end + piece[-_END_LENGTH:])[-_END_LENGTH:]
+        lost += piece.count(_REPLACEMENT_CHARACTER)
+        has_quotes = has_quotes or '"' in piece
+    if lost and text.encoding.startswith("utf"):
+        lost -= text.body.count((2 * _REPLACEMENT_CHARACTER).encode(text.encoding)[-2:])
+    if lost > 0 or "\0" in start[:2]:
+        raise PageError(f'the file is not in {text.encoding}; set its encoding, such as encoding = "cp1252"')
+    return start, end, has_quotes
+
+
+def _cleaned(row: list[str], *, is_plain: bool) -> FileRow:
+    return [*map(str.strip if is_plain else collapse, row)]
 
 
 def _sample_lines(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 from statistics import median_low
@@ -74,12 +74,12 @@ class _TopRows:
         self._value_columns = frozenset(column for column, count in votes.items() if count > 0)
         self._usual_count = median_low([len(filled(row)) for row in data] or [0])
 
-    def rows_with_names(self, wanted: WantedColumns) -> list[int]:
-        """Return the rows in which the last part of a wanted name stands."""
+    def rows_with_names(self, wanted: WantedColumns) -> Iterator[int]:
+        """Yield the rows in which the last part of a wanted name stands."""
         ends = [name.rpartition(" / ")[2] if isinstance(name, str) else name for name in wanted]
         names = [*ends, *wanted]
         has_patterns = not all(isinstance(name, str) for name in wanted)
-        return [
+        return (
             index
             for index, row in enumerate(self._rows if wanted else ())
             if self._counts[index] >= self._min_count
@@ -87,7 +87,7 @@ class _TopRows:
                 (has_patterns and self._is_heading(index))
                 or count_names_found([(cell_text(cell),) for cell in filled(row)], names)
             )
-        ]
+        )
 
     def guess(self) -> FileHeader:
         """The header is the row with the most names above the first full row of data."""

@@ -1,6 +1,7 @@
 """Opens the tables of a downloaded file for `RowReader`."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain, repeat
 from typing import Any
 
 from scrapy.http import Response
@@ -9,7 +10,7 @@ from qda_crawler.errors import PageError
 from qda_crawler.extract.columns import TableSource, find_field_columns, reject_row, wanted_columns
 from qda_crawler.extract.decoding import content_type_of
 from qda_crawler.extract.fields import CellReader
-from qda_crawler.extract.files.cells import FileCell, FileGrid, cell_text
+from qda_crawler.extract.files.cells import FileCell, FileGrid, FileRow, cell_text
 from qda_crawler.extract.files.reading import read_file
 from qda_crawler.extract.files.tables import FileTable
 from qda_crawler.items import Page
@@ -46,12 +47,17 @@ def _cell(grid: FileGrid, name: str) -> FileCell:
     return (grid.sheet or grid.member or "") if name == "sheet" else grid.cell(*parse_cell(name))
 
 
-def _whole_rows(table: FileTable, fields: Mapping[str, Field], page: Page) -> Iterator[tuple[Any, list[FileCell]]]:
+def _whole_rows(table: FileTable, fields: Mapping[str, Field], page: Page) -> Iterator[tuple[Any, FileRow]]:
+    """A file's rows have no elements."""
+    return zip(repeat(None), chain.from_iterable(_sound_rows(table, fields, page)))
+
+
+def _sound_rows(table: FileTable, fields: Mapping[str, Field], page: Page) -> Iterator[list[FileRow]]:
     columns = find_field_columns(table, fields, table.grid.place)
-    for row, fault in table.rows(columns.count):
+    for rows, fault in table.rows(columns.count):
         if fault:
-            reject_row(page, next(iter(fields)), map(cell_text, row), fault)
+            reject_row(page, next(iter(fields)), map(cell_text, rows[0]), fault)
         else:
-            yield None, row
+            yield rows
     if table.fault:
         raise PageError(table.fault)

@@ -3,12 +3,13 @@
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
+from operator import itemgetter, methodcaller
 from statistics import mode
 
 from qda_crawler.errors import PageError
-from qda_crawler.extract.files.cells import Banner, FileGrid, FileRow, cell_text, filled, is_value
+from qda_crawler.extract.files.cells import Banner, FileCell, FileGrid, FileRow, cell_text, filled, is_value
 from qda_crawler.extract.files.delimited import DelimitedRows, is_cut_number
 from qda_crawler.extract.files.header_rows import SAMPLE_ROWS, find_file_header, is_word
 from qda_crawler.extract.headers import WantedColumns, column_names, find_columns, fold_loosely, named_width
@@ -18,6 +19,8 @@ from qda_crawler.wording import quoted
 
 #: A row with fewer cells than the header is filled up with blanks, which takes time that the file's size does not show.
 MAX_MISSING_CELLS = 200_000_000
+#: Rows are checked together in runs of this length, and one by one only in a run that has an unusual one.
+_RUN_LENGTH = 100
 _MORE_CELLS = (
     "has more cells than the header, so the whole row is left out; "
     "a value may have a delimiter and no quotes, or else set file.range"
@@ -36,6 +39,9 @@ _NOTE_LABEL = re.compile(
     re.IGNORECASE,
 )
 _NOTE_START = re.compile(rf"{_NOTE_LABEL.pattern}|\(?\w\)\s|\[\w{{1,2}}\]", re.IGNORECASE)
+
+#: The number of a row in the file, and that row with some that follow it directly.
+_Run = tuple[int, list[FileRow]]
 
 
 class SecondTableError(PageError):
@@ -65,6 +71,11 @@ class FileTable:
         self._named_width = named_width(self.labels) or mode([len(row) for row in top if filled(row)] or [0])
         full_rows = [row for row in top[header.end :] if len(filled(row)) > 2 or any(map(is_value, filled(row)[1:]))]
         self._names = {cell_text(filled(row)[0]) for row in full_rows if not cell_text(filled(row)[0]).endswith(":")}
+        #: The texts of the header's rows and of those above it, by the first of them.
+        self._folded_top_rows: dict[str, list[list[str]]] = {}
+        for texts in filter(None, map(_folded, self._header_rows + self._above)):
+            self._folded_top_rows.setdefault(texts[0], []).append(texts)
+        self._unfinished_row: int | None = None
         self._longest_name = max(map(len, self._names), default=40)
         self._names_look_like_notes = sum(bool(_NOTE_START.match(name)) for name in self._names) > len(self._names) / 4
 
@@ -80,77 +91,105 @@ class FileTable:
     def distinct(self, columns: Sequence[int]) -> list[int]:
         return list(columns)
 
-    def rows(self, columns_read: int | None = None) -> Iterator[tuple[FileRow, str | None]]:
-        """Yield each data row, and why it cannot be read if it is faulty. A sound row has a cell for each column.
+    def rows(self, columns_read: int | None = None) -> Iterator[tuple[list[FileRow], str | None]]:
+        """Yield the data rows, some at a time. A faulty row comes alone, with the reason why it cannot be read.
 
-        Empty rows, notes and repeats of the header are left out. Raise PageError if a second table begins.
-        `columns_read` says that only so many columns are needed.
+        A sound row has a cell for each column. Empty rows, notes and repeats of the header are left out. Raise
+        PageError if a second table begins. `columns_read` says that only so many columns are needed.
         """
 
         @cache  # Most files have no short row, and are spared this pass.
         def short_rows() -> set[int]:
-            rows = (row for _, row in self._data_rows())
+            rows = (row for _, run in self._data_runs() for row in run)
             return faulty_short_rows(rows, self._named_width, columns_read or self.width)
 
-        filled_in = 0
-        for index, (number, row) in enumerate(self._data_rows()):
-            fault = None
-            if len(row) > self.width and filled(row[self.width :]):
-                fault = _MORE_CELLS
-            elif len(row) < self._named_width and index in short_rows():
-                fault = _FEWER_CELLS
-            elif number == self._unfinished_row:
-                fault = _UNFINISHED
-            elif len(row) < self.width:
-                filled_in += self.width - len(row)
-                row = row + [""] * (self.width - len(row))
-            if filled_in > MAX_MISSING_CELLS:
-                raise PageError(f"the rows lack more than the limit of {MAX_MISSING_CELLS:,} cells; set file.range")
-            yield row, fault and f"row {number} of {self.grid.place} {fault}"
+        index = filled_in = 0
+        for first_number, run in self._data_runs():
+            is_unfinished = self._unfinished_row == first_number + len(run) - 1
+            if set(map(len, run)) == {self.width} and self.width >= self._named_width and not is_unfinished:
+                index += len(run)
+                yield run, None
+                continue
+            for number, row in enumerate(run, first_number):
+                fault = None
+                if len(row) > self.width and filled(row[self.width :]):
+                    fault = _MORE_CELLS
+                elif len(row) < self._named_width and index in short_rows():
+                    fault = _FEWER_CELLS
+                elif number == self._unfinished_row:
+                    fault = _UNFINISHED
+                elif len(row) < self.width:
+                    filled_in += self.width - len(row)
+                    row = row + [""] * (self.width - len(row))
+                if filled_in > MAX_MISSING_CELLS:
+                    raise PageError(f"the rows lack more than the limit of {MAX_MISSING_CELLS:,} cells; set file.range")
+                index += 1
+                yield [row], fault and f"row {number} of {self.grid.place} {fault}"
 
-    @cached_property
-    def _unfinished_row(self) -> int | None:
-        """Return the number of a text's last row if it stops inside a value, with no line break after it."""
-        rows = self.grid.rows
-        if not isinstance(rows, DelimitedRows) or rows.ends_with_line_break or self._row_range.stop is not None:
-            return None
-        last_rows = deque(enumerate(rows, 1), maxlen=SAMPLE_ROWS)
-        number, last = last_rows.pop()
-        if not last:
-            return None
-        data = (row for row_number, row in last_rows if row_number > self._row_range.start + self._start)
-        column = [cell_text(row[len(last) - 1]) for row in data if len(row) >= len(last)]
-        stops_in_first_cell = len(last) == 1 < self._named_width
-        return number if stops_in_first_cell or is_cut_number(cell_text(last[-1]), column) else None
-
-    def _data_rows(self) -> Iterator[tuple[int, FileRow]]:
-        """Yield each data row with its number in the file, and with as many cells as the file gives it."""
+    def _data_runs(self) -> Iterator[_Run]:
+        """Yield the data rows, each with as many cells as the file gives it."""
         header_starts = {cell for row in self._header_rows + self._above for cell in row[:1]}
         #: The rows below a gap or a note that have no values. They are notes, unless more data follows them.
         doubtful: list[tuple[int, FileRow]] | None = None
         has_data = has_gaps = False
-        numbered = enumerate(self._all_rows(), self._row_range.start + 1)
-        for number, row in islice(numbered, self._start, None):
-            count = len(row) - row.count("")
-            if count <= 2 or doubtful is not None or row[0] in header_starts:
-                is_note = count and (self._is_note(row) or (doubtful is not None and self._is_note_with_commas(row)))
-                if not count or is_note or self._repeats_header(number, row):
-                    if has_data and doubtful is None and (count or not has_gaps):
-                        doubtful = []
-                    continue
-                if doubtful is not None and not self._has_values(row):
-                    doubtful.append((number, row))
-                    continue
-                if doubtful is not None:
-                    self._check_for_second_table(doubtful)
-                    yield from doubtful
-                    doubtful, has_gaps = None, True
-            has_data = True
-            yield number, row
+        for first_number, run in self._runs():
+            if doubtful is None and self._are_surely_data(run, header_starts):
+                has_data = True
+                yield first_number, run
+                continue
+            for number, row in enumerate(run, first_number):
+                count = len(row) - row.count("")
+                if count <= 2 or doubtful is not None or row[0] in header_starts:
+                    may_have_commas = doubtful is not None
+                    is_note = count and (self._is_note(row) or (may_have_commas and self._is_note_with_commas(row)))
+                    if not count or is_note or self._repeats_header(number, row):
+                        if has_data and doubtful is None and (count or not has_gaps):
+                            doubtful = []
+                        continue
+                    if doubtful is not None and not self._has_values(row):
+                        doubtful.append((number, row))
+                        continue
+                    if doubtful is not None:
+                        self._check_for_second_table(doubtful)
+                        yield from ((earlier_number, [earlier]) for earlier_number, earlier in doubtful)
+                        doubtful, has_gaps = None, True
+                has_data = True
+                yield number, [row]
         # A full row with a word in place of its value must become a reject, and not be lost as a note.
         for number, row in doubtful or ():
             if len(filled(row)) >= max(2, sum(map(bool, self.labels))) and all(len(str(cell)) < 30 for cell in row):
-                yield number, row
+                yield number, [row]
+
+    def _are_surely_data(self, rows: list[FileRow], header_starts: set[FileCell]) -> bool:
+        """Return True if each row has too many cells for a note, and none begins as the header does."""
+        most_blanks = 0 if all(map(all, rows)) else max(map(methodcaller("count", ""), rows))
+        return min(map(len, rows)) - most_blanks > 2 and header_starts.isdisjoint(map(itemgetter(0), rows))
+
+    def _runs(self) -> Iterator[_Run]:
+        """Yield the rows below the header. `_unfinished_row` is set before the last of them is yielded."""
+        above = self._row_range.start + self._start
+        stop = self._row_range.stop and max(above, self._row_range.stop)
+        rows, columns = islice(self.grid.rows, above, stop), self._column_range
+        last_rows: deque[FileRow] = deque(maxlen=SAMPLE_ROWS)
+        number = above + 1
+        for run, is_last in _in_runs(rows):
+            last_rows.extend(run)
+            if is_last and self._is_last_row_unfinished(list(last_rows)):
+                self._unfinished_row = number + len(run) - 1
+            yield number, [row[columns] for row in run] if columns.start or columns.stop else run
+            number += len(run)
+
+    def _is_last_row_unfinished(self, last_rows: list[FileRow]) -> bool:
+        """Return True if a text's last row stops inside a value, with no line break after it."""
+        rows = self.grid.rows
+        *others, last = last_rows
+        if not isinstance(rows, DelimitedRows) or rows.ends_with_line_break or self._row_range.stop is not None:
+            return False
+        if not last:
+            return False
+        column = [cell_text(row[len(last) - 1]) for row in others if len(row) >= len(last)]
+        stops_in_first_cell = len(last) == 1 < self._named_width
+        return stops_in_first_cell or is_cut_number(cell_text(last[-1]), column)
 
     def _all_rows(self) -> Iterator[FileRow]:
         rows, columns = islice(self.grid.rows, self._row_range.start, self._row_range.stop), self._column_range
@@ -183,10 +222,13 @@ class FileTable:
         return is_unlike_a_row and _NOTE_LABEL.match(cell_text(row[0])) is not None
 
     def _repeats_header(self, number: int, row: FileRow) -> bool:
+        start = fold_loosely(cell_text(filled(row)[0]))
+        if start not in self._folded_top_rows:
+            return False
         texts = _folded(row)
-        if any(texts == _folded(other) for other in self._header_rows + self._above):
+        if texts in self._folded_top_rows[start]:
             return True
-        starts_alike = any(texts[:1] == _folded(other[:1]) != [] for other in self._header_rows)
+        starts_alike = any([start] == _folded(other[:1]) for other in self._header_rows)
         if starts_alike and len(texts) > 1 and (is_word(row[0]) or not self._has_values(row)):
             raise self._second_table(number, row)
         return False
@@ -204,6 +246,23 @@ class FileTable:
         )
         error.row, error.width = number, self.width
         return error
+
+
+def _in_runs(rows: Iterator[FileRow]) -> Iterator[tuple[list[FileRow], bool]]:
+    """Yield each run, and whether it is the last. The rows before one that cannot be read come before its error."""
+    run: list[FileRow] = []
+    try:
+        run.extend(islice(rows, _RUN_LENGTH))
+        for following in rows:
+            yield run, False
+            run = [following]
+            run.extend(islice(rows, _RUN_LENGTH - 1))
+    except PageError:
+        if run:
+            yield run, False
+        raise
+    if run:
+        yield run, True
 
 
 def _folded(row: FileRow) -> list[str]:
