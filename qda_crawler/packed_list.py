@@ -1,7 +1,6 @@
 """A list for the rows of a page, of which a file may have millions, and a way to work on such a list in parts."""
 
 import operator
-import os
 import pickle
 import tempfile
 import weakref
@@ -21,6 +20,35 @@ def in_blocks(items: Iterable[T], size: int = BLOCK_SIZE) -> Iterator[list[T]]:
         yield block
 
 
+class SpillFile:
+    """A temporary file for what would take too much memory. It is created when it is first written to."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self._size = 0
+        if content:
+            self.write(content)
+
+    def write(self, data: bytes) -> range:
+        """Return the place of the data."""
+        start = self._file.seek(self._size)
+        self._size += self._file.write(data)
+        return range(start, self._size)
+
+    def read(self, place: range) -> bytes:
+        self._file.seek(place.start)
+        return self._file.read(len(place))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The file cannot be pickled, so its content is."""
+        return SpillFile, (self.read(range(self._size)) if self._size else b"",)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+
 class PackedList(Sequence[T]):
     """Holds all but its newest items compressed in a temporary file, so that memory does not grow with it.
 
@@ -29,6 +57,7 @@ class PackedList(Sequence[T]):
 
     def __init__(self, items: Iterable[T] = (), block_size: int = BLOCK_SIZE) -> None:
         self._block_size = block_size
+        self._file = SpillFile()
         #: A block is its place in the file, or its items if they cannot be pickled.
         self._full_blocks: list[range | list[T]] = []
         self._newest: list[T] = []
@@ -37,7 +66,7 @@ class PackedList(Sequence[T]):
     def append(self, item: T) -> None:
         if len(self._newest) == self._block_size:
             try:
-                self._full_blocks.append(self._write(zlib.compress(pickle.dumps(self._newest), 1)))
+                self._full_blocks.append(self._file.write(zlib.compress(pickle.dumps(self._newest), 1)))
             except (pickle.PicklingError, AttributeError, TypeError):  # A user's pipeline may put anything in an item.
                 self._full_blocks.append(self._newest)
             self._newest = []
@@ -75,33 +104,8 @@ class PackedList(Sequence[T]):
     def __repr__(self) -> str:
         return f"PackedList({self[: self._block_size]!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The file cannot be pickled, so its content is."""
-        if not self._full_blocks:
-            return PackedList, (self._newest, self._block_size)
-        self._file.seek(0)
-        return _restored, (self._file.read(), self._full_blocks, self._newest, self._block_size)
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
-
-    def _write(self, data: bytes) -> range:
-        start = self._file.seek(0, os.SEEK_END)
-        return range(start, start + self._file.write(data))
-
     def _read(self, block: range | list[T]) -> list[T]:
         if isinstance(block, list):
             return block
-        self._file.seek(block.start)
-        items: list[T] = pickle.loads(zlib.decompress(self._file.read(len(block))))
+        items: list[T] = pickle.loads(zlib.decompress(self._file.read(block)))
         return items
-
-
-def _restored(content: bytes, full_blocks: list[range | list[T]], newest: list[T], block_size: int) -> PackedList[T]:
-    restored = PackedList(newest, block_size)
-    restored._full_blocks = full_blocks
-    restored._write(content)
-    return restored

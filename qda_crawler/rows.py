@@ -1,13 +1,15 @@
 """A page's rows, of which a file may have millions. They are held in blocks, and each block column by column."""
 
 import operator
+import pickle
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple, Self
 
-from qda_crawler.packed_list import BLOCK_SIZE, PackedList
+from qda_crawler.joined_texts import JoinedTexts
+from qda_crawler.packed_list import BLOCK_SIZE, SpillFile
 
 Value = int | float | str | None
 #: A value, its unit and the text that it was read from. Only numbers have the last two.
@@ -33,6 +35,16 @@ class Column(NamedTuple):
         if None in cells:
             missing = frozenset(index for index, cell in enumerate(cells) if cell is None)
         values, units, raws = zip(*[cell or NULL for cell in cells], strict=True)
+        return cls.of_lists(values, units, raws, missing)
+
+    @classmethod
+    def of_lists(
+        cls,
+        values: Sequence[Value],
+        units: Sequence[str | None],
+        raws: Sequence[str | None],
+        missing: frozenset[int] = frozenset(),
+    ) -> Self:
         return cls(values, _unless_all_none(units), _unless_all_none(raws), missing)
 
     def cells(self) -> Iterator[Cell]:
@@ -45,7 +57,9 @@ class Column(NamedTuple):
         return self.values[index], unit, raw
 
     def select(self, indexes: Sequence[int]) -> "Column":
-        def selected(items: Sequence[Any]) -> list[Any]:
+        def selected(items: Sequence[Any]) -> Sequence[Any]:
+            if isinstance(indexes, range) and indexes.step == 1:
+                return items[indexes.start : indexes.stop]
             return list(map(items.__getitem__, indexes))
 
         missing = self.missing and frozenset(new for new, old in enumerate(indexes) if old in self.missing)
@@ -129,7 +143,10 @@ class RowList(Rows):
     """Holds all but its newest block in a temporary file, so that memory does not grow with it."""
 
     def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self._blocks = PackedList[RowBlock](block_size=1)
+        self._file = SpillFile()
+        #: The size of each block in the file, and the place of each of its columns.
+        self._spilled: list[tuple[int, dict[str, range]]] = []
+        self._last_block: RowBlock | None = None
         #: The rows that have been appended since the last block.
         self._newest: list[Row] = []
         self._size = 0
@@ -147,21 +164,82 @@ class RowList(Rows):
 
     def add_block(self, block: RowBlock) -> None:
         self._end_block()
-        self._blocks.append(block)
+        self._hold(block)
         self._size += block.size
 
     def blocks(self) -> Iterator[RowBlock]:
         self._end_block()
-        return iter(self._blocks)
+        spilled = (RowBlock(size, _SpilledColumns(self._file, places)) for size, places in self._spilled[:])
+        if self._last_block is None:
+            return spilled
+        columns = {name: _with_lists(column) for name, column in self._last_block.columns.items()}
+        self._last_block = RowBlock(self._last_block.size, columns)
+        return chain(spilled, [self._last_block])
 
     def __len__(self) -> int:
         return self._size
 
     def _end_block(self) -> None:
         if self._newest:
-            self._blocks.append(RowBlock.of(self._newest))
+            self._hold(RowBlock.of(self._newest))
             self._newest = []
+
+    def _hold(self, block: RowBlock) -> None:
+        if last := self._last_block:
+            places = {name: self._file.write(_packed(column)) for name, column in last.columns.items()}
+            self._spilled.append((last.size, places))
+        self._last_block = block
+
+
+class _SpilledColumns(Mapping[str, Column]):
+    """Reads a column from the file when it is first asked for, so that a pass over the key reads nothing else."""
+
+    def __init__(self, file: SpillFile, places: dict[str, range]) -> None:
+        self._file = file
+        self._places = places
+        self._columns: dict[str, Column] = {}
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = _unpacked(self._file.read(self._places[name]))
+        return self._columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def _with_lists(column: Column) -> Column:
+    """Extraction may leave texts joined, since most blocks go straight to the file."""
+    return Column(_split(column.values), _split(column.units), _split(column.raws), column.missing)
+
+
+def _split(items: Any) -> Any:
+    return items.split() if isinstance(items, JoinedTexts) else items
+
+
+def _packed(column: Column) -> bytes:
+    return pickle.dumps((_joined(column.values), _joined(column.units), _joined(column.raws), column.missing))
+
+
+def _joined(items: Sequence[Any] | None) -> Sequence[Any] | None:
+    """Texts are pickled ten times as fast as one."""
+    joined = JoinedTexts.of(items or ())
+    return joined.lines if joined else items
+
+
+def _unpacked(data: bytes) -> Column:
+    *parts, missing = pickle.loads(data)
+    values, units, raws = (part.split("\n") if isinstance(part, str) else part for part in parts)
+    return Column(values, units, raws, missing)
 
 
 def _unless_all_none(items: Sequence[str | None]) -> Sequence[str | None] | None:
+    if isinstance(items, JoinedTexts) or items[0] is not None:
+        return items
     return None if items.count(None) == len(items) else items
