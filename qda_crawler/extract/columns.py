@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from qda_crawler.extract.headers import WantedColumns
+from qda_crawler.extract.matches import Match
 from qda_crawler.items import Page, Reject
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import quoted, shorten
@@ -33,7 +34,7 @@ class TableSource:
     #: The element of each row, which a file's rows lack, and its cells.
     rows: Iterator[tuple[Any, Sequence[Any]]]
     #: What the fields with `cell` have matched. It applies to every row.
-    shared: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    shared: dict[str, Match] = field(default_factory=dict)
 
 
 @dataclass

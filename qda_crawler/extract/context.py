@@ -5,18 +5,19 @@ Each rule writes what it learns on the `SourceText` objects, and `CellReader.con
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from qda_crawler.errors import UnclearValueError
+from qda_crawler.extract.column_reading import MatchColumn, sources_among
 from qda_crawler.extract.dates import is_dotnet_date
-from qda_crawler.extract.fields import MACHINE_LOCALE, CellReader, SourceText
+from qda_crawler.extract.fields import MACHINE_LOCALE, CellReader
 from qda_crawler.extract.flags import mark_flags
 from qda_crawler.extract.machine_formats import is_json_ld, mark_machine_formats
+from qda_crawler.extract.matches import raw_values_of
 from qda_crawler.extract.numbers import try_parse_number
-from qda_crawler.extract.repeated_times import mark_repeated_times
+from qda_crawler.extract.repeated_times import is_repeated_time, mark_repeated_times
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.signs import mark_signs
 from qda_crawler.extract.unix_times import mark_wrong_unix_unit
@@ -32,17 +33,6 @@ _DECIMAL_COMMA = re.compile(r",(?:\d\d?(?![\d,])|\d{4}|(?<=\.\d{3},)|(?<=(?<![\d
 _DAY_FIRST = re.compile(r"(?<![\d/-])(?:1[3-9]|[23]\d)[-/]\d\d?[-/]\d{4}")
 
 
-class _Column(NamedTuple):
-    reader: CellReader
-    #: Each match, and the part of it that is parsed.
-    matches: list[tuple[SourceText, str]]
-
-    @property
-    def texts(self) -> list[tuple[SourceText, str]]:
-        """Leave out those that are written for programs."""
-        return [(raw, text) for raw, text in self.matches if raw.locale is None]
-
-
 class _OtherLocale(NamedTuple):
     locale: str
     #: What shows that the page may be in that locale.
@@ -50,61 +40,57 @@ class _OtherLocale(NamedTuple):
 
 
 def add_context(
-    site: Site, document: Document, readers: Mapping[str, CellReader], rows: Sequence[Mapping[str, Sequence[Any]]]
+    site: Site, document: Document, columns: Mapping[str, MatchColumn], page_fields: Container[str]
 ) -> None:
-    """Apply the rules to each number and date field. `rows` holds what each field matched in each row of the page."""
-    without_locale: dict[str, list[_Column]] = defaultdict(list)
-    for name, reader in readers.items():
-        if not reader.uses_context:
+    """Apply the rules to each number and date field. The `page_fields` have one match, and not one for each row."""
+    without_locale: dict[str, list[MatchColumn]] = defaultdict(list)
+    row_key = [name for name in site.key if name in columns and name not in page_fields]
+    for name, column in columns.items():
+        reader = column.reader
+        # The labels of `each` are headers, and no cells of a column.
+        if not reader.uses_context or name == site.column_label:
             continue
-        column = _readable_texts(reader, [raw for row in rows for raw in row.get(name, ())])
         if reader.field.type == "number":
             if reader.field.locale is None:
-                mark_machine_formats(column, reader.locale, document)
-            mark_flags(column, reader)
-            mark_signs(column, reader)
+                mark_machine_formats(column.sources(), reader.locale, document)
+            mark_flags(column)
+            mark_signs(column.sources(), column.texts.texts, reader)
         else:
-            _mark_midnights(column, reader)
-            mark_wrong_unix_unit(column, reader)
-            for series in _series(name, site.key, rows) if reader.timezone != "UTC" else ():
-                mark_repeated_times(_readable_texts(reader, series), reader)
+            _mark_midnights(column)
+            mark_wrong_unix_unit(column)
+            rest_of_key = [columns[other] for other in row_key if other != name] if name in row_key else []
+            _mark_repeated_times(column, rest_of_key)
         if "locale" not in site.model_fields_set and reader.field.locale is None and not is_json_ld(document):
-            without_locale[reader.field.type].append(_Column(reader, column))
-    for columns in without_locale.values():
-        _check_default_locale(columns, document)
+            without_locale[reader.field.type].append(column)
+    for alike in without_locale.values():
+        _check_default_locale(alike, document)
 
 
-def _mark_midnights(column: list[tuple[SourceText, str]], reader: CellReader) -> None:
+def _mark_midnights(column: MatchColumn) -> None:
     """Programs store a day as its midnight. Among other times of day, it is a time too."""
-    stored = [(raw, text) for raw, text in column if raw.is_stored_date or is_dotnet_date(text)]
+    reader = column.reader
+    column.make_sources(filter(is_dotnet_date, column.texts.distinct_texts))
+    stored = [(raw, text) for raw, text in column.sources() if raw.is_stored_date or is_dotnet_date(text)]
     with suppress(UnclearValueError):
         if any("T" in (text if raw.is_stored_date else reader.date(text, reader.locale) or "") for raw, text in stored):
             for raw, _ in stored:
                 raw.has_time = True
 
 
-def _readable_texts(reader: CellReader, raw_values: list[Any]) -> list[tuple[SourceText, str]]:
-    """Pair each match with the part of it that is parsed. A match that several rows share is listed once."""
-    texts = {id(raw): raw for raw in raw_values if isinstance(raw, SourceText)}.values()
-    if not reader.edits_text:
-        return list(zip(texts, texts, strict=True))
-    column = []
-    for raw in texts:
-        with suppress(UnclearValueError):
-            column.append((raw, reader.value_text(raw)))
-    return column
-
-
-def _series(name: str, key: Sequence[str], rows: Sequence[Mapping[str, Sequence[Any]]]) -> list[list[Any]]:
-    """Split a key field's matches by the rest of the key, such as the station that a time belongs to."""
-    others = [other for other in key if other != name] if name in key else []
+def _mark_repeated_times(column: MatchColumn, rest_of_key: list[MatchColumn]) -> None:
+    """The rest of the key, such as the station that a time belongs to, splits a key field into series."""
+    reader = column.reader
+    if reader.timezone == "UTC" or not any(is_repeated_time(text, reader) for text in column.texts.distinct_texts):
+        return
+    column.make_sources(column.texts.distinct_texts)
     series: dict[str, list[Any]] = defaultdict(list)
-    for row in rows:
-        series[repr([row.get(other) for other in others])] += row.get(name, ())
-    return list(series.values())
+    for index, match in enumerate(column.matches):
+        series[repr([other.matches[index] for other in rest_of_key])] += raw_values_of(match)
+    for raw_values in series.values():
+        mark_repeated_times(sources_among(raw_values, reader), reader)
 
 
-def _check_default_locale(columns: list[_Column], document: Document) -> None:
+def _check_default_locale(columns: list[MatchColumn], document: Document) -> None:
     """Reject the texts that mean something else in a locale that the page shows signs of, unless others rule it out.
 
     The columns are all of numbers or all of dates, and the site file gives them no locale.
@@ -118,40 +104,44 @@ def _check_default_locale(columns: list[_Column], document: Document) -> None:
             _doubt_ambiguous_texts(column, other)
 
 
-def _doubt_ambiguous_texts(column: _Column, other: _OtherLocale) -> None:
+def _doubt_ambiguous_texts(column: MatchColumn, other: _OtherLocale) -> None:
     reader = column.reader
     ambiguous = _EITHER_DECIMAL_MARK if reader.field.type == "number" else _EITHER_DAY_ORDER
-    if not any(ambiguous.search(text) for _, text in column.texts) or _rules_out(column, other.locale):
+    if not column.texts.matching(ambiguous.search) or _rules_out(column, other.locale):
         return
-    for raw, text in column.texts:
+    doubts = {}
+    for text in column.texts.distinct_texts:
         own, alternative = _both_readings(text, reader, other.locale)
         if own is not None and own != alternative:
-            raw.doubt = (
+            doubts[text] = (
                 f"{other.evidence}, so this may be {alternative} and not {own}; "
                 f'set locale = "{other.locale}" if so, or else locale = "{reader.locale}"'
             )
+    for raw, text in column.sources_of(doubts):
+        raw.doubt = doubts[text]
 
 
-def _rules_out(column: _Column, locale: str) -> bool:
-    readings = (_both_readings(text, column.reader, locale) for _, text in column.texts)
+def _rules_out(column: MatchColumn, locale: str) -> bool:
+    readings = (_both_readings(text, column.reader, locale) for text in column.texts.distinct_texts)
     return any(own is not None and alternative is None for own, alternative in readings)
 
 
-def _other_language(column: _Column, document: Document) -> _OtherLocale | None:
-    language = document.language(column.matches[0][0].element) if column.matches else ""
+def _other_language(column: MatchColumn, document: Document) -> _OtherLocale | None:
+    language = document.language(column.first_element)
     locale = None if language.lower() in ("", "en", "en-us") else declared_locale(language)
     if not locale or (column.reader.field.type == "number" and try_parse_number("1,5", locale) is None):
         return None
     return _OtherLocale(locale, f'the page\'s language is "{language}"')
 
 
-def _other_spelling(column: _Column) -> _OtherLocale | None:
+def _other_spelling(column: MatchColumn) -> _OtherLocale | None:
     """Look for a text that only a locale with a decimal comma, or with the day first, can read."""
     reader = column.reader
-    pattern, locale = (_DECIMAL_COMMA, "de_DE") if reader.field.type == "number" else (_DAY_FIRST, "en_GB")
-    if not pattern.search("\n".join(map(itemgetter(1), column.matches))):
-        return None
-    for text in filter(pattern.search, map(itemgetter(1), column.texts)):
+    if reader.field.type == "number":
+        locale, texts = "de_DE", column.texts.matching(_DECIMAL_COMMA.search)
+    else:
+        locale, texts = "en_GB", list(filter(_DAY_FIRST.search, column.texts.distinct_texts))
+    for text in texts:
         if _reads(reader, text, locale) and not _reads(reader, text, reader.locale):
             return _OtherLocale(locale, f'"{shorten(text)}" stands near it')
     return None

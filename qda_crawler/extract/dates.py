@@ -66,7 +66,8 @@ def parse_date(
         raise
 
 
-@lru_cache(maxsize=4096)
+# The cache holds a whole window of `rows`, whose dates are parsed for their context and then for their cells.
+@lru_cache(maxsize=20_000)
 def _parse(
     raw: str, locale: str, timezone: str, format: str | None, calendar: str | None, occurrence: int | None
 ) -> str | None:

@@ -64,17 +64,18 @@ class CellReader:
         self._regex = re.compile(field.regex) if field.regex else None
         self._nulls = frozenset(map(_fold, field.null))
         #: The field's `regex` or `null` may change a text before it is parsed.
-        self.edits_text = bool(self._regex or self._nulls)
+        self._edits_text = bool(self._regex or self._nulls)
         self._booleans = {_fold(text): value for value, texts in enumerate((field.false, field.true)) for text in texts}
         self._null_numbers = {_null_number(text, self.locale) for text in field.null if field.type == "number"}
+        #: The numbers that the field's `null` lists, without their units.
+        self.null_values = {number[0] for number in self._null_numbers if number}
 
     def raw(self, match: Any) -> Any:
         """Return the text of a match. A JSON number, boolean or null is returned unchanged."""
         if self._is_unix_time and _is_finite_number(match):
             return SourceText(compact_json(match))
         if isinstance(match, str):
-            text = " ".join(match.split())
-            text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+            text = on_one_line(match)
             if type(match) is not str:
                 return self._with_origin(text, match)
             return SourceText(text) if self.uses_context else text
@@ -93,6 +94,10 @@ class CellReader:
         if self._type == "url" and (links := hrefs([match]) or match.xpath(".//@src", smart_strings=False)):
             return links[0] if len(set(links)) == 1 else links
         return (visible_text(match) or tick_text(match)) if self._type == "boolean" else visible_text(match)
+
+    def shared(self, raw: Any) -> Any:
+        """Return a match that several rows can hold, so that its context counts it once."""
+        return SourceText(raw) if self.uses_context and type(raw) is str and raw else raw
 
     def _with_origin(self, text: str, match: Any) -> str:
         """Return the text of a match whose class says where it is from: a script, a spreadsheet or an element."""
@@ -147,7 +152,7 @@ class CellReader:
             if self._type == "number" and not self._regex and text.casefold() not in self._nulls:
                 return self._number_cell((normalize_number(int(raw) if isinstance(raw, bool) else raw), None), text)
             raw, locale = text, MACHINE_LOCALE if self._type == "number" else locale
-        text = self.value_text(raw) if self.edits_text else raw
+        text = self._value_text(raw) if self._edits_text else raw
         if self._type == "number":
             number = parse_number(text.removesuffix(context.flag), locale)
             if number and context.is_negative:
@@ -172,7 +177,7 @@ class CellReader:
     def _text_cell(self, text: str, base: str) -> Cell:
         if is_null(text):
             return self._blank
-        value = resolve(base, text) if self._type == "url" else text
+        value = resolve(base, text) if self._type == "url" else str(text)
         if value is None:
             raise UnclearValueError("not a web address")
         return (value, None, None)
@@ -185,10 +190,20 @@ class CellReader:
             return (None, None, raw)
         return (number[0], number[1] or self.field.unit, raw)
 
-    def value_text(self, text: str) -> str:
+    def value_texts(self, texts: Sequence[str]) -> Sequence[str]:
+        """Return the part of each text that is parsed, or "" if it has none."""
+        if not self._edits_text:
+            return texts
+        parts = []
+        for text in texts:
+            try:
+                parts.append(self._value_text(text))
+            except UnclearValueError:
+                parts.append("")
+        return parts
+
+    def _value_text(self, text: str) -> str:
         """Return the part of the text that the field's `regex` keeps, or "" if the field's `null` lists the text."""
-        if not self.edits_text:
-            return text
         if self._regex and text.casefold() not in self._nulls:
             if match := self._regex.search(text):
                 text = (match[1] if self._regex.groups else match[0]) or ""
@@ -197,6 +212,11 @@ class CellReader:
             else:
                 raise UnclearValueError(f"does not match the regex '{self._regex.pattern}'")
         return "" if text.strip().casefold() in self._nulls else text.strip()
+
+
+def on_one_line(text: str) -> str:
+    text = " ".join(text.split())
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _is_finite_number(value: Any) -> bool:

@@ -65,6 +65,10 @@ def try_parse_number(text: str, locale: str) -> tuple[int | float, str | None] |
         return None
 
 
+def decimal_mark(locale: str) -> str:
+    return _number_format(locale).decimal
+
+
 def normalize_number(value: int | float | Decimal) -> int | float:
     """Return the number as it is stored: an integer if it is whole and fits 64 bits, and otherwise a finite float."""
     if isinstance(value, int) and -_INT64 <= value < _INT64:

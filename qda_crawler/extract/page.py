@@ -31,12 +31,12 @@ from qda_crawler.extract.links import (
     without_ignored_params,
 )
 from qda_crawler.extract.paging import read_paging
-from qda_crawler.extract.rows import RowReader
+from qda_crawler.extract.rows import FoundRows, RowReader, each_row
 from qda_crawler.extract.select import Document, header_text, is_rendered, open_document
 from qda_crawler.extract.sitemaps import read_sitemap
 from qda_crawler.items import ADDRESS, Page, Reject, Role
 from qda_crawler.limits import MAX_FILE_SIZE
-from qda_crawler.rows import Row, RowList
+from qda_crawler.rows import Column, RowBlock, RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.version import PACKAGE_VERSION
@@ -236,18 +236,19 @@ class PageReader:
             if self._allow or self._deny:
                 page.filtered_links = len(set(hrefs(document.select(document.root, links))))
 
-    def _add_rows(self, page: Page, found: Iterable[tuple[Any, Row]]) -> None:
-        rows = (row for _, row in found)
-        if ADDRESS in self.site.shape.key:
-            address, hash_sign, route = page.url.partition("#")
-            cell = {ADDRESS: (canonical_url(address) + hash_sign + route, None, None)}
-            rows = (row | cell for row in rows)
-        page.rows = RowList(rows)
+    def _add_rows(self, page: Page, found: Iterable[FoundRows]) -> None:
+        page.rows = rows = RowList()
+        for _, block in found:
+            if ADDRESS in self.site.shape.key:
+                address, hash_sign, route = page.url.partition("#")
+                addresses = Column([canonical_url(address) + hash_sign + route] * block.size)
+                block = RowBlock(block.size, {**block.columns, ADDRESS: addresses})
+            rows.add_block(block)
 
     def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
         base = base_of(document)
         page.rows = rows_without_link = RowList()
-        for node, row in RowReader(self.site, self._listing_readers, document, page).rows(repeated=True):
+        for node, row in each_row(RowReader(self.site, self._listing_readers, document, page).rows(repeated=True)):
             found = self._select_links(document, node, links, base)
             page.links += found
             page.link_rows += [row] * len(found)

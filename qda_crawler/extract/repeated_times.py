@@ -22,6 +22,10 @@ def mark_repeated_times(series: list[tuple[SourceText, str]], reader: CellReader
                 _mark_in_order(after, run[::-1], before)
 
 
+def is_repeated_time(text: str, reader: CellReader) -> bool:
+    return len(_instants(text, reader)) > 1
+
+
 def _instants(text: str, reader: CellReader) -> list[str]:
     """Return the instants that a text may mean, earliest first."""
     try:

@@ -3,37 +3,49 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, repeat
-from typing import Any
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from qda_crawler.errors import PageError, UnclearValueError
+from qda_crawler.errors import PageError
+from qda_crawler.extract.column_reading import MatchColumn, ReadColumn
 from qda_crawler.extract.columns import FieldColumns, Table, TableSource, find_field_columns, reject_row, wanted_columns
 from qda_crawler.extract.context import add_context
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.layout import place_of
 from qda_crawler.extract.links import base_of
+from qda_crawler.extract.matches import Match, MatchBlock, as_match, overlapping_windows, raw_values_of
 from qda_crawler.extract.scripts import ScriptCode
 from qda_crawler.extract.select import Document, is_element
+from qda_crawler.extract.table_cells import cell_matches
 from qda_crawler.extract.tables import HtmlTable, read_table, selected_tables
 from qda_crawler.extract.text import visible_text
 from qda_crawler.items import Page, Reject
-from qda_crawler.packed_list import PackedList, in_blocks
-from qda_crawler.rows import Row
+from qda_crawler.packed_list import BLOCK_SIZE, in_blocks
+from qda_crawler.rows import Row, RowBlock
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import shorten
 
 _ENDING_ON_TEXT = re.compile(r"(::text|::attr\(.*\)|/text\(\)|/@[\w-]+)$")
 #: A value is read in the context of this many rows of its column, so that memory does not grow with a huge table.
 _CONTEXT_ROWS = 20_000
-#: The last rows of each block are also the first of the next, so that every row is seen with its neighbours.
+#: The last rows of each such window are also the first of the next, so that every row is seen with its neighbours.
 _OVERLAP = 1000
-#: A table is read column by column, in blocks of about this many cells.
+#: A table's rows are turned into columns in blocks of about this many cells.
 _CELLS_IN_A_BLOCK = 20_000
-_BLANK = ((), ("",), (None,))
-#: Maps a field name to the raw texts that the field matched.
-Matches = dict[str, tuple[Any, ...]]
-#: The node of a row, and what each field matched in it.
-Found = tuple[Any, Matches]
+_BLANK = ((), "", None)
+
+
+class FoundRows(NamedTuple):
+    #: The node of each row, which a file's rows lack.
+    nodes: Sequence[Any]
+    block: RowBlock
+
+
+def each_row(found: Iterable[FoundRows]) -> Iterator[tuple[Any, Row]]:
+    """Yield each row with its node."""
+    for nodes, block in found:
+        yield from zip(nodes, block.rows(), strict=True)
 
 
 class RowReader:
@@ -45,8 +57,8 @@ class RowReader:
         self._key = [name for name in site.key if name in readers]
         self._described_fields: set[str] = set()
 
-    def rows(self, *, repeated: bool, lenient: bool = False) -> Iterator[tuple[Any, Row]]:
-        """Yield each row with its node. With `lenient`, a page that has no data is not an error."""
+    def rows(self, *, repeated: bool, lenient: bool = False) -> Iterator[FoundRows]:
+        """Yield the rows in blocks. With `lenient`, a page that has no data is not an error."""
         site = self.site
         repeated = repeated and bool(site.table or site.rows)
         page_readers = {
@@ -59,42 +71,109 @@ class RowReader:
             for name, reader in self.readers.items()
             if name not in page_readers and reader.field.has_source
         }
-        page_matches: Matches = {}
+        page_matches: dict[str, Sequence[Match]] = {}
         for name, reader in page_readers.items():
             level = self.document.level_for([reader.field.select or "."])
-            page_matches[name] = _field_matches(level, level.root, reader)
+            page_matches[name] = [as_match(_field_matches(level, level.root, reader))]
         if repeated and site.table:
             found = self._table_matches(self._html_tables(site.table, readers, lenient), readers, lenient)
         else:
             found = self._list_matches(site.row_levels if repeated else [], readers, lenient)
         return self._typed_rows(page_matches, found, lenient)
 
-    def file_rows(self, tables: list[TableSource], *, lenient: bool) -> Iterator[tuple[Any, Row]]:
+    def file_rows(self, tables: list[TableSource], *, lenient: bool) -> Iterator[FoundRows]:
         readers = {name: reader for name, reader in self.readers.items() if reader.field.by_column}
         return self._typed_rows({}, self._table_matches(tables, readers, lenient), lenient)
 
-    def _typed_rows(self, page_matches: Matches, found: Iterator[Found], lenient: bool) -> Iterator[tuple[Any, Row]]:
+    def _typed_rows(
+        self, page_matches: dict[str, Sequence[Match]], found: Iterator[MatchBlock], lenient: bool
+    ) -> Iterator[FoundRows]:
         if lenient and self._key:
-            found = (one for one in found if any(one[1].get(name, True) for name in self._key))
+            found = map(self._without_unmatched_keys, found)
+        on_page = MatchBlock([self.document.root], page_matches)
         page_cells: Row = {}
-        page_rejects: PackedList[Reject] = PackedList()
-        count, block = 0, list(islice(found, _CONTEXT_ROWS))
-        while block:
-            add_context(self.site, self.document, self.readers, [page_matches, *(matches for _, matches in block)])
+        page_rejects: list[Reject] = []
+        count = 0
+        for window, ready in overlapping_windows(found, _CONTEXT_ROWS, _OVERLAP):
+            columns = self._match_columns(on_page, window)
+            add_context(self.site, self.document, columns, page_matches)
+            # What the context has learned about the last rows goes with them into the next window.
+            window.columns.update({name: columns[name].matches for name in window.columns})
             if not count:
-                self._read_cells(page_matches, self.document.root, page_cells, page_rejects)
-            ready = len(block) if len(block) < _CONTEXT_ROWS else -_OVERLAP
-            for node, matches in block[:ready]:
-                row = dict(page_cells)
-                count += 1
-                if self._read_cells(matches, node, row, self.page.rejects) and self._has_key(row, matches):
-                    yield node, row
-                else:
-                    self.page.keyless += 1
-            block = [*block[ready:], *islice(found, _CONTEXT_ROWS - _OVERLAP)]
+                read = {name: columns[name].read(self._base) for name in page_matches}
+                page_rejects = self._cell_rejects(on_page, read, 0)
+                page_cells = {name: column.cells.cell(0) for name, column in read.items() if not column.rejects}
+            count += ready
+            read = {name: columns[name].read(self._base) for name in window.columns}
+            kept = self._rows_with_key(window, ready, read, page_cells)
+            block = RowBlock(len(window), {name: column.cells for name, column in read.items()})
+            for start in range(0, len(kept), BLOCK_SIZE):
+                indexes = kept[start : start + BLOCK_SIZE]
+                part = block if len(indexes) == block.size else block.select(indexes)
+                nodes = list(map(window.nodes.__getitem__, indexes))
+                yield FoundRows(nodes, part.with_cells(page_cells))
         self.page.rejects.extend(reject._replace(cells=count) for reject in page_rejects)
 
-    def _list_matches(self, levels: list[str], readers: dict[str, CellReader], lenient: bool) -> Iterator[Found]:
+    def _match_columns(self, on_page: MatchBlock, window: MatchBlock) -> dict[str, MatchColumn]:
+        """Return the columns in the order of the fields."""
+        columns = {}
+        for name, reader in self.readers.items():
+            block = window if name in window.columns else on_page
+            if name in block.columns:
+                columns[name] = MatchColumn(reader, block.columns[name], block.nodes[0])
+        return columns
+
+    def _without_unmatched_keys(self, block: MatchBlock) -> MatchBlock:
+        if not all(name in block.columns for name in self._key):
+            return block
+        keys = zip(*(block.columns[name] for name in self._key), strict=True)
+        return block.without_rows(index for index, key in enumerate(keys) if key.count(()) == len(key))
+
+    def _rows_with_key(
+        self, window: MatchBlock, ready: int, read: dict[str, ReadColumn], page_cells: Row
+    ) -> Sequence[int]:
+        """Record the rejects of the first `ready` rows, row by row. Return the indexes of those that have a key."""
+        keyless: set[int] = set()
+        for name in self._key:
+            if name in read and None in (values := read[name].cells.values):
+                keyless.update(index for index in range(ready) if values[index] is None)
+            elif name not in read and page_cells.get(name, [None])[0] is None:
+                keyless.update(range(ready))
+        with_rejects = {index for column in read.values() for index in column.rejects if index < ready}
+        for index in sorted(keyless | with_rejects):
+            rejects = self._cell_rejects(window, read, index)
+            if index in keyless and not any(reject.field in self._key for reject in rejects):
+                rejects += self._empty_key_rejects(window, read, page_cells, index)
+            self.page.rejects.extend(rejects)
+        self.page.keyless += len(keyless)
+        return [index for index in range(ready) if index not in keyless] if keyless else range(ready)
+
+    def _cell_rejects(self, block: MatchBlock, read: dict[str, ReadColumn], index: int) -> list[Reject]:
+        rejects, node = [], block.nodes[index]
+        for name, column in read.items():
+            if (reason := column.rejects.get(index)) is None:
+                continue
+            raw_values = raw_values_of(block.columns[name][index])
+            if not raw_values and node is not None and name not in self._described_fields:
+                self._described_fields.add(name)
+                reason += f"; {self.document.describe(node, 'fields')}"
+            rejects.append(Reject(name, _shown(raw_values) if raw_values else None, reason))
+        return rejects
+
+    def _empty_key_rejects(
+        self, block: MatchBlock, read: dict[str, ReadColumn], page_cells: Row, index: int
+    ) -> list[Reject]:
+        """A field of the page that was rejected has its own reject, which stands for all rows."""
+        for name in self._key:
+            cell = read[name].cells.cell(index) if name in read else page_cells.get(name)
+            if cell is None:
+                break
+            if cell[0] is None:
+                raw = _shown(raw for column in block.columns.values() for raw in raw_values_of(column[index]))
+                return [Reject(name, raw, "the key is empty, so the whole row is left out")]
+        return []
+
+    def _list_matches(self, levels: list[str], readers: dict[str, CellReader], lenient: bool) -> Iterator[MatchBlock]:
         document = self.document
         if not levels and document.kind == "html":
             self._note_places(readers)
@@ -109,14 +188,15 @@ class RowReader:
                     description = document.describe(parents[0][-1], "rows")
                     self.page.lacks = f'rows: nothing matches "{selector}"; {description}'
                 return
-        found = [(path[-1], self._select(path, readers)) for path in self._without_code(paths, readers)]
+        paths = list(self._without_code(paths, readers))
+        found = MatchBlock([path[-1] for path in paths], self._select(paths, readers))
+        has_matches = any(match != () for column in found.columns.values() for match in column)
         if levels or not readers:
-            yield from self._filled(found, readers)
-        elif any(found[0][1].values()):
-            yield found[0]
-        if lenient or not readers or not found or any(any(matches.values()) for _, matches in found):
-            return
-        self.page.lacks = f"no field's selector matches; {document.describe(found[0][0], 'fields')}"
+            yield from self._filled([found], readers)
+        elif has_matches:
+            yield found
+        if readers and found and not (lenient or has_matches):
+            self.page.lacks = f"no field's selector matches; {document.describe(found.nodes[0], 'fields')}"
 
     def _without_code(self, paths: list[tuple[Any, ...]], readers: dict[str, CellReader]) -> Iterator[tuple[Any, ...]]:
         """Reject each row of a script's list that is a spread, a call or a variable, unless a regex reads it."""
@@ -128,19 +208,19 @@ class RowReader:
             else:
                 yield path
 
-    def _filled(self, found: Iterable[Found], readers: dict[str, CellReader]) -> Iterator[Found]:
+    def _filled(self, found: Iterable[MatchBlock], readers: dict[str, CellReader]) -> Iterator[MatchBlock]:
         """Leave out the empty rows of one table or list, and give each blank of a `fill` field the value above it."""
-        names = [name for name, reader in readers.items() if reader.field.fill]
-        above: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-        for node, matches in found:
-            if readers and _is_empty(matches):
-                continue
-            for name in names:
-                column = (name, *matches.get(self.site.column_label or "", ()))
-                if matches.get(name, ()) not in _BLANK:
-                    above[column] = matches[name]
-                matches[name] = above.get(column) or matches.get(name, ())
-            yield node, matches
+        above: dict[str, dict[str | None, Match]] = {name: {} for name, one in readers.items() if one.field.fill}
+        for block in found:
+            block = block.without_rows(block.empty_rows()) if readers else block
+            labels = block.columns.get(self.site.column_label or "") or [None] * len(block)
+            for name, by_label in above.items():
+                column = block.columns[name] = list(block.columns.get(name, [()] * len(block)))
+                for index, (match, label) in enumerate(zip(column, labels, strict=True)):
+                    if match not in _BLANK:
+                        by_label[label] = readers[name].shared(match)
+                    column[index] = by_label.get(label, match)
+            yield block
 
     def _note_places(self, readers: dict[str, CellReader]) -> None:
         for name, reader in readers.items():
@@ -159,11 +239,12 @@ class RowReader:
                 # A change from one of the listed headers to another is expected.
                 self.page.layout[name][1] = shorten(column[0] if isinstance(column, list) else header, 200)
 
-    def _select(self, path: Sequence[Any], readers: dict[str, CellReader]) -> Matches:
-        return {
-            name: _field_matches(self.document, path[-1 - reader.field.levels_up], reader)
-            for name, reader in readers.items()
-        }
+    def _select(self, paths: Sequence[Sequence[Any]], readers: dict[str, CellReader]) -> dict[str, Sequence[Match]]:
+        columns: dict[str, Sequence[Match]] = {}
+        for name, reader in readers.items():
+            level = -1 - reader.field.levels_up
+            columns[name] = [as_match(_field_matches(self.document, path[level], reader)) for path in paths]
+        return columns
 
     def _html_tables(self, selector: str, readers: dict[str, CellReader], lenient: bool) -> list[TableSource]:
         document = self.document
@@ -199,7 +280,7 @@ class RowReader:
 
     def _table_matches(
         self, sources: list[TableSource], readers: dict[str, CellReader], lenient: bool
-    ) -> Iterator[Found]:
+    ) -> Iterator[MatchBlock]:
         fields = {name: reader.field for name, reader in readers.items()}
         errors, found_table = [], False
         for source in sources:
@@ -214,80 +295,60 @@ class RowReader:
                 self.page.lacks = columns.error
             if first and not columns.error:
                 self._note_headers(source.table, columns)
-                found = self._filled(self._table_rows(chain([first], source.rows), readers, columns), readers)
-                yield from ((node, matches | source.shared) for node, matches in found) if source.shared else found
+                found = self._table_blocks(chain([first], source.rows), readers, columns)
+                for block in self._filled(found, readers):
+                    shared = {name: [match] * len(block) for name, match in source.shared.items()}
+                    yield MatchBlock(block.nodes, block.columns | shared)
         if found_table:
             self.page.lacks = None
         elif errors and not lenient:
             raise PageError(errors[0])
 
-    def _table_rows(
+    def _table_blocks(
         self, rows: Iterable[tuple[Any, Sequence[Any]]], readers: dict[str, CellReader], columns: FieldColumns
-    ) -> Iterator[Found]:
+    ) -> Iterator[MatchBlock]:
         by_selector = {name: reader for name, reader in readers.items() if name not in columns.by_field}
         single = {name: indexes for name, indexes in columns.by_field.items() if not readers[name].field.columns}
-        for block in in_blocks(rows, 1 + _CELLS_IN_A_BLOCK // (1 + sum(map(len, columns.by_field.values())))):
-            nodes, cells = zip(*block, strict=True)
-            found = self._row_matches(cells, single)
-            for node, matches in zip(nodes, found, strict=True) if by_selector else ():
-                matches |= self._select([node], by_selector)
-            if not columns.by_label:
-                yield from zip(nodes, found, strict=True)
-            labelled = [(label, self._row_matches(cells, fields)) for label, fields in columns.by_label.items()]
-            for number, node in enumerate(nodes if labelled else ()):
-                for label, own in labelled:
-                    yield node, {**found[number], **own[number], self.site.column_label or "": (label,)}
+        for some_rows in in_blocks(rows, 1 + _CELLS_IN_A_BLOCK // (1 + sum(map(len, columns.by_field.values())))):
+            nodes, cells = list(map(itemgetter(0), some_rows)), list(map(itemgetter(1), some_rows))
+            matches = {name: self._column_matches(cells, indexes, name) for name, indexes in single.items()}
+            if by_selector:
+                matches |= self._select([[node] for node in nodes], by_selector)
+            block = MatchBlock(nodes, matches)
+            yield self._with_row_for_each_label(block, cells, columns) if columns.by_label else block
 
-    def _row_matches(self, rows: Sequence[Sequence[Any]], columns: dict[str, list[int]]) -> list[Matches]:
-        """Return what the fields match in each row, given the columns of each field."""
-        found = [self._column_matches(rows, indexes, self.readers[name]) for name, indexes in columns.items()]
-        by_row = zip(*found, strict=True) if found else repeat((), len(rows))
-        return [*map(dict, map(zip, repeat(columns), by_row))]
+    def _with_row_for_each_label(
+        self, block: MatchBlock, cells: Sequence[Sequence[Any]], columns: FieldColumns
+    ) -> MatchBlock:
+        """Repeat each row for each header that the fields with `columns` match, with their cells under that header."""
+        labels = columns.by_label
+        shared: dict[str, Sequence[Match]] = {
+            name: list(map(self.readers[name].shared, column)) for name, column in block.columns.items()
+        }
+        repeated = MatchBlock(block.nodes, shared).select([index for index in range(len(block)) for _ in labels])
+        for name in next(iter(labels.values())):
+            under_labels = [self._column_matches(cells, fields[name], name) for fields in labels.values()]
+            repeated.columns[name] = list(chain.from_iterable(zip(*under_labels, strict=True)))
+        repeated.columns[self.site.column_label or ""] = list(labels) * len(block)
+        return repeated
 
-    def _column_matches(
-        self, rows: Sequence[Sequence[Any]], indexes: list[int], reader: CellReader
-    ) -> Iterable[tuple[Any, ...]]:
+    def _column_matches(self, rows: Sequence[Sequence[Any]], indexes: list[int], name: str) -> Sequence[Match]:
+        """Return what a field matches in each row, given its columns."""
+        reader = self.readers[name]
         if not indexes:
-            return repeat((), len(rows))
+            return [()] * len(rows)
         if reader.field.select is None:
-            texts = (["" if row[index] is None else reader.raw(row[index]) for row in rows] for index in indexes)
-            return zip(*texts, strict=True)
+            texts = [cell_matches(list(map(itemgetter(index), rows)), reader) for index in indexes]
+            if len(texts) == 1:
+                return texts[0]
+            return list(zip(*(map(reader.shared, column) for column in texts), strict=True))
         present = ([row[index] for index in indexes if row[index] is not None] for row in rows)
-        return (sum((_field_matches(self.document, cell, reader) for cell in cells), ()) for cells in present)
-
-    def _read_cells(self, matches: Matches, node: Any, row: Row, rejects: PackedList[Reject]) -> bool:
-        """Add the cells to the row. Return False if a key field was rejected."""
-        key_is_valid = True
-        for name, raw_values in matches.items():
-            try:
-                row[name] = self.readers[name].read(raw_values, self._base)
-            except UnclearValueError as error:
-                reason = str(error)
-                if not raw_values and node is not None and name not in self._described_fields:
-                    self._described_fields.add(name)
-                    reason += f"; {self.document.describe(node, 'fields')}"
-                rejects.append(
-                    Reject(name, shorten(" | ".join(map(str, raw_values)), 500) if raw_values else None, reason)
-                )
-                key_is_valid = key_is_valid and name not in self._key
-        return key_is_valid
-
-    def _has_key(self, row: Row, matches: Matches) -> bool:
-        for name in self._key:
-            if name not in row:
-                return False
-            if row[name][0] is None:
-                raw = shorten(" | ".join(str(raw) for raw_values in matches.values() for raw in raw_values), 500)
-                self.page.rejects.append(Reject(name, raw, "the key is empty, so the whole row is left out"))
-                return False
-        return True
+        found = ([raw for cell in cells for raw in _field_matches(self.document, cell, reader)] for cells in present)
+        return list(map(as_match, found))
 
 
-def _is_empty(matches: Matches) -> bool:
-    for raw_values in matches.values():  # noqa: SIM110 (A loop is several times as fast, and this runs for each row.)
-        if raw_values.count("") < len(raw_values):
-            return False
-    return True
+def _shown(raw_values: Iterable[Any]) -> str:
+    return shorten(" | ".join(map(str, raw_values)), 500)
 
 
 def _field_matches(document: Document, node: Any, reader: CellReader) -> tuple[Any, ...]:

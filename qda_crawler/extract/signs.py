@@ -1,7 +1,7 @@
 """Finds the minus signs that are not part of a number's visible text: images, hidden labels and classes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -23,24 +23,29 @@ _UNRELATED_CLASS = re.compile(r"(?:drop|count|thumbs?|vote|sm|md|lg|xl|and|fade|
 _CHANGE = re.compile(r"change|chg|delta|diff|growth|pct|percent|trend|perf|varia|änder|%", re.IGNORECASE)
 _LEVEL = re.compile(r"price|last|close|quote|rate|rank|preis|kurs|prix|cours|precio|[$€£¥]", re.IGNORECASE)
 _NUMBERS = re.compile(r"\d[\d.,' ]*")
+_LABEL_ATTRIBUTES = ("alt", "aria-label", "title")
+_HINTING_ATTRIBUTES = frozenset((*_LABEL_ATTRIBUTES, "src"))
 _MAX_ELEMENTS = 40
+#: The class of this many ancestors, such as a cell's row, may give the sign of a change.
+_SIGNED_ANCESTORS = 2
 
 
-def mark_signs(column: list[tuple[SourceText, str]], reader: CellReader) -> None:
-    """Negate a number that a label says is negative, and reject one whose markup only suggests it."""
+def mark_signs(sources: list[tuple[SourceText, str]], texts: Iterable[str], reader: CellReader) -> None:
+    """Negate a number that a label says is negative, and reject one whose markup only suggests it.
+
+    `texts` are those of the whole column.
+    """
     field = reader.field
     if field.sign == "text":
         return
     names = f"{field.column or ''} {field.select or ''} {field.unit or ''}"
     is_change = _CHANGE.search(names) is not None
     suggested = []
-    for raw, text in column:
+    for raw, text in sources:
         element = raw.element
-        if element is None or raw.attribute:
+        if element is None or raw.attribute or not may_show_sign(element):
             continue
         in_row = is_change or text.endswith("%") or field.sign is not None
-        if not (len(element) or in_row or element.tag != "td" or element.keys()):
-            continue
         scope = _with_wrappers(element)
         hints = [
             hint
@@ -55,12 +60,29 @@ def mark_signs(column: list[tuple[SourceText, str]], reader: CellReader) -> None
             else:
                 suggested.append((raw, hints[0][0]))
     # A column that writes minus signs in its text does not leave them to its markup.
-    if suggested and not any((try_parse_number(text, reader.locale) or (0,))[0] < 0 for _, text in column):
+    if suggested and not any((try_parse_number(text, reader.locale) or (0,))[0] < 0 for text in texts):
         for raw, word in suggested:
             raw.doubt = (
                 f'the markup says "{word}", but the text has no minus; '
                 'give the field sign = "markup" if such numbers are negative, or else sign = "text"'
             )
+
+
+def may_show_sign(element: Any) -> bool:
+    """Return False for a table cell in which, and around which, `_hints` can find nothing."""
+    if len(element) or element.tag not in ("td", "th"):
+        return True
+    if names := element.keys():
+        classes = element.get("class", "")
+        if not _HINTING_ATTRIBUTES.isdisjoint(names) or is_for_screen_readers(classes) or _sign_word(classes, True):
+            return True
+    for _ in range(_SIGNED_ANCESTORS):
+        element = element.getparent()
+        if element is None:
+            break
+        if (classes := element.get("class")) and _sign_word(classes, True):
+            return True
+    return False
 
 
 def _with_wrappers(element: Any) -> Any:
@@ -95,7 +117,7 @@ def _hints(scope: Any, raw: str, text: str, names: str, *, in_row: bool) -> Iter
         image_name = element.get("src", "")[-40:].rpartition("/")[2]
         if word := _sign_word(f"{element.get('class', '')} {image_name}", may_fall):
             yield word, False
-    for ancestor in islice(scope.iterancestors(), 2 if in_row else 0):
+    for ancestor in islice(scope.iterancestors(), _SIGNED_ANCESTORS if in_row else 0):
         if word := _sign_word(ancestor.get("class", ""), True):
             yield word, False
 
@@ -129,7 +151,7 @@ def _parts(scope: Any, text: str) -> Iterator[tuple[Any, bool]]:
 
 def _labels(element: Any) -> list[str]:
     """Return the texts that stand for an element in a screen reader or a tooltip."""
-    labels = [value for name, value in element.items() if name in ("alt", "aria-label", "title")]
+    labels = [value for name, value in element.items() if name in _LABEL_ATTRIBUTES]
     if element.tag == "svg" or is_for_screen_readers(element.get("class", "")):
         labels.append("".join(element.itertext()))
     return [collapse(label) for label in labels]

@@ -15,7 +15,7 @@ from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.files.sources import file_tables
 from qda_crawler.extract.inside import open_inside
 from qda_crawler.extract.page import clean_link
-from qda_crawler.extract.rows import RowReader
+from qda_crawler.extract.rows import RowReader, each_row
 from qda_crawler.extract.select import Document, JsonValues, is_element, open_document
 from qda_crawler.extract.tables import read_table, selected_tables
 from qda_crawler.items import Page
@@ -149,7 +149,7 @@ class Probe:
                     continue
                 else:
                     found = reader.rows(repeated=self.group.is_repeated, lenient=True)
-                yield from ((number, node, self._with_clean_link(row)) for node, row in found)
+                yield from ((number, node, self._with_clean_link(row)) for node, row in each_row(found))
 
     def read(self, fields: Mapping[str, Field]) -> SampleRows:
         return SampleRows.of(self.group, self.rows(fields))

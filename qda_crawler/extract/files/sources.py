@@ -37,7 +37,7 @@ def file_tables(
     sources = []
     for grid in grids:
         table = FileTable(grid, wanted, site.file.range)
-        cells = {name: (one.raw(_cell(grid, one.field.cell)),) for name, one in readers.items() if one.field.cell}
+        cells = {name: one.raw(_cell(grid, one.field.cell)) for name, one in readers.items() if one.field.cell}
         rows = _whole_rows(table, fields, page) if len(cells) < len(readers) else iter([(None, ())])
         sources.append(TableSource(table, grid.place, rows, cells))
     return sources
