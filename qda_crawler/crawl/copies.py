@@ -15,8 +15,6 @@ from qda_crawler.extract.decoding import decode_response
 from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import ADDRESS, Page, compact_json
-from qda_crawler.packed_list import in_blocks
-from qda_crawler.rows import NULL
 from qda_crawler.sitefile.secrets import MIN_MASKED, MIN_MASKED_IN_CELLS, Secrets, TextReplacer, encoded_forms
 from qda_crawler.store.bodies import MAX_SIZE
 
@@ -49,7 +47,7 @@ def copy_of(response: Response, page: Page, secrets: Secrets) -> PageCopy | None
     if response.request and "browser" in response.request.meta:
         details["rendered"] = True
     # A key spells a secret in the address in its own way, which cannot be derived once that is masked.
-    if secrets and "${" in (address := secrets.mask(str(next(iter(page.rows), {}).get(ADDRESS, NULL)[0]))):
+    if secrets and "${" in (address := secrets.mask(_address_in_key(page))):
         details["address"] = address
     body = _masked(response, page, secrets, {"utf-8", "utf-16-le", details.get("encoding", "cp1252")})
     # Nothing can be replaced in a compressed or binary file without breaking it.
@@ -64,6 +62,11 @@ def response_of(copy: PageCopy, url: str) -> Response:
     request = Request(url, meta={"browser": {}} if details.get("rendered") else {})
     encoding = {"encoding": details["given_encoding"]} if "given_encoding" in details else {}
     return _CLASSES[details["class"]](url, headers=details["headers"], body=copy.body, request=request, **encoding)
+
+
+def _address_in_key(page: Page) -> str:
+    block = next(page.rows.blocks(), None)
+    return str(block.column(ADDRESS).values[0]) if block else ""
 
 
 def _masked(response: Response, page: Page, secrets: Secrets, encodings: Iterable[str]) -> bytes:
@@ -120,5 +123,7 @@ def _occurring(texts: Iterable[str], page: Page) -> set[str]:
     wanted = {text: compact_json(text)[1:-1] for text in texts}
     if not wanted:
         return set()
-    blocks = chain([page.links], in_blocks([*row.values()] for row in chain(page.link_rows, page.rows)))
+    columns = (column for block in page.rows.blocks() for column in block.columns.values())
+    cells = ([column.values, column.units, column.raws] for column in columns)
+    blocks = chain([page.links], ([*row.values()] for row in page.link_rows), cells)
     return {text for read in map(compact_json, blocks) for text, escaped in wanted.items() if escaped in read}

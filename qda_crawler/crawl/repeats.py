@@ -17,6 +17,8 @@ MAX_STRAY_REPEATS, MAX_STRAY_SHARE = 1, 0.05
 class SeenRows:
     def __init__(self, site: Site) -> None:
         self._site = site
+        #: A listing of one page may be a file of millions of rows, which only a total could be compared with.
+        self._is_needed = site.is_paged or bool(site.pages.total)
         self._pages: dict[int, array[int]] = {}
         self._page_hashes: set[int] = set()
         self._previous_values: int | None = None
@@ -24,9 +26,11 @@ class SeenRows:
         self._distinct: set[int] | None = None
         self.count = 0
 
-    def hashes(self, page: Page) -> list[int]:
+    def hashes(self, page: Page) -> Sequence[int]:
         """Return a hash for each link or source row. It covers only what identifies it, since values may tick."""
         site = self._site
+        if not self._is_needed:
+            return []
         if page.digest and not page.links:
             return [page.digest]
         if site.follows and not site.follow.recursive:
@@ -34,7 +38,7 @@ class SeenRows:
         names = [name for name in site.shape.key if name != site.column_label]
         if not page.rows:
             return list(map(hash, page.links))
-        return [hash(tuple([row.get(name, NULL)[0] for name in names])) for row in page.rows]
+        return array("q", map(hash, page.rows.value_tuples(names)))
 
     def add(self, number: int, hashes: Sequence[int]) -> None:
         self._pages[number] = array("q", dict.fromkeys(hashes))
@@ -54,12 +58,14 @@ class SeenRows:
     def distinct(self) -> set[int]:
         return set[int]().union(*self._pages.values())
 
-    def compare(self, facts: PageFacts, page: Page, hashes: list[int], probing: bool) -> PageFacts:
+    def compare(self, facts: PageFacts, page: Page, hashes: Sequence[int], probing: bool) -> PageFacts:
         """Compare a page with those that came before it."""
+        if not self._is_needed:
+            return facts
         whole = hash((frozenset(hashes), *(reject.raw for reject in page.rejects if page.keyless)))
         repeated = whole in self._page_hashes or (probing and not self.has_new(hashes))
         self._page_hashes.add(whole)
-        if repeated or not page.rows or ADDRESS not in page.rows[0]:
+        if repeated or not page.rows or ADDRESS not in self._site.shape.key:
             return replace(facts, repeated=repeated)
         # The address is in the key, so a last page that is shown again under the next number has new keys.
         values = hash(tuple(hash(repr({**row, ADDRESS: NULL})) for row in page.rows))
