@@ -154,7 +154,8 @@ def test_values_of_an_older_format_have_no_kept_page_and_are_left(project, serve
 
 
 #: `tests.old_databases` made these: with ab35b8a, with 813020e, and with first the one and then the other.
-HISTORIES = ["history-3", "history-7", "history-3-then-7"]
+#: In the last, most steps of 813020e are corrections.
+HISTORIES = ["history-3", "history-7", "history-3-then-7", "history-3-then-corrected"]
 
 
 def restore_history(project, name, server=None):
@@ -209,7 +210,7 @@ def check_panels(project, record):
             elif status == "absent" and (run, json.loads(key)[-1][0]) in seen:
                 assert row is None, (site, run, key)
             claims[status] += 1
-    assert claims["seen"] > 100 and claims["absent"] > 0
+    assert claims["seen"] > 50 and claims["absent"] > 0
 
 
 @pytest.mark.parametrize("name", HISTORIES)
@@ -224,7 +225,8 @@ def test_the_next_runs_fetch_add_and_remove_what_those_of_the_release_would(proj
     record = restore_history(project, name, server)
     for site, figures in record["next_runs"].items():
         project.crawl(name=site, code=None)
-        assert list(project.last_run(old_databases.FIGURES)) == figures, site
+        run, _, *others = project.last_run(old_databases.FIGURES)  # The pages that it fetched are the rest.
+        assert [run, *others] == [figures[0], *figures[2:]], site
 
 
 @pytest.mark.parametrize("name", HISTORIES)

@@ -7,7 +7,7 @@ import json
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from itertools import groupby
 from operator import itemgetter
@@ -155,7 +155,8 @@ class _ChangeReader:
         url = sql.latest_url(site) if kind == "removed" else "m.url"
         columns = "".join(f", {field_column(field.id)}" for field in site.all_fields)
         records = self._select(
-            f"""SELECT m.id, r.id, r.changed, m.time, r.key, {url}, r.unread_fields, r.units{columns}
+            f"""SELECT m.id, r.id, r.changed, m.time, r.key, {url}, r.unread_fields, r.ended_fields,
+            r.units{columns}
             FROM json_each(?) AS e CROSS JOIN {site.table} AS r ON r.id = e.key
             CROSS JOIN moments AS m ON m.site = {site.id} AND m.id = e.value""",
             events,
@@ -166,13 +167,23 @@ class _ChangeReader:
         replaced_then = self._past_cells(events if kind == "changed" else [], "e.value")
         for moment, group in groupby(records, itemgetter(0)):
             shape_moment = self._shape_moments[bisect_right(self._shape_moments, moment) - 1]
-            ids = self._site_at(shape_moment).field_ids
-            for _, row, _, time, key, address, unread, stored_units, *values in group:
-                units = dict(self._named_units(shape_moment, stored_units))
-                if later := replaced_later.get((row, moment)):
+            then = self._site_at(shape_moment)
+            # In a migrated history, two fields may have one name for a while.
+            has_namesakes = sum(field.until is None for field in then.all_fields) > len(then.field_ids)
+            for _, row, _, time, key, address, unread, ended, stored_units, *values in group:
+                later = replaced_later.get((row, moment), {})
+                for field, (value, _) in later.items():
+                    values[field] = value
+                gaps = json.loads(unread) if unread and kind == "added" else []
+                if ended:
+                    gaps += [int(field) for field, end in json.loads(ended).items() if end <= moment]
+                if gaps or has_namesakes:
+                    ids = _ids_of_row(then, gaps, values, replaced_then.get((row, moment), ()))
+                    units = {name: unit for name, field in ids.items() if (unit := by_field(stored_units).get(field))}
+                else:
+                    ids, units = then.field_ids, dict(self._named_units(shape_moment, stored_units))
+                if later:
                     units = _units_with(units, ids, later)
-                    for field, (value, _) in later.items():
-                        values[field] = value
                 if kind == "changed":
                     replaced = replaced_then[row, moment]
                     old = {name: replaced[field][0] for name, field in ids.items() if field in replaced}
@@ -184,8 +195,7 @@ class _ChangeReader:
                     old = {name: values[field] for name, field in ids.items()}
                     yield Change(self._run, time, kind, key, address, old, {}, units, {})
                 else:
-                    gaps = json.loads(unread) if unread else ()
-                    new = {name: values[field] for name, field in ids.items() if field not in gaps}
+                    new = {name: values[field] for name, field in ids.items()}
                     yield Change(self._run, time, kind, key, address, {}, new, {}, units)
 
     def _select(self, query: str, events: Sequence[_Event]) -> list[Any]:
@@ -207,6 +217,18 @@ class _ChangeReader:
     def _name_units(self, moment: int, stored: str | None) -> dict[str, str]:
         units = by_field(stored)
         return {name: units[field] for name, field in self._site_at(moment).field_ids.items() if field in units}
+
+
+def _ids_of_row(
+    site: StoredSite, gaps: Collection[int], values: Sequence[Value], replaced: Collection[int]
+) -> Mapping[str, int]:
+    """Return the fields that a row has. Of two with one name, that counts in which it has a cell."""
+    ids: dict[str, int] = {}
+    for field in site.all_fields:
+        has_cell = values[field.id] is not None or field.id in replaced
+        if field.until is None and field.id not in gaps and (has_cell or field.name not in ids):
+            ids[field.name] = field.id
+    return {name: ids[name] for name in site.shape.types if name in ids}
 
 
 def _units_with(units: dict[str, str], ids: Mapping[str, int], cells: _Cells) -> dict[str, str]:

@@ -152,7 +152,7 @@ ROW_COLUMNS = """
     last_seen TEXT,                       -- these two are NULL while they are the source's
     last_url TEXT,
     unread_fields TEXT,                   -- JSON: the ids of the fields for which it had no cell when it was added
-    ended_fields TEXT,                    -- JSON: field id to moment, if a migrated cell ended before its field did
+    ended_fields TEXT,                    -- JSON: field id to moment, for the fields that a migrated row lost early
     units TEXT,                           -- see `cells`
     raws TEXT
 """

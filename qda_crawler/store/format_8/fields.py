@@ -129,7 +129,8 @@ class MigratedFields:
         return bool(self._unrecorded_drops)
 
     def unread_in(self, run: int, names: Collection[str], used: Collection[MigratedField]) -> list[int]:
-        """Return the fields of a run that a new row had no cell for. `used` are the fields that it ever had one for."""
+        """Return the fields of a run that an entry with these names lacks. Its row has had cells in those `used`."""
+        names, used = set(names), set(used)
         read: dict[str, MigratedField] = {}
         fields = [field for field in self.all if field.is_part_of(run)]
         for field in fields:

@@ -5,14 +5,15 @@ logged it or last saw it, and while its kept page stayed the same. In between it
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
 from qda_crawler.store.format_8.old_records import OldEntry, OldRow
 from qda_crawler.store.format_8.passes import MigratedPasses
 from qda_crawler.store.format_8.runs import MigratedRuns
-from qda_crawler.store.format_8.sources import MigratedSource, OldKeptPage
+from qda_crawler.store.format_8.sources import MigratedSource, MigratedSources, OldKeptPage
 from qda_crawler.store.format_8.stretches import Stretch, has_run
 
 _SHOWN, _LEFT, _ABSENT = 0, 1, 2
@@ -89,6 +90,17 @@ class RowPlaces:
             run, latest = self.places[-1]
             self.places[-1] = run, latest._replace(last_seen=row.last_seen, last_url=row.url)
         self._note_stays(gone)
+
+    def on_existing_pages(self, sources: MigratedSources) -> Iterator[tuple[int, MigratedPlace]]:
+        """Yield the places. A row that has outlasted its page is presumed on another, or a replay would miss it."""
+        for (run, place), (end, _) in pairwise(self.places):
+            stays, source = {run: place}, sources.by_id[place.source]
+            gap = source.first_run_without_page(run) if place.held else None
+            while gap is not None and gap < end and (other := sources.page_in_run(source.listing, gap)):
+                stays[gap] = place._replace(source=other.id)
+                gap = other.first_run_without_page(gap)
+            yield from stays.items()
+        yield self.places[-1]
 
     def _end(self, entry: OldEntry, gone: int) -> None:
         """The row's versions end at its removal, as they did in format 7."""

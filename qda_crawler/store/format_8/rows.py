@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from qda_crawler.store.format_8.cells import LoggedCells
-from qda_crawler.store.format_8.fields import CellKind, MigratedField, MigratedFields
+from qda_crawler.store.format_8.fields import CellKind, MigratedFields
 from qda_crawler.store.format_8.old_records import REMOVALS, OldEntry, OldKey, OldSite, old_keys, to_json
 from qda_crawler.store.format_8.passes import MigratedPasses
 from qda_crawler.store.format_8.places import RowPlaces
@@ -49,7 +49,7 @@ class MigratedRows:
         #: The source that was read at each moment.
         self.moment_sources: dict[int, int] = {}
         self._removing_runs: set[int] = set()
-        self._unread_json = lru_cache(4096)(self._find_unread)
+        self._unread = lru_cache(4096)(self._fields.unread_in)
         self._records: dict[str, list[Sequence[Any]]] = defaultdict(list)
 
     def survey(self, advance: Callable[[int], None]) -> None:
@@ -124,14 +124,15 @@ class MigratedRows:
         cells.end(removal)
         self._end_places(life, places)
         moments = [entry.moment for entry in entries] or [runs.shape_moment(runs.count)]
-        unread = (
-            self._unread_json(entries[0].run, tuple(cells.first_values), tuple(cells.by_field)) if entries else None
-        )
+        unread = self._unread(entries[0].run, tuple(cells.first_values), tuple(cells.by_field)) if entries else []
+        unread_json = to_json(unread) if unread else None
         head = row, key.key, moments[0], moments[-1], removal and removal.moment
-        self._records[f"rows_{site}"].append([*head, *places.latest, unread, *self._cell_columns(row, cells)])
+        self._records[f"rows_{site}"].append(
+            [*head, *places.latest, unread_json, *self._cell_columns(row, cells, removal)]
+        )
         for moment in moments[1:]:
             self._records["row_changes"].append((site, row, moment))
-        for (_, place), (next_run, _) in pairwise(places.places):
+        for (_, place), (next_run, _) in pairwise(places.on_existing_pages(self._sources)):
             self._records["past_places"].append((site, row, runs.first_moments[next_run], *place))
 
     def _end_places(self, life: LoggedLife, places: RowPlaces) -> None:
@@ -152,15 +153,14 @@ class MigratedRows:
             return self._sources.by_id[key.row.source]
         return self._sources.at_address(entry.url, cells.values(self._sources.cell_names))
 
-    def _find_unread(self, run: int, names: tuple[str, ...], used: tuple[MigratedField, ...]) -> str | None:
-        unread = self._fields.unread_in(run, set(names), set(used))
-        return to_json(unread) if unread else None
-
-    def _cell_columns(self, row: int, cells: LoggedCells) -> list[Any]:
+    def _cell_columns(self, row: int, cells: LoggedCells, removal: OldEntry | None) -> list[Any]:
         """Return `ended_fields`, `units`, `raws` and the values. The past cells are queued."""
         values: list[Any] = [None] * len(self._fields.all)
         raws: list[Any] = [0] * len(values)
-        ends, units, numbers = {}, [], 0
+        ends, units, numbers = dict[int, int](), [], 0
+        if removal:  # `reread` left some removals as they were logged, without the fields that it added.
+            run = self._runs.shaped_by(removal.moment)
+            ends = dict.fromkeys(self._unread(run, tuple(cells.last_values), tuple(cells.by_field)), removal.moment)
         for field, series in cells.by_field.items():
             values[field.id], unit, raw = series.latest
             if series.kind is not CellKind.TEXT:

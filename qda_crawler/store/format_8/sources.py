@@ -2,16 +2,19 @@
 
 import json
 import sqlite3
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from qda_crawler.store.format_8.old_records import OldSite, old_column, to_json
 from qda_crawler.store.format_8.page_records import convert_page
 from qda_crawler.store.format_8.passes import MigratedPasses
 from qda_crawler.store.format_8.runs import MigratedRuns
-from qda_crawler.store.format_8.stretches import Stretch, joined, without
+from qda_crawler.store.format_8.stretches import Stretch, has_run, joined, without
 
 
 class OldKeptPage(NamedTuple):
@@ -43,10 +46,19 @@ class MigratedSource:
     #: The runs that are known to have fetched it.
     visits: list[Stretch] = field(default_factory=list)
     kept: list[OldKeptPage] = field(default_factory=list)
+    #: The runs in which one of its kept pages was in effect.
+    kept_runs: list[Stretch] = field(default_factory=list)
 
     def visit(self, run: int) -> None:
         if not self.visits or self.visits[-1] != (run, run):
             self.visits.append((run, run))
+
+    def first_run_without_page(self, run: int) -> int | None:
+        """Return the first run from this one on in which its listing is known to have lacked the page."""
+        if not self.kept_runs:
+            return None
+        index = bisect_right(self.kept_runs, run, key=itemgetter(0))
+        return max(run, self.kept_runs[max(index - 1, 0)][1] + 1)
 
 
 class MigratedSources:
@@ -67,6 +79,8 @@ class MigratedSources:
         self._pages_by_url: dict[str, tuple[bytes, int]] = {}
         self._listings_by_cells: dict[str, int] = {}
         self._first_runs: dict[bytes, int] = {}
+        self._kept_by_listing: dict[int, list[MigratedSource]] = defaultdict(list)
+        self.page_in_run = cache(self._find_page_in_run)
         #: What a page without a kept record is taken for.
         self._role = "listing"
         query = "SELECT coalesce(min(id), 0) FROM listings WHERE site = ?"
@@ -75,6 +89,10 @@ class MigratedSources:
     def read(self, on_page: Callable[[], None]) -> None:
         """Find the sources that the records name, and the source of each current row."""
         self._read_kept_pages()
+        for source in self.by_id.values():
+            in_effect = (kept for kept in source.kept if kept.first_run <= kept.last_run)
+            source.kept_runs = joined((kept.first_run, kept.last_run) for kept in in_effect)
+            self._kept_by_listing[source.listing].append(source)
         self._convert_pages(on_page)
         query = "SELECT identity, first_run FROM pages WHERE site = ?"
         self._first_runs = {page: self._runs.index_of(run) for page, run in self._db.execute(query, (self._site.id,))}
@@ -148,6 +166,10 @@ class MigratedSources:
             source = MigratedSource(len(self.by_id) + 1, identity, cells, listing, url, self._role)
             self.by_id[source.id] = self._by_identity[identity, cells] = source
         return source
+
+    def _find_page_in_run(self, listing: int, run: int) -> MigratedSource | None:
+        """Return any source that the listing had in a run."""
+        return next((one for one in self._kept_by_listing[listing] if has_run(one.kept_runs, run)), None)
 
     def _read_kept_pages(self) -> None:
         runs = self._runs
