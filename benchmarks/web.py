@@ -1,6 +1,7 @@
 """Measures the web app on a site of a million rows, alone and while another site is crawled into the same database.
 
-It uses a copy of the database of `benchmarks.analysis`. The figures are the median wall-clock seconds of five requests.
+It uses a copy of the database of `benchmarks.analysis`. The figures are medians of five requests: the app's CPU
+seconds, and the wall-clock seconds.
 """
 
 import argparse
@@ -11,8 +12,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, OpenerDirector, ProxyHandler, build_opener
@@ -51,13 +53,18 @@ def endless_page(path: str) -> bytes | None:
     return None if "robots" in path else f"<table><tr><th>Name<th>Value{rows}</table>".encode()
 
 
-def median_seconds(client: OpenerDirector, url: str) -> float:
+def median_seconds(client: OpenerDirector, url: str, clock: Callable[[], float] = time.monotonic) -> float:
     def once() -> float:
-        start = time.monotonic()
+        start = clock()
         client.open(url).read()
-        return time.monotonic() - start
+        return clock() - start
 
     return statistics.median(once() for _ in range(5))
+
+
+def cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
 
 
 def pages(folder: Path, rows: int) -> dict[str, str]:
@@ -90,15 +97,17 @@ def main() -> None:
             (client := build_opener(ProxyHandler({}), HTTPCookieProcessor())).open(address)
             base = f"{address.partition('/?')[0]}/sites/{SITE}/"
             targets = pages(folder, rows)
+            cpu_clock = partial(cpu_seconds, app.pid)
+            cpu = {name: median_seconds(client, base + target, cpu_clock) for name, target in targets.items()}
             alone = {name: median_seconds(client, base + target) for name, target in targets.items()}
             with running(folder, "crawl", "busy") as crawl:
                 while len(served) < 5:
                     time.sleep(0.1)
                 during = {name: median_seconds(client, base + target) for name, target in targets.items()}
                 assert crawl.poll() is None, "the crawl ended too early"
-            print("| Page | Alone | During a crawl |\n|---|--:|--:|")
+            print("| Page | CPU | Alone | During a crawl |\n|---|--:|--:|--:|")
             for name in targets:
-                print(f"| {name} | {alone[name]:.2f} s | {during[name]:.2f} s |")
+                print(f"| {name} | {cpu[name]:.2f} s | {alone[name]:.2f} s | {during[name]:.2f} s |")
             start, download, peak = time.monotonic(), client.open(base + "rows.csv"), 0
             size, first = len(download.read(2**16)), time.monotonic() - start
             while chunk := download.read(2**20):

@@ -4,6 +4,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from qda_crawler.items import RowShape
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.rows import RowList
 from qda_crawler.store import runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
@@ -29,8 +30,9 @@ def store_run(
     """One run that finds `rows` and removes all others. A row is a tuple of values, or of (value, unit) pairs.
 
     With None for the rows, the run does not get its page.
-    `more` holds `rejects`, `rebuild`, the id as `run`, and figures of the run."""
+    `more` holds `rejects`, `rebuild`, `page_size`, the id as `run`, and figures of the run."""
     rejects, rebuild = more.pop("rejects", ()), more.pop("rebuild", False)
+    page_size = more.pop("page_size", 10**9)
     now = timestamp(datetime.now(UTC) - timedelta(days=days_ago))
     with closing(connect(project.database)) as db, transaction(db):
         stored = sites.site_named(db, site) or sites.create_site(db, site)
@@ -39,9 +41,11 @@ def store_run(
         figures = runs.Figures(rejects=len(rejects), **more)
         writer = RowWriter(db, stored, timeline, figures)
         writer.reshape(RowShape(tuple(key), types), now)
-        if rows is not None:
-            source = Source(source_id(db, stored.id, b"list", "{}"), b"list", URL, 1, "", now)
-            writer.write(source, RowList(dict(zip(types, map(_cell, row), strict=True)) for row in rows))
+        pages = [] if rows is None else list(in_blocks(rows, page_size)) or [[]]
+        for number, page in enumerate(pages):
+            identity = b"list" + b"+" * number
+            source = Source(source_id(db, stored.id, identity, "{}"), identity, URL, 1, "", now)
+            writer.write(source, RowList(dict(zip(types, map(_cell, row), strict=True)) for row in page))
             writer.visit(source.id)
         writer.end({1: CompletePass(PassEffect.REMOVE)} if status == "ok" else {}, now)
         runs.add_rejects(db, site, timeline.run, URL, rejects)

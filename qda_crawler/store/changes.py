@@ -61,11 +61,12 @@ class RunChanges:
 
     def of_kind(self, kind: str, offset: int = 0, limit: int = -1) -> Iterator[Change]:
         """Yield the changes in the order in which their rows were first stored."""
-        order = "m.id, r.id" if kind == "added" else "r.id"  # The two are the same, and the first needs no sorting.
+        row = "c.row" if kind == "changed" else "r.id"  # SQLite then leaves out the join with the rows.
+        order = f"m.id, {row}" if kind == "added" else row  # The two are the same, and the first needs no sorting.
         events = self._db.cursor()
         events.row_factory = None
         events.execute(
-            f"SELECT r.id, m.id {self._source(kind)} ORDER BY {order} LIMIT :limit OFFSET :offset",
+            f"SELECT {row}, m.id {self._source(kind)} ORDER BY {order} LIMIT :limit OFFSET :offset",
             self._parameters | {"limit": limit, "offset": offset},
         )
         reader = _ChangeReader(self._db, self._site, self._run, kind)
@@ -118,12 +119,13 @@ class RunChanges:
     def _source(self, kind: str) -> str:
         """Return a query from its FROM clause on. It has the run's span `s`, and each row `r` with its moment `m`."""
         table = self._site.table
+        # Without the plus signs, SQLite goes through the changes of the whole run for each of its moments.
         moment_kind, join = {
-            "added": (MomentKind.READING, f"{table} AS r ON r.added = m.id"),
-            "removed": (MomentKind.REMOVAL, f"{table} AS r ON r.removed = m.id"),
+            "added": (MomentKind.READING, f"{table} AS r ON r.added = +m.id"),
+            "removed": (MomentKind.REMOVAL, f"{table} AS r ON r.removed = +m.id"),
             "changed": (
                 MomentKind.READING,
-                f"row_changes AS c ON c.site = s.site AND c.moment = m.id CROSS JOIN {table} AS r ON r.id = c.row",
+                f"row_changes AS c ON c.site = s.site AND c.moment = +m.id LEFT JOIN {table} AS r ON r.id = c.row",
             ),
         }[kind]
         return f"""FROM run_spans AS s

@@ -65,7 +65,7 @@ def recount_changes(db: sqlite3.Connection, site: StoredSite) -> None:
         """UPDATE runs SET rows_changed = (
             SELECT count(*) FROM run_spans AS s
             CROSS JOIN moments AS m ON m.site = ?1 AND m.id BETWEEN first_moment AND last_moment AND m.kind = ?2
-            CROSS JOIN row_changes AS c ON c.site = ?1 AND c.moment = m.id WHERE s.run = runs.id
+            CROSS JOIN row_changes AS c ON c.site = ?1 AND c.moment = +m.id WHERE s.run = runs.id
         ) WHERE site = ?3""",
         (site.id, MomentKind.READING, site.name),
     )

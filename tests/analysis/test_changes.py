@@ -115,6 +115,15 @@ def test_a_runs_changes_stay_as_they_were_whatever_comes_later(project):
     assert len(listed) == project.sql("SELECT sum(rows_added + rows_changed + rows_removed) FROM runs")[0][0]
 
 
+def test_the_work_does_not_grow_with_the_square_of_a_runs_pages(project):
+    for value in (1, 2):
+        store_run(project, [(str(number), value) for number in range(300)], page_size=1)
+    with reading(project.database) as db:
+        site = find_site(db, "s")
+        db.set_progress_handler(lambda: True, 300 * 200)  # This stops a query after 200 steps for each row.
+        assert len(list(ChangeLog(db, site, "2001").json_lines())) == 600
+
+
 def test_a_reader_that_stops_early_is_no_error(project):
     store_run(project, [(str(number), number) for number in range(5000)])
     changes = project.start("changes", "s", "--json", stderr=subprocess.PIPE)
