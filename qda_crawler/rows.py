@@ -116,6 +116,10 @@ class Rows(Sequence[Row]):
             columns = [block.column(name).values for name in key_fields]
             yield from zip(*columns, strict=True) if columns else repeat((), block.size)
 
+    def first(self) -> Row:
+        """Return the first row, or one without cells if none can be read."""
+        return next(iter(self), {})
+
     def map_blocks(self, change: Callable[[RowBlock], RowBlock]) -> "RowList":
         changed = RowList()
         for block in self.blocks():

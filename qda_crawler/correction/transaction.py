@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qda_crawler.errors import StorageError
+from qda_crawler.store import database
 from qda_crawler.store.backup import back_up, unused_backup_path
-from qda_crawler.store.database import correcting, reading, storage_errors, write_lock
+from qda_crawler.store.database import correcting, reading, storage_errors
 from qda_crawler.store.sites import StoredSite, find_site
 
 
@@ -27,18 +28,12 @@ class Correction:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with write_lock(self.db):
-            self.db.execute("BEGIN IMMEDIATE")
-            try:
-                yield
-                if self.is_confirmed and self.has_changes:
-                    if self.makes_backup:
-                        way_out = "make room for it, or add --no-backup"
-                        self.backup = back_up(self.path, unused_backup_path(self.path), way_out)
-                    self.db.execute("COMMIT")
-            finally:
-                if self.db.in_transaction:
-                    self.db.execute("ROLLBACK")
+        with database.transaction(self.db):
+            yield
+            if not (self.is_confirmed and self.has_changes):
+                self.db.rollback()
+            elif self.makes_backup:
+                self.backup = back_up(self.path, unused_backup_path(self.path), "make room for it, or add --no-backup")
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,6 @@ def correct(
     with reading(path) as db:
         find_site(db, name)
     with correcting(path, name, is_preview=not is_confirmed) as db, storage_errors(path):
-        db.execute("PRAGMA synchronous = FULL")
         correction = Correction(path, db, find_site(db, name), is_confirmed, makes_backup)
         lines = work(correction)
         warning = _give_space_back(db, path) if correction.has_changes and is_confirmed and frees_space else None
@@ -73,9 +67,8 @@ def correct(
 
 def _give_space_back(db: sqlite3.Connection, path: Path) -> str | None:
     try:
-        with storage_errors(path), write_lock(db):
-            db.execute("VACUUM")
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with storage_errors(path):
+            database.give_space_back(db)
     except StorageError as error:
         return f"the file keeps its size, and later runs use the free space in it: {error}"
     return None

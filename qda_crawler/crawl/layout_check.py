@@ -82,8 +82,8 @@ def moved_values(page: Page, before: Page, site: Site) -> list[Reject]:
         old = before.layout.get(name, ["", ""])[1]
         if site.fields[name].column is not None or not (place and old) or place == old or page.was_edited(name, before):
             continue
-        value, _, raw = page.rows[0].get(name, NULL)
-        if value not in (None, before.rows[0].get(name, NULL)[0]):
+        value, _, raw = page.rows.first().get(name, NULL)
+        if value not in (None, before.rows.first().get(name, NULL)[0]):
             cause = f'it has moved from "{old}" to "{place}", and may belong to another item'
             rejects.append(Reject(name, raw, f"held back, since {cause}; narrow the selector, or {CHANGE_ADVICE}"))
     return rejects

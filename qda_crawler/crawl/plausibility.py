@@ -96,7 +96,7 @@ def is_overwritten(page: Page, before: Page, types: Mapping[str, str], inherited
     """
     if len(page.rows) != 1 or len(before.rows) != 1:
         return False
-    (row,), (old,) = page.rows, before.rows
+    row, old = page.rows.first(), before.rows.first()
     names = [name for name in old.keys() & types.keys() - {ADDRESS, *inherited} if old[name][0] is not None]
     changed = [name for name in names if name in row and row[name][0] not in (None, old[name][0])]
     if not changed or any(name in row and row[name][0] == old[name][0] for name in names):

@@ -36,7 +36,7 @@ def back_up(path: Path, target: Path, way_out: str) -> Path:
         with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(partial)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")
             source.backup(copy)
-        with partial.open("rb") as written:
+        with partial.open("r+b") as written:
             os.fsync(written.fileno())
         return partial.replace(target)
     except (OSError, sqlite3.Error) as error:

@@ -107,14 +107,20 @@ def write_lock(db: sqlite3.Connection) -> Iterator[None]:
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Commit at the end, unless the work raises an error or has called `db.rollback`."""
     with write_lock(db):
         db.execute("BEGIN IMMEDIATE")
         try:
             yield
-            db.execute("COMMIT")
+            db.commit()
         finally:
-            if db.in_transaction:
-                db.execute("ROLLBACK")
+            db.rollback()
+
+
+def give_space_back(db: sqlite3.Connection) -> None:
+    with write_lock(db):
+        db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
@@ -192,6 +198,7 @@ def correcting(path: Path, site: str, *, is_preview: bool) -> Iterator[sqlite3.C
             yield copy
     else:
         with lock_site(path, site), closing(connect(path)) as db:
+            db.execute("PRAGMA synchronous = FULL")
             yield db
 
 

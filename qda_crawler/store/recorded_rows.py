@@ -19,7 +19,10 @@ KEY = "_key"
 
 
 class RecordedRows(Rows):
-    """The rows with these keys, as they were at a moment. They are read only if they are needed."""
+    """The rows with these keys, as they were at a moment. They are read only if they are needed.
+
+    The length counts all that the page had, though a row that lost its key to another page may not have been recorded.
+    """
 
     def __init__(
         self, db: sqlite3.Connection, site: int, source: int, moment: int, keys: Callable[[], Iterator[str]], count: int

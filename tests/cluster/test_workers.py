@@ -69,6 +69,7 @@ def stored(project):
         "rejects": project.sql("SELECT run, url, field, raw, reason FROM rejects ORDER BY 1, 2, 3, 4"),
         "kept": project.sql(
             "SELECT DISTINCT run, url, state, size FROM kept_pages LEFT JOIN bodies ON bodies.id = body"
+            " JOIN run_spans ON since BETWEEN first_moment AND last_moment"
             " WHERE coalesce(response, '') NOT LIKE '%rendered%' ORDER BY 1, 2, 3, 4"
         ),
         "rendered": project.sql("SELECT count(body) FROM kept_pages WHERE response LIKE '%rendered%'"),

@@ -7,7 +7,7 @@ from scrapy.http import HtmlResponse
 
 from qda_crawler.extract.page import PageReader
 from qda_crawler.sitefile.load import parse_site
-from qda_crawler.store.pages import pack, unpack
+from qda_crawler.store.pages import StoredPage, pack, unpack
 from tests.server import table
 from tests.sites import TABLE, all_rows, numbered
 
@@ -22,7 +22,7 @@ def read(before=None, source=SOURCE, url=URL, rows=(("rye", 1),), role="listing"
 
 
 def stored(page):
-    return unpack(pack(page, {}))[0]
+    return unpack(None, 1, StoredPage(content=pack(page, {}, ["[1]"] * len(page.rows))))[0]
 
 
 def test_the_stored_rows_stand_in_for_the_same_body():

@@ -79,6 +79,20 @@ def test_a_few_rejects_are_no_failure_and_keep_the_rest_of_the_row(project, serv
     assert [field for (field,) in project.sql("SELECT field FROM rejects")] == ["value", "name"]
 
 
+def test_a_page_whose_only_row_lost_its_key_is_read_in_the_next_run(project, server):
+    def slow(hit):
+        wait_until(lambda: project.sql("SELECT 1 FROM runs WHERE status = 'running' AND pages_fetched"))
+        return "<h1>a</h1><b>1</b>"
+
+    server.pages |= {"/1": slow, "/2": "<h1>a</h1><b>2</b>"}
+    fields = 'fields = { name = "h1", value = { select = "b", type = "number" } }'
+    project.site(f'url = ["{server.url}/1", "{server.url}/2"]\nkey = ["name"]\n{fields}')
+    project.crawl(code=None)
+    server.pages["/2"] = "<h1>b</h1><b>2</b>"
+    project.crawl()
+    assert project.rows() == [("a", 1), ("b", 2)]
+
+
 def test_of_two_rows_with_one_key_the_earlier_is_kept_whichever_arrives_first(project, server):
     def slow(hit):
         wait_until(lambda: project.sql("SELECT 1 FROM runs WHERE status = 'running' AND pages_fetched"))
