@@ -39,7 +39,7 @@ with sqlite3.connect("pandas.sqlite") as db:
 # This is dlt's way for a DataFrame, which is much faster than that for dicts.
 DLT = """
 import os, sys
-os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR="dlt")
+os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", RUNTIME__LOG_LEVEL="ERROR", DLT_DATA_DIR="dlt")
 import dlt, pandas
 from dlt.sources.helpers.transform import add_row_hash_to_table
 merge = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}

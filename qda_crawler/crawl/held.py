@@ -1,10 +1,11 @@
 """Holds back the values that are in doubt: for good, as rejects, or until the run's other pages have been read."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
+from itertools import compress
 
 from qda_crawler.crawl import plausibility
 from qda_crawler.crawl.plausibility import CHANGE_ADVICE, Move, MoveCounts
@@ -64,7 +65,7 @@ class HeldValues:
         checked = {name for name in metrics if not (before and page.was_edited(name, before))}
         counts: dict[str, MoveCounts] = {n: Counter() for n in shape.types if n not in (*shape.key, *page.held)}
         earlier_keys = cache(lambda: set(before.rows.value_tuples(shape.key) if before else ()))
-        unsettled, contested, settled = RowList(), RowList(), list[list[int]]()
+        unsettled, contested, settled = RowList(), RowList(), array("I")
         for compared in self._writer.compare(source, page.rows):
             block = compared.block
             # This page had the key last time too, and lost it to another page, which may yet come or fail.
@@ -77,7 +78,7 @@ class HeldValues:
                 del compared.differing[index]
             _add_rows(contested, block, waiting)
             _add_rows(unsettled, block, sorted(set(compared.unsettled).difference(waiting)))
-            settled.append(compared.settled)
+            settled.extend(compared.settled)
             self._count(compared, counts, checked)
         with_text = {reject.field for reject in page.rejects if reject.raw is not None}
         for name in counts.keys() - with_text:
@@ -88,7 +89,7 @@ class HeldValues:
         if contested or doubtful:
             self.lowest_rank = min(source.rank, self.lowest_rank or source.rank)
         if not (held or doubtful or page.held):
-            return Release(source, unsettled, settled=list(chain.from_iterable(settled)), contested=contested)
+            return Release(source, unsettled, settled=settled, contested=contested)
         release = self._without(replace(whole, rows=self._other_rows(page.rows, contested), contested=contested), held)
         if doubtful:
             self._small_moves.append((replace(release, rejects=()), doubtful))
@@ -114,7 +115,7 @@ class HeldValues:
             if name not in counts:
                 continue
             column = compared.block.column(name)
-            unchanged = list(map(column.values.__getitem__, compared.equal))
+            unchanged = list(compress(column.values, compared.is_equal))
             had_value = {index: old for index, old in compared.differing.items() if old.values[place] is not None}
             counts[name][Move.REJECTED, "could"] += len(had_value) + len(unchanged) - unchanged.count(None)
             counts[name][Move.REJECTED, "did"] += len(column.missing.intersection(had_value))

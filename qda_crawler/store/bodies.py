@@ -22,10 +22,9 @@ _CACHE_SIZE = 16 * 2**20
 
 def compress(body: bytes, base: bytes = b"") -> bytes:
     names = zstd.CompressionParameter
-    options = {
-        names.enable_long_distance_matching: bool(base),
-        names.window_log: min(_MAX_WINDOW_BITS, max(10, (len(base) + len(body)).bit_length())),
-    }
+    # The window must reach back over the base. Without one, a large window would only cost memory.
+    window_bits = min(_MAX_WINDOW_BITS, max(10, (len(base) + len(body)).bit_length()))
+    options = {names.enable_long_distance_matching: True, names.window_log: window_bits} if base else {}
     return bytes(zstd.compress(body, options=options, zstd_dict=_prefix(base)))
 
 

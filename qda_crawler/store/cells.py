@@ -44,7 +44,7 @@ def pack_raws(columns: Mapping[int, Column], size: int) -> list[str | None]:
     if not columns:
         return [None] * size
     entries = [pack_column(columns[field]) if field in columns else [0] * size for field in range(max(columns) + 1)]
-    return [to_json(row).decode() for row in zip(*entries, strict=True)]
+    return list(map(bytes.decode, map(to_json, zip(*entries, strict=True))))
 
 
 def raws_json(entries: Sequence[StoredRaw]) -> str:

@@ -3,10 +3,12 @@
 import json
 import re
 import sqlite3
+from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
+from itertools import chain
 
 from qda_crawler.items import compact_json
 from qda_crawler.store import history_sql as sql
@@ -64,9 +66,9 @@ class Places:
         place = f"{self._off_the_page(Presence.ABSENT)}, ended = {ended}, removed = :moment"
         self._move(rows, place, moment=moment)
 
-    def shown_on(self, source: int) -> list[int]:
+    def shown_on(self, source: int) -> Sequence[int]:
         query = f"SELECT id FROM {self._site.table} WHERE source = ? AND presence = ? AND removed IS NULL"
-        return [row for (row,) in self._db.execute(query, (source, Presence.SHOWN))]
+        return array("I", chain.from_iterable(self._db.execute(query, (source, Presence.SHOWN))))
 
     def not_absent(self) -> list[int]:
         query = f"SELECT id FROM {self._site.table} WHERE presence != ? AND removed IS NULL"

@@ -38,11 +38,11 @@ class ComparedBlock:
 
     keys: Sequence[str]
     block: RowBlock
+    #: For each row, whether it equals the stored one.
+    is_equal: list[bool]
     #: The stored row for the index of each row that differs from it.
     differing: dict[int, EarlierRow] = field(default_factory=dict)
-    #: The indexes of the rows that equal the stored ones.
-    equal: list[int] = field(default_factory=list)
-    #: The ids of those that need no write, since they are on their page already, and the indexes of all others.
+    #: The ids of the rows that need no write, since they are on their page already, and the indexes of all others.
     settled: list[int] = field(default_factory=list)
     unsettled: list[int] = field(default_factory=list)
 
@@ -151,7 +151,7 @@ class RowWriter:
         is_in_place = f"source = {source.id} AND presence = {Presence.SHOWN:d} AND held IS NULL AND last_seen IS NULL"
         own_columns = ["r.id", is_in_place, "source", "presence", "held", "units"]
         for block in rows.blocks():
-            compared = ComparedBlock(self.keys_of(block), block)
+            compared = ComparedBlock(self.keys_of(block), block, [False] * block.size)
             new = NewCells(self.site, block, ())
             records = self._cells.select(compared.keys, own_columns, "LEFT")
             for index, record in enumerate(records):
@@ -167,7 +167,7 @@ class RowWriter:
                     )
                     in_place = False
                 else:
-                    compared.equal.append(index)
+                    compared.is_equal[index] = True
                 if in_place:
                     compared.settled.append(row)
                 else:
