@@ -9,7 +9,7 @@ from scrapy.responsetypes import responsetypes
 from qda_crawler.cluster.connection import FETCH, RENDER
 from qda_crawler.cluster.coordinator import Coordinator
 from qda_crawler.cluster.messages import Message, pack_request, unpack_error, unpack_headers, unpack_page
-from qda_crawler.crawl.copies import PageCopy
+from qda_crawler.crawl.kept.copies import PageCopy
 from qda_crawler.crawl.tasks import EARLY_READING, TASK, WORKER_COPY, EarlyReading, role_of
 from qda_crawler.errors import PageError
 from qda_crawler.store.bodies import decompress

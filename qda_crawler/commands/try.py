@@ -11,7 +11,7 @@ from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.wording import plural, printable, quoted
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.plan import SitePlan
+    from qda_crawler.crawl.paging.plan import SitePlan
     from qda_crawler.crawl.run import Run
     from qda_crawler.crawl.trial import TrialTracker
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from qda_crawler.crawl import freshness
-from qda_crawler.crawl.verdict import Expectations
+from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
 from qda_crawler.sitefile.schema import Site

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from scrapy.http import Response
 
-from qda_crawler.crawl import freshness, same_page
+from qda_crawler.crawl import freshness
+from qda_crawler.crawl.checks import same_page
 from qda_crawler.crawl.failures import (
     FollowLimitError,
     NotDueError,
@@ -15,12 +16,12 @@ from qda_crawler.crawl.failures import (
     describe,
     describe_status,
 )
-from qda_crawler.crawl.layout_check import check_headers, moved_values
-from qda_crawler.crawl.plausibility import CHANGE_ADVICE
+from qda_crawler.crawl.checks.layout import check_headers, moved_values
+from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE
 from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.run import Run
-from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
-from qda_crawler.crawl.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
+from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
+from qda_crawler.crawl.checks.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.extract.page import PageReader

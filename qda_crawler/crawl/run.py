@@ -17,7 +17,7 @@ from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.tasks import Fetch, PageCommit
-from qda_crawler.crawl.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
+from qda_crawler.crawl.checks.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Page
 from qda_crawler.store import kept_pages, listings, runs, sites
@@ -31,7 +31,7 @@ from qda_crawler.store.writer import BatchWriter, wait_at_most
 from qda_crawler.wording import shorten
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.edits import Edits
+    from qda_crawler.crawl.kept.edits import Edits
     from qda_crawler.search.index import SiteIndex
 
 logger = logging.getLogger(__name__)
@@ -132,7 +132,7 @@ class Run(Processor):
     def _edits(self) -> "Edits | None":
         if not (sources := kept_pages.read_by_others(self.db, self.rows.site.id, self.config.site.extraction_digest)):
             return None
-        from qda_crawler.crawl.edits import Edits
+        from qda_crawler.crawl.kept.edits import Edits
 
         return self._resources.enter_context(closing(Edits(self, sources)))
 

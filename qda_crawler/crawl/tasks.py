@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy import Request
 
-from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Role
 from qda_crawler.rows import Row
@@ -15,7 +15,7 @@ from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.pages import StoredPage
 
 if TYPE_CHECKING:
-    from qda_crawler.crawl.copies import PageCopy
+    from qda_crawler.crawl.kept.copies import PageCopy
 
 #: The keys of a request's `PageTask`, its `PageHistory`, its `EarlyReading` and its `PageCommit`.
 TASK, HISTORY, EARLY_READING, COMMIT = "qda_task", "qda_history", "qda_early_reading", "qda_commit"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from qda_crawler.crawl.soft_errors import OUT_OF_RANGE_STATUSES
+from qda_crawler.crawl.checks.soft_errors import OUT_OF_RANGE_STATUSES
 from qda_crawler.draft.cubes import holds_cube
 from qda_crawler.draft.first_page import counter_in_own_url
 from qda_crawler.draft.pagers import NextLink, next_link_url, selected_values

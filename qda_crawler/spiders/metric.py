@@ -39,7 +39,7 @@ class MetricSpider(StoringSpider):
 
     def run_config(self) -> RunConfig:
         from qda_crawler.crawl.registration import RunConfig
-        from qda_crawler.crawl.verdict import Expectations
+        from qda_crawler.crawl.checks.verdict import Expectations
         from qda_crawler.items import RowShape
         from qda_crawler.sitefile.load import validate
         from qda_crawler.sitefile.secrets import Secrets

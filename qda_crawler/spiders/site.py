@@ -14,7 +14,7 @@ from scrapy.http import HtmlResponse, Response
 
 from qda_crawler._scrapy_compat import has_requests, through_spider_middlewares
 from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
-from qda_crawler.crawl.soft_errors import PageKind
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.tasks import (
     COMMIT,
     EARLY_READING,
@@ -33,8 +33,8 @@ from qda_crawler.spiders.base import StoringSpider
 if TYPE_CHECKING:
     from twisted.python.failure import Failure
 
-    from qda_crawler.crawl.listings import ListingTracker
-    from qda_crawler.crawl.plan import SitePlan
+    from qda_crawler.crawl.paging.listings import ListingTracker
+    from qda_crawler.crawl.paging.plan import SitePlan
     from qda_crawler.crawl.registration import RunConfig
     from qda_crawler.crawl.run import Run
     from qda_crawler.extract.page import PageReader
@@ -74,7 +74,7 @@ class SiteSpider(StoringSpider):
 
     def prepare(self, secrets: Secrets | None = None) -> None:
         """Fill in the site file's templates, by default with the secrets in the environment."""
-        from qda_crawler.crawl.plan import SitePlan
+        from qda_crawler.crawl.paging.plan import SitePlan
         from qda_crawler.extract.page import PageReader
         from qda_crawler.sitefile.load import read_secrets
 
@@ -173,7 +173,7 @@ class SiteSpider(StoringSpider):
 
     def run_config(self) -> RunConfig:
         from qda_crawler.crawl.registration import RunConfig
-        from qda_crawler.crawl.verdict import Expectations
+        from qda_crawler.crawl.checks.verdict import Expectations
 
         if not hasattr(self, "plan"):
             self.prepare()
@@ -192,7 +192,7 @@ class SiteSpider(StoringSpider):
         )
 
     def open_run(self, run: Run) -> ListingTracker:
-        from qda_crawler.crawl.listings import ListingTracker
+        from qda_crawler.crawl.paging.listings import ListingTracker
 
         self.run, self.listings = run, ListingTracker(self.crawler, self.plan, run, self.handle_failure)
         return self.listings

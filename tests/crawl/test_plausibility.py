@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from qda_crawler.crawl.plausibility import Move, count_moves, find_move, header_changed, is_overwritten
-from qda_crawler.crawl.repeats import stray_repeats
+from qda_crawler.crawl.checks.plausibility import Move, count_moves, find_move, header_changed, is_overwritten
+from qda_crawler.crawl.paging.repeats import stray_repeats
 from qda_crawler.items import Page
 
 

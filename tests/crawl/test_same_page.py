@@ -2,7 +2,7 @@
 
 import pytest
 
-from qda_crawler.crawl import same_page
+from qda_crawler.crawl.checks import same_page
 
 
 @pytest.mark.parametrize(

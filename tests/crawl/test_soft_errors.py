@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from qda_crawler.crawl.soft_errors import (
+from qda_crawler.crawl.checks.soft_errors import (
     EndEvidence,
     KnownPages,
     PageContext,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from qda_crawler.crawl.verdict import Expectations, ListingTally, RunTally, judge
+from qda_crawler.crawl.checks.verdict import Expectations, ListingTally, RunTally, judge
 from qda_crawler.items import Reject
 
 FAILURE = {"pages_failed": 1, "first_failure": "http://h/2: HTTP 500"}

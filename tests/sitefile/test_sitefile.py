@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qda_crawler.crawl.plan import SitePlan
+from qda_crawler.crawl.paging.plan import SitePlan
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.load import parse_site, read_source
 from qda_crawler.sitefile.secrets import Secrets

@@ -8,7 +8,7 @@ from qda_crawler.analysis.comparison import history_of
 from qda_crawler.analysis.explain import evidence_of, kept_copy
 from qda_crawler.analysis.report.labels import row_label
 from qda_crawler.analysis.time_arguments import parse_as_of
-from qda_crawler.crawl.copies import PageCopy, response_of
+from qda_crawler.crawl.kept.copies import PageCopy, response_of
 from qda_crawler.rows import Cell
 from qda_crawler.store.moments import MomentKind
 from qda_crawler.store.row_history import RowLife, lives_of

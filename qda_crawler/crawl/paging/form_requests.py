@@ -6,7 +6,7 @@ from urllib.parse import urldefrag, urlencode, urlsplit
 
 from scrapy import Request
 
-from qda_crawler.crawl.plan import Listing, SitePlan
+from qda_crawler.crawl.paging.plan import Listing, SitePlan
 from qda_crawler.items import Submission
 
 

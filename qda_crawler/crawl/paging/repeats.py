@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 
-from qda_crawler.crawl.pagination import PageFacts
+from qda_crawler.crawl.paging.pagination import PageFacts
 from qda_crawler.items import ADDRESS, Page
 from qda_crawler.rows import NULL
 from qda_crawler.sitefile.schema import Site

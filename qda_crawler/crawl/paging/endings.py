@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from qda_crawler.crawl import soft_errors
-from qda_crawler.crawl.soft_errors import EndEvidence, KnownPages, Signature
+from qda_crawler.crawl.checks import soft_errors
+from qda_crawler.crawl.checks.soft_errors import EndEvidence, KnownPages, Signature
 from qda_crawler.store.sites import SiteMemory
 
 _MAX_FRAME, _MAX_ENDINGS = 5000, 5

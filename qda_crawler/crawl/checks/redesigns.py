@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from qda_crawler.crawl.plausibility import MIN_VALUES, header_changed
+from qda_crawler.crawl.checks.plausibility import MIN_VALUES, header_changed
 from qda_crawler.items import Page, RowShape
 from qda_crawler.rows import NULL, Cell, Row, Rows
 from qda_crawler.sitefile.schema import Site

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse, Response, XmlResponse
 from scrapy.settings import BaseSettings
 
-from qda_crawler.crawl.body_endings import Ending, ending_of
+from qda_crawler.crawl.checks.body_endings import Ending, ending_of
 from qda_crawler.crawl.failures import CutBodyError
 from qda_crawler.store.bodies import zstd
 

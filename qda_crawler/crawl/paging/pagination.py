@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from qda_crawler.crawl.soft_errors import ACCEPT_ADVICE, PageKind
+from qda_crawler.crawl.checks.soft_errors import ACCEPT_ADVICE, PageKind
 
 #: After this many failed or empty pages in a row, no further page is tried.
 MAX_PAGES_WITHOUT_ROWS = 3

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from qda_crawler.crawl.plausibility import CHANGE_ADVICE, general_header, header_changed
+from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE, general_header, header_changed
 from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.tasks import PageTask
 from qda_crawler.errors import PageError

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import compress
 
-from qda_crawler.crawl import plausibility
-from qda_crawler.crawl.plausibility import CHANGE_ADVICE, Move, MoveCounts
+from qda_crawler.crawl.checks import plausibility
+from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE, Move, MoveCounts
 from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
 from qda_crawler.rows import RowBlock, RowList, Rows, Value

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from qda_crawler.crawl.plausibility import CHANGE_ADVICE, is_overwritten
-from qda_crawler.crawl.same_page import SAME_PAGE_ADVICE
+from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE, is_overwritten
+from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
 from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject
 from qda_crawler.packed_list import PackedList
 from qda_crawler.rows import Row

@@ -1,0 +1,1 @@
+"""Decides whether an answer is the page that was asked for, and whether its values are in doubt."""

@@ -1,0 +1,1 @@
+"""Keeps the bodies of pages, and reads them again."""

@@ -1,0 +1,1 @@
+"""Finds a site's listings and goes through their pages."""
