@@ -16,13 +16,13 @@ from qda_crawler.correction.drop import drop_run
 from qda_crawler.correction.prune import prune
 from qda_crawler.correction.reread import reread
 from qda_crawler.correction.transaction import correct
+from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.crawl.commit import commit_page, commit_waiting_rows
 from qda_crawler.crawl.failures import NotDueError
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.results import history_of, result_of_error, result_of_response
 from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.tasks import HISTORY, PageCommit, PageTask
-from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.extract.page import PageReader
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.secrets import Secrets

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from qda_crawler.api.folder import ProjectFolder, SiteEntry
 from qda_crawler.api.schedule_files import RUNS_NEEDED, ScheduleFiles
 from qda_crawler.crawl import schedule
-from qda_crawler.crawl.registration import describe_conflict
 from qda_crawler.crawl.checks.verdict import staleness
+from qda_crawler.crawl.registration import describe_conflict
 from qda_crawler.errors import StorageError
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider

@@ -24,9 +24,9 @@ from qda_crawler.cluster.job_spec import JobSpec, shared_settings
 from qda_crawler.cluster.messages import Message, pack_error, pack_headers, pack_page, unpack_request
 from qda_crawler.cluster.rate_limit import HostRateLimiter
 from qda_crawler.cluster.secret_masking import map_strings
-from qda_crawler.crawl.kept.copies import copy_of
-from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.checks.whole_bodies import needs_second_download
+from qda_crawler.crawl.failures import describe
+from qda_crawler.crawl.kept.copies import copy_of
 from qda_crawler.errors import FatalError, InputError, PageError
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import Page

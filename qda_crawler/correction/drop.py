@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from qda_crawler.correction.replay import Replay
 from qda_crawler.correction.transaction import Correction
+from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.crawl.processor import PageCorrection
 from qda_crawler.crawl.registration import RunConfig
-from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from qda_crawler.crawl.kept.reader import KeptReader, ListedLinks, Reading
 from qda_crawler.crawl.checks.redesigns import RereadPage, Sample, sample_of
+from qda_crawler.crawl.kept.reader import KeptReader, ListedLinks, Reading
 from qda_crawler.items import Page
 from qda_crawler.rows import RowList
 from qda_crawler.sitefile.schema import Site

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig
-from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
 from qda_crawler.items import Page, RowShape, row_from_json
 from qda_crawler.rows import Rows

@@ -11,9 +11,9 @@ from qda_crawler.analysis.values import format_value
 from qda_crawler.correction.fitting import FittingPages
 from qda_crawler.correction.rereading import Rereading
 from qda_crawler.correction.transaction import Correction
+from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.crawl.kept.reader import KeptReader
 from qda_crawler.crawl.registration import RunConfig, apply_renames, note_booleans
-from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets

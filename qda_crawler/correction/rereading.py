@@ -8,14 +8,14 @@ from itertools import chain
 
 from qda_crawler.correction.fitting import FittingPages
 from qda_crawler.correction.replay import Replay
+from qda_crawler.crawl.checks.soft_errors import PageKind
+from qda_crawler.crawl.checks.verdict import ListingTally, RunTally, judge
 from qda_crawler.crawl.kept.keeping import fields_with_values
 from qda_crawler.crawl.kept.reader import Reading
 from qda_crawler.crawl.processor import PageCorrection
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.results import compare_layout, judge_page, with_reject_if_no_data
-from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit
-from qda_crawler.crawl.checks.verdict import ListingTally, RunTally, judge
 from qda_crawler.items import Page, RowShape
 from qda_crawler.packed_list import PackedList
 from qda_crawler.rows import RowBlock, RowList

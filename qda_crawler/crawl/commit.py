@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.processor import PageCorrection
 from qda_crawler.crawl.run import Run
-from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageTask
 from qda_crawler.items import Page
 from qda_crawler.store.database import timestamp

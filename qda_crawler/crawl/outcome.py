@@ -1,8 +1,9 @@
 """How a finished run went, and the line that reports it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from qda_crawler.problems import Problem
 from qda_crawler.store.runs import Figures
 from qda_crawler.wording import plural, printable
 
@@ -14,7 +15,7 @@ class Outcome:
     site: str
     run: int
     status: str
-    reason: str | None
+    problems: Sequence[Problem]
     figures: Figures
     seconds: float
     #: The number of followed links that gave no page and are no failure, by cause.

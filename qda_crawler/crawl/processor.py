@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from qda_crawler.crawl.checks.values import HeldValues, Release, describe_move
-from qda_crawler.crawl.kept.keeping import PageKeeper, checksum_of, source_cells
 from qda_crawler.crawl.checks.plausibility import Move
+from qda_crawler.crawl.checks.values import HeldValues, Release, describe_move
+from qda_crawler.crawl.checks.verdict import RunTally
+from qda_crawler.crawl.kept.keeping import PageKeeper, checksum_of, source_cells
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.tasks import PageCommit, PageTask
-from qda_crawler.crawl.checks.verdict import RunTally
 from qda_crawler.items import Reject
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.rows import Rows

@@ -12,9 +12,9 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from qda_crawler.canonical import canonical_url
+from qda_crawler.crawl.checks.soft_errors import NOT_FOUND_STATUSES, PageKind
 from qda_crawler.crawl.failures import ForbiddenError, StoppedError, describe, describe_status
 from qda_crawler.crawl.run import Pass, Run
-from qda_crawler.crawl.checks.soft_errors import NOT_FOUND_STATUSES, PageKind
 from qda_crawler.crawl.tasks import PageCommit, PageResult, PageTask
 from qda_crawler.errors import FatalError
 from qda_crawler.items import Page

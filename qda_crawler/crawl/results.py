@@ -8,6 +8,10 @@ from scrapy.http import Response
 
 from qda_crawler.crawl import freshness
 from qda_crawler.crawl.checks import same_page
+from qda_crawler.crawl.checks.layout import check_headers, moved_values
+from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE
+from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
+from qda_crawler.crawl.checks.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.failures import (
     FollowLimitError,
     NotDueError,
@@ -16,12 +20,8 @@ from qda_crawler.crawl.failures import (
     describe,
     describe_status,
 )
-from qda_crawler.crawl.checks.layout import check_headers, moved_values
-from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE
 from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.run import Run
-from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
-from qda_crawler.crawl.checks.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
 from qda_crawler.extract.page import PageReader

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qda_crawler.crawl import freshness
+from qda_crawler.crawl.checks.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.tasks import Fetch, PageCommit
-from qda_crawler.crawl.checks.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Page
+from qda_crawler.problems import Problem
 from qda_crawler.store import kept_pages, listings, runs, sites
 from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, timestamp, transaction
 from qda_crawler.store.listings import Completion, LastPass
@@ -211,7 +212,14 @@ class Run(Processor):
         status = self._verdict.status
         corrected = max(self.rows.rows_corrected, self.rows.rows_withdrawn)
         return Outcome(
-            self.config.name, self.id, status, self._reason, self.figures, seconds, self._skipped_links, corrected
+            self.config.name,
+            self.id,
+            status,
+            [Problem(status, line) for line in (self._reason or "").splitlines()],
+            self.figures,
+            seconds,
+            self._skipped_links,
+            corrected,
         )
 
     @property

@@ -8,8 +8,8 @@ from typing import Any
 
 from scrapy.http import Response
 
-from qda_crawler.crawl.failures import describe_status
 from qda_crawler.crawl.checks.soft_errors import NOT_FOUND_STATUSES
+from qda_crawler.crawl.failures import describe_status
 from qda_crawler.draft.files import open_file
 from qda_crawler.draft.huge_pages import sample_of
 from qda_crawler.draft.layout import Layout

@@ -85,7 +85,7 @@ class RunExtension(Component):
 
     def causes(self) -> list[str]:
         """Return what went wrong in the run, and with its feeds and its log. Call this once the engine has stopped."""
-        causes = (self.end().reason or "").splitlines()
+        causes = [problem.text(self._spider.name) for problem in self.end().problems]
         # Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written.
         stats, feeds = self._crawler.stats.get_stats(), self._crawler.settings.getdict("FEEDS")
         failed, written = (

@@ -11,10 +11,10 @@ from scrapy.http import Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
 
 from qda_crawler.component import Component
+from qda_crawler.crawl.checks.soft_errors import classify_status
 from qda_crawler.crawl.failures import StoppedError, describe, describe_status
 from qda_crawler.crawl.paging.form_requests import sent_from
 from qda_crawler.crawl.results import body_size, read_page
-from qda_crawler.crawl.checks.soft_errors import classify_status
 from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, TASK, EarlyReading, PageTask, role_of
 from qda_crawler.errors import FatalError, PageError
 from qda_crawler.extract.select import declares_json

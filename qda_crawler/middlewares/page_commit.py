@@ -18,8 +18,8 @@ from twisted.python.failure import Failure
 
 from qda_crawler._scrapy_compat import item_pipelines, signal_receivers, spider_middlewares
 from qda_crawler.component import Component
-from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.checks.soft_errors import PageKind
+from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.tasks import TASK, PageCommit, PageResult
 from qda_crawler.extensions import RunExtension
 from qda_crawler.packed_list import PackedList

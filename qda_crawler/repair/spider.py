@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 from scrapy import Request
 from scrapy.http import Response
 
-from qda_crawler.crawl.paging.browser_requests import with_browser
+from qda_crawler.crawl.checks.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.crawl.failures import describe, describe_status
+from qda_crawler.crawl.paging.browser_requests import with_browser
 from qda_crawler.crawl.paging.form_requests import submit
 from qda_crawler.crawl.paging.plan import Listing
-from qda_crawler.crawl.checks.soft_errors import NOT_FOUND_STATUSES
 from qda_crawler.crawl.tasks import FORM_VALUES
 from qda_crawler.errors import FatalError, PageError, QdaError
 from qda_crawler.extract.links import is_on_hosts

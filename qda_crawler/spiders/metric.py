@@ -38,8 +38,8 @@ class MetricSpider(StoringSpider):
         return validate({"every": every, "expect": expect}, f"{cls.__module__}.{cls.__name__}")
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.crawl.checks.verdict import Expectations
+        from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.items import RowShape
         from qda_crawler.sitefile.load import validate
         from qda_crawler.sitefile.secrets import Secrets

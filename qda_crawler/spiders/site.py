@@ -13,8 +13,8 @@ from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import HtmlResponse, Response
 
 from qda_crawler._scrapy_compat import has_requests, through_spider_middlewares
-from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
 from qda_crawler.crawl.checks.soft_errors import PageKind
+from qda_crawler.crawl.failures import PostponedError, StoppedError, describe
 from qda_crawler.crawl.tasks import (
     COMMIT,
     EARLY_READING,
@@ -172,8 +172,8 @@ class SiteSpider(StoringSpider):
         return output()
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.crawl.checks.verdict import Expectations
+        from qda_crawler.crawl.registration import RunConfig
 
         if not hasattr(self, "plan"):
             self.prepare()

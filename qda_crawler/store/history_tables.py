@@ -134,6 +134,10 @@ TABLES = (
         last_url TEXT,
         PRIMARY KEY (site, row, until)
     ) WITHOUT ROWID""",
+    """CREATE TABLE run_problems (
+        run INTEGER PRIMARY KEY,
+        problems TEXT NOT NULL            -- JSON: see `run_problems`
+    )""",
 )
 
 #: Each site's table `rows_ID` has these columns, and then `field_ID` for each field that the site has ever had.

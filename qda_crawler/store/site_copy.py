@@ -55,6 +55,7 @@ def delete_site(db: sqlite3.Connection, site: StoredSite) -> None:
     _delete_tables(db, site)
     db.execute("DELETE FROM bodies WHERE site = ?", (site.id,))
     db.execute(f"DELETE FROM pending_alerts WHERE {_OF_RUNS}", _names(site))
+    db.execute(f"DELETE FROM run_problems WHERE {_OF_RUNS}", _names(site))
     db.execute("DELETE FROM runs WHERE site = ?", (site.name,))
     views.create_metrics_view(db)
 
@@ -62,6 +63,7 @@ def delete_site(db: sqlite3.Connection, site: StoredSite) -> None:
 def delete_run(db: sqlite3.Connection, run: int) -> None:
     """Delete the record of a run that is no longer in the history."""
     db.execute("DELETE FROM pending_alerts WHERE run = ?", (run,))
+    db.execute("DELETE FROM run_problems WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
 
 

@@ -4,9 +4,9 @@ from itertools import count
 
 import pytest
 
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.paging import pagination
 from qda_crawler.crawl.paging.pagination import MAX_EMPTY_ANSWERS, End, Mode, Next, PageFacts, PagingRules, PagingState
-from qda_crawler.crawl.checks.soft_errors import PageKind
 from tests.draft.test_drafting import Drafted
 
 FIELDS = 'rows = "items"\nkey = "name"\nfields = { name = "name", value = { select = "value", type = "number" } }'

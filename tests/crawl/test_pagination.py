@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.paging import pagination
 from qda_crawler.crawl.paging.pagination import End, Mode, PageFacts, PagingRules, PagingState
-from qda_crawler.crawl.checks.soft_errors import PageKind
 
 ROWS = PageFacts("", PageKind.CONTENT)
 #: A case describes a listing with one word for each page. A ">" after the word gives the page a next link or button,

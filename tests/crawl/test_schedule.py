@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from qda_crawler.crawl.schedule import LastAttempt, is_due, needs_retry, next_due, scheduled_time
 from qda_crawler.crawl.checks.verdict import Verdict, with_staleness
+from qda_crawler.crawl.schedule import LastAttempt, is_due, needs_retry, next_due, scheduled_time
 from qda_crawler.sitefile.scalars import parse_age as age
 from qda_crawler.wording import duration
 

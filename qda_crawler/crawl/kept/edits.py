@@ -5,10 +5,10 @@ import json
 from functools import cached_property
 from itertools import chain
 
+from qda_crawler.crawl.checks.redesigns import RereadPage, sample_of
 from qda_crawler.crawl.kept.keeping import source_cells
 from qda_crawler.crawl.kept.reader import KeptReader, ListedLinks
 from qda_crawler.crawl.processor import PageCorrection, Processor
-from qda_crawler.crawl.checks.redesigns import RereadPage, sample_of
 from qda_crawler.crawl.tasks import PageCommit
 from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies

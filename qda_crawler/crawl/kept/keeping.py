@@ -7,9 +7,9 @@ from itertools import chain
 
 from scrapy.http import Response
 
+from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.kept.copies import PageCopy, copy_of
 from qda_crawler.crawl.registration import RunConfig
-from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.tasks import WORKER_COPY, Fetch, PageCommit, PageTask
 from qda_crawler.items import Page, Reject, RowShape, compact_json
 from qda_crawler.packed_list import in_blocks
