@@ -102,6 +102,8 @@ class Page:
     keyless: int = 0
     #: The fields whose stored values stay where a row has no cell. Any other cell that a row lacks becomes NULL.
     held: list[str] = field(default_factory=list)
+    #: The cause for each field outside the key whose column the table lacks. The rows have no cell for it.
+    missing_columns: dict[str, str] = field(default_factory=dict)
     links: list[str] = field(default_factory=list)
     #: The cells that stood beside each link, for the fields that are `on` the listing.
     link_rows: list[Row] = field(default_factory=list)
@@ -126,8 +128,10 @@ class Page:
     notice: str | None = None
     #: `pages.end` matches.
     is_end: bool = False
-    #: What a listing's page shows around its data: see `extract.layout`.
+    #: What the page shows around its data: see `extract.layout`. A followed page has it only if it lacks data.
     signature: list[int] = field(default_factory=list)
+    #: How many numbers a page shows that lacks data. After a redesign they are many, and in a notice few.
+    number_count: int = 0
     pager: dict[str, str] = field(default_factory=dict)
     #: For each number or column field, a digest of its definition, and its header or its place on a one-row page.
     layout: dict[str, list[str]] = field(default_factory=dict)

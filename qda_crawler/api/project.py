@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ from qda_crawler.store.database import (
     storage_errors,
     transaction,
 )
+from qda_crawler.store.holds import HoldState
 from qda_crawler.store.sites import read_memory
 from qda_crawler.wording import plural, printable
 
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from qda_crawler.analysis.export.writers import ExportResult
     from qda_crawler.api.crawling import CrawlResult
     from qda_crawler.api.status import SiteStatus
+    from qda_crawler.correction.review import OpenHold
     from qda_crawler.correction.transaction import Correction, CorrectionResult
 
 logger = logging.getLogger("qda_crawler")
@@ -258,6 +261,27 @@ class Project(SearchableProject):
 
         moment = parse_time("before", before)
         return self._correct(site, lambda correction: prune(correction, moment), yes, backup)
+
+    def review(self, site: str, *, limit: int | None = 20) -> list[OpenHold]:
+        """Return the site's open holds, each with up to `limit` of its rows."""
+        from qda_crawler.correction.review import open_holds
+
+        with self.open_site(site) as (db, stored):
+            return open_holds(db, stored, limit)
+
+    def accept(self, site: str, hold: int, *, last_run: int | None = None) -> str:
+        """Make a hold's readings history. With `last_run`, refuse if a later run has added to the hold."""
+        return self._decide(site, hold, HoldState.ACCEPTED, last_run)
+
+    def dismiss(self, site: str, hold: int, *, last_run: int | None = None) -> str:
+        """Set a hold's readings aside. `last_run` is as for `accept`."""
+        return self._decide(site, hold, HoldState.DISMISSED, last_run)
+
+    def _decide(self, site: str, hold: int, state: HoldState, last_run: int | None) -> str:
+        from qda_crawler.correction.review import decide
+
+        work = partial(decide, number=hold, state=state, last_run=last_run)
+        return self._correct(site, work, yes=True, backup=False, frees_space=False).lines[0]
 
     def _correct(
         self, site: str, work: Callable[[Correction], list[str]], yes: bool, backup: bool, frees_space: bool = True

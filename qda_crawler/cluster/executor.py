@@ -88,7 +88,8 @@ class TaskExecutor:
         settings = settings.copy()
         settings.setdict(shared_settings(spec.settings), "spider")
         hosts = frozenset(self._masker.unmask_all(spec.hosts))
-        self._reader = PageReader(site, hosts, settings.getint("DOWNLOAD_MAXSIZE")) if site else None
+        max_size = settings.getint("DOWNLOAD_MAXSIZE")
+        self._reader = PageReader(site, hosts, max_size, needs_all_columns=False) if site else None
         # The coordinator limits the requests to each host. Here the setting is only the number of open connections.
         settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", settings.getint("CONCURRENT_REQUESTS") or 256, "cmdline")
         self._crawler = crawler = _WorkerCrawler(settings)

@@ -9,6 +9,7 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import QdaError, SiteBusyError
 from qda_crawler.spiders.base import StoringSpider
+from qda_crawler.wording import printable
 
 
 class Command(QdaCommand, crawl.Command):
@@ -30,8 +31,8 @@ class Command(QdaCommand, crawl.Command):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.add_argument("--accept-drop", action="store_true", help="accept a loss of rows that `expect` refuses")
-        parser.add_argument("--accept-change", action="store_true", help="accept the changes that were held back")
+        parser.add_argument("--accept-drop", action="store_true", help="accept the losses of rows that are held")
+        parser.add_argument("--accept-change", action="store_true", help="accept the changes that are held")
         parser.add_argument("--rebuild", action="store_true", help="read every row afresh, and keep the history")
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -74,6 +75,8 @@ class Command(QdaCommand, crawl.Command):
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
         show = partial(print, file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
         show(outcome.summary)
+        for note in outcome.notes:
+            show(printable(f"{outcome.site}: {note}"))
         causes = extension.causes()
         self.exitcode = outcome.exit_code or (3 if causes else 0)
         for cause in causes:

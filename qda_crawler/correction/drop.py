@@ -5,15 +5,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
-from qda_crawler.correction.replay import Replay
 from qda_crawler.correction.transaction import Correction
-from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.crawl.processor import PageCorrection
-from qda_crawler.crawl.registration import RunConfig
+from qda_crawler.crawl.replay import Replay, config_for_recorded_rows
 from qda_crawler.errors import InputError
-from qda_crawler.sitefile.schema import Site
-from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import listings, pages, run_counts, shapes, sites
+from qda_crawler.store import holds, listings, pages, run_counts, shapes, sites
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.moments import RunSpan, spans_of
 from qda_crawler.store.recorded_runs import RecordedRuns, RunPage
@@ -70,8 +66,7 @@ class _ReplayWithout(Replay):
     """It needs no site file, since every page gives its recorded rows."""
 
     def __init__(self, db: sqlite3.Connection, site: StoredSite, recorded: RecordedRuns, dropped: RunSpan) -> None:
-        config = RunConfig(site.name, site.name, Site.model_validate({}), site.shape, Secrets({}), Expectations())
-        super().__init__(db, site.id, recorded, config)
+        super().__init__(db, site.id, recorded, config_for_recorded_rows(site))
         self._dropped = dropped
         #: The sources that only the dropped run has visited so far, and the corrections that it made to them.
         self._unvisited: set[int] = set()
@@ -113,6 +108,7 @@ def _forget_run(db: sqlite3.Connection, site: StoredSite, span: RunSpan, later: 
     listings.recount(db, site)
     delete_unused_sources(db, site)
     delete_run(db, span.run)
+    holds.delete_unused(db, site.id)
     if not later:  # It has also learnt something of the site's layout.
         listings.forget_positions(db, site.id)
         memory = sites.read_memory(db, site)

@@ -11,19 +11,19 @@ from qda_crawler.analysis.values import format_value
 from qda_crawler.correction.fitting import FittingPages
 from qda_crawler.correction.rereading import Rereading
 from qda_crawler.correction.transaction import Correction
-from qda_crawler.crawl.checks.verdict import Expectations
+from qda_crawler.crawl.checks.verdict import expectations_of
 from qda_crawler.crawl.kept.reader import KeptReader
 from qda_crawler.crawl.registration import RunConfig, apply_renames, note_booleans
 from qda_crawler.errors import InputError
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import kept_pages, run_counts, shapes, sites
+from qda_crawler.store import holds, kept_pages, run_counts, shapes, sites
 from qda_crawler.store.moments import spans_of
 from qda_crawler.store.recorded_runs import RecordedRuns
 from qda_crawler.store.rewinding import rewind
 from qda_crawler.store.site_copy import replace_site, temporary_copy
 from qda_crawler.store.sites import StoredSite
-from qda_crawler.store.values_by_run import KeyHistory, key_histories
+from qda_crawler.store.values_by_run import KeyHistory, count_unread, key_histories
 from qda_crawler.wording import plural, shorten
 
 _MAX_EXAMPLES = 5
@@ -45,11 +45,14 @@ def reread(correction: Correction, site: Site, label: str, *, any_layout: bool) 
         differences.compare(key_histories(old, renamed), key_histories(new, sites.site_at(new, stored.id)))
         rejects = run_counts.count_rejects(old, stored.name), run_counts.count_rejects(new, stored.name)
         has_new_shape = stored.shape != sites.site_at(new, stored.id).shape
-        correction.has_changes = bool(differences.counts["rows"]) or rejects[0] != rejects[1] or has_new_shape
+        has_other_panel = count_unread(old, renamed) != count_unread(new, renamed)
+        has_other_values = bool(differences.counts["rows"]) or rejects[0] != rejects[1]
+        correction.has_changes = has_other_values or has_new_shape or has_other_panel
         if correction.has_changes and correction.is_confirmed:
             with correction.transaction():
                 replace_site(db, new, stored)
-    return list(_report(rereading, differences, *rejects))
+    lines = list(_report(rereading, differences, *rejects))
+    return [*lines, "the panel now has the rows of pages that were unread"] if has_other_panel else lines
 
 
 def _replay(
@@ -62,13 +65,18 @@ def _replay(
     any_layout: bool,
 ) -> Rereading:
     """Give `new` the history that today's site file makes of `old`."""
-    recorded, memory = RecordedRuns(old, stored), sites.read_memory(old, stored)
+    held = [
+        reading for hold in holds.open_holds(old, stored.id) for reading in holds.readings_of(old, stored.id, hold.id)
+    ]
+    recorded = RecordedRuns(old, stored, {reading.run for reading in held})
+    memory = sites.read_memory(old, stored)
     fitting = FittingPages(site, reader, recorded, None if any_layout else memory.layout_changed)
-    expect = Expectations(site.min_rows, site.expect.max_drop)
+    expect = expectations_of(site)
     config = RunConfig(stored.name, label, site, site.shape, Secrets({}), expect)
     rewind(new, stored, spans_of(new, stored.id)[0])
-    rereading = Rereading(new, stored.id, recorded, config, fitting)
+    rereading = Rereading(new, stored.id, recorded, config, fitting, held)
     rereading.replay(0)
+    holds.delete_unused(new, stored.id)
     corrected = sites.site_at(new, stored.id)
     if conflict := shapes.conflict(stored.shape, site.shape):
         added_until = rereading.last_moment_of_old_shape

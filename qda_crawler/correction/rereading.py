@@ -7,18 +7,21 @@ from dataclasses import replace
 from itertools import chain
 
 from qda_crawler.correction.fitting import FittingPages
-from qda_crawler.correction.replay import Replay
+from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
+from qda_crawler.crawl.checks.layout import check_layout
 from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.checks.verdict import ListingTally, RunTally, judge
 from qda_crawler.crawl.kept.keeping import fields_with_values
-from qda_crawler.crawl.kept.reader import Reading
 from qda_crawler.crawl.processor import PageCorrection
 from qda_crawler.crawl.registration import RunConfig
-from qda_crawler.crawl.results import compare_layout, judge_page, with_reject_if_no_data
+from qda_crawler.crawl.replay import Replay
+from qda_crawler.crawl.results import judge_page, with_reject_if_no_data
 from qda_crawler.crawl.tasks import Fetch, PageCommit
 from qda_crawler.items import Page, RowShape
 from qda_crawler.packed_list import PackedList
 from qda_crawler.rows import RowBlock, RowList
+from qda_crawler.store import holds
+from qda_crawler.store.holds import HeldReading
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.moments import RunKind
 from qda_crawler.store.passes import PassEffect
@@ -30,10 +33,22 @@ class Rereading(Replay):
     """A page that is not kept, or that the site file is not meant for, gives its recorded rows."""
 
     def __init__(
-        self, db: sqlite3.Connection, site_id: int, recorded: RecordedRuns, config: RunConfig, fitting: FittingPages
+        self,
+        db: sqlite3.Connection,
+        site_id: int,
+        recorded: RecordedRuns,
+        config: RunConfig,
+        fitting: FittingPages,
+        held: Iterable[HeldReading],
     ) -> None:
+        """`held` has the readings in open holds. That of a page which is read again is checked again."""
         super().__init__(db, site_id, recorded, config)
         self._fitting = fitting
+        self._held: dict[tuple[int, int], list[HeldReading]] = defaultdict(list)
+        for reading in held:
+            self._held[reading.run, reading.source].append(reading)
+        #: The runs and sources of the answers that were not the page, whatever the site file says.
+        self._other_pages = holds.pages_held_for(db, site_id, (DoubtKind.OLDER_COPY, DoubtKind.OTHER_PAGE))
         self._digest = config.site.extraction_digest
         #: The ids of the kept pages that were read, and the cause for each that has a body and was not.
         self.read: set[int] = set()
@@ -46,7 +61,7 @@ class Rereading(Replay):
         self.reread_sources: dict[int, KeptPage] = {}
         self._once_reread: set[int] = set()
         self._problems: dict[int, tuple[Hashable, str | None]] = {}
-        self._held_by_listing_page: dict[bytes, list[str]] = {}
+        self._held_by_listing_page: dict[bytes, tuple[tuple[str, ...], tuple[Doubt, ...]]] = {}
         #: The rest is for the present run: the sources to be read, and the pages whose rejects it has stored.
         self._to_read: set[int] = set()
         self._with_rejects: set[bytes] = set()
@@ -87,8 +102,10 @@ class Rereading(Replay):
             origin = self._origin(page.version)
             if self.confirm(page, origin):
                 self._read_urls.add(page.url)
+                self._delete_held_readings(page)
                 return
             if commit := self._commit_of_reading(page):
+                self._delete_held_readings(page)
                 self.store_reading(page, commit, origin)
                 self._note_reading(page, commit)
                 return
@@ -99,6 +116,10 @@ class Rereading(Replay):
         self.recorded_moments.update(range(before + 1, timeline.last_moment + 1))
         if page.is_reached and page.version.state != "failed":
             self.reread_sources.pop(page.source, None)
+
+    def _delete_held_readings(self, page: RunPage) -> None:
+        for reading in self._held.get((self.run.span.run, page.source), ()):
+            holds.delete_reading(self.db, self.processor.rows.site.id, reading)
 
     def recorded_rows(self, page: RunPage) -> PageRows:
         """A field that the run did not have keeps what earlier kept pages have given it."""
@@ -163,7 +184,7 @@ class Rereading(Replay):
         version = page.version
         if version.state == "failed" and not (page.is_visited and version.extraction_digest != self._digest):
             return False
-        if version.body is None:
+        if version.body is None or (self.run.span.run, page.source) in self._other_pages:
             return False
         origin = self._origin(version)
         if self._problems.get(page.source, (None,))[0] != origin:
@@ -180,29 +201,27 @@ class Rereading(Replay):
     def _commit_of_reading(self, page: RunPage) -> PageCommit | None:
         """Return None if the checks refuse the page."""
         version, reading = page.version, self._fitting.read(page.version)
-        commit = self.commit_of(page, self._with_holds_of_listing(reading))
-        commit.task = replace(commit.task, linked_from=reading.linked_from)
+        commit = self.commit_of(page, reading.page)
+        held, doubts = self._held_by_listing_page.get(reading.linked_from or b"", ((), ()))
+        commit.task = replace(commit.task, linked_from=reading.linked_from, held=held, doubts=doubts)
         if version.state == "read":
-            content = with_reject_if_no_data(commit.result.page, self.config.site, version.role)
+            content = replace(
+                with_reject_if_no_data(reading.page, self.config.site, version.role), held=[*reading.page.held, *held]
+            )
         else:  # The crawl did not trust it, so it is checked again.
             commit.before = self._last_page(page)
             result = judge_page(self.processor, commit.task, commit.before, commit.result.page, is_redirected=False)
             if result.kind is PageKind.CONTENT:
-                result = compare_layout(self.processor, commit.task, commit.before, result)
+                result = check_layout(self.processor, commit.task, commit.before, result)
             if result.kind is not PageKind.CONTENT or result.fetch is not Fetch.DOWNLOADED:
                 return None
-            content = result.page
+            content, doubts = result.page, result.doubts
         if version.identity in self._with_rejects:  # A page that several listings share is fetched once.
             content = replace(content, rejects=PackedList())
-        commit.result = replace(commit.result, page=content)
+        commit.result = replace(commit.result, page=content, doubts=doubts)
         fields = fields_with_values(content, self.config.shape)
         commit.kept = version._replace(fields=fields, rows_without_key=content.keyless, extraction_digest=self._digest)
         return commit
-
-    def _with_holds_of_listing(self, reading: Reading) -> Page:
-        if not (held := self._held_by_listing_page.get(reading.linked_from or b"")):
-            return reading.page
-        return replace(reading.page, rows=reading.page.rows.map_blocks(lambda block: block.without(held)), held=held)
 
     def _last_page(self, page: RunPage) -> Page | None:
         if version := self.reread_sources.get(page.source):
@@ -211,14 +230,14 @@ class Rereading(Replay):
         return Page(page.url, rows) if rows else None
 
     def _note_reading(self, page: RunPage, commit: PageCommit) -> None:
-        version, held = page.version, commit.result.page.held
+        version, held, doubts = page.version, tuple(commit.result.page.held), commit.result.doubts
         self.read.add(version.id)
         self._read_urls.add(page.url)
         self._with_rejects.add(version.identity)
         self._once_reread.add(page.source)
         if version.role == "listing":
-            self._held_by_listing_page[version.identity] = held
-        if not held or page.source not in self.reread_sources:
+            self._held_by_listing_page[version.identity] = held, doubts
+        if not (held or doubts) or page.source not in self.reread_sources:
             self.reread_sources[page.source] = version
 
     def _corrections_of_recorded_rows(self, page: RunPage) -> Iterator[PageCorrection]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from qda_crawler.crawl.checks.doubts import Doubt
 from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.crawl.processor import PageCorrection
-from qda_crawler.crawl.run import Run
+from qda_crawler.crawl.run import GoneItem, Run
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageTask
 from qda_crawler.items import Page
 from qda_crawler.store.database import timestamp
@@ -18,14 +19,15 @@ from qda_crawler.store.sources import Source
 def commit_page(run: Run, commit: PageCommit) -> None:
     """Count the page, and queue its writes as one."""
     task, result = commit.task, commit.result
-    if result.warning:
-        run.link_skipped(task.url, "with an older copy", f"{result.warning}, which is kept")
-    if commit.copy and not commit.keep:
+    if result.kind is PageKind.FAILED and (doubt := result.doubt_about_page):
+        run.writer.add(partial(_write_gone, run, commit, doubt))
+    elif commit.copy and (not commit.keep or result.kind is PageKind.FAILED):
         run.writer.add(partial(_write_failed, run, commit))
     if result.kind is PageKind.FAILED:
-        run.passes[task.listing].failed = True
-        if result.cause:
-            run.page_failed(task.listing, task.url, result.cause)
+        if not result.doubts:  # Otherwise the end of the run decides whether the page has failed.
+            run.passes[task.listing].failed = True
+            if result.cause:
+                run.page_failed(task.listing, task.url, result.cause, *result.remedies)
         if task.role == "followed":
             url = run.config.secrets.mask(task.url)
             run.writer.add(partial(run.pages.fail, task.identity, url, task.listing), page=task.identity)
@@ -60,21 +62,30 @@ def _write_failed(run: Run, commit: PageCommit) -> None:
     run.store_failed_page(commit, source, repeats=commit.before is not None or not run.rows.had_rows)
 
 
+def _write_gone(run: Run, commit: PageCommit, doubt: Doubt) -> None:
+    source = run.source_of(commit.task, commit.task.url, timestamp())
+    run.store_failed_page(commit, source, repeats=True)
+    run.gone_items.append(GoneItem(source, doubt, commit.result.remedies))
+
+
 def _write_page(run: Run, commit: PageCommit, corrections: list[PageCorrection]) -> None:
     task, result, page = commit.task, commit.result, commit.result.page
     run.note_rows(page)
     if result.fetch is None and not (page.rows or page.rejects):
         return  # Most pages of a Python spider only lead to others.
     source = run.source_of(task, page.url, timestamp())
+    run.correct([replace(one, source=replace(one.source, fetched=source.fetched)) for one in corrections])
+    incomplete = run.store_page(commit, source)
+    run.items_read += task.role == "followed" and result.is_seen
+    if source.rank in run.held_pages:  # Its record still describes the stored rows.
+        run.pages.fail(task.identity, source.url, task.listing)
+        return
     if result.fetch is Fetch.DOWNLOADED:
         _write_record(run, commit, source)
     elif result.fetch:
         confirmed = source.fetched if result.fetch is Fetch.NOT_MODIFIED else None
         run.pages.keep(task.identity, task.listing, confirmed, result.age)
-        if result.due:
-            run.pages.make_due(task.identity)
-    run.correct([replace(one, source=replace(one.source, fetched=source.fetched)) for one in corrections])
-    _hold_pages(run, run.store_page(commit, source))
+    _hold_pages(run, incomplete)
 
 
 def _write_record(run: Run, commit: PageCommit, source: Source) -> None:

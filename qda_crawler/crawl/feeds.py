@@ -41,11 +41,13 @@ class FeedBuffer:
         if lowest and "~" in lowest:
             # Pages below the first level of links rank by address, so any of them may still lead to a lower rank.
             lowest = lowest[: lowest.index("~") + 1]
-        if waiting := self._run.held.lowest_rank:
+        if waiting := self._run.values.lowest_rank:
             lowest = min(waiting, lowest or waiting)
         for rank, items in self._pages.drain(below=lowest):
+            if rank in self._run.held_pages:
+                continue
             for key in self._run.rows.keys_won_by(rank, list(items)):
-                if held := self._run.held.fields.get(rank):
+                if held := self._run.values.held_fields.get(rank):
                     ItemAdapter(items[key]).update(dict.fromkeys(held))
                 try:
                     self._export(items[key], self._crawler.spider)

@@ -22,6 +22,8 @@ class Outcome:
     skipped_links: Mapping[str, int]
     #: The number of rows that differ because the site file was edited.
     corrected: int = 0
+    #: What the run has to say about holds that are no problem.
+    notes: Sequence[str] = ()
 
     @property
     def exit_code(self) -> int:

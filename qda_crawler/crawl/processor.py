@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from qda_crawler.crawl.checks.plausibility import Move
-from qda_crawler.crawl.checks.values import HeldValues, Release, describe_move
+from qda_crawler.crawl.checks.doubts import Doubt
+from qda_crawler.crawl.checks.values import Release, ValueChecks
 from qda_crawler.crawl.checks.verdict import RunTally
+from qda_crawler.crawl.holds import RunHolds
 from qda_crawler.crawl.kept.keeping import PageKeeper, checksum_of, source_cells
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.tasks import PageCommit, PageTask
 from qda_crawler.items import Reject
 from qda_crawler.packed_list import in_blocks
+from qda_crawler.problems import Problem, Remedy
 from qda_crawler.rows import Rows
 from qda_crawler.store import kept_pages, runs
 from qda_crawler.store.moments import Timeline
@@ -39,6 +41,9 @@ class PageCorrection:
 class Processor:
     """The methods that store something need a transaction."""
 
+    #: Only a crawl opens holds.
+    opens_holds = False
+
     def __init__(
         self, db: sqlite3.Connection, site: StoredSite, timeline: Timeline, config: RunConfig, memory: SiteMemory
     ) -> None:
@@ -49,10 +54,13 @@ class Processor:
         #: The fields so far. A Python spider adds to them.
         self.shape = config.shape
         self.figures = runs.Figures()
-        self.tally = RunTally(config.expect)
         self.checks_changes = config.site.expect.steady and not (config.expect.accept_change or config.expect.rebuild)
         self.rows = RowWriter(db, site, timeline, self.figures)
-        self.held = HeldValues(self.rows, self.checks_changes)
+        self.tally = RunTally(config.expect, has_history=self.rows.has_history)
+        self.holds = RunHolds(db, self.rows, config.secrets, may_open=self.opens_holds)
+        self.values = ValueChecks(self.rows, self.holds, is_on=self.checks_changes)
+        #: The ranks of the pages that are held as a whole.
+        self.held_pages: set[str] = set()
         self.keeper = PageKeeper(db, site.id, timeline.first_moment, config)
         #: The number of rows without a key in each listing.
         self.rows_without_key: Counter[int] = Counter()
@@ -66,10 +74,10 @@ class Processor:
         if len(self.headers[definition]) < 2:
             self.headers[definition].add(header)
 
-    def problem(self, message: str) -> None:
-        """Make the run partial for a cause that is not one page's."""
-        if message not in self.tally.problems:
-            self.note(problems=(*self.tally.problems[:10], message))
+    def problem(self, message: str, key: str, *remedies: Remedy) -> None:
+        """Make the run partial for a fault in the paging that is not one page's."""
+        if (problem := Problem("paging", message, key, remedies)) not in self.tally.problems:
+            self.note(problems=(*self.tally.problems[:10], problem))
 
     def source_of(self, task: PageTask, url: str, time: str) -> Source:
         """A Python spider's page is known by its address."""
@@ -94,28 +102,31 @@ class Processor:
     def store_page(self, commit: PageCommit, source: Source) -> set[bytes]:
         """Store a page's rows, rejects and version. Return the pages of which the history now lacks some values."""
         page, timeline = commit.result.page, self.rows.timeline
-        self.store_rejects(source.url, page.rejects)
-        self.rows_without_key[source.listing] += page.keyless
         if page.rows:
             self.rows.reshape(self.shape, source.fetched)
         moment_before = timeline.last_moment
         release, written = Release(source, page.rows), WrittenPage()
-        if commit.recorded_holds is not None:
-            release = Release(source, page.rows, commit.recorded_holds)
-            written = self._write(release)
-        elif not self.rows.confirm(source, page.rows):
-            is_new = commit.result.is_seen
-            release = self.held.review(page, commit.before, source, is_new=is_new, is_trusted=commit.is_trusted)
-            written = self._write(release)
+        reviewed = self._review(commit, source)
+        if isinstance(reviewed, Doubt):
+            self.store_failed_page(commit, source, repeats=True)
+            self.hold_page(reviewed, source, page.rows, page.keyless)
+            return {source.identity}
+        self.store_rejects(source.url, page.rejects)
+        self.rows_without_key[source.listing] += page.keyless
+        if reviewed:
+            release, written = reviewed, self._write(reviewed)
         if commit.result.is_seen:
             self.rows.visit(source.id)
-        if commit.copy and not commit.result.is_downloaded:
-            self.store_failed_page(commit, source, repeats=True)
-        else:
-            source.kept_page = self._keep(commit, release, written).id
-            timeline.cite(moment_before, source.kept_page)
+        source.kept_page = self._keep(commit, release, written).id
+        timeline.cite(moment_before, source.kept_page)
         is_partial = release.held or release.waits or release.contested
         return {lost.identity for lost in written.lost_keys} | ({source.identity} if is_partial else set())
+
+    def hold_page(self, doubt: Doubt, source: Source, rows: Rows, rows_without_key: int = 0) -> None:
+        """Record a page's rows in a hold. Its stored rows stay, and do not count as missed."""
+        self.rows.reserve(source)
+        self.held_pages.add(source.rank)
+        self.holds.hold_page(doubt, source, rows, rows_without_key)
 
     def store_failed_page(self, commit: PageCommit, source: Source, *, repeats: bool) -> None:
         """Keep a page that the site file does not fit. See `PageKeeper.keep_failed`."""
@@ -125,13 +136,10 @@ class Processor:
     def store_waiting_rows(self, all_pages_read: bool) -> set[bytes]:
         """Store the rows that had to wait for the run's other pages. Return the same as `store_page`."""
         incomplete = set[bytes]()
-        for release in self.held.release_waiting(all_pages_read):
+        for release in self.values.release_waiting(all_pages_read):
             incomplete.update(lost.identity for lost in self._write(release).lost_keys)
             if release.waits and not release.held:
                 kept_pages.set_state(self.db, self.rows.site.id, release.source.kept_page, "read")
-        for name, move in self.held.moves.items():
-            if move is not Move.REJECTED:
-                self.problem(f"fields.{name}: {describe_move(move)}")
         return incomplete
 
     def end(self, effects: Mapping[int, PassEffect], time: str) -> None:
@@ -152,7 +160,22 @@ class Processor:
                     by_field[reject.field] = first._replace(cells=first.cells + reject.cells) if first else reject
             self.note(rejects=by_field)
 
+    def _review(self, commit: PageCommit, source: Source) -> Release | Doubt | None:
+        """Return the rows that may be written, or the doubt about the whole page, or None if all is stored already."""
+        result = commit.result
+        if commit.recorded_holds is not None:
+            return Release(source, result.page.rows, commit.recorded_holds)
+        if result.doubt_about_page:
+            return result.doubt_about_page
+        if not result.doubts and self.rows.confirm(source, result.page.rows):
+            return None
+        return self.values.review(
+            result.page, commit.before, source, result.doubts, is_new=result.is_seen, is_trusted=commit.is_trusted
+        )
+
     def _write(self, release: Release) -> WrittenPage:
+        for doubt in release.doubts:
+            self.holds.hold_page(doubt, release.source, release.shown)
         self.store_rejects(release.source.url, release.rejects)
         written = self.rows.write(release.source, release.rows, release.held, release.settled)
         for block in in_blocks(written.lost_keys):

@@ -1,15 +1,16 @@
 """Makes a `PageResult` from a response, from a failed download, or from what the database holds of the page."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from scrapy.http import Response
 
 from qda_crawler.crawl import freshness
-from qda_crawler.crawl.checks import same_page
-from qda_crawler.crawl.checks.layout import check_headers, moved_values
-from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE
+from qda_crawler.crawl.checks import same_page, soft_errors
+from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
+from qda_crawler.crawl.checks.layout import check_layout, has_other_place
 from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
 from qda_crawler.crawl.checks.soft_errors import PageContext, PageKind, classify, classify_status, with_reject_if_blank
 from qda_crawler.crawl.failures import (
@@ -20,20 +21,23 @@ from qda_crawler.crawl.failures import (
     describe,
     describe_status,
 )
+from qda_crawler.crawl.kept.keeping import source_cells
 from qda_crawler.crawl.processor import Processor
 from qda_crawler.crawl.run import Run
 from qda_crawler.crawl.tasks import EARLY_READING, HISTORY, Fetch, PageHistory, PageResult, PageTask
 from qda_crawler.errors import PageError
+from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.extract.select import header_text
 from qda_crawler.items import Page, Role, Submission
-from qda_crawler.packed_list import PackedList
+from qda_crawler.problems import Remedy
 from qda_crawler.rows import RowList
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.store.pages import StoredPage, unpack
+from qda_crawler.store.sources import find_source
 from qda_crawler.wording import plural
 
-_OLDER_COPY = "its Last-Modified or Age shows an older copy than the stored one"
+_OLDER_COPY = "held back, since its Last-Modified or Age shows an older copy than the stored one"
 
 
 def read_page(reader: PageReader, response: Response, role: Role) -> Page:
@@ -67,8 +71,14 @@ def history_of(run: Run, task: PageTask, stored: StoredPage) -> PageHistory:
 
 
 def result_of_response(
-    run: Run, reader: PageReader, task: PageTask, history: PageHistory, response: Response
+    run: Run,
+    reader: PageReader,
+    task: PageTask,
+    history: PageHistory,
+    response: Response,
+    is_listed: Callable[[str], bool],
 ) -> PageResult:
+    """`is_listed` says whether an address is that of another item, whose rows get their key from the listing."""
     run.figures.bytes += body_size(response)
     age = int(found[0]) if (found := re.match(r"\d{1,9}", header_text(response, "Age"))) else 0
     if response.status == 304 and history.page:
@@ -87,15 +97,25 @@ def result_of_response(
     is_redirected = "redirect_urls" in response.meta and run.config.site.expect.same_page and not page.is_end
     if is_redirected and not page.empty and _is_another_page(run, task, page.url):
         return _instead_of_another_page(run, task, page)
-    result = judge_page(run, task, history.page, page, is_redirected)
+    if is_redirected and not page.empty and task.role == "followed" and is_listed(page.url):
+        if not (history.page and history.page.rows):
+            return _instead_of_another_page(run, task, page)
+        cause = f"it redirects to {page.url}, which is another item of the listing; {SAME_PAGE_ADVICE}"
+        return PageResult(PageKind.FAILED, Page(task.url), cause, doubts=(Doubt(DoubtKind.ITEM_GONE, cause),))
+    before = None if run.accepts_end_at(task.url) else history.page
+    result = judge_page(run, task, before, page, is_redirected)
+    if _may_be_gone(run, task):
+        result = _judge_item(run, task, before, page, result)
     if result.fetch is not Fetch.DOWNLOADED:
         return result
     etag, modified = (header_text(response, name) or None for name in ("ETag", "Last-Modified"))
-    if _is_older_copy(run, history, result.page, modified, age):
-        return _instead_of_older_copy(task, history)
-    return compare_layout(
-        run, task, history.page, replace(result, browser=browser, etag=etag, modified=modified, age=age)
-    )
+    result = replace(result, browser=browser, etag=etag, modified=modified, age=age)
+    if history.page and _is_older_copy(run, history, result.page, modified, age):
+        return replace(_held(result, history.page, Doubt(DoubtKind.OLDER_COPY, _OLDER_COPY)), may_retry=True)
+    if history.page and is_redirected and _is_unrelated_page(run, task, history.page, result.page):
+        cause = f"held back, since it now redirects to {page.url}, where nothing is as it was"
+        return _held(result, history.page, Doubt(DoubtKind.OTHER_PAGE, cause))
+    return check_layout(run, task, history.page, result)
 
 
 def form_of_response(run: Run, reader: PageReader, response: Response) -> Submission:
@@ -118,7 +138,8 @@ def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseE
         return replace(_stored_result(task, history.page, Fetch.REPLAYED), is_shared=outcome in ("read", "held"))
     if isinstance(error, FollowLimitError):
         limit = plural(run.config.site.follow.max, "followed page")
-        run.problem(f"follow.max: stopped after {limit}; raise it, or narrow follow.allow if the links never end")
+        message = f"follow.max: stopped after {limit}; raise it, or narrow follow.allow if the links never end"
+        run.problem(message, "follow.max")
         return PageResult(PageKind.FAILED, Page(task.url))
     # A page with data that now redirects off the site has failed: it may lead to a consent or parking page.
     if (
@@ -136,24 +157,47 @@ def result_of_error(run: Run, task: PageTask, history: PageHistory, error: BaseE
 def judge_page(run: Processor, task: PageTask, before: Page | None, page: Page, is_redirected: bool) -> PageResult:
     """Decide whether the page is the one that was asked for, and add the listing's cells to its rows."""
     secrets = run.config.secrets
-    kind, cause = classify(page, _context(run, task, before, page, is_redirected))
+    kind, cause, remedies, is_loss = classify(page, _context(run, task, before, page, is_redirected))
+    if is_loss and before and soft_errors.looks_redesigned(page, len(before.rows) or len(before.links)):
+        remedies = (*remedies, Remedy.REPAIR)
     if kind is PageKind.FAILED:
-        return PageResult(kind, Page(task.url), cause, may_retry=bool(page.notice))
+        doubts = (Doubt(DoubtKind.ITEM_GONE, cause or ""),) if is_loss and _may_be_gone(run, task) else ()
+        return PageResult(kind, Page(task.url), cause, remedies=remedies, doubts=doubts, may_retry=bool(page.notice))
     page = replace(with_reject_if_no_data(page, run.config.site, task.role), held=[*page.held, *task.held])
+    if before and task.role == "followed" and run.config.site.has_one_row_a_page:
+        page = soft_errors.with_lasting_gaps(page, before)
     if secrets:
         page.layout = {name: [digest, secrets.mask(text)] for name, (digest, text) in page.layout.items()}
     if before and page.rows is before.rows:
-        return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+        return PageResult(kind, page, cause, Fetch.DOWNLOADED, doubts=task.doubts)
     if task.cells:
         page.rows = page.rows.map_blocks(lambda block: block.with_cells(task.cells))
     if secrets:
         page.rows = RowList(secrets.mask_row(row, run.shape) for row in page.rows)
-    return PageResult(kind, page, cause, Fetch.DOWNLOADED)
+    return PageResult(kind, page, cause, Fetch.DOWNLOADED, doubts=task.doubts)
+
+
+def _may_be_gone(run: Processor, task: PageTask) -> bool:
+    """In a recursive crawl, the rows of other pages depend on a page's links."""
+    return task.role == "followed" and not run.config.site.follow.recursive
+
+
+def _judge_item(run: Run, task: PageTask, before: Page | None, page: Page, result: PageResult) -> PageResult:
+    """A notice that an item is gone has the site's own frame. One that blocks the crawler rarely has."""
+    if doubt := result.doubt_about_page:
+        in_frame = soft_errors.is_in_frame(frozenset(page.signature), frozenset(run.memory.frame))
+        doubts = {True: (doubt,), None: (replace(doubt, kind=DoubtKind.ITEM_BLANK),), False: ()}[in_frame]
+        return replace(result, doubts=doubts)
+    if not (before and before.rows) and soft_errors.lacks_data(page, _context(run, task, None, page, False)):
+        source = find_source(run.db, run.rows.site.id, task.identity, source_cells(task, run.config))
+        if source and run.holds.is_gone(source):
+            run.link_skipped(task.url, "to an item that is gone")
+            return PageResult(PageKind.NOT_FOUND, Page(task.url))
+    return result
 
 
 def _context(run: Processor, task: PageTask, before: Page | None, page: Page, is_redirected: bool) -> PageContext:
     site, followed = run.config.site, task.role == "followed"
-    before = None if run.config.expect.accept_drop else before
     was_edited = before and any(page.was_edited(name, before) for name in page.layout)
     is_aside = is_redirected and followed and same_page.leads_aside(task.url, page.url)
     return PageContext(
@@ -169,7 +213,7 @@ def _context(run: Processor, task: PageTask, before: Page | None, page: Page, is
 
 
 def _instead_of_another_page(run: Run, task: PageTask, page: Page) -> PageResult:
-    kind, cause = classify(page, _context(run, task, None, page, is_redirected=True))
+    kind, cause, *_ = classify(page, _context(run, task, None, page, is_redirected=True))
     if kind is not PageKind.FAILED:
         kind, cause = PageKind.NOT_FOUND, f"it redirects to {page.url}, which is another page; {SAME_PAGE_ADVICE}"
         run.link_skipped(task.url, "redirected to another page", cause)
@@ -208,23 +252,24 @@ def _values(page: Page) -> int:
     return sum(map(hash, rows))
 
 
-def _instead_of_older_copy(task: PageTask, history: PageHistory) -> PageResult:
-    """One old copy is a cache that lags. If the next run gets one too, the site may have gone back."""
-    assert history.page
-    if history.stored.due:
-        return PageResult(PageKind.FAILED, Page(task.url), f"{_OLDER_COPY}; {CHANGE_ADVICE}", may_retry=True)
-    return replace(_stored_result(task, history.page, Fetch.REPLAYED), due=True, may_retry=True, warning=_OLDER_COPY)
+def _is_unrelated_page(run: Run, task: PageTask, before: Page, page: Page) -> bool:
+    """Return True if a one-row page has begun to redirect to what may be a consent page with a number in it."""
+    if not (run.checks_changes and run.config.site.has_one_row_a_page and page.rows and before.rows):
+        return False
+    if before.url == run.config.secrets.mask(page.url) or not same_page.leads_aside(task.url, page.url):
+        return False
+    old, new = before.rows.first(), page.rows.first()
+    if any(cell[0] is not None and cell == old.get(name) for name, cell in new.items() if name not in task.cells):
+        return False
+    return host_of(page.url) != host_of(task.url) or has_other_place(page, before)
 
 
-def compare_layout(run: Processor, task: PageTask, before: Page | None, result: PageResult) -> PageResult:
-    if before and run.checks_changes and (rejects := moved_values(result.page, before, run.config.site)):
-        return _stored_result(task, replace(before, rejects=PackedList(rejects)), Fetch.REPLAYED)
-    try:
-        return replace(result, page=check_headers(run, task, result.page, before))
-    except PageError as error:
-        return PageResult(PageKind.FAILED, Page(task.url), str(error))
+def _held(result: PageResult, before: Page, doubt: Doubt) -> PageResult:
+    """The run goes on with the stored links, so that it misses none of the pages behind them."""
+    page = replace(result.page, links=before.links, link_rows=before.link_rows, next=before.next, pager=before.pager)
+    return replace(result, page=page, doubts=(doubt,))
 
 
 def _stored_result(task: PageTask, page: Page, fetch: Fetch) -> PageResult:
-    kind, cause = classify(page, PageContext(links_before=task.links_before))
-    return PageResult(kind, page, cause, fetch)
+    kind, cause, *_ = classify(page, PageContext(links_before=task.links_before))
+    return PageResult(kind, page, cause, fetch, doubts=task.doubts)

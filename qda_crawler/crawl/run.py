@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
@@ -10,23 +11,39 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qda_crawler.crawl import freshness
-from qda_crawler.crawl.checks.verdict import ListingTally, Verdict, judge, suggests_redesign, with_staleness
+from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
+from qda_crawler.crawl.checks.soft_errors import looks_redesigned
+from qda_crawler.crawl.checks.verdict import (
+    ListingTally,
+    Verdict,
+    are_few_items,
+    has_other_rows,
+    judge,
+    problems_of_run,
+    staleness,
+    status_of,
+)
+from qda_crawler.crawl.holds import describe_ending, problems_of
 from qda_crawler.crawl.outcome import Outcome
+from qda_crawler.crawl.paging.endings import remember_ending
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.tasks import Fetch, PageCommit
 from qda_crawler.errors import StorageError
 from qda_crawler.items import Page
-from qda_crawler.problems import Problem
-from qda_crawler.store import kept_pages, listings, runs, sites
+from qda_crawler.problems import Problem, Remedy
+from qda_crawler.rows import RowList
+from qda_crawler.store import holds, kept_pages, listings, run_counts, run_problems, runs, sites
 from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, timestamp, transaction
+from qda_crawler.store.holds import Hold, HoldState
 from qda_crawler.store.listings import Completion, LastPass
 from qda_crawler.store.moments import RunKind, Timeline
 from qda_crawler.store.pages import PageRecords
 from qda_crawler.store.passes import PassEffect
+from qda_crawler.store.sources import Source
 from qda_crawler.store.tempmap import TempMap
 from qda_crawler.store.writer import BatchWriter, wait_at_most
 from qda_crawler.wording import shorten
@@ -37,6 +54,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _MAX_WARNINGS = 20
+_MAX_FAILED_PAGES = 10_000
 
 
 @dataclass(slots=True)
@@ -57,6 +75,8 @@ class Pass:
     #: It is None until the listing's end has been found.
     positions: list[Any] | None = None
     ends_without_table: bool = False
+    lacks_table: bool = False
+    repeats: int = 0
 
     @property
     def completion(self) -> Completion:
@@ -68,14 +88,31 @@ class Pass:
         )
 
 
+class GoneItem(NamedTuple):
+    """A followed page that no longer has its data."""
+
+    source: Source
+    doubt: Doubt
+    remedies: tuple[Remedy, ...]
+
+
 class Run(Processor):
     """A crawl's processor. With no `path`, the run has a database of its own that ends with it."""
+
+    opens_holds = True
 
     def __init__(self, path: Path | None, config: RunConfig, on_abort: Callable[[], None]) -> None:
         self.path = path
         self._on_abort = on_abort
         self.passes: dict[int, Pass] = {}
+        self.gone_items: list[GoneItem] = []
+        #: The number of followed pages that the site has sent, or confirmed, with their data.
+        self.items_read = 0
         self._rows_read = 0
+        self._failed_pages: set[int] = set()
+        self._problems: list[Problem] = []
+        self._notes: list[str] = []
+        self._confirmed: list[Hold] = []
         self._warned: set[str] = set()
         self._skipped_links: Counter[str] = Counter()
         self._started = time.monotonic()
@@ -85,6 +122,7 @@ class Run(Processor):
                 (request := stop_request(path, config.name)).unlink(missing_ok=True)
                 stack.callback(request.unlink, missing_ok=True)
             db = stack.enter_context(closing(connect(path)))
+            self._accept_holds(db, config)
             with transaction(db):
                 self._begin(db, config)
             self.writer = BatchWriter(db, path, self.id, self.figures, self.abort)
@@ -94,6 +132,26 @@ class Run(Processor):
         fields = {} if self.rows.had_rows else config.site.fields
         self._always_null = {name for name in self.shape.metrics if name in fields and not fields[name].optional}
 
+    def _accept_holds(self, db: sqlite3.Connection, config: RunConfig) -> None:
+        """If the user accepts a loss that is held, any other loss is still doubted."""
+        expect, site = config.expect, sites.site_named(db, config.name)
+        held = holds.open_holds(db, site.id) if site and (expect.accept_drop or expect.accept_change) else []
+        losses = [hold for hold in held if DoubtKind(hold.subject.code).is_loss]
+        accepted = [hold for hold in held if (expect.accept_drop if hold in losses else expect.accept_change)]
+        self._accepts_loss = expect.accept_drop and not any(hold.subject.listing for hold in losses)
+        if site and accepted:
+            self._store_readings(db, site, accepted, HoldState.ACCEPTED)
+
+    def _store_readings(
+        self, db: sqlite3.Connection, site: sites.StoredSite, held: list[Hold], state: HoldState
+    ) -> None:
+        from qda_crawler.crawl.accepting import site_with_readings
+        from qda_crawler.store.site_copy import replace_site
+
+        with site_with_readings(db, site, held, state) as copy, transaction(db):
+            replace_site(db, copy, site)
+        self._notes += describe_ending(held, state)
+
     def _begin(self, db: sqlite3.Connection, config: RunConfig) -> None:
         now = timestamp()
         site = sites.site_named(db, config.name) or sites.create_site(db, config.name)
@@ -102,6 +160,7 @@ class Run(Processor):
         runs.begin_run(db, config.name, timeline.run, now)
         super().__init__(db, site, timeline, config, memory)
         self.shape = shape
+        self._failed_before = frozenset(memory.failed_pages)
         # A rebuild leaves the stored rows in their old shape until it has read a row, since the site may be down.
         if not (config.expect.rebuild and self.rows.had_rows):
             self.rows.reshape(shape, now)
@@ -137,9 +196,17 @@ class Run(Processor):
 
         return self._resources.enter_context(closing(Edits(self, sources)))
 
-    def note_lack(self, url: str, cause: str) -> None:
+    def accepts_end_at(self, url: str) -> bool:
+        """Return True if the user has accepted that this page has no rows. Nobody has seen one that first fails now."""
+        return self.config.expect.accept_drop and self._checksum(url) in self._failed_before
+
+    def _checksum(self, url: str) -> int:
+        return zlib.crc32(self.config.secrets.mask(url).encode(errors="replace"))
+
+    def note_lack(self, url: str, cause: str, page: Page) -> None:
         if not self.tally.first_lack:
-            self.note(first_lack=f"{url}: {cause}")
+            is_redesigned = self.rows.had_rows and looks_redesigned(page, sites.count_rows(self.db, self.rows.site))
+            self.note(first_lack=Problem("no_rows", f"{url}: {cause}", None, (Remedy.REPAIR,) if is_redesigned else ()))
 
     def note_rows(self, page: Page) -> None:
         self._rows_read += len(page.rows) + page.keyless
@@ -161,12 +228,20 @@ class Run(Processor):
         self.note(fatal=self.tally.fatal or cause)
         self._on_abort()
 
-    def page_failed(self, listing: int, url: str, cause: str) -> None:
-        message = self.config.secrets.mask(f"{url}: {cause}")
+    def page_failed(self, listing: int, url: str, cause: str, *remedies: Remedy) -> None:
         self.passes[listing].failed = True
+        self._count_failure(url, cause, remedies)
+
+    def _count_failure(self, url: str, cause: str, remedies: tuple[Remedy, ...]) -> None:
+        message = self.config.secrets.mask(f"{url}: {cause}")
         self.figures.pages_failed += 1
-        self.note(pages_failed=self.figures.pages_failed, first_failure=self.tally.first_failure or message)
-        logger.log(logging.WARNING if self.figures.pages_failed <= _MAX_WARNINGS else logging.INFO, "%s", message)
+        self._failed_pages.add(self._checksum(url))
+        failure = self.tally.first_failure or Problem("page_failed", message, None, remedies)
+        if Remedy.REPAIR in remedies:  # After a redesign, accepting the loss would remove rows that the site has.
+            failure = replace(failure, remedies=remedies)
+        self.note(pages_failed=self.figures.pages_failed, first_failure=failure)
+        # The first failure is among the run's problems.
+        logger.log(logging.WARNING if 1 < self.figures.pages_failed <= _MAX_WARNINGS else logging.INFO, "%s", message)
 
     def link_skipped(self, url: str, label: str, warning: str | None = None) -> None:
         """Count a followed link that gives no page and is no failure, such as a dead one."""
@@ -201,33 +276,91 @@ class Run(Processor):
             self.writer.flush()
             if self.index and stop not in ("shutdown", "forced", "on request") and not self.writer.failed:
                 self._refresh_index(self.index)
+            if self._confirmed and not self.writer.failed:
+                self._confirm_holds()
             if self.writer.failed:
-                self._verdict = Verdict("failed", self.tally.fatal)
+                self._status, self._problems = (
+                    "failed",
+                    [Problem("fatal", self.config.secrets.mask(self.tally.fatal or ""))],
+                )
                 # If even this small write fails, the next run marks this one as killed.
                 with suppress(StorageError), storage_errors(self.path):
                     wait_at_most(self.db, seconds=5)
                     with transaction(self.db):
-                        runs.end_run(self.db, self.id, "failed", self._reason, timestamp())
+                        self._end_run()
         seconds = time.monotonic() - self._started
-        status = self._verdict.status
         corrected = max(self.rows.rows_corrected, self.rows.rows_withdrawn)
         return Outcome(
             self.config.name,
             self.id,
-            status,
-            [Problem(status, line) for line in (self._reason or "").splitlines()],
+            self._status,
+            self._problems,
             self.figures,
             seconds,
             self._skipped_links,
             corrected,
+            self._notes,
         )
 
-    @property
-    def _reason(self) -> str | None:
-        return self._verdict.reason and self.config.secrets.mask(self._verdict.reason)
+    def _confirm_holds(self) -> None:
+        """If the process dies before this is done, the holds are still open, and the next run confirms them."""
+        try:
+            with storage_errors(self.path):
+                self._store_readings(self.db, self.rows.site, self._confirmed, HoldState.CONFIRMED)
+                _, *counts = run_counts.of_run(self.db, self.id)
+        except Exception as error:
+            self.writer.fail(error)
+            return
+        self.figures.rows_added, self.figures.rows_changed, self.figures.rows_removed = counts
 
     def _conclude(self) -> None:
-        db, figures = self.db, self.figures
+        self._hold_gone_items()
+        self._count_rows()
+        verdict = judge(self.tally, accepts_loss=self._accepts_loss)
+        removes = self.config.site.remove or self.rows.has_new_key
+        usual_effect = PassEffect.REMOVE_ON_SECOND_MISS if removes else PassEffect.MISS
+        for tally in self.tally.listings:
+            if doubt := verdict.doubts.get(tally.id):
+                self.holds.hold_listing(doubt, tally.id, tally.found, usual_effect)
+        self.end(self._pass_effects(verdict, removes), timestamp())
+        if removes and verdict.count_misses:
+            self.pages.delete_unreached(verdict.count_misses, verdict.remove_at_once)
+            if self.index:
+                self.index.store.remove_deleted_pages()
+        of_holds = self._end_holds(verdict)
+        problems = problems_of_run(self.tally, verdict, of_holds)
+        problems += self._staleness() if verdict.is_usable else ()
+        self._problems = [replace(one, message=self.config.secrets.mask(one.message)) for one in problems]
+        self._status = status_of(self.tally, verdict, problems)
+        for name in sorted(self._always_null) if self.figures.rows_added else ():
+            logger.warning(
+                "%s: fields.%s is NULL in every row; check it, or set optional = true", self.config.label, name
+            )
+        self._save_memory()
+        self._save_passes(verdict)
+        if not self.tally.stop and not self.tally.fatal:
+            self.pages.finish()
+        self.figures.urls_known = self.figures.urls_known or self.pages.count()
+        self._end_run()
+
+    def _end_run(self) -> None:
+        reason = "\n".join(problem.text(self.config.name) for problem in self._problems)
+        runs.end_run(self.db, self.id, self._status, reason or None, timestamp())
+        run_problems.save(self.db, self.id, self._problems)
+
+    def _hold_gone_items(self) -> None:
+        """Many pages that lose their data at once have failed, as in an outage or after a redesign."""
+        new = {
+            item.source.id for item in self.gone_items if not self.holds.is_open(item.doubt.kind, source=item.source.id)
+        }
+        are_few = are_few_items(len(new), self.items_read)
+        for source, doubt, remedies in self.gone_items:
+            if are_few or source.id not in new:
+                self.hold_page(doubt, source, RowList())
+            else:
+                self.page_failed(source.listing, source.url, doubt.cause, *remedies)
+
+    def _count_rows(self) -> None:
         counts, unread = self.rows.places.count_found(), self.pages.listings_with_unread_pages()
         tallies = tuple(
             ListingTally(
@@ -237,6 +370,8 @@ class Run(Processor):
                 whole=one.done and not one.failed,
                 shortened=one.shortened or number in unread,
                 had_content=one.had_content,
+                lacks_table=one.lacks_table,
+                new_repeats=0 if one.last.repeats is None else one.repeats - one.last.repeats,
                 label=one.label,
                 group=one.group,
             )
@@ -244,44 +379,44 @@ class Run(Processor):
         )
         self.note(rows_read=self._rows_read, rows_without_key=self.rows_without_key.total())
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
-        verdict = self._verdict = judge(self.tally)
-        if self.rows.had_rows and not self.config.python_spider and suggests_redesign(self.tally, verdict):
-            advice = f"if the site was redesigned, `scrapy repair {self.config.name}` proposes the new selectors"
-            self._verdict = replace(verdict, reason=f"{verdict.reason}\n{advice}")
-        removes = self.config.site.remove or self.rows.has_new_key
-        self.end(self._pass_effects(verdict, removes), timestamp())
-        if removes and verdict.count_misses:
-            self.pages.delete_unreached(verdict.count_misses, verdict.remove_at_once)
-            if self.index:
-                self.index.store.remove_deleted_pages()
-        self._save_memory()
-        self._check_staleness()
-        for name in sorted(self._always_null) if figures.rows_added else ():
-            logger.warning(
-                "%s: fields.%s is NULL in every row; check it, or set optional = true", self.config.label, name
-            )
-        for tally in tallies:
+
+    def _end_holds(self, verdict: Verdict) -> list[Problem]:
+        """Return the problems of the holds that stay open."""
+        after = self.holds.end(verdict.count_misses | verdict.doubts.keys())
+        self._confirmed = after.confirmed
+        self._notes += (problem.message for problem in problems_of(self.rows.site, after.quiet))
+        for hold in after.loud:
+            # Nothing shows that such a page is not a block page.
+            if hold.subject.code == DoubtKind.ITEM_BLANK:
+                self.figures.pages_failed += any(item.source.id == hold.subject.source for item in self.gone_items)
+        return problems_of(self.rows.site, after.loud)
+
+    def _save_passes(self, verdict: Verdict) -> None:
+        db = self.db
+        for tally in self.tally.listings:
             one, trusted = self.passes[tally.id], tally.id in verdict.trusted
             listings.set_whole(db, tally.id, trusted)
             listings.set_completion(db, tally.id, one.completion if trusted else Completion.INCOMPLETE)
             if tally.id in verdict.count_misses:
-                listings.set_found(db, tally.id, tally.found)
+                listings.set_found(db, tally.id, tally.found, one.repeats)
             if one.positions is not None and (trusted or len(one.positions) > len(one.last.positions)):
                 listings.set_positions(db, tally.id, one.positions, one.ends_without_table)
-        if not self.tally.stop and not self.tally.fatal:
-            self.pages.finish()
-        figures.urls_known = figures.urls_known or self.pages.count()
-        runs.end_run(db, self.id, self._verdict.status, self._reason, timestamp())
 
-    def _check_staleness(self) -> None:
+    def _staleness(self) -> list[Problem]:
         """This comes after the removals, which are changes too."""
         limit, figures = self.config.site.expect.changes_within, self.figures
-        if limit and not (figures.rows_added or figures.rows_changed or figures.rows_removed or self.tally.stop):
-            since = datetime.fromisoformat(runs.unchanged_since(self.db, self.config.name))
-            self._verdict = with_staleness(self._verdict, since, limit, datetime.now(UTC))
+        if not limit or figures.rows_added or figures.rows_changed or figures.rows_removed or self.tally.stop:
+            return []
+        since = datetime.fromisoformat(runs.unchanged_since(self.db, self.config.name))
+        cause = staleness(since, limit, datetime.now(UTC))
+        return [Problem("stale", cause, "expect.changes_within")] if cause else []
 
     def _pass_effects(self, verdict: Verdict, removes: bool) -> dict[int, PassEffect]:
         effects = dict.fromkeys(verdict.conclusive, PassEffect.NONE)
+        # On a site that has shrunk before, the rows are absent at once. Only their removal waits for the hold.
+        if self.holds.is_familiar(DoubtKind.FEWER_ROWS):
+            shrunk = (listing for listing, doubt in verdict.doubts.items() if doubt.kind is DoubtKind.FEWER_ROWS)
+            effects |= dict.fromkeys(shrunk, PassEffect.MISS)
         if not removes:
             return effects | dict.fromkeys(verdict.count_misses, PassEffect.MISS)
         effects |= dict.fromkeys(verdict.count_misses, PassEffect.REMOVE_ON_SECOND_MISS)
@@ -295,6 +430,11 @@ class Run(Processor):
         for definition, headers in self.headers.items():
             earlier = self.memory.headers.get(definition, ()) if self.checks_changes else ()
             self.memory.headers[definition] = sorted(headers.union(earlier))[:2]
+        self.memory.failed_pages = sorted(self._failed_pages)[:_MAX_FAILED_PAGES]
+        if self.memory.possible_ending is not None and any(one.found for one in self.tally.listings):
+            if has_other_rows(self.tally):
+                remember_ending(self.memory, self.memory.possible_ending)
+            self.memory.possible_ending = None
         sites.save_memory(self.db, self.rows.site, self.memory)
 
     def _refresh_index(self, index: "SiteIndex") -> None:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy import Request
 
+from qda_crawler.crawl.checks.doubts import Doubt
 from qda_crawler.crawl.checks.soft_errors import PageKind
 from qda_crawler.errors import PageError
 from qda_crawler.items import Page, Role
+from qda_crawler.problems import Remedy
 from qda_crawler.rows import Row
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.pages import StoredPage
@@ -58,8 +60,10 @@ class PageTask:
     var_texts: tuple[str, ...] = ()
     #: The identity of the listing's page, if some of the cells were read there.
     linked_from: bytes | None = None
-    #: The fields that the listing's page holds back.
+    #: The fields for which the listing's page has no cell: see `Page.held`.
     held: tuple[str, ...] = ()
+    #: The doubts about the cells that were read on the listing's page.
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,14 +112,18 @@ class PageResult:
     etag: str | None = None
     modified: str | None = None
     age: int = 0
-    #: The next run must fetch the page again, because this reading alone is not to be trusted.
-    due: bool = False
+    #: What may help if the page has failed.
+    remedies: tuple[Remedy, ...] = ()
+    #: The doubts about the page or its fields. One on a failed page says that its item may be gone.
+    doubts: tuple[Doubt, ...] = ()
     #: The page has failed in a way that another request may cure.
     may_retry: bool = False
-    #: Why the stored content stands in for the answer.
-    warning: str | None = None
     #: The stored content is from this run, which has read the page for another listing.
     is_shared: bool = False
+
+    @property
+    def doubt_about_page(self) -> Doubt | None:
+        return next((doubt for doubt in self.doubts if doubt.field is None), None)
 
     @property
     def is_downloaded(self) -> bool:

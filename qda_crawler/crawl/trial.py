@@ -44,8 +44,8 @@ class TrialTracker(ListingTracker):
         self._found |= result.kind in (PageKind.CONTENT, PageKind.FAILED)
         return super().record(task, result)
 
-    def link_requests(self, task: PageTask, page: Page) -> Iterator[Request]:
-        for request in islice(super().link_requests(task, page), self._links_left):
+    def link_requests(self, task: PageTask, result: PageResult) -> Iterator[Request]:
+        for request in islice(super().link_requests(task, result), self._links_left):
             self._links_left -= 1
             yield request
 

@@ -45,6 +45,8 @@ class FieldColumns:
     by_label: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     #: The message for the first column that is missing or ambiguous.
     error: str | None = None
+    #: The cause for each field whose `column` is missing. It is empty if there is another error too.
+    missing: dict[str, str] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -86,6 +88,10 @@ def find_field_columns(table: Table, fields: Mapping[str, Field], place: str) ->
         found.by_field[name] = columns
         if not columns and not one.optional:
             errors.append(f"fields.{name}.{error}")
+            if not one.columns:
+                found.missing[name] = f"{error.removeprefix('column: ')} in {place}; it has {quoted(table.headers)}"
+    if len(found.missing) < len(errors):
+        found.missing.clear()
     found.error = f"{errors[0]} in {place}; it has {quoted(table.headers)}" if errors else None
     return found
 

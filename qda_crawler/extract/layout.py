@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -17,6 +17,8 @@ from qda_crawler.items import JSON_FEATURE
 
 MAX_FEATURES = 2000
 _MAX_PAGER_LINKS = 40
+_MAX_NUMBERS = 100
+_SHOWN_TEXTS = etree.XPath("//text()[not(parent::script or parent::style or parent::title)]")
 _WORDS, _DIGIT = re.compile(r"[^\W\d_]+"), re.compile(r"\d")
 _LANDMARKS = ("header", "nav", "main", "aside", "footer", "form")
 _NUMBERED_LINKS = etree.XPath("//a[@href][number(normalize-space()) > 0]")
@@ -43,13 +45,53 @@ def pager_links(document: Document) -> dict[str, str]:
     return {label: url for label, url in labelled if url and label.isdecimal() and len(label) < 8}
 
 
+def count_numbers(document: Document) -> int:
+    """Return the number of texts with a digit, up to a limit."""
+    texts = _json_texts(document.root) if document.kind == "json" else _SHOWN_TEXTS(document.root)
+    return len(list(islice(filter(_DIGIT.search, texts), _MAX_NUMBERS)))
+
+
+class Place(NamedTuple):
+    """Where a value stands. Its item is its nearest ancestor that is a list entry, or has a heading or a link."""
+
+    #: The item's tag and class.
+    item: str
+    #: These are checksums: of the tags and classes of all ancestors, and of the item's heading or link.
+    path: str
+    title: str
+
+    @classmethod
+    def from_text(cls, text: str) -> "Place | None":
+        parts = text.rsplit("|", 2)
+        return cls(*parts) if len(parts) == len(cls._fields) else None
+
+
 def place_of(element: Any) -> str:
-    """Name the item that a value belongs to: its nearest ancestor that is a list entry, or has a heading or a link."""
+    """Return the element's `Place` as a text."""
+    item, title = "body", ""
     for ancestor in element.iterancestors():
-        if ancestor.tag in _ITEM_TAGS or next(ancestor.iter(*_TITLE_TAGS), None) is not None:
-            names = (ancestor.get("class") or ancestor.get("id") or "").split()
-            return f"{ancestor.tag}.{_DIGIT.sub('', names[0])}" if names and ancestor.tag != "body" else ancestor.tag
-    return "body"
+        heading = next(ancestor.iter(*_TITLE_TAGS), None)
+        if ancestor.tag in _ITEM_TAGS or heading is not None:
+            item = _tag_and_class(ancestor)
+            title = "" if heading is None else _DIGIT.sub("", "".join(heading.itertext()))
+            break
+    path = " ".join(map(_tag_and_class, element.iterancestors()))
+    return "|".join([item, *(f"{zlib.crc32(text.encode(errors='replace')):x}" for text in (path, title))])
+
+
+def _tag_and_class(element: Any) -> str:
+    names = (element.get("class") or element.get("id") or "").split()
+    return f"{element.tag}.{_DIGIT.sub('', names[0])}" if names and element.tag != "body" else str(element.tag)
+
+
+def _json_texts(root: Any) -> Iterator[str]:
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, dict | list):
+            stack += node.values() if isinstance(node, dict) else node
+        else:
+            yield str(node)
 
 
 def _hashes(features: Iterable[str]) -> list[int]:

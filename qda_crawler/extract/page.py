@@ -20,7 +20,7 @@ from qda_crawler.extract.files.reading import file_kind
 from qda_crawler.extract.files.sources import file_tables
 from qda_crawler.extract.forms import form_submission
 from qda_crawler.extract.inside import open_inside
-from qda_crawler.extract.layout import pager_links, signature
+from qda_crawler.extract.layout import count_numbers, pager_links, signature
 from qda_crawler.extract.links import (
     base_of,
     hrefs,
@@ -55,9 +55,16 @@ class PageReader:
     """Reads the pages of one site. Links are followed only to `hosts`, and a file may unpack to `max_size` bytes."""
 
     def __init__(
-        self, site: Site, hosts: frozenset[str], max_size: int = MAX_FILE_SIZE, max_rows: int | None = None
+        self,
+        site: Site,
+        hosts: frozenset[str],
+        max_size: int = MAX_FILE_SIZE,
+        max_rows: int | None = None,
+        *,
+        needs_all_columns: bool = True,
     ) -> None:
-        """`max_rows` is for a caller that needs only the first rows of a file."""
+        """`max_rows` is for a caller that needs only the first rows of a file. See `RowReader` for the last one."""
+        self._needs_all_columns = needs_all_columns
         self.site, self.hosts, self._max_size, self._max_rows = site, hosts, max_size or sys.maxsize, max_rows
         fields = site.fields_to_read
         for name, field in fields.items():
@@ -150,7 +157,7 @@ class PageReader:
             page.lacks = "the file is empty"
         else:
             tables = file_tables(response, site, self._other_readers, page, self._max_size, self._max_rows)
-            reader = RowReader(site, self._other_readers, document, page)
+            reader = self._row_reader(self._other_readers, document, page)
             self._add_rows(page, reader.file_rows(tables, lenient=site.follow.recursive))
         if role == "listing":
             read_paging(site, document, page, response)
@@ -175,6 +182,9 @@ class PageReader:
                     data += [field.select for field in site.fields.values()]
                 page.signature = signature(document, (match for one in data for match in _elements(document, one)))
                 page.pager = pager_links(document) if site.is_paged else {}
+            if page.lacks or (role == "followed" and any(reject.raw is None for reject in page.rejects)):
+                page.signature = page.signature or signature(document, ())
+                page.number_count = count_numbers(document)
 
     def is_end(self, response: Response) -> bool:
         """Return True if `pages.end` matches the body of an error."""
@@ -212,8 +222,11 @@ class PageReader:
         if lacks and repeated:
             page.lacks = page.lacks if recursive else lacks
             return
-        reader = RowReader(site, self._other_readers, self._with_rows(document, self._other_readers, repeated), page)
+        reader = self._row_reader(self._other_readers, self._with_rows(document, self._other_readers, repeated), page)
         self._add_rows(page, reader.rows(repeated=repeated, lenient=recursive))
+
+    def _row_reader(self, readers: dict[str, CellReader], document: Document, page: Page) -> RowReader:
+        return RowReader(self.site, readers, document, page, self._needs_all_columns)
 
     def _with_rows(self, document: Document, readers: dict[str, CellReader], repeated: bool) -> Document:
         """Return the document that holds the rows.
@@ -248,7 +261,7 @@ class PageReader:
     def _read_listing_rows(self, document: Document, page: Page, links: str) -> None:
         base = base_of(document)
         page.rows = rows_without_link = RowList()
-        for node, row in each_row(RowReader(self.site, self._listing_readers, document, page).rows(repeated=True)):
+        for node, row in each_row(self._row_reader(self._listing_readers, document, page).rows(repeated=True)):
             found = self._select_links(document, node, links, base)
             page.links += found
             page.link_rows += [row] * len(found)

@@ -49,9 +49,15 @@ def each_row(found: Iterable[FoundRows]) -> Iterator[tuple[Any, Row]]:
 
 
 class RowReader:
-    """Reads the given fields from one document. Rejects and missing content are recorded on `page`."""
+    """Reads the given fields from one document. Rejects and missing content are recorded on `page`.
 
-    def __init__(self, site: Site, readers: dict[str, CellReader], document: Document, page: Page) -> None:
+    With `needs_all_columns`, a table that lacks any field's column is an error. Otherwise only the key's are needed.
+    """
+
+    def __init__(
+        self, site: Site, readers: dict[str, CellReader], document: Document, page: Page, needs_all_columns: bool = True
+    ) -> None:
+        self._needs_all_columns = needs_all_columns
         self.site, self.readers, self.document, self.page = site, readers, document, page
         self._base = base_of(document)
         self._key = [name for name in site.key if name in readers]
@@ -285,6 +291,12 @@ class RowReader:
         errors, found_table = [], False
         for source in sources:
             columns, first = find_field_columns(source.table, fields, source.place), next(source.rows, None)
+            own_readers = readers
+            if first and self._may_do_without(columns):
+                self.page.missing_columns |= columns.missing
+                own_readers = {name: reader for name, reader in readers.items() if name not in columns.missing}
+                by_field = {name: indexes for name, indexes in columns.by_field.items() if name in own_readers}
+                columns = FieldColumns(by_field, columns.by_label)
             if not columns.error:
                 found_table = True
             elif first and (lenient or len(sources) > 1) and not any(columns.by_field.values()):
@@ -295,14 +307,20 @@ class RowReader:
                 self.page.lacks = columns.error
             if first and not columns.error:
                 self._note_headers(source.table, columns)
-                found = self._table_blocks(chain([first], source.rows), readers, columns)
-                for block in self._filled(found, readers):
+                found = self._table_blocks(chain([first], source.rows), own_readers, columns)
+                for block in self._filled(found, own_readers):
                     shared = {name: [match] * len(block) for name, match in source.shared.items()}
                     yield MatchBlock(block.nodes, block.columns | shared)
         if found_table:
             self.page.lacks = None
         elif errors and not lenient:
             raise PageError(errors[0])
+
+    def _may_do_without(self, columns: FieldColumns) -> bool:
+        """Return True if the table's rows can be read although it lacks some of the columns."""
+        if self._needs_all_columns or not (columns.missing and any(columns.by_field.values())):
+            return False
+        return columns.missing.keys().isdisjoint(self.site.key)
 
     def _table_blocks(
         self, rows: Iterable[tuple[Any, Sequence[Any]]], readers: dict[str, CellReader], columns: FieldColumns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from qda_crawler.errors import InputError
@@ -38,7 +39,7 @@ class MetricSpider(StoringSpider):
         return validate({"every": every, "expect": expect}, f"{cls.__module__}.{cls.__name__}")
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.checks.verdict import Expectations
+        from qda_crawler.crawl.checks.verdict import expectations_of
         from qda_crawler.crawl.registration import RunConfig
         from qda_crawler.items import RowShape
         from qda_crawler.sitefile.load import validate
@@ -57,7 +58,7 @@ class MetricSpider(StoringSpider):
             raise InputError(f'{label}: key: is missing; name the fields that identify a row, such as key = ["id"]')
         shape = RowShape(tuple(site.key), site.shape.types)
         min_rows = 1 if site.expect.min_rows is None else site.expect.min_rows
-        expect = Expectations(min_rows, site.expect.max_drop)
+        expect = replace(expectations_of(site), min_rows=min_rows, may_empty=False, text_only=False)
         return RunConfig(self.name, label, site, shape, Secrets({}), expect, python_spider=True)
 
     def open_run(self, run: Run) -> PageTracker:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -27,6 +29,7 @@ from qda_crawler.crawl.tasks import (
     PageResult,
 )
 from qda_crawler.errors import FatalError, InputError, StorageError
+from qda_crawler.problems import Remedy
 from qda_crawler.project import shown_path, user_code_changes_rows
 from qda_crawler.spiders.base import StoringSpider
 
@@ -81,7 +84,8 @@ class SiteSpider(StoringSpider):
         secrets = read_secrets(self.site, self.label) if secrets is None else secrets
         try:
             self.plan = SitePlan(self.site, secrets, self.arguments)
-            self.reader = PageReader(self.site, self.plan.hosts, self.settings.getint("DOWNLOAD_MAXSIZE"))
+            max_size = self.settings.getint("DOWNLOAD_MAXSIZE")
+            self.reader = PageReader(self.site, self.plan.hosts, max_size, needs_all_columns=not self.keeps_data)
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
 
@@ -108,13 +112,14 @@ class SiteSpider(StoringSpider):
                 form = form_of_response(self.run, self.reader, response)
                 self.crawler.engine.crawl(self.listings.form_request(response.request, form))
                 return iter(())
-            result = result_of_response(self.run, self.reader, task, history, response)
+            is_listed = partial(self.listings.is_another_item, task)
+            result = result_of_response(self.run, self.reader, task, history, response, is_listed)
             result = self.listings.review(task, result, response)
         except Exception as error:
             logger.debug("%s cannot be read", response, exc_info=True)
             result = result_of_error(self.run, task, history, error)
-        if result.kind is PageKind.FAILED and response.status < 300 and not result.may_retry:
-            self.run.note(has_unread_page=True)
+            if result.kind is PageKind.FAILED and response.status < 300 and self.run.rows.had_rows:
+                result = replace(result, remedies=(Remedy.REPAIR,))
         return iter(()) if result.may_retry and self._retry(response) else self._output(response, result)
 
     def _retry(self, response: Response) -> bool:
@@ -149,6 +154,7 @@ class SiteSpider(StoringSpider):
         from qda_crawler.crawl.cleaning import as_item
 
         task, history = response.meta[TASK], response.meta.get(HISTORY, PageHistory())
+        result = self.listings.without_stray_rows(task, result)
         keep = self.listings.record(task, result)
         if (warning := result.page.warning) and warning not in self._warnings:
             self._warnings.add(warning)
@@ -164,7 +170,7 @@ class SiteSpider(StoringSpider):
         def output() -> Iterator[Any]:
             for row in result.page.rows if has_new_rows and commit.makes_items else ():
                 yield as_item(row, self.run.shape, task.rank)
-            links = self.listings.link_requests(task, result.page) if keep else ()
+            links = self.listings.link_requests(task, result) if keep else ()
             for request in chain(links, self.listings.next_page_requests(task)):
                 commit.requests[request.meta[TASK].rank] = request.meta[TASK]
                 yield request
@@ -172,20 +178,19 @@ class SiteSpider(StoringSpider):
         return output()
 
     def run_config(self) -> RunConfig:
-        from qda_crawler.crawl.checks.verdict import Expectations
+        from qda_crawler.crawl.checks.verdict import expectations_of
         from qda_crawler.crawl.registration import RunConfig
 
         if not hasattr(self, "plan"):
             self.prepare()
         site = self.site
-        expect = Expectations(site.min_rows, site.expect.max_drop, text_only=not site.fields)
         return RunConfig(
             self.name,
             self.label,
             site,
             site.shape,
             self.plan.secrets,
-            expect,
+            expectations_of(site),
             has_all_listings=not self.arguments,
             keeps_bodies=self.keeps_data,
             user_code_changes_rows=user_code_changes_rows(self.settings),

@@ -134,6 +134,34 @@ TABLES = (
         last_url TEXT,
         PRIMARY KEY (site, row, until)
     ) WITHOUT ROWID""",
+    # See `holds`. AUTOINCREMENT keeps an id that a person has reviewed from ever naming another hold.
+    """CREATE TABLE holds (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        site INTEGER NOT NULL,
+        code TEXT NOT NULL,
+        field INTEGER,
+        listing INTEGER,
+        source INTEGER,
+        state TEXT NOT NULL,
+        message TEXT NOT NULL,
+        pattern TEXT NOT NULL
+    )""",
+    "CREATE INDEX holds_by_source ON holds (site, source)",
+    """CREATE TABLE held_readings (
+        site INTEGER NOT NULL,
+        hold INTEGER NOT NULL,
+        run INTEGER NOT NULL,
+        source INTEGER NOT NULL,
+        digest BLOB NOT NULL,
+        row_count INTEGER NOT NULL,
+        PRIMARY KEY (site, hold, run, source)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE held_rows (
+        site INTEGER NOT NULL,
+        digest BLOB NOT NULL,
+        content BLOB NOT NULL,
+        UNIQUE (site, digest)
+    )""",
     """CREATE TABLE run_problems (
         run INTEGER PRIMARY KEY,
         problems TEXT NOT NULL            -- JSON: see `run_problems`

@@ -30,6 +30,8 @@ class LastPass:
     positions: list[Any]
     #: The page past the last one had no table or rows at all, just as a notice has none.
     ended_without_table: bool
+    #: The number of rows that stood on two pages. It is None if that is not known.
+    repeats: int | None = None
 
 
 def register(db: sqlite3.Connection, site: int, names: Iterable[str], are_all: bool) -> None:
@@ -44,12 +46,13 @@ def register(db: sqlite3.Connection, site: int, names: Iterable[str], are_all: b
 
 
 def last_pass(db: sqlite3.Connection, site: int, name: str) -> LastPass:
-    number, whole, completion, found, positions, without_table = db.execute(
-        "SELECT id, is_whole, completion, rows_found, page_positions, ends_without_table FROM listings"
+    number, whole, completion, found, positions, without_table, repeats = db.execute(
+        "SELECT id, is_whole, completion, rows_found, page_positions, ends_without_table, repeats FROM listings"
         " WHERE site = ? AND name = ?",
         (site, name),
     ).fetchone()
-    return LastPass(number, bool(whole), Completion(completion), found, json.loads(positions), bool(without_table))
+    positions = json.loads(positions)
+    return LastPass(number, bool(whole), Completion(completion), found, positions, bool(without_table), repeats)
 
 
 def set_whole(db: sqlite3.Connection, listing: int, whole: bool) -> None:
@@ -60,8 +63,8 @@ def set_completion(db: sqlite3.Connection, listing: int, completion: Completion)
     db.execute("UPDATE listings SET completion = ? WHERE id = ?", (completion.value, listing))
 
 
-def set_found(db: sqlite3.Connection, listing: int, found: int) -> None:
-    db.execute("UPDATE listings SET rows_found = ? WHERE id = ?", (found, listing))
+def set_found(db: sqlite3.Connection, listing: int, found: int, repeats: int | None = None) -> None:
+    db.execute("UPDATE listings SET rows_found = ?, repeats = ? WHERE id = ?", (found, repeats, listing))
 
 
 def set_positions(db: sqlite3.Connection, listing: int, positions: list[Any], ends_without_table: bool) -> None:

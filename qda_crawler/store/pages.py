@@ -46,7 +46,7 @@ def pack(page: Page, cells: Row, keys: Iterable[str]) -> bytes:
     if page.has_more is not None:
         kept["has_more"] = page.has_more
     # The record can stand in for another reading only if it lacks nothing that a run acts on.
-    if page.input_digest and not (page.empty or page.rejects or page.keyless or page.form):
+    if page.input_digest and not (page.empty or page.rejects or page.keyless or page.form or page.missing_columns):
         kept["input_digest"] = page.input_digest
     packer = zlib.compressobj(1)
     parts = [packer.compress(compact_json([kept, cells, len(page.rows)]).encode())]
@@ -57,13 +57,15 @@ def pack(page: Page, cells: Row, keys: Iterable[str]) -> bytes:
 def unpack(db: sqlite3.Connection, site: int, stored: StoredPage) -> tuple[Page, Row]:
     """Return what the page last held, and the cells that its rows got from the listing."""
     content = stored.content or b""
-    data, cells, count = json.loads(next(_lines(content)))
+    data, cells, count = json.loads(next(decompressed_lines(content)))
     page = Page.from_json(data)
-    page.rows = RecordedRows(db, site, stored.source, stored.moment, lambda: islice(_lines(content), 1, None), count)
+    page.rows = RecordedRows(
+        db, site, stored.source, stored.moment, lambda: islice(decompressed_lines(content), 1, None), count
+    )
     return page, row_from_json(cells)
 
 
-def _lines(content: bytes) -> Iterator[str]:
+def decompressed_lines(content: bytes) -> Iterator[str]:
     return chain.from_iterable(text.decode().split("\n") for text in _whole_lines(content))
 
 
@@ -228,6 +230,16 @@ def forget(db: sqlite3.Connection, site: int, pattern: str | None) -> int:
         (site, like),
     )
     return db.execute(f"UPDATE pages SET is_due = 1 WHERE {matching}", (site, like)).rowcount
+
+
+def forget_content(db: sqlite3.Connection, site: int, sources: Collection[int]) -> None:
+    """Have the next run fetch the pages of these sources, and compare them with nothing but the history."""
+    db.execute(
+        """UPDATE pages SET is_due = 1, etag = NULL, last_modified = NULL, content = NULL
+        WHERE site = ?1 AND identity IN (
+            SELECT identity FROM row_sources WHERE site = ?1 AND id IN (SELECT value FROM json_each(?2)))""",
+        (site, json.dumps(list(sources))),
+    )
 
 
 def forget_fetched(db: sqlite3.Connection, site: int, run: int, start: str, end: str | None) -> None:

@@ -5,12 +5,13 @@ import re
 import sqlite3
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from itertools import chain
 
 from qda_crawler.items import compact_json
+from qda_crawler.packed_list import in_blocks
 from qda_crawler.store import history_sql as sql
 from qda_crawler.store.moments import MomentKind, RunKind, Timeline
 from qda_crawler.store.passes import CompletePass, PassEffect
@@ -80,6 +81,12 @@ class Places:
         found = f"iif(s.id IN (SELECT source FROM claims), ({current} AND presence = {Presence.SHOWN:d}), 0)"
         query = f"SELECT listing, sum({found}), sum(({current})) FROM row_sources AS s WHERE site = ? GROUP BY listing"
         return {listing: (found, total - found) for listing, found, total in self._db.execute(query, (self._site.id,))}
+
+    def keys_not_found(self, listing: int) -> Iterator[list[str]]:
+        """Yield, in blocks, the keys of the listing's rows that this run has not found."""
+        query = f"""SELECT key FROM row_sources AS s CROSS JOIN {self._site.table} ON source = s.id AND removed IS NULL
+            WHERE site = ? AND listing = ? AND (presence != ? OR s.id NOT IN (SELECT source FROM claims))"""
+        return in_blocks(key for (key,) in self._db.execute(query, (self._site.id, listing, Presence.SHOWN)))
 
     def end_passes(self, passes: Mapping[int, CompletePass], time: str) -> int:
         """Apply the effect of each complete pass to the rows that it did not find. Return how many were removed."""

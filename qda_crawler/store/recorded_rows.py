@@ -64,6 +64,12 @@ def first_rows_on(db: sqlite3.Connection, site: StoredSite, source: int) -> Rows
     return rows
 
 
+def keys_on(db: sqlite3.Connection, site: StoredSite, source: int) -> Iterator[str]:
+    """Return the keys of the rows that a source has now."""
+    query = f"SELECT key FROM {site.table} WHERE source = ? AND presence = ? AND removed IS NULL"
+    return (key for (key,) in db.execute(query, (source, Presence.SHOWN)))
+
+
 def read_block(
     db: sqlite3.Connection,
     site: StoredSite,

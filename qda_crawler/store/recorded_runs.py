@@ -3,7 +3,7 @@
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -69,8 +69,10 @@ class _LastSighting(NamedTuple):
 class RecordedRuns:
     """Its other methods answer for the run that `runs` has given last."""
 
-    def __init__(self, db: sqlite3.Connection, site: StoredSite) -> None:
+    def __init__(self, db: sqlite3.Connection, site: StoredSite, special_runs: Collection[int] = ()) -> None:
+        """The `special_runs` are given in full, even if they equal their neighbours."""
         self._db = db
+        self._special_runs = special_runs
         self._site = site
         self._span: RunSpan
         self._latest = site_at(db, site.id)
@@ -250,6 +252,7 @@ class RecordedRuns:
             UNION SELECT first_run_moment FROM passes UNION SELECT last_run_moment FROM passes"""
         first_moments = [span.first_moment for span in spans]
         moments = [start, END_OF_TIME, *(moment for (moment,) in self._db.execute(query))]
+        moments += (span.first_moment for span in spans if span.run in self._special_runs)
         return {bisect_right(first_moments, moment) - 1 for moment in moments}
 
     def _list_moves(self) -> None:

@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from qda_crawler.items import Reject, RowShape, compact_json
-from qda_crawler.packed_list import PackedList, in_blocks
+from qda_crawler.packed_list import BLOCK_SIZE, PackedList, in_blocks
 from qda_crawler.rows import RowBlock, Rows, Value
 from qda_crawler.store import cells, passes, shapes, sites
 from qda_crawler.store.claims import Claim, Claims
+from qda_crawler.store.history_sql import current_unit
 from qda_crawler.store.moments import MomentKind, RunKind, Timeline
 from qda_crawler.store.places import PRESUMED, Places, Presence
-from qda_crawler.store.recorded_rows import KEY, RecordedRows
+from qda_crawler.store.recorded_rows import KEY, RecordedRows, first_rows_on
 from qda_crawler.store.row_cells import NewCells, RowCells, StoredRow
 from qda_crawler.store.runs import Figures
 from qda_crawler.store.sites import StoredSite
@@ -42,6 +43,8 @@ class ComparedBlock:
     is_equal: list[bool]
     #: The stored row for the index of each row that differs from it.
     differing: dict[int, EarlierRow] = field(default_factory=dict)
+    #: The indexes of the rows whose keys are not among the current ones.
+    new: list[int] = field(default_factory=list)
     #: The ids of the rows that need no write, since they are on their page already, and the indexes of all others.
     settled: list[int] = field(default_factory=list)
     unsettled: list[int] = field(default_factory=list)
@@ -76,6 +79,8 @@ class RowWriter:
         self.rows_withdrawn = 0
         self.has_new_key = False
         (last_row,) = db.execute(f"SELECT coalesce(max(id), 0) FROM {site.table}").fetchone()
+        #: An earlier run has stored a row, even if that has been removed since.
+        self.has_history = bool(last_row)
         self._claims = Claims(db, last_row)
         self._cells = RowCells(db, site)
         self.places = Places(db, site, timeline)
@@ -113,6 +118,22 @@ class RowWriter:
     def sources_of(self, keys: Iterable[str]) -> set[int]:
         """Return the sources that have the current rows with these keys."""
         return {row.source for block in in_blocks(keys) for row in self._cells.look_up(block).values()}
+
+    def stored_keys(self, keys: Sequence[str]) -> list[str]:
+        """Return those of the keys that a current row has."""
+        return [keys[index] for index in self._cells.look_up(keys)] if keys else []
+
+    def first_block_on(self, source: int) -> RowBlock | None:
+        return next(first_rows_on(self._db, self.site, source).blocks(), None)
+
+    def latest_values(self, name: str, other_fields: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Return a field's value and unit, and other values, for the last rows with one that earlier runs added."""
+        site = self.site
+        others = ", ".join(map(site.column, other_fields))
+        query = f"""SELECT {site.column(name)}, {current_unit(site.field_ids[name])}, {others} FROM {site.table} AS r
+            WHERE added < ? AND {site.column(name)} NOT NULL ORDER BY added DESC, {site.column(other_fields[0])} DESC
+            LIMIT {BLOCK_SIZE}"""
+        return self._db.execute(query, (self.timeline.first_moment,)).fetchall()
 
     def confirm(self, source: Source, rows: Rows) -> bool:
         """Record that a page still has its recorded rows. Return False if they must be written to achieve that."""
@@ -159,6 +180,8 @@ class RowWriter:
                 is_shown = presence == Presence.SHOWN
                 if row is None or claimed[row] or row in unsettled_rows or (is_shown and of_unchanged(holder)):
                     compared.unsettled.append(index)
+                    if row is None:
+                        compared.new.append(index)
                     continue
                 values = record[6:]
                 if (values != new.values[index] or units != new.units[index]) and new.differences(index, values, units):

@@ -281,6 +281,8 @@ _ONE_HISTORY: Sequence[Step] = (
     ),
     # The record in `row_sources` for the reading that `content` is from.
     "ALTER TABLE pages ADD COLUMN source INTEGER",
+    # The number of rows that stood on two pages in the listing's last accepted pass.
+    "ALTER TABLE listings ADD COLUMN repeats INTEGER",
     "ALTER TABLE kept_pages RENAME TO format_7_kept_pages",
     "ALTER TABLE passes RENAME TO format_7_passes",
     *TABLES,

@@ -19,6 +19,7 @@ _TABLES = {
     **dict.fromkeys(("listings", "pages", "run_spans", "moments", "site_shapes", "site_fields"), _OF_SITE),
     **dict.fromkeys(("row_sources", "kept_pages", "page_visits", "passes"), _OF_SITE),
     **dict.fromkeys(("past_cells", "row_changes", "past_places"), _OF_SITE),
+    **dict.fromkeys(("holds", "held_readings", "held_rows"), _OF_SITE),
 }
 _RECORDS_AT_ONCE = 4096
 

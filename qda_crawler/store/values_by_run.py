@@ -67,3 +67,12 @@ def count_versions_of_numbers(db: sqlite3.Connection, site: StoredSite) -> int:
     if not any(field.is_metric for field in site.all_fields):
         return 0
     return int(db.execute(f"SELECT count(*) {metric_versions([site]).source}").fetchone()[0])
+
+
+def count_unread(db: sqlite3.Connection, site: StoredSite) -> tuple[int, int]:
+    """Return the number of failed visits of pages, and that of the places of rows that are held or only presumed."""
+    failed = """SELECT count(*) FROM page_visits AS v CROSS JOIN run_spans AS s ON s.site = v.site
+        AND first_moment BETWEEN first_run_moment AND last_run_moment WHERE v.site = ?1 AND has_failed"""
+    held = f"SELECT count(held) + (SELECT count(held) FROM past_places WHERE site = ?1) FROM {site.table}"
+    visits, places = db.execute(f"SELECT ({failed}), ({held})", (site.id,)).fetchone()
+    return visits, places

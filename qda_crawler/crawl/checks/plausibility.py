@@ -7,17 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from qda_crawler.extract.headers import fold_loosely
 from qda_crawler.items import ADDRESS, Page
-from qda_crawler.rows import Cell, Row, Value
+from qda_crawler.rows import Cell, Value
 
-CHANGE_ADVICE = "if that is right, run with --accept-change"
 #: A column has moved if this many of its values, and this share of them, have changed in the same way.
 MIN_VALUES, MIN_SHARE = 3, 0.8
-_DAY_OR_TIME = re.compile(
-    r"\d{1,4}([./-])\d\d?\1\d{1,4}|\d\d?:\d\d(:\d\d)?|[▲▼△▽↑↓⇅↕]"
-    r"|(\b\d\d?(st|nd|rd|th|\.)?( de)? [^\W\d]{3,}\.?( de)?|[^\W\d]{3,}\.? \d\d?(st|nd|rd|th)?),? (19|20)\d\d"
-)
+#: It takes this many where a few values can make the move by chance.
+MIN_CHANCY_VALUES = 5
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
@@ -32,61 +28,71 @@ class Move(Enum):
     REJECTED = "are rejected"
 
 
-#: The number of values that made each move, that could have made it, that changed exactly tenfold, and that
-#: were rejected because nothing was found.
+#: The moves that are about what the values mean, so that no later run can confirm them.
+LASTING_MOVES = (Move.LARGER, Move.SMALLER, Move.UNSIGNED)
+#: The number of values that "could" have made each move, that "did", and that did so in a way that may be "chance".
+#: Of the rejected ones, there is also the number that were "not found".
 MoveCounts = Counter[tuple[Move, str]]
 
 
-def count_moves(pairs: Sequence[tuple[Any, Value]], unchanged: Sequence[Any] = ()) -> MoveCounts:
-    """Count one field's moves, given the stored and the new number of each changed row, and the other values."""
+def count_moves(
+    pairs: Sequence[tuple[Any, Value]], unchanged: Sequence[Any] = (), open_move: Move | None = None
+) -> MoveCounts:
+    """Count one field's moves, given the stored and the new number of each changed row, and the other values.
+
+    While a hold on `open_move` is open, values drift away from the exact move. They count until they are back.
+    """
     not_zero = list(filter(None, unchanged))
-    negative = sum(value < 0 for value in not_zero) if min(not_zero, default=0) < 0 else 0
     numbers = [(old, new) for old, new in pairs if old and isinstance(new, (int, float))]
-    unsigned = [new == -old for old, new in numbers if old < 0]
-    powers = [_power_of_ten(old, new) for old, new in numbers if new != old]
+    negative = {old for old, _ in numbers if old < 0}
+    if min(not_zero, default=0) < 0:
+        negative.update(value for value in not_zero if value < 0)
+    unsigned = {old for old, new in numbers if old < 0 < new and (new == -old or open_move is Move.UNSIGNED)}
+    powers = [_power_of_ten(old, new, open_move) for old, new in numbers if new != old]
+    count = len(numbers) + len(not_zero)
     return Counter(
         {
             (Move.EMPTIED, "could"): len(pairs) + len(unchanged) - unchanged.count(None),
             (Move.EMPTIED, "did"): [new for _, new in pairs].count(None),
-            (Move.UNSIGNED, "could"): len(unsigned) + negative,
-            (Move.UNSIGNED, "did"): sum(unsigned),
-            (Move.LARGER, "could"): len(numbers) + len(not_zero),
+            (Move.UNSIGNED, "could"): len(negative),
+            (Move.UNSIGNED, "did"): len(unsigned),
+            # Where few values are negative, those are near zero.
+            (Move.UNSIGNED, "chance"): len(unsigned) if 2 * len(unsigned) < count else 0,
+            (Move.LARGER, "could"): count,
             (Move.LARGER, "did"): sum(power > 0 for power in powers),
-            (Move.LARGER, "tenfold"): powers.count(1),
-            (Move.SMALLER, "could"): len(numbers) + len(not_zero),
+            (Move.LARGER, "chance"): powers.count(1),
+            (Move.SMALLER, "could"): count,
             (Move.SMALLER, "did"): sum(power < 0 for power in powers),
-            (Move.SMALLER, "tenfold"): powers.count(-1),
+            (Move.SMALLER, "chance"): powers.count(-1),
+        }
+    )
+
+
+def count_steps(pairs: Sequence[tuple[Any, Value]], open_move: Move | None = None) -> MoveCounts:
+    """Count the moves from the last value of each time series to a later one. Only a thousandfold step is no chance."""
+    numbers = [(old, new) for old, new in pairs if old and isinstance(new, (int, float))]
+    powers = [_power_of_ten(old, new, open_move) for old, new in numbers]
+    least = 1 if open_move else 3
+    return Counter(
+        {
+            **{(move, "could"): len(numbers) for move in (Move.LARGER, Move.SMALLER, Move.REJECTED)},
+            (Move.LARGER, "did"): sum(power >= least for power in powers),
+            (Move.SMALLER, "did"): sum(power <= -least for power in powers),
         }
     )
 
 
 def find_move(counts: MoveCounts, min_values: int = MIN_VALUES) -> Move | None:
-    """Small round numbers can grow tenfold by chance, so that alone takes two values more.
-
-    If nothing at all is found for a field, the site file does not fit, however few the values are.
-    """
+    """If nothing at all is found for a field, the site file does not fit, however few the values are."""
     for move in Move:
         did, needed = counts[move, "did"], min_values
-        if did == counts[move, "tenfold"] and min_values > 1:
-            needed += 2
+        if did == counts[move, "chance"] and min_values > 1:
+            needed = MIN_CHANCY_VALUES
         if did and did == counts[move, "not found"]:
             needed = 1
         if did >= max(needed, MIN_SHARE * counts[move, "could"]):
             return move
     return None
-
-
-def header_changed(old: str, new: str) -> bool:
-    """Return True if a column's header differs by more than its spelling, or the day or time that it names."""
-    return old != new and fold_loosely(_DAY_OR_TIME.sub("", old)) != fold_loosely(_DAY_OR_TIME.sub("", new))
-
-
-def general_header(header: str, listing_cells: Row) -> str:
-    """Return a header without what may differ from page to page: its numbers, and the values of vars."""
-    header = _DAY_OR_TIME.sub("", header).casefold()
-    for cell in listing_cells.values():
-        header = header.replace(str(cell[0]).casefold(), "")
-    return " ".join(_WORD.findall(header))
 
 
 def is_overwritten(page: Page, before: Page, types: Mapping[str, str], inherited: Iterable[str] = ()) -> bool:
@@ -116,10 +122,16 @@ def _is_reworded(old: Cell, new: Cell, has_new_text: bool) -> bool:
     return len(words) > 1 or (old[1] != new[1] and (has_new_text or old[1] is None))
 
 
-def _power_of_ten(old: float, new: float) -> int:
-    """Return n if the new value is 10**n times the old one. Past tenfold, the value may also have drifted."""
+def _power_of_ten(old: float, new: float, open_move: Move | None) -> int:
+    """Return n if the new value is 10**n times the old one, and otherwise 0.
+
+    The value may also have drifted, except in a step that sites really take: tenfold, or down to a hundredth, as a
+    running total does when it starts again.
+    """
     if not new or (new < 0) != (old < 0):
         return 0
     exponent = math.log10(abs(new)) - math.log10(abs(old))
     power = round(exponent)
-    return power if abs(exponent - power) < (0.1 if abs(power) > 1 else 0.002) else 0
+    if (open_move is Move.LARGER and power > 0) or (open_move is Move.SMALLER and power < 0):
+        return power
+    return power if abs(exponent - power) < (0.002 if -2 <= power <= 1 else 0.1) else 0

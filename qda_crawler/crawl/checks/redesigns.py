@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from qda_crawler.crawl.checks.plausibility import MIN_VALUES, header_changed
+from qda_crawler.crawl.checks.headers import header_changed
+from qda_crawler.crawl.checks.plausibility import MIN_VALUES
 from qda_crawler.items import Page, RowShape
 from qda_crawler.rows import NULL, Cell, Row, Rows
 from qda_crawler.sitefile.schema import Site
@@ -58,7 +59,7 @@ class RereadPage:
         if name not in self.site.fields or self.site.fields[name].column is None:
             return False
         old, new = (page.layout.get(name, ["", ""])[1] for page in (self.page, following))
-        return bool(old and new) and header_changed(old, new)
+        return bool(old and new) and header_changed(old, new, self.site.locale)
 
     def _continuations(self, names: set[str], following: Sample, may_be_near: bool) -> Iterator[bool]:
         """Yield True for each key or value that goes on from the stored one, and False if it does from the reread."""

@@ -4,15 +4,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
-from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE, is_overwritten
+from qda_crawler.crawl.checks.plausibility import is_overwritten
 from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
 from qda_crawler.items import ADDRESS, JSON_FEATURE, Page, Reject
 from qda_crawler.packed_list import PackedList
+from qda_crawler.problems import Remedy
 from qda_crawler.rows import Row
 from qda_crawler.wording import quoted
 
-ACCEPT_ADVICE = "if that is real, run with --accept-drop"
 NOT_FOUND_STATUSES = (404, 410)
 #: Some APIs answer with these to a page number past the end, or to an expired cursor.
 OUT_OF_RANGE_STATUSES = (400, 416, 422)
@@ -20,6 +21,8 @@ OUT_OF_RANGE_STATUSES = (400, 416, 422)
 MIN_FRAME = 2
 #: The share of its features that a page must have in common with the site's frame, and with an earlier ending.
 MIN_FRAME_SHARE, MIN_ENDING_SHARE = 0.25, 0.5
+#: A notice has a few numbers too, such as a time, a status and a year.
+_MANY_NUMBERS = 6
 Signature = frozenset[int]
 
 
@@ -39,6 +42,15 @@ class PageKind(Enum):
     @property
     def is_missing(self) -> bool:
         return self in (PageKind.NOT_FOUND, PageKind.OUT_OF_RANGE)
+
+
+class Classified(NamedTuple):
+    kind: PageKind
+    #: Why the page failed, or what it lacks.
+    cause: str | None = None
+    remedies: tuple[Remedy, ...] = ()
+    #: The page has failed because it lacks the data that it had.
+    is_loss: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +92,8 @@ class EndEvidence:
     has_ended_before: bool = False
     #: Last time, the listing ended with a page without the table.
     ended_without_table: bool = False
+    #: The site's own pager or total says that the listing ends before this page.
+    is_past_the_end: bool = False
 
 
 def classify_status(status: int, guessed: bool) -> PageKind | None:
@@ -94,31 +108,48 @@ def classify_status(status: int, guessed: bool) -> PageKind | None:
     return PageKind.FAILED if status >= 300 else None
 
 
-def classify(page: Page, known: PageContext) -> tuple[PageKind, str | None]:
-    """Return the page's kind, and the cause if it failed or lacks something."""
+def classify(page: Page, known: PageContext) -> Classified:
     if page.notice:
-        return PageKind.FAILED, page.notice
-    if known.redirected_to and _lacks_data(page, known):
-        return PageKind.FAILED, f"it redirects to {known.redirected_to}, which lacks the data; {SAME_PAGE_ADVICE}"
+        return Classified(PageKind.FAILED, page.notice)
+    if known.redirected_to and lacks_data(page, known):
+        cause = f"it redirects to {known.redirected_to}, which lacks the data; {SAME_PAGE_ADVICE}"
+        return Classified(PageKind.FAILED, cause)
     if known.before and (loss := _loss(page, known.before, known)):
-        return PageKind.FAILED, f"{loss}; {ACCEPT_ADVICE}"
+        return Classified(PageKind.FAILED, loss, (Remedy.ACCEPT_DROP,), is_loss=True)
     if (
         known.before
         and known.checks_single_row
         and is_overwritten(page, known.before, known.field_types, known.inherited)
     ):
         shown = quoted(cell[2] or cell[0] for name, cell in page.rows[0].items() if name != ADDRESS and cell[0])
-        return PageKind.FAILED, f"no field is as it was, and it looks like a notice: {shown}; {CHANGE_ADVICE}"
+        cause = f"no field is as it was, and it looks like a notice: {shown}"
+        return Classified(PageKind.FAILED, cause, (Remedy.ACCEPT_CHANGE,))
     if not page.empty:
-        return PageKind.CONTENT, page.lacks
+        return Classified(PageKind.CONTENT, page.lacks)
     if page.filtered_links >= max(1, known.links_before):
-        return PageKind.FILTERED, page.lacks
-    return PageKind.NO_TABLE if page.lacks else PageKind.EMPTY, page.lacks
+        return Classified(PageKind.FILTERED, page.lacks)
+    return Classified(PageKind.NO_TABLE if page.lacks else PageKind.EMPTY, page.lacks)
+
+
+def looks_redesigned(page: Page, rows_before: int) -> bool:
+    """Return True if a page without the data still shows about as many numbers as it had rows."""
+    return page.number_count >= max(1, min(rows_before, _MANY_NUMBERS))
+
+
+def is_in_frame(signature: Signature, frame: Signature) -> bool | None:
+    """Return whether a page has the site's own menus and footer, or None if the site's pages have too few to tell."""
+    if len(frame) < MIN_FRAME or JSON_FEATURE in frame | signature:
+        return None
+    return len(signature & frame) >= max(1, MIN_FRAME_SHARE * min(len(signature), len(frame)))
+
+
+def is_known_ending(signature: Signature, known: KnownPages) -> bool:
+    return any(_share(signature - known.frame, ending - known.frame) >= MIN_ENDING_SHARE for ending in known.endings)
 
 
 def doubt_about_end(signature: Signature, known: KnownPages, evidence: EndEvidence) -> str | None:
     """Return why a page without the table is not the end of its listing, or None if it may be."""
-    if any(_share(signature - known.frame, ending - known.frame) >= MIN_ENDING_SHARE for ending in known.endings):
+    if evidence.is_past_the_end or is_known_ending(signature, known):
         return None
     if evidence.ended_without_table and not known.endings:
         return None  # The page that ended it was not recorded.
@@ -130,16 +161,15 @@ def doubt_about_end(signature: Signature, known: KnownPages, evidence: EndEviden
         return "it redirects to another page, where"
     if JSON_FEATURE in known.frame | signature:
         is_alike = signature <= known.frame or not known.frame
-    elif len(known.frame) < MIN_FRAME:
+    elif (in_frame := is_in_frame(signature, known.frame)) is None:
         is_alike = not evidence.has_ended_before
     else:
-        is_alike = len(signature & known.frame) >= max(1, MIN_FRAME_SHARE * min(len(signature), len(known.frame)))
+        is_alike = in_frame
     return None if is_alike else "it is unlike the site's other pages, and"
 
 
 def describe_doubt(doubt: str, lack: str | None) -> str:
-    advice = "if such a page means that there are no more rows, run with --accept-drop, or set pages.end"
-    return f"{doubt} {_as_clause(lack or '')}; {advice}"
+    return f"{doubt} {_as_clause(lack or '')}; if such a page means that there are no more rows, set pages.end"
 
 
 def _as_clause(lack: str) -> str:
@@ -158,11 +188,19 @@ def with_reject_if_blank(page: Page, only_field: str | None) -> Page:
     return replace(page, rejects=rejects, keyless=int(bool(only_field)))
 
 
+def with_lasting_gaps(page: Page, before: Page) -> Page:
+    """Return a one-row page on which a field that is not found counts against the run only while it has a value."""
+    old = before.rows.first() if page.rejects else {}
+    lasting = {name for name, cell in old.items() if cell[0] is None and not page.was_edited(name, before)}
+    rejects = (one._replace(cells=0) if one.raw is None and one.field in lasting else one for one in page.rejects)
+    return replace(page, rejects=PackedList(rejects)) if lasting else page
+
+
 def _share(one: Signature, other: Signature) -> float:
     return len(one & other) / len(one | other) if one or other else 1
 
 
-def _lacks_data(page: Page, known: PageContext) -> bool:
+def lacks_data(page: Page, known: PageContext) -> bool:
     """The heading of a consent page may well match a text field. In a recursive crawl, many pages have no data."""
     if any(reject.raw is None for reject in page.rejects):
         return not any(_has_data(row, Page(""), known) for row in page.rows)

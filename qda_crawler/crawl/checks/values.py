@@ -1,4 +1,7 @@
-"""Holds back the values that are in doubt: for good, as rejects, or until the run's other pages have been read."""
+"""Compares a page's values with the stored ones, and takes those that are in doubt out of its rows.
+
+A page with too few rows to judge waits until the run's other pages have been read.
+"""
 
 from array import array
 from collections import Counter, defaultdict
@@ -6,9 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import compress
+from typing import NamedTuple
 
-from qda_crawler.crawl.checks import plausibility
-from qda_crawler.crawl.checks.plausibility import CHANGE_ADVICE, Move, MoveCounts
+from qda_crawler.crawl.checks import keys, plausibility
+from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
+from qda_crawler.crawl.checks.plausibility import LASTING_MOVES, Move, MoveCounts
+from qda_crawler.crawl.checks.time_series import TimeSeries
+from qda_crawler.crawl.holds import RunHolds
 from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
 from qda_crawler.rows import RowBlock, RowList, Rows, Value
@@ -17,8 +24,7 @@ from qda_crawler.store.rows import ComparedBlock, RowWriter
 from qda_crawler.store.sources import Source
 from qda_crawler.wording import shorten
 
-_ADVICE = dict.fromkeys(Move, CHANGE_ADVICE) | {Move.EMPTIED: "that is stored if the next run agrees"}
-#: The cause of a hold that came with the page, as for a changed header.
+#: The cause for a field whose cells the page lacks, as when an API reports an error in their place.
 _HELD_BY_PAGE = "PAGE"
 
 
@@ -33,146 +39,241 @@ class Release:
     #: The ids of the page's other rows, which are stored as it has them.
     settled: Sequence[int] = ()
     rejects: Sequence[Reject] = ()
+    #: The doubts about fields, and the rows as the page shows them.
+    doubts: Sequence[Doubt] = ()
+    shown: Rows = field(default_factory=RowList)
     #: All the page's rows wait for the end of the run.
     waits: bool = False
     #: The rows that wait because another page had their key.
     contested: Rows = field(default_factory=RowList)
 
 
-class HeldValues:
-    """`checks_moves` is False if the user has accepted a change, or turned the check off."""
+class _Sample(NamedTuple):
+    """The values of a field that are judged together: those of stored rows, or those that continue a time series."""
 
-    def __init__(self, writer: RowWriter, checks_moves: bool) -> None:
-        self._writer, self._checks_moves = writer, checks_moves
-        #: The fields that have been held on some page, with the reason.
-        self.moves: dict[str, Move] = {}
-        #: The held fields of each page, by its rank.
-        self.fields: dict[str, set[str]] = defaultdict(set)
+    name: str
+    is_of_new_rows: bool = False
+
+
+@dataclass
+class _Comparison:
+    """What the blocks of one page add up to."""
+
+    counts: dict[_Sample, MoveCounts]
+    #: For each field, the last stored value and a later one of each time series.
+    steps: dict[str, dict[object, tuple[Value, Value]]] = field(default_factory=lambda: defaultdict(dict))
+    unsettled: RowList = field(default_factory=RowList)
+    contested: RowList = field(default_factory=RowList)
+    settled: "array[int]" = field(default_factory=lambda: array("I"))
+
+    def add(self, compared: ComparedBlock, waiting: Sequence[int]) -> None:
+        for index in waiting:
+            del compared.differing[index]
+        _add_rows(self.contested, compared.block, waiting)
+        _add_rows(self.unsettled, compared.block, sorted(set(compared.unsettled).difference(waiting)))
+        self.settled.extend(compared.settled)
+
+
+class ValueChecks:
+    """`is_on` is False if the user has accepted a change, or turned the checks off."""
+
+    def __init__(self, writer: RowWriter, holds: RunHolds, *, is_on: bool) -> None:
+        self._writer = writer
+        self._holds = holds
+        self._is_on = is_on
+        self._series = TimeSeries(writer)
+        #: The fields that have moved on some page, and those for which any value has been compared.
+        self._moves: dict[str, Move] = {}
+        self._compared: set[str] = set()
         #: The moves on all pages that have too few rows to judge by themselves.
-        self._small_pages: dict[str, MoveCounts] = defaultdict(Counter)
+        self._small_pages: dict[_Sample, MoveCounts] = defaultdict(Counter)
         self._small_moves: list[tuple[Release, dict[str, Move]]] = []
         self._contested: list[Release] = []
+        #: The held fields of each page, by its rank.
+        self.held_fields: dict[str, set[str]] = defaultdict(set)
         #: The lowest rank of a page with rows that wait.
         self.lowest_rank: str | None = None
 
-    def review(self, page: Page, before: Page | None, source: Source, *, is_new: bool, is_trusted: bool) -> Release:
-        """`is_new` says that the run has fetched the page. One that `is_trusted` has passed the checks before."""
-        whole = Release(source, page.rows, dict.fromkeys(page.held, _HELD_BY_PAGE))
+    def review(
+        self,
+        page: Page,
+        before: Page | None,
+        source: Source,
+        doubts: Sequence[Doubt],
+        *,
+        is_new: bool,
+        is_trusted: bool,
+    ) -> Release | Doubt:
+        """Return what may be written, or else the doubt about the whole page. `doubts` are those of earlier checks.
+
+        `is_new` says that the run has fetched the page. One that `is_trusted` has passed the checks before.
+        """
+        whole = Release(source, page.rows, dict.fromkeys(page.held, _HELD_BY_PAGE), shown=page.rows)
         if not self._writer.had_rows or self._writer.timeline.kind is RunKind.REBUILD:
-            return whole
+            return self._without(whole, doubts)
         shape = self._writer.site.shape
-        metrics = shape.metrics if self._checks_moves and not is_trusted else ()
+        is_checked = self._is_on and not is_trusted
+        left_out = {*shape.key, *page.held, *(doubt.field for doubt in doubts)}
+        metrics = [name for name in shape.metrics if is_checked and name not in left_out]
         checked = {name for name in metrics if not (before and page.was_edited(name, before))}
-        counts: dict[str, MoveCounts] = {n: Counter() for n in shape.types if n not in (*shape.key, *page.held)}
+        found = _Comparison({_Sample(name): Counter() for name in shape.types if name not in left_out})
         earlier_keys = cache(lambda: set(before.rows.value_tuples(shape.key) if before else ()))
-        unsettled, contested, settled = RowList(), RowList(), array("I")
-        for compared in self._writer.compare(source, page.rows):
-            block = compared.block
+        for number, compared in enumerate(self._writer.compare(source, page.rows)):
+            if is_checked and (doubt := self._doubt_about_keys(compared, source, is_first_block=not number)):
+                return doubt
             # This page had the key last time too, and lost it to another page, which may yet come or fail.
             waiting = [
                 index
                 for index, old in compared.differing.items()
-                if old.source != source.id and old.is_shown and _key_values(block, index, shape.key) in earlier_keys()
+                if old.source != source.id
+                and old.is_shown
+                and _key_values(compared.block, index, shape.key) in earlier_keys()
             ]
-            for index in waiting:
-                del compared.differing[index]
-            _add_rows(contested, block, waiting)
-            _add_rows(unsettled, block, sorted(set(compared.unsettled).difference(waiting)))
-            settled.extend(compared.settled)
-            self._count(compared, counts, checked)
-        with_text = {reject.field for reject in page.rejects if reject.raw is not None}
-        for name in counts.keys() - with_text:
-            counts[name][Move.REJECTED, "not found"] = counts[name][Move.REJECTED, "did"]
-        held, doubtful = self._find_moves(counts, is_new)
+            found.add(compared, waiting)
+            self._count(compared, found, checked)
+        moves, doubtful = self._find_moves(self._counts_of_page(page, found), checked, is_new)
+        contested = found.contested
         if contested:
-            self._contested.append(replace(whole, rows=contested))
+            self._contested.append(self._without(replace(whole, rows=contested), doubts, has_rejects=False))
         if contested or doubtful:
             self.lowest_rank = min(source.rank, self.lowest_rank or source.rank)
-        if not (held or doubtful or page.held):
-            return Release(source, unsettled, settled=settled, contested=contested)
-        release = self._without(replace(whole, rows=self._other_rows(page.rows, contested), contested=contested), held)
+        if not (moves or doubtful or doubts or page.held):
+            return Release(source, found.unsettled, settled=found.settled, contested=contested)
+        release = replace(whole, rows=self._other_rows(page.rows, contested), contested=contested)
+        release = self._without_moves(self._without(release, doubts), moves)
         if doubtful:
-            self._small_moves.append((replace(release, rejects=()), doubtful))
+            self._small_moves.append((replace(release, rejects=(), doubts=()), doubtful))
             return replace(release, rows=RowList(), waits=True)
         return release
 
     def release_waiting(self, all_pages_read: bool) -> Iterator[Release]:
         """Call this once, when the run reads no more pages. A release that `waits` is the whole of such a page."""
-        for name, counts in self._small_pages.items():
-            if move := plausibility.find_move(counts):
-                self.moves.setdefault(name, move)
+        for sample, counts in self._small_pages.items():
+            if move := self._find_move(sample.name, counts):
+                self._moves.setdefault(sample.name, move)
         for release, doubtful in self._small_moves:
-            confirmed = {name: move for name, move in doubtful.items() if self.moves.get(name) is move}
-            yield replace(self._without(release, confirmed), waits=True)
+            # If the run had nothing to compare, an open hold goes on.
+            moves = {n: move for n, move in doubtful.items() if self._moves.get(n) is move or n not in self._compared}
+            yield replace(self._without_moves(release, moves), waits=True)
         shape = self._writer.site.shape
         for release in self._contested:
             rows = (row for row in release.rows if all_pages_read or self._writer.is_claimed(shape.key_of(row)))
-            yield self._without(replace(release, rows=RowList(rows)), self.moves)
+            yield self._without_moves(replace(release, rows=RowList(rows), doubts=()), self._moves)
         self.lowest_rank = None
 
-    def _count(self, compared: ComparedBlock, counts: Mapping[str, MoveCounts], checked: Collection[str]) -> None:
+    def _doubt_about_keys(self, compared: ComparedBlock, source: Source, *, is_first_block: bool) -> Doubt | None:
+        misread = {key: compared.keys[i] for i in compared.new if (key := keys.before_misreading(compared.keys[i]))}
+        if stored := self._writer.stored_keys(list(misread)):
+            old, new = shorten(stored[0]), shorten(misread[stored[0]])
+            cause = f'held back, since the key {old} now reads {new}, so it is no valid UTF-8; set encoding = "utf-8"'
+            return Doubt(DoubtKind.NEW_KEYS, cause, pattern="encoding")
+        if not is_first_block or len(compared.new) < plausibility.MIN_SHARE * compared.block.size:
+            return None
+        earlier = self._writer.first_block_on(source.id)
+        new_rows, shape = compared.block.select(compared.new), self._writer.site.shape
+        if earlier and (renumbered := keys.renumbered_rows(new_rows, earlier, shape)):
+            doubt = Doubt(DoubtKind.NEW_KEYS, renumbered)
+            return None if self._holds.was_accepted(doubt) else doubt
+        return None
+
+    def _count(self, compared: ComparedBlock, found: _Comparison, checked: Collection[str]) -> None:
         for place, (name, field_id) in enumerate(self._writer.site.field_ids.items()):
-            if name not in counts:
+            if (own := found.counts.get(_Sample(name))) is None:
                 continue
             column = compared.block.column(name)
             unchanged = list(compress(column.values, compared.is_equal))
             had_value = {index: old for index, old in compared.differing.items() if old.values[place] is not None}
-            counts[name][Move.REJECTED, "could"] += len(had_value) + len(unchanged) - unchanged.count(None)
-            counts[name][Move.REJECTED, "did"] += len(column.missing.intersection(had_value))
+            own[Move.REJECTED, "could"] += len(had_value) + len(unchanged) - unchanged.count(None)
+            own[Move.REJECTED, "did"] += len(column.missing.intersection(had_value))
             if name not in checked:
                 continue
             pairs = []
             for index, old in had_value.items():
                 value, unit, _ = column.cell(index)
-                # A value with another unit may rightly be a thousand times as large. A NULL may have been read before.
-                if value is None:
-                    is_comparable = index not in column.missing and old.held.get(field_id) != Move.EMPTIED.name
-                else:
-                    is_comparable = unit == old.units.get(field_id)
-                if is_comparable:
+                # A value with another unit may rightly be a thousand times as large.
+                if index not in column.missing and (value is None or unit == old.units.get(field_id)):
                     pairs.append((old.values[place], value))
-            counts[name].update(plausibility.count_moves(pairs, unchanged))
+            own.update(plausibility.count_moves(pairs, unchanged, self._open_move(name)))
+            found.steps[name] |= self._series.steps(compared, name)
 
-    def _find_moves(self, by_field: Mapping[str, MoveCounts], is_new: bool) -> tuple[dict[str, Move], dict[str, Move]]:
+    def _counts_of_page(self, page: Page, found: _Comparison) -> dict[_Sample, MoveCounts]:
+        with_text = {reject.field for reject in page.rejects if reject.raw is not None}
+        for sample, counts in found.counts.items():
+            if sample.name not in with_text:
+                counts[Move.REJECTED, "not found"] = counts[Move.REJECTED, "did"]
+        return found.counts | {
+            _Sample(name, is_of_new_rows=True): plausibility.count_steps(list(steps.values()), self._open_move(name))
+            for name, steps in found.steps.items()
+        }
+
+    def _open_move(self, name: str) -> Move | None:
+        return next((move for move in LASTING_MOVES if self._holds.is_open(DoubtKind[move.name], name)), None)
+
+    def _find_move(self, name: str, counts: MoveCounts, min_values: int = plausibility.MIN_VALUES) -> Move | None:
+        move = plausibility.find_move(counts, 1 if self._open_move(name) else min_values)
+        if move is Move.EMPTIED and self._holds.is_familiar(DoubtKind.EMPTIED, name):
+            return None
+        return move
+
+    def _find_moves(
+        self, by_sample: Mapping[_Sample, MoveCounts], checked: Collection[str], is_new: bool
+    ) -> tuple[dict[str, Move], dict[str, Move]]:
         """Return the fields that have moved, and those that seem to on a page with too few rows to tell."""
-        held, doubtful = {}, {}
-        for name, counts in by_field.items():
-            compared = counts[Move.REJECTED, "could"]
-            if compared >= plausibility.MIN_VALUES and (move := plausibility.find_move(counts)):
-                held[name] = self.moves[name] = move
-            elif not compared and self.moves.get(name) in (Move.LARGER, Move.SMALLER, Move.UNSIGNED):
-                held[name] = self.moves[name]  # Its rows are new, and there is no reason to trust them more.
-            elif compared < plausibility.MIN_VALUES + 2:
+        moves, doubtful, uncompared = {}, {}, set(checked)
+        for sample, counts in by_sample.items():
+            name, compared = sample.name, counts[Move.REJECTED, "could"]
+            if not compared:
+                continue
+            uncompared.discard(name)
+            self._compared.add(name)
+            if compared >= plausibility.MIN_VALUES and (move := self._find_move(name, counts)):
+                moves[name] = self._moves[name] = move
+            elif compared < plausibility.MIN_CHANCY_VALUES:
                 if is_new:
-                    self._small_pages[name] += counts
-                if move := plausibility.find_move(counts, min_values=1):
+                    self._small_pages[sample] += counts
+                if move := self._find_move(name, counts, min_values=1):
                     doubtful[name] = move
-        return held, doubtful
+        for name in uncompared:  # The page's rows are new, and there is no reason to trust them more than the others.
+            if (move := self._moves.get(name)) in LASTING_MOVES:
+                moves[name] = self._moves[name]
+            elif move := self._open_move(name):
+                doubtful[name] = move
+        return moves, {name: move for name, move in doubtful.items() if name not in moves}
 
     def _other_rows(self, rows: Rows, left_out: Rows) -> Rows:
         if not left_out:
             return rows
         shape = self._writer.site.shape
-        keys = set(map(shape.key_of, left_out))
-        return RowList(row for row in rows if shape.key_of(row) not in keys)
+        others = set(map(shape.key_of, left_out))
+        return RowList(row for row in rows if shape.key_of(row) not in others)
 
-    def _without(self, release: Release, moves: Mapping[str, Move]) -> Release:
-        """Rejected cells are missing already, and have their rejects."""
-        release = replace(release, held={**release.held, **{name: move.name for name, move in moves.items()}})
-        if not (taken_out := {name: move for name, move in moves.items() if move is not Move.REJECTED}):
+    def _without_moves(self, release: Release, moves: Mapping[str, Move]) -> Release:
+        """Rejected cells are missing already, and have their rejects. No reading of them could be accepted."""
+        rejected = {name: move.name for name, move in moves.items() if move is Move.REJECTED}
+        doubts = [
+            Doubt(DoubtKind[move.name], f"held back, since nearly all of the field's values {move.value}", name)
+            for name, move in moves.items()
+            if name not in rejected
+        ]
+        return self._without(replace(release, held={**release.held, **rejected}), doubts)
+
+    def _without(self, release: Release, doubts: Sequence[Doubt], *, has_rejects: bool = True) -> Release:
+        if not (by_field := {doubt.field: doubt for doubt in doubts if doubt.field}):
             return release
-        self.fields[release.source.rank].update(taken_out)
-        rejects = PackedList(
-            Reject(name, shorten(row[name][2] or "", 500), describe_move(move), cells=0)
-            for name, move in taken_out.items()
-            for row in release.rows
-            if name in row
+        self.held_fields[release.source.rank].update(by_field)
+        rejects = PackedList(release.rejects)
+        for name, doubt in by_field.items() if has_rejects else ():
+            cells = (row[name] for row in release.rows if name in row)
+            rejects.extend(
+                Reject(name, shorten(str(raw or value or ""), 500), doubt.cause, 0) for value, _, raw in cells
+            )
+        return replace(
+            release,
+            rows=release.rows.map_blocks(lambda block: block.without(by_field)),
+            held={**release.held, **{name: doubt.kind.name for name, doubt in by_field.items()}},
+            rejects=rejects,
+            doubts=[*release.doubts, *by_field.values()],
         )
-        return replace(release, rows=release.rows.map_blocks(lambda block: block.without(taken_out)), rejects=rejects)
-
-
-def describe_move(move: Move) -> str:
-    return f"held back, since nearly all of the field's values {move.value}; {_ADVICE[move]}"
 
 
 def _add_rows(rows: RowList, block: RowBlock, indexes: Sequence[int]) -> None:

@@ -1,26 +1,52 @@
-"""Decides at the end of a run what its status is, and which listings may lose rows."""
+"""Decides at the end of a run which listings may lose rows, what its problems are, and so what its status is."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
 from qda_crawler.items import Reject
+from qda_crawler.problems import Problem, Remedy
+from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import duration, plural
 
 MAX_REJECT_SHARE = 0.05
-_ACCEPT_ADVICE = "nothing was removed; if the loss is real, run with --accept-drop"
+#: A listing may lose fewer rows than this by chance, whatever its size.
+MIN_LOSS = 6
+#: So few rows or pages prove nothing, whatever their share.
+_FEW = 2
+_MAX_GONE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Expectations:
     min_rows: int = 1
+    #: The site file has no `expect.min_rows`, so a site that has had rows may have none for a while.
+    may_empty: bool = False
     max_drop: float = 0.5
+    #: A smaller loss is not doubted.
+    min_loss: int = MIN_LOSS
+    #: Only the loss of all of a listing's rows is doubted.
+    may_shrink: bool = False
     accept_drop: bool = False
     accept_change: bool = False
     #: Rows that are read again are added afresh, perhaps under another key, and the others go at once.
     rebuild: bool = False
     #: The site has no fields, so its pages count for their text.
     text_only: bool = False
+
+
+def expectations_of(site: Site) -> Expectations:
+    """What the site file says holds for listings of any size."""
+    has_max_drop = "max_drop" in site.expect.model_fields_set
+    return Expectations(
+        site.min_rows,
+        may_empty=site.expect.min_rows is None,
+        max_drop=site.expect.max_drop,
+        min_loss=1 if has_max_drop else MIN_LOSS,
+        may_shrink=not (site.remove or has_max_drop),
+        text_only=not site.fields,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +64,10 @@ class ListingTally:
     #: The pass left pages out on purpose, so it says nothing about their rows.
     shortened: bool = False
     had_content: bool = True
+    #: Its first page has no table, and is not known to mean that there are no rows.
+    lacks_table: bool = False
+    #: How many more rows stand on two of its pages than in the last accepted pass.
+    new_repeats: int = 0
     label: str = ""
     #: The listings of one group share followed pages, so a row of one may be behind a failed page of another.
     group: str = ""
@@ -45,6 +75,11 @@ class ListingTally:
     @property
     def expected(self) -> int:
         return self.found_before or self.found + self.missing
+
+    @property
+    def lost(self) -> int:
+        """Rows that moved to another listing, or gave way to new ones, are no loss."""
+        return max(0, min(self.expected - self.found, self.missing))
 
 
 @dataclass(frozen=True)
@@ -56,16 +91,16 @@ class RunTally:
     other_rows: int = 0
     rows_read: int = 0
     rows_without_key: int = 0
+    #: An earlier run has stored a row, even if that has been removed since.
+    has_history: bool = False
     #: For each field, its first reject, with the number of all its rejected cells in `cells`.
     rejects: Mapping[str, Reject] = field(default_factory=dict)
     pages_failed: int = 0
-    first_failure: str | None = None
+    first_failure: Problem | None = None
     #: Why the first page without rows had none.
-    first_lack: str | None = None
+    first_lack: Problem | None = None
     #: Faults of whole listings, such as a missed `pages.total`.
-    problems: tuple[str, ...] = ()
-    #: The site has sent a page that the site file cannot read.
-    has_unread_page: bool = False
+    problems: tuple[Problem, ...] = ()
     #: The error that ended the run.
     fatal: str | None = None
     #: Scrapy's reason, if the run was stopped early.
@@ -74,8 +109,10 @@ class RunTally:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: str
-    reason: str | None
+    #: It is False if the run found no rows, and should have.
+    is_usable: bool
+    #: The doubts about passes, by listing.
+    doubts: Mapping[int, Doubt] = field(default_factory=dict)
     #: The listings whose rows count as missed if the run did not find them. Two misses remove a row.
     count_misses: frozenset[int] = frozenset()
     #: The listings whose missed rows are removed at once, because the user accepted the loss.
@@ -84,50 +121,74 @@ class Verdict:
     trusted: frozenset[int] = frozenset()
     #: The listings of which every page was read, as were those of the listings that their rows may move to.
     conclusive: frozenset[int] = frozenset()
+    #: Why `expect.min_rows` is not met.
+    too_few_rows: str | None = None
 
 
-def judge(tally: RunTally) -> Verdict:
+def judge(tally: RunTally, *, accepts_loss: bool = False) -> Verdict:
+    """With `accepts_loss`, no loss is doubted."""
     expect = tally.expect
     unsure = {listing.group for listing in tally.listings if listing.shortened or not listing.whole}
     conclusive = [listing for listing in tally.listings if listing.group not in unsure]
-    # Rows that moved to another listing, or gave way to new ones, are no loss.
-    dropped = [one for one in conclusive if min(one.expected - one.found, one.missing) > expect.max_drop * one.expected]
-    if expect.rebuild:
-        dropped = [one for one in dropped if not one.found]
+    shrunk = [one for one in conclusive if one.lost > expect.max_drop * one.expected]
     found = sum(listing.found for listing in tally.listings)
     total = tally.other_rows + found + sum(one.missing for one in tally.listings if one.group in unsure)
-
-    accepted = expect.accept_drop and bool(dropped or found)
-    unmet = _unmet_expectations(expect, dropped, total)
-    usable = bool(found) or _is_rightly_empty(tally, accepted, bool(total and not dropped))
+    is_usable = bool(found) or _is_rightly_empty(tally, accepts_loss and bool(shrunk), bool(total and not shrunk))
+    too_few = None
+    if 0 < total < expect.min_rows:
+        too_few = f"expect.min_rows: {plural(total, 'row')}, fewer than {expect.min_rows:,}"
     # If many rows had no readable key, those that seem to be gone may be among them.
-    keys_known = expect.accept_drop or tally.rows_without_key <= MAX_REJECT_SHARE * tally.rows_read
-    removing = usable and keys_known and (accepted or not unmet)
-    at_once = conclusive if expect.rebuild else dropped or conclusive if unmet else []
-    distrusted = frozenset() if accepted else _ids(dropped)
+    has_keys = expect.accept_drop or tally.rows_without_key <= max(1, MAX_REJECT_SHARE * tally.rows_read)
+    counted = conclusive if is_usable and has_keys else []
+    doubts = {} if accepts_loss else _doubts(expect, counted, shrunk, too_few)
+    at_once = counted if expect.rebuild or (accepts_loss and too_few) else shrunk if accepts_loss else []
+    count_misses = _ids(counted) - doubts.keys()
+    distrusted = _ids(shrunk).union(doubts) - count_misses
     return Verdict(
-        *_status(tally, usable, [] if accepted else unmet),
-        count_misses=_ids(conclusive if removing else []),
-        remove_at_once=_ids(at_once if removing else []),
-        trusted=_ids([one for one in tally.listings if usable and one.whole]) - distrusted,
+        is_usable,
+        doubts,
+        count_misses,
+        remove_at_once=_ids(at_once) & count_misses,
+        trusted=_ids([one for one in tally.listings if is_usable and one.whole]) - distrusted,
         conclusive=_ids(conclusive),
+        too_few_rows=None if accepts_loss else too_few,
     )
 
 
-def suggests_redesign(tally: RunTally, verdict: Verdict) -> bool:
-    """Return True if the run fell short because pages arrived that the site file does not fit."""
-    if verdict.status == "ok" or tally.stop or tally.fatal:
-        return False
-    has_field_problem = any(problem.startswith("fields.") for problem in tally.problems)
-    lacks_rows = bool(tally.first_lack) and not tally.pages_failed
-    return tally.has_unread_page or lacks_rows or has_field_problem or bool(_too_many_rejects(tally))
+def problems_of_run(tally: RunTally, verdict: Verdict, of_holds: Sequence[Problem]) -> list[Problem]:
+    problems = [Problem("fatal", tally.fatal)] if tally.fatal else []
+    if failure := tally.first_failure:
+        first = ", the first" if tally.pages_failed > 1 else ""
+        again = " (the next run tries again)" if verdict.is_usable else ""
+        message = f"{plural(tally.pages_failed, 'page')} failed{first}: {failure.message}{again}"
+        problems.append(Problem("page_failed", message, failure.key, failure.remedies))
+    problems += [*tally.problems[:5], *_too_many_rejects(tally)[:5]]
+    if tally.stop and not tally.fatal:
+        stopped = Problem("stopped", f"stopped early ({tally.stop}); the next run goes on from here")
+        return [*problems, *of_holds, stopped]
+    if not verdict.is_usable and not problems:
+        lack = tally.first_lack or Problem("no_rows", "no page held any")
+        problems.append(Problem("no_rows", f"no rows: {lack.message}", None, (Remedy.TRY, *lack.remedies)))
+    if verdict.too_few_rows and not any(problem.key == "expect.min_rows" for problem in of_holds):
+        problems.append(Problem("min_rows", f"{verdict.too_few_rows}; lower it if that is right", "expect.min_rows"))
+    return [*problems, *of_holds]
 
 
-def with_staleness(verdict: Verdict, unchanged_since: datetime, limit: timedelta | None, now: datetime) -> Verdict:
-    """Make a run partial if the site's rows have not changed within `expect.changes_within`."""
-    if verdict.status == "failed" or not (cause := staleness(unchanged_since, limit, now)):
-        return verdict
-    return replace(verdict, status="partial", reason=f"{verdict.reason}\n{cause}" if verdict.reason else cause)
+def status_of(tally: RunTally, verdict: Verdict, problems: Sequence[Problem]) -> str:
+    if not verdict.is_usable and (tally.fatal or not tally.stop):
+        return "failed"
+    return "partial" if problems else "ok"
+
+
+def are_few_items(gone: int, read: int) -> bool:
+    """Return True if so few followed pages have lost their data, beside those that were read, that it is no outage."""
+    return gone <= read and gone <= max(_FEW, _MAX_GONE_SHARE * (gone + read))
+
+
+def has_other_rows(tally: RunTally) -> bool:
+    """Return True if a small site has lost most of the rows that it had. After an outage, they would be back."""
+    expected = sum(one.expected for one in tally.listings)
+    return expected < MIN_LOSS and 2 * sum(one.missing for one in tally.listings) >= expected
 
 
 def staleness(unchanged_since: datetime, limit: timedelta | None, now: datetime) -> str | None:
@@ -140,56 +201,60 @@ def staleness(unchanged_since: datetime, limit: timedelta | None, now: datetime)
     )
 
 
-def _ids(listings: list[ListingTally]) -> frozenset[int]:
+def _ids(listings: Sequence[ListingTally]) -> frozenset[int]:
     return frozenset(listing.id for listing in listings)
 
 
 def _is_rightly_empty(tally: RunTally, accepted: bool, keeps_its_rows: bool) -> bool:
     """Return True if a run that found no row is no failure."""
-    if tally.expect.text_only:
+    expect = tally.expect
+    if expect.text_only:
         skipped_the_rest = tally.listings_skipped and not tally.pages_failed
         return any(listing.had_content for listing in tally.listings) or bool(skipped_the_rest)
-    if not tally.expect.min_rows:
+    if not expect.min_rows:
         return any(listing.had_content or listing.whole for listing in tally.listings) or not tally.listings
     if tally.pages_failed or tally.fatal or tally.rejects:
         return False
-    return accepted or bool(tally.listings_skipped and keeps_its_rows)
+    is_empty = bool(tally.listings) and all(one.whole and not one.lacks_table for one in tally.listings)
+    has_emptied = is_empty and tally.has_history and expect.may_empty and not expect.rebuild
+    return accepted or has_emptied or bool(tally.listings_skipped and keeps_its_rows)
 
 
-def _unmet_expectations(expect: Expectations, dropped: list[ListingTally], total: int) -> list[str]:
-    messages = [
-        f"expect.max_drop: {one.label or 'the listing'} fell from {plural(one.expected, 'row')} to {one.found:,}, "
-        f"more than {expect.max_drop:.0%}; {_ACCEPT_ADVICE}"
-        for one in dropped[:3]
-    ]
-    if 0 < total < expect.min_rows:
-        messages.append(f"expect.min_rows: {plural(total, 'row')}, fewer than {expect.min_rows:,}; {_ACCEPT_ADVICE}")
-    return messages
+def _doubts(
+    expect: Expectations, counted: Sequence[ListingTally], shrunk: Sequence[ListingTally], too_few: str | None
+) -> dict[int, Doubt]:
+    doubts = {}
+    lost = sum(one.lost for one in shrunk)
+    # Many small listings that shrink at once are no chance either.
+    has_site_shrunk = lost >= expect.min_loss and lost > expect.max_drop * sum(one.expected for one in counted)
+    shrunk_ids = _ids(shrunk)
+    for one in counted:
+        name = one.label or "the listing"
+        is_large = has_site_shrunk or one.lost >= expect.min_loss or one.lacks_table or expect.rebuild
+        may_shrink = one.found and (expect.may_shrink or expect.rebuild)
+        if too_few and one.missing:
+            doubts[one.id] = Doubt(DoubtKind.TOO_FEW_ROWS, f"{too_few}, so nothing was removed")
+        elif one.id in shrunk_ids and is_large and not may_shrink:
+            cause = f"{name} fell from {plural(one.expected, 'row')} to {one.found:,}, more than {expect.max_drop:.0%}"
+            doubts[one.id] = Doubt(DoubtKind.FEWER_ROWS, f"expect.max_drop: {cause}, so nothing was removed")
+        elif 0 < one.missing <= one.new_repeats and not expect.rebuild:
+            cause = (
+                f"pages: {name} shows {plural(one.new_repeats, 'row')} twice, which may have pushed out the "
+                f"{one.missing:,} that it lacks, so nothing was removed; sort by something unique in url"
+            )
+            doubts[one.id] = Doubt(DoubtKind.PUSHED_OUT, cause)
+    return doubts
 
 
-def _too_many_rejects(tally: RunTally) -> list[str]:
-    messages = []
+def _too_many_rejects(tally: RunTally) -> list[Problem]:
+    problems = []
     for name, reject in tally.rejects.items():
         if reject.cells > MAX_REJECT_SHARE * tally.rows_read:
             cells = plural(max(reject.cells, tally.rows_read), "cell")
             raw = "" if reject.raw is None else f'"{reject.raw}": '
-            messages.append(
-                f"fields.{name}: {reject.cells:,} of {cells} rejected, such as {raw}{reject.reason} "
-                "(see the rejects table, or `scrapy try`)"
-            )
-    return messages
-
-
-def _status(tally: RunTally, usable: bool, unmet: list[str]) -> tuple[str, str | None]:
-    causes = [tally.fatal] if tally.fatal else []
-    if tally.pages_failed:
-        first = ", the first" if tally.pages_failed > 1 else ""
-        again = " (the next run tries again)" if usable else ""
-        causes.append(f"{plural(tally.pages_failed, 'page')} failed{first}: {tally.first_failure}{again}")
-    causes += [*tally.problems[:5], *_too_many_rejects(tally)[:5]]
-    if tally.stop and not tally.fatal:
-        return "partial", "\n".join([*causes, f"stopped early ({tally.stop}); the next run goes on from here"])
-    if not usable and not causes:
-        causes.append(f"no rows: {tally.first_lack or 'no page held any'}; `scrapy try` shows what a page has")
-    causes += unmet
-    return "failed" if not usable else "partial" if causes else "ok", "\n".join(causes) or None
+            message = f"fields.{name}: {reject.cells:,} of {cells} rejected, such as {raw}{reject.reason}"
+            # One cell that cannot be read is no sign of another layout.
+            has_new_layout = tally.has_history and reject.cells > tally.rows_read / 2
+            remedies = (Remedy.TRY, Remedy.REPAIR) if has_new_layout else (Remedy.TRY,)
+            problems.append(Problem("rejects", message, f"fields.{name}", remedies))
+    return problems

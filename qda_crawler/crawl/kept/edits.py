@@ -47,7 +47,10 @@ class Edits:
         source = Source(record.source, record.identity, record.url, record.listing, record.rank, "", record.id)
         if self._has_same_body(record, commit):
             source.linked_from = commit.task.linked_from
-            page, lost = commit.result.page, frozenset(commit.result.page.held)
+            page, lost = (
+                commit.result.page,
+                frozenset(commit.result.page.held).union(commit.result.page.missing_columns),
+            )
         elif self._processor.config.user_code_changes_rows:  # That code cannot be run on the kept page.
             return None
         else:

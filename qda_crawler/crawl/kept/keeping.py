@@ -13,6 +13,7 @@ from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.tasks import WORKER_COPY, Fetch, PageCommit, PageTask
 from qda_crawler.items import Page, Reject, RowShape, compact_json
 from qda_crawler.packed_list import in_blocks
+from qda_crawler.problems import Remedy
 from qda_crawler.rows import RowBlock, Rows
 from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
@@ -36,7 +37,7 @@ class PageKeeper:
     def copy(self, response: Response, commit: PageCommit) -> PageCopy | None:
         """Return the copy of a response that may have to be kept."""
         result = commit.result
-        is_wanted = commit.keep and result.fetch is Fetch.DOWNLOADED
+        is_wanted = (commit.keep and result.fetch is Fetch.DOWNLOADED) or bool(result.doubt_about_page)
         if self._keeps == "none" or not (is_wanted or _may_need_another_site_file(response, commit)):
             return None
         if WORKER_COPY in response.meta:
@@ -149,10 +150,12 @@ def _may_need_another_site_file(response: Response, commit: PageCommit) -> bool:
     task, result = commit.task, commit.result
     if response.status >= 300 or "no_download" in response.flags or "redirect_urls" in response.meta:
         return False
-    if result.may_retry or (commit.keep and not result.page.rejects):
+    if Remedy.REPAIR in result.remedies:
+        return True
+    if result.may_retry or (commit.keep and result.kind is not PageKind.FAILED):
         return False
     is_first_page = task.role == "listing" and task.number <= 1 and not task.guessed
-    has_failed = commit.keep or result.kind in (PageKind.FAILED, PageKind.NO_TABLE)
+    has_failed = result.kind in (PageKind.FAILED, PageKind.NO_TABLE)
     return has_failed and (is_first_page or bool(commit.before and not commit.before.empty))
 
 

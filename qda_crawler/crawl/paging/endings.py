@@ -1,55 +1,90 @@
 """Remembers what a site's pages look like and how its listings end, so that a notice is not taken for an end."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from qda_crawler.crawl.checks import soft_errors
 from qda_crawler.crawl.checks.soft_errors import EndEvidence, KnownPages, Signature
+from qda_crawler.problems import Remedy
 from qda_crawler.store.sites import SiteMemory
 
 _MAX_FRAME, _MAX_ENDINGS = 5000, 5
 
 
-class Endings:
-    """`accepts_any` says that the user has accepted the pages that this run finds."""
+class BlankPage(NamedTuple):
+    """A listing's page that lacks the table."""
 
-    def __init__(self, memory: SiteMemory, accepts_any: bool) -> None:
-        self._memory, self._accepts_any = memory, accepts_any
+    listing: int
+    url: str
+    signature: Signature
+    lack: str
+    is_redesigned: bool
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        return (Remedy.REPAIR,) if self.is_redesigned else (Remedy.ACCEPT_DROP,)
+
+
+class Endings:
+    """`is_accepted` says whether the user has accepted the page at an address as the end of its listing."""
+
+    def __init__(self, memory: SiteMemory, is_accepted: Callable[[str], bool]) -> None:
+        self._memory = memory
+        self._is_accepted = is_accepted
         self._known = KnownPages(frozenset(memory.frame), tuple(map(frozenset, memory.endings)))
+        self._has_seen_rows = False
         self._frame: Signature = frozenset()
-        self._accepted: dict[Signature, None] = {}
-        self._first_pages: dict[tuple[Signature, EndEvidence], list[tuple[int, str, str]]] = defaultdict(list)
+        #: The signatures to remember, each with whether the user has accepted it.
+        self._new_endings: dict[Signature, bool] = {}
+        self._first_pages: list[tuple[BlankPage, EndEvidence, bool]] = []
+        self._signatures: dict[Signature, Signature] = {}
+        #: The listings whose first page has not failed, though nothing shows that it means "no rows".
+        self.unexplained_listings: list[int] = []
 
     def add_page_with_rows(self, signature: Iterable[int]) -> None:
+        self._has_seen_rows = True
         if len(self._frame) < _MAX_FRAME and not self._frame.issuperset(signature):
             self._frame = self._frame.union(signature)
             self._known = replace(self._known, frame=self._frame)
 
-    def doubt(self, signature: Iterable[int], evidence: EndEvidence) -> str | None:
+    def doubt(self, page: BlankPage, evidence: EndEvidence, *, may_learn: bool = True) -> str | None:
         """Return the reason why a page without the table cannot be the end of its listing, or None if it can."""
-        signature = frozenset(signature)
-        doubt = None if self._accepts_any else soft_errors.doubt_about_end(signature, self._known, evidence)
+        is_accepted = self._is_accepted(page.url)
+        doubt = None if is_accepted else soft_errors.doubt_about_end(page.signature, self._known, evidence)
         is_first_sight = not self._known.endings and (evidence.ended_without_table or not evidence.has_ended_before)
-        if not doubt and (self._accepts_any or is_first_sight) and len(self._accepted) < _MAX_ENDINGS:
-            self._accepted[signature] = None
+        if not doubt and (is_accepted or (is_first_sight and may_learn)) and len(self._new_endings) < _MAX_ENDINGS:
+            self._new_endings[page.signature] = is_accepted
         return doubt
 
-    def add_first_page(
-        self, signature: Iterable[int], evidence: EndEvidence, listing: int, url: str, lack: str
-    ) -> None:
+    def add_first_page(self, page: BlankPage, evidence: EndEvidence, *, had_rows: bool) -> None:
         """A first page without the table is judged last, when other listings have shown the site's frame."""
-        self._first_pages[frozenset(signature), evidence].append((listing, url, lack))
+        signature = self._signatures.setdefault(page.signature, page.signature)  # Thousands may share one.
+        self._first_pages.append((page._replace(signature=signature), evidence, had_rows))
 
-    def close(self) -> list[tuple[int, str, str]]:
-        """Update the site's memory, and return the listing, address and cause of each first page that has failed."""
+    def close(self) -> list[tuple[BlankPage, str]]:
+        """Update the site's memory, and return each first page that has failed, with the cause."""
         failed = []
-        for (signature, evidence), pages in self._first_pages.items():
-            if doubt := self.doubt(signature, evidence):
-                failed += [(listing, url, soft_errors.describe_doubt(doubt, lack)) for listing, url, lack in pages]
+        for page, evidence, had_rows in self._first_pages:
+            is_known = self._is_accepted(page.url) or soft_errors.is_known_ending(page.signature, self._known)
+            doubt = self.doubt(page, evidence, may_learn=not had_rows)
+            # A notice in the site's own frame would have come in place of the other listings too.
+            if had_rows and not (doubt or is_known) and (page.is_redesigned or not self._has_seen_rows):
+                doubt = "it had rows, and now"
+                self._memory.possible_ending = (
+                    None if page.is_redesigned else sorted(page.signature - self._known.frame)
+                )
+            if doubt:
+                failed.append((page, soft_errors.describe_doubt(doubt, page.lack)))
+            elif not is_known:
+                self.unexplained_listings.append(page.listing)
         if self._frame:
             self._memory.frame = sorted(self._frame)
-        if self._frame or self._accepts_any:
-            new = [sorted(signature - self._known.frame) for signature in self._accepted]
-            self._memory.endings = [*new, *(old for old in self._memory.endings if old not in new)][:_MAX_ENDINGS]
+        for signature, is_accepted in self._new_endings.items():
+            if self._has_seen_rows or is_accepted:
+                remember_ending(self._memory, sorted(signature - self._known.frame))
         return failed
+
+
+def remember_ending(memory: SiteMemory, ending: list[int]) -> None:
+    memory.endings = [ending, *(old for old in memory.endings if old != ending)][:_MAX_ENDINGS]

@@ -24,7 +24,7 @@ from qda_crawler.crawl.paging.pagination import Mode
 from qda_crawler.crawl.paging.plan import Listing, SitePlan
 from qda_crawler.crawl.paging.series import PageSeries
 from qda_crawler.crawl.run import Pass, Run
-from qda_crawler.crawl.tasks import COMMIT, FORM_VALUES, HISTORY, TASK, PageCommit, PageResult, PageTask
+from qda_crawler.crawl.tasks import COMMIT, FORM_VALUES, HISTORY, TASK, PageCommit, PageHistory, PageResult, PageTask
 from qda_crawler.items import Page, Role, Submission, compact_json
 from qda_crawler.rows import Row
 
@@ -53,6 +53,8 @@ class ListingTracker:
         self._serial = count()
         #: The least depth at which each recent link was met. Dropping repeats here saves building their requests.
         self._recent_links: LRUCache[str, int] = LRUCache(30_000)
+        #: The recent links that stood beside cells of the listing.
+        self._recent_items: LRUCache[str, None] = LRUCache(30_000)
         #: For each page that is being fetched, its task's rank and the other requests for it that wait.
         self._fetching: dict[bytes, tuple[str, list[Request]]] = {}
         # Later pages with addresses of their own may know the chosen option only by the session.
@@ -63,7 +65,7 @@ class ListingTracker:
         #: The server may keep a listing's search in the session, so that only one listing can be read at a time.
         self.may_share_a_session = not has_own_addresses and crawler.settings.getbool("COOKIES_ENABLED")
         self._has_cookies = bool(site.login)
-        self._endings = Endings(run.memory, run.config.expect.accept_drop)
+        self._endings = Endings(run.memory, run.accepts_end_at)
         self._latest_dates: dict[tuple[object, ...], date] = {}
         self._empty_dates: list[tuple[Listing, Pass]] = []
         self._skipped_with_rows: Listing | None = None
@@ -94,7 +96,23 @@ class ListingTracker:
         if task.role != "listing":
             return result
         series = self._open[task.listing].series[task.series]
-        return series.review(task, result, self._endings, is_redirected="redirect_urls" in response.meta)
+        before = response.meta.get(HISTORY, PageHistory()).page
+        return series.review(task, result, before, self._endings, is_redirected="redirect_urls" in response.meta)
+
+    def without_stray_rows(self, task: PageTask, result: PageResult) -> PageResult:
+        if task.role != "listing":
+            return result
+        entry = self._open[task.listing]
+        return entry.series[task.series].without_stray_rows(task, result, partial(self._has_known, entry.listing))
+
+    def is_another_item(self, task: PageTask, url: str) -> bool:
+        """Return True if a listing links to this address too, and gives the rows behind its links their key."""
+        site = self._plan.site
+        has_key_on_listing = any(site.fields[name].on == "listing" for name in site.key if name in site.fields)
+        if not has_key_on_listing or site.file:
+            return False
+        identity = self._identity(self._link_request(self._open[task.listing].listing, url), "followed")
+        return identity != task.identity and (url in self._recent_items or self._run.pages.was_read(identity))
 
     def record(self, task: PageTask, result: PageResult) -> bool:
         """Take note of a page, and return True if it is to be stored."""
@@ -102,14 +120,17 @@ class ListingTracker:
         if task.series:
             return entry.series[task.series].record(task, result, partial(self._is_known, entry.listing))
         if result.cause and result.kind is not PageKind.FAILED:
-            self._run.note_lack(task.url, result.cause)
+            self._run.note_lack(task.url, result.cause, result.page)
         return True
 
-    def link_requests(self, task: PageTask, page: Page) -> Iterator[Request]:
-        entry, depth, repeats = self._open[task.listing], task.depth + 1, 0
+    def link_requests(self, task: PageTask, result: PageResult) -> Iterator[Request]:
+        page, entry, depth, repeats = result.page, self._open[task.listing], task.depth + 1, 0
         own_cells = compact_json(task.cells) if task.cells else ""
         linked_from = task.identity if any(page.link_rows) else task.linked_from
         held = tuple(page.held) if any(page.link_rows) else task.held
+        doubts = tuple(doubt for doubt in result.doubts if doubt.field) if page.link_rows else task.doubts
+        if page.link_rows:
+            self._recent_items.update(dict.fromkeys(page.links))
         for position, url in enumerate(page.links):
             cells = task.cells | page.link_rows[position] if page.link_rows else task.cells
             key = url + (compact_json(cells) if page.link_rows else own_cells)
@@ -122,7 +143,7 @@ class ListingTracker:
             rank = f"{task.series}/{task.number:07d}/{position:07d}" if depth == 1 else f"{entry.listing.rank}~{url}"
             request = self._link_request(entry.listing, url)
             yield self._add_task(
-                entry, request, "followed", rank, cells, depth=depth, linked_from=linked_from, held=held
+                entry, request, "followed", rank, cells, depth=depth, linked_from=linked_from, held=held, doubts=doubts
             )
         if repeats:
             self._run.figures.duplicates += repeats
@@ -172,8 +193,10 @@ class ListingTracker:
         self._finish(commit.task)
 
     def close(self, finished: bool) -> None:
-        for listing_id, url, cause in self._endings.close():
-            self._run.page_failed(listing_id, url, cause)
+        for blank, cause in self._endings.close():
+            self._run.page_failed(blank.listing, blank.url, cause, *blank.remedies)
+        for listing_id in self._endings.unexplained_listings:
+            self._run.passes[listing_id].lacks_table = True
         for listing, ended in self._empty_dates:
             assert listing.day
             if freshness.may_be_late(listing.day, self._latest_dates.get(listing.archive), date.today()):
@@ -246,6 +269,15 @@ class ListingTracker:
             return False
         requests = (self._link_request(listing, url) for url in page.links)
         return all(run.pages.was_read(self._identity(request, "followed")) for request in requests)
+
+    def _has_known(self, listing: Listing, page: Page) -> bool:
+        """Return True if earlier runs knew any of the page's rows or links."""
+        run = self._run
+        if any(run.rows.stored_keys(run.shape.keys_of(block)) for block in page.rows.blocks()):
+            return True
+        return any(
+            run.pages.was_read(self._identity(self._link_request(listing, url), "followed")) for url in page.links
+        )
 
     def _finish(self, task: PageTask) -> None:
         if self._run.pending.remove(task.rank):

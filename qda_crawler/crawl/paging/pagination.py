@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from qda_crawler.crawl.checks.soft_errors import ACCEPT_ADVICE, PageKind
+from qda_crawler.crawl.checks.soft_errors import PageKind
 
 #: After this many failed or empty pages in a row, no further page is tried.
 MAX_PAGES_WITHOUT_ROWS = 3
@@ -18,7 +18,6 @@ MAX_SITEMAP_DEPTH = 5
 #: Some APIs refuse to page past a multiple of this many rows, just as others refuse the page past the end.
 ROW_CAP_STEP = 500
 _MAX_REPORTED_GAPS = 100
-SHORTER_ADVICE = "if the listing has really become shorter, run with --accept-drop"
 _GOES_ON = "the listing goes on after this page, but"
 
 
@@ -46,7 +45,6 @@ class PagingRules:
     ended_without_table: bool = False
     #: The first page may answer 404, as for a date without data.
     may_be_missing: bool = False
-    accept_drop: bool = False
     #: The site file has `pages.end`, so no other page ends the listing.
     has_end_marker: bool = False
 
@@ -81,6 +79,8 @@ class PageFacts:
     is_end: bool = False
     #: The highest page number that the pagers of this page and the earlier ones link to.
     last_in_pager: int = 0
+    #: It failed in the last run, and the user has accepted that the listing ends with it.
+    is_accepted_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ class Gap:
 
     url: str
     cause: str
+    #: The listing may really end there, if a person says so.
+    may_be_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,10 @@ def _after_empty_answer(state: PagingState, page: PageFacts) -> Next | End:
 def _after_page(state: PagingState, page: PageFacts) -> Next | End:
     rules, number = state.rules, state.number
     gaps = _own_gaps(state, page)
+    # The site no longer links to such a page, so only rows on it would show that the listing goes on.
+    is_unlinked = state.probing and rules.mode is Mode.LINKS and number > page.last_in_pager
+    if is_unlinked and not keeps_rows(rules, number, page) and page.kind is not PageKind.FAILED:
+        return End(page_count=state.last_page)
     failed = page.kind is PageKind.FAILED or (page.kind.is_missing and bool(gaps))
     has_rows = keeps_rows(rules, number, page)
     if has_rows:
@@ -251,8 +257,8 @@ def _count_page_without_rows(state: PagingState, page: PageFacts, failed: bool) 
     looks_like_notice = (
         no_table and page.kind.is_missing and 1 < number <= rules.pages_before and not rules.ended_without_table
     )
-    if looks_like_notice and not rules.accept_drop and (is_first or rules.parallel):
-        cause = f"it had rows, and now {page.cause}; {ACCEPT_ADVICE}"
+    if looks_like_notice and not page.is_accepted_end and (is_first or rules.parallel):
+        cause = f"it had rows, and now {page.cause}"
         state = replace(state, gaps_if_ended=_with_gap(state.gaps_if_ended, page, cause))
     return replace(state, ends_without_table=no_table) if is_first else state
 
@@ -272,11 +278,11 @@ def _whether_to_go_on(state: PagingState, page: PageFacts, has_rows: bool) -> tu
     if rules.parallel:
         return _has_more(state, page) and not page.kind.is_missing, doubt
     if has_rows:
-        ends_early, doubt = number < rules.pages_before, f"{_GOES_ON} it has no next link or cursor; {SHORTER_ADVICE}"
+        ends_early, doubt = number < rules.pages_before, f"{_GOES_ON} it has no next link or cursor"
     else:
         unsure = number <= rules.pages_before or bool(page.waited_for) or page.kind is PageKind.OUT_OF_RANGE
         ends_early = (unsure and not state.probing) or (rules.page_count is not None and number > 1)
-    goes_on = (ends_early and not rules.accept_drop) or number < page.last_in_pager
+    goes_on = (ends_early and not page.is_accepted_end) or number < page.last_in_pager
     return (_has_more(state, page), doubt) if goes_on else (False, None)
 
 
@@ -309,7 +315,7 @@ def _after_index(state: PagingState, page: PageFacts) -> Next | End:
 def _own_gaps(state: PagingState, page: PageFacts) -> tuple[Gap, ...]:
     """Return the page as a gap if it has failed whatever follows it."""
     rules = state.rules
-    if page.is_end:
+    if page.is_end or page.is_accepted_end:
         return ()
     if page.kind.is_missing:
         must_exist = (
@@ -317,9 +323,11 @@ def _own_gaps(state: PagingState, page: PageFacts) -> tuple[Gap, ...]:
         )
         if must_exist if state.number > 1 else not rules.may_be_missing:
             advice = ", or pages.from and pages.to" if rules.page_count is not None else ""
-            return (Gap(page.url, f"{page.cause}{advice}"),)
-    elif page.option_had_rows and state.number == 1 and lacks_table(rules, page) and not rules.accept_drop:
-        return (Gap(page.url, f"an option that had rows now has none: {page.cause}; {ACCEPT_ADVICE}"),)
+            return (Gap(page.url, f"{page.cause}{advice}", may_be_end=rules.pages_before > 0 and state.number == 1),)
+        if 1 < state.number <= min(page.last_in_pager, rules.pages_before):
+            return (Gap(page.url, f"it had rows, and the pager links to it, but {page.cause}", may_be_end=True),)
+    elif page.option_had_rows and state.number == 1 and lacks_table(rules, page):
+        return (Gap(page.url, f"an option that had rows now has none: {page.cause}", may_be_end=True),)
     return ()
 
 
@@ -337,4 +345,4 @@ def _is_set_aside(rules: PagingRules, number: int, page: PageFacts) -> bool:
 
 
 def _with_gap(gaps: tuple[Gap, ...], page: PageFacts, cause: str | None) -> tuple[Gap, ...]:
-    return (*gaps, Gap(page.url, cause)) if cause and len(gaps) < _MAX_REPORTED_GAPS else gaps
+    return (*gaps, Gap(page.url, cause, may_be_end=True)) if cause and len(gaps) < _MAX_REPORTED_GAPS else gaps

@@ -55,6 +55,14 @@ class SeenRows:
     def pages(self) -> list[Sequence[int]]:
         return [self._pages[number] for number in sorted(self._pages)]
 
+    def count_repeats(self) -> int:
+        """Return how often rows stand on a second page, not counting those on each of many pages, such as a total."""
+        repeats = sum(map(len, self._pages.values())) - len(self.distinct()) if len(self._pages) > 1 else 0
+        if repeats and len(self._pages) > 2:
+            first, *others = self._pages.values()
+            repeats -= len(others) * len(set(first).intersection(*others))
+        return repeats
+
     def distinct(self) -> set[int]:
         return set[int]().union(*self._pages.values())
 

@@ -12,17 +12,18 @@ from scrapy import Request
 
 from qda_crawler.crawl.checks import same_page
 from qda_crawler.crawl.checks.same_page import SAME_PAGE_ADVICE
-from qda_crawler.crawl.checks.soft_errors import EndEvidence, PageKind, describe_doubt
+from qda_crawler.crawl.checks.soft_errors import EndEvidence, PageKind, describe_doubt, looks_redesigned
 from qda_crawler.crawl.paging import pagination
 from qda_crawler.crawl.paging.browser_requests import with_browser
-from qda_crawler.crawl.paging.endings import Endings
-from qda_crawler.crawl.paging.pagination import SHORTER_ADVICE, End, Mode, PageFacts, PagingRules, PagingState
+from qda_crawler.crawl.paging.endings import BlankPage, Endings
+from qda_crawler.crawl.paging.pagination import End, Mode, PageFacts, PagingRules, PagingState
 from qda_crawler.crawl.paging.plan import Listing, SitePlan
 from qda_crawler.crawl.paging.positions import Positions
 from qda_crawler.crawl.paging.repeats import SeenRows, stray_repeats
 from qda_crawler.crawl.run import Pass, Run
 from qda_crawler.crawl.tasks import PageResult, PageTask
 from qda_crawler.items import JSON_FEATURE, Page
+from qda_crawler.problems import Remedy
 from qda_crawler.rows import Row
 from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.store.sites import has_rows
@@ -67,9 +68,11 @@ class PageSeries:
         self._seen = SeenRows(plan.site)
         self._links_before = 0
         self._totals: list[int] = []
+        #: The first page had a link to page 2 in the last run, and has none now.
+        self._has_lost_pager = False
 
     def _rules(self, pages_before: int) -> PagingRules:
-        pages, last, accept_drop = self._pages, self._pass.last, self._run.config.expect.accept_drop
+        pages, last = self._pages, self._pass.last
         if self._plan.site.sitemap or any("each" in step for step in self._steps):
             mode = Mode.INDEX
         elif pages.click or pages.scroll:
@@ -84,8 +87,7 @@ class PageSeries:
             parallel=count is not None and not (self._may_stop or self._steps or self._plan.site.submits_forms),
             pages_before=pages_before,
             ended_without_table=last.ended_without_table,
-            may_be_missing=accept_drop if last.found or last.positions else bool(self.listing.values),
-            accept_drop=accept_drop,
+            may_be_missing=bool(self.listing.values) and not (last.found or last.positions),
             has_end_marker=bool(pages.end) and self._plan.site.is_paged,
         )
 
@@ -112,13 +114,17 @@ class PageSeries:
         """Return how often the latest request had been made before, because its cursor stays the same."""
         return self._positions.repetition if self.state.rules.mode is Mode.LINKS else 0
 
-    def review(self, task: PageTask, result: PageResult, endings: Endings, is_redirected: bool) -> PageResult:
+    def review(
+        self, task: PageTask, result: PageResult, before: Page | None, endings: Endings, is_redirected: bool
+    ) -> PageResult:
         """Return a failure in place of a page without rows that cannot be the end of the listing."""
         page, rules, number = result.page, self.state.rules, task.number
         if result.kind is PageKind.CONTENT:
             endings.add_page_with_rows(page.signature)
-        if result.kind is PageKind.FAILED and task.guessed and rules.mode is Mode.LINKS:
-            return replace(result, cause=f"no link leads here any more, and {result.cause}; {SHORTER_ADVICE}")
+        if result.kind is PageKind.CONTENT and number == 1:
+            self._has_lost_pager = bool(before and "2" in before.pager) and "2" not in page.pager
+        if self._is_unlinked(task):
+            return result
         if self._is_api_answer(page) and self._positions.has_new(page.next):
             if result.kind is PageKind.EMPTY:
                 return result
@@ -134,29 +140,44 @@ class PageSeries:
             redirected_aside=is_redirected and same_page.leads_aside(task.url, page.url),
             has_ended_before=number > 1 and rules.pages_before > 0,
             ended_without_table=rules.ended_without_table,
+            is_past_the_end=self._is_past_the_end(number),
         )
+        rows_before = len(before.rows) or len(before.links) if before else 0
+        is_redesigned = bool(rows_before) and looks_redesigned(page, rows_before)
+        blank = BlankPage(task.listing, task.url, frozenset(page.signature), result.cause or "", is_redesigned)
         if self._pages.end:
             cause = f"pages.end does not match, and {result.cause or 'it has no rows'}"
         elif number == 1:
-            endings.add_first_page(page.signature, evidence, task.listing, task.url, result.cause or "")
+            endings.add_first_page(blank, evidence, had_rows=bool(self._pass.last.found) and not self._options)
             return result
-        elif doubt := endings.doubt(page.signature, evidence):
+        elif doubt := endings.doubt(blank, evidence):
             cause = describe_doubt(doubt, result.cause)
         else:
             return result
-        return PageResult(PageKind.FAILED, page, cause, browser=result.browser, may_retry=True)
+        remedies = () if self._pages.end and not is_redesigned else blank.remedies
+        return PageResult(PageKind.FAILED, page, cause, browser=result.browser, remedies=remedies, may_retry=True)
+
+    def without_stray_rows(self, task: PageTask, result: PageResult, has_known: Callable[[Page], bool]) -> PageResult:
+        """The address of a former last page may give anything, such as an error or adverts. Only the listing counts."""
+        if not self._is_unlinked(task) or (
+            result.kind is PageKind.CONTENT and (result.page.next or has_known(result.page))
+        ):
+            return result
+        return PageResult(PageKind.EMPTY, Page(task.url))
 
     def record(self, task: PageTask, result: PageResult, is_known: Callable[[Page], bool]) -> bool:
         """Take note of a page, and return True if it is to be stored."""
         page, rules = result.page, self.state.rules
         facts = PageFacts(task.url, result.kind, result.cause, waited_for=result.browser.get("absent"))
+        facts = replace(facts, is_accepted_end=self._run.accepts_end_at(task.url))
         if rules.mode is Mode.INDEX:
             self._arrived[task.number] = self._record_index(facts, result, task.number)
             return task.role == "sitemap"
         if task.number == _PROBE:
             if self._seen.has_new(self._seen.hashes(page)):
                 size = self._short_page_size()
-                self._report(f"pages.step: a full page has only {size} rows, so rows are left out; set it to {size}")
+                cause = f"pages.step: a full page has only {size} rows, so rows are left out; set it to {size}"
+                self._report(cause, "pages.step")
             return False
         # The page past the end may count its own rows, which are none.
         if page.total is not None and not (page.empty and self._totals):
@@ -172,7 +193,7 @@ class PageSeries:
             self._links_before, self._pass.had_content = len(page.links), True
             facts = replace(facts, all_known=self._may_stop and is_known(page))
         elif task.number == 1 and result.kind is not PageKind.FAILED:
-            self._run.note_lack(task.url, result.cause or "it has none")
+            self._run.note_lack(task.url, result.cause or "it has none", page)
             self._pass.first_page_lacked_table = pagination.lacks_table(rules, facts)
             if self._options and has_rows(self._run.db, self._run.rows.site, task.listing, self._options):
                 facts = replace(facts, option_had_rows=True)
@@ -186,7 +207,8 @@ class PageSeries:
         while not self.ended and (facts := self._arrived.pop(self.state.number, None)):
             rules, step = self.state.rules, pagination.next_step(self.state, facts)
             for gap in step.gaps:
-                self._run.page_failed(self._pass.last.id, gap.url, gap.cause)
+                remedies = [Remedy.ACCEPT_DROP] if gap.may_be_end else []
+                self._run.page_failed(self._pass.last.id, gap.url, gap.cause, *remedies)
             numbers.append(step.read_again)
             if isinstance(step, End):
                 self._end(step)
@@ -208,9 +230,27 @@ class PageSeries:
             return
         must_be_distinct = site.expect.distinct and mode is not Mode.SCROLL and not site.follow.recursive
         if site.pages.total:
-            self._report(pagination.total_mismatch(site.pages.total, tuple(self._totals), len(self._seen.distinct())))
+            mismatch = pagination.total_mismatch(site.pages.total, tuple(self._totals), len(self._seen.distinct()))
+            self._report(mismatch, "pages.total")
         elif must_be_distinct and (repeats := stray_repeats(self._seen.pages)):
-            self._report(f"pages: {repeats:,} rows repeat on later pages, {_UNSTABLE_ORDER}")
+            self._report(f"pages: {repeats:,} rows repeat on later pages, {_UNSTABLE_ORDER}", "expect.distinct")
+        elif must_be_distinct:
+            self._pass.repeats += self._seen.count_repeats()
+
+    def _is_unlinked(self, task: PageTask) -> bool:
+        """Return True if only the last run has led to the page, and the site no longer does."""
+        is_linked = task.number <= self._positions.last_in_pager
+        return task.guessed and self.state.rules.mode is Mode.LINKS and not (is_linked or self._pages.end)
+
+    def _is_past_the_end(self, number: int) -> bool:
+        """Return True if the site's own pager or total says that the listing ends before this page."""
+        if self._totals and len(self._seen.distinct()) >= max(self._totals):
+            return True
+        last_in_pager = self._positions.last_in_pager
+        if self.state.rules.mode is not Mode.NUMBERS or number <= max(1, last_in_pager):
+            return False
+        # A listing that has shrunk to one page may show no pager at all.
+        return bool(last_in_pager) or (number == 2 and self._has_lost_pager)
 
     def _end(self, end: End) -> None:
         self.ended = True
@@ -219,16 +259,16 @@ class PageSeries:
             self._run.warn_once(f"pages: {end.warning}", topic="empty pages")
         if end.at_limit:
             pages = plural(self._pages.max, "page")
-            self._report(f"pages.max: stopped after {pages}; raise it if the listing is that long")
+            self._report(f"pages.max: stopped after {pages}; raise it if the listing is that long", "pages.max")
         if end.page_count is not None and not self._options:
             positions, mask = map(self._positions.__getitem__, range(1, end.page_count + 1)), self._plan.secrets.mask
             self._pass.positions = [mask(one) if isinstance(one, str) else one for one in positions]
             self._pass.ends_without_table = end.without_table
 
-    def _report(self, problem: str | None) -> None:
+    def _report(self, problem: str | None, key: str) -> None:
         if problem:
             self._pass.failed = True
-            self._run.problem(f"{problem} (listing {self.listing.label})" if self.listing.label else problem)
+            self._run.problem(f"{problem} (listing {self.listing.label})" if self.listing.label else problem, key)
 
     def _is_api_answer(self, page: Page) -> bool:
         """A pager in HTML says less: many link the last page to itself, or lead on to empty pages for ever."""
@@ -255,8 +295,8 @@ class PageSeries:
         has_next, had_next, left_out = positions.add_next(number, page.url, page.next)
         if left_out and not (page.is_end or positions.is_another_listing(left_out)):
             cause = f"its next link is not followed, since {left_out} seems to be another listing; {SAME_PAGE_ADVICE}"
-            if number < self.state.rules.pages_before and not self.state.rules.accept_drop:
-                self._report(f"{page.url}: {cause}, or else run with --accept-drop")
+            if number < self.state.rules.pages_before and not facts.is_accepted_end:
+                self._run.page_failed(self._pass.last.id, facts.url, cause, Remedy.ACCEPT_DROP)
             else:
                 self._run.warn_once(f"{page.url}: {cause}, or else set pages.end", topic="next link")
         return replace(facts, has_next=has_next, had_next=had_next, is_api_answer=self._is_api_answer(page))
@@ -264,7 +304,7 @@ class PageSeries:
     def _record_index(self, facts: PageFacts, result: PageResult, number: int) -> PageFacts:
         self._pass.had_content |= bool(result.page.links)
         if result.cause and result.kind is not PageKind.FAILED:
-            self._run.note_lack(facts.url, result.cause)
+            self._run.note_lack(facts.url, result.cause, result.page)
         self.branches = [self._branch(index, text) for index, text in result.browser.get("options") or ()]
         too_deep = not self._positions.add_sitemaps(number, result.page.next)
         return replace(facts, has_next=number < len(self._positions), too_deep=too_deep)

@@ -8,11 +8,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from qda_crawler.crawl.checks.soft_errors import PageKind
+from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.tasks import Fetch, PageCommit, PageResult, PageTask
 from qda_crawler.items import Page, RowShape, row_from_json
 from qda_crawler.rows import Rows
+from qda_crawler.sitefile.schema import Site
+from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store import passes, run_counts, runs, sites
 from qda_crawler.store.moments import RunKind, RunSpan, Timeline
 from qda_crawler.store.passes import PassEffect
@@ -26,6 +29,11 @@ class _StoredReading(NamedTuple):
     moment: int
     rows: int
     rows_without_key: int
+
+
+def config_for_recorded_rows(site: sites.StoredSite) -> RunConfig:
+    """A replay in which every page gives its recorded rows needs no site file."""
+    return RunConfig(site.name, site.name, Site.model_validate({}), site.shape, Secrets({}), Expectations())
 
 
 class Replay:

@@ -1,0 +1,128 @@
+"""Makes held readings history, at their own times, by replaying the site's runs with them."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from qda_crawler.crawl.checks.doubts import DoubtKind
+from qda_crawler.crawl.holds import field_name
+from qda_crawler.crawl.kept.keeping import fields_with_values
+from qda_crawler.crawl.replay import Replay, config_for_recorded_rows
+from qda_crawler.items import Page
+from qda_crawler.rows import Cell, Column, RowBlock, RowList, Rows
+from qda_crawler.store import holds, listings, pages, sites
+from qda_crawler.store.holds import NO_SOURCE, HeldReading, Hold, HoldState
+from qda_crawler.store.moments import spans_of
+from qda_crawler.store.passes import PassEffect
+from qda_crawler.store.recorded_rows import KEY
+from qda_crawler.store.recorded_runs import RecordedRuns, RunPage
+from qda_crawler.store.rewinding import rewind
+from qda_crawler.store.site_copy import temporary_copy
+from qda_crawler.store.sites import StoredSite
+
+
+@contextmanager
+def site_with_readings(
+    db: sqlite3.Connection, site: StoredSite, held: Sequence[Hold], state: HoldState
+) -> Iterator[sqlite3.Connection]:
+    """Return a copy of the site in which the holds have ended in this state, for `site_copy.replace_site`."""
+    readings = {hold: holds.readings_of(db, site.id, hold.id) for hold in held}
+    runs = {reading.run for of_hold in readings.values() for reading in of_hold}
+    first = next(span for span in spans_of(db, site.id) if span.run in runs)
+    with closing(temporary_copy(db, site)) as recorded, closing(temporary_copy(db, site)) as copy:
+        rewind(copy, site, first)
+        replay = _ReplayWithReadings(copy, site, RecordedRuns(recorded, site, runs), readings, state)
+        replay.replay(first.first_moment)
+        for hold, of_hold in readings.items():
+            _take_as_usual(copy, site, hold, of_hold)
+            holds.update_hold(copy, hold._replace(state=state))
+            holds.delete_readings(copy, site.id, hold.id)
+        holds.delete_unused(copy, site.id)
+        yield copy
+
+
+def _take_as_usual(db: sqlite3.Connection, site: StoredSite, hold: Hold, readings: Sequence[HeldReading]) -> None:
+    """Keep the next run from comparing the site with what it showed before the hold."""
+    if hold.subject.listing is not None:
+        # If the last run found fewer rows still, that is a loss of its own.
+        listings.set_found(db, hold.subject.listing, max(reading.row_count for reading in readings))
+        return
+    pages.forget_content(db, site.id, {reading.source for reading in readings})
+    if hold.subject.code == DoubtKind.OTHER_HEADER:
+        memory, name = sites.read_memory(db, site), field_name(site, hold)
+        memory.headers = {one: known for one, known in memory.headers.items() if one.rpartition(" ")[0] != name}
+        sites.save_memory(db, site, memory)
+
+
+class _ReplayWithReadings(Replay):
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        site: StoredSite,
+        recorded: RecordedRuns,
+        readings: Mapping[Hold, Sequence[HeldReading]],
+        state: HoldState,
+    ) -> None:
+        super().__init__(db, site.id, recorded, config_for_recorded_rows(site))
+        #: These are by run. A page's readings are by source too, and a pass's effect by listing.
+        self._readings: dict[tuple[int, int], list[tuple[Hold, HeldReading]]] = defaultdict(list)
+        self._effects: dict[int, dict[int, PassEffect]] = defaultdict(dict)
+        for hold, of_hold in readings.items():
+            for reading in of_hold:
+                self._readings[reading.run, reading.source].append((hold, reading))
+            if hold.subject.listing is not None:
+                self._add_effects(hold.subject.listing, hold.pattern, of_hold, state)
+
+    def _add_effects(self, listing: int, usual: str, readings: Sequence[HeldReading], state: HoldState) -> None:
+        """`usual` is the effect that the listing's passes have without a hold."""
+        for reading in readings:
+            assert reading.source == NO_SOURCE
+            self._effects[reading.run][listing] = PassEffect(usual)
+        if state is HoldState.ACCEPTED and usual != PassEffect.MISS:  # A person has said that the rows are gone.
+            self._effects[readings[-1].run][listing] = PassEffect.REMOVE
+
+    def pass_effects(self) -> Mapping[int, PassEffect]:
+        return {**super().pass_effects(), **self._effects.get(self.run.span.run, {})}
+
+    def store(self, page: RunPage) -> None:
+        if not (readings := self._readings.get((self.run.span.run, page.source))):
+            super().store(page)
+            return
+        origin = (page.version.id, *(reading.digest for _, reading in readings))
+        if not page.has_changed and self.confirm(page, origin):
+            return
+        rows, recorded_holds = self.recorded_rows(page)
+        held, rows_without_key = dict(recorded_holds), page.version.rows_without_key
+        for hold, reading in readings:
+            if hold.subject.field is None:
+                rows, held, rows_without_key = self._whole_rows(reading), {}, reading.row_count
+            elif name := field_name(self.run.site, hold):
+                rows = self._with_column(rows, name, reading)
+                held.pop(name, None)
+        content = Page(page.url, rows, keyless=rows_without_key)
+        version = page.version._replace(
+            state="held" if held else "read",
+            fields=fields_with_values(content, self.processor.shape),
+            rows_without_key=rows_without_key,
+        )
+        self.store_reading(page, replace(self.commit_of(page, content), kept=version, recorded_holds=held), origin)
+
+    def _whole_rows(self, reading: HeldReading) -> Rows:
+        rows = RowList()
+        for block in holds.read_rows(self.db, self.run.site, reading.digest):
+            rows.add_block(block)
+        return rows
+
+    def _with_column(self, rows: Rows, name: str, reading: HeldReading) -> Rows:
+        cells: dict[object, Cell] = {}
+        for block in holds.read_rows(self.db, self.run.site, reading.digest):
+            for key, cell in zip(block.columns[KEY].values, block.column(name).cells(), strict=False):
+                cells.setdefault(key, cell)
+
+        def with_cells(block: RowBlock) -> RowBlock:
+            column = Column.of([cells.get(key) for key in block.columns[KEY].values])
+            return RowBlock(block.size, {**block.columns, name: column})
+
+        return rows.map_blocks(with_cells)

@@ -1,0 +1,187 @@
+"""Records a run's doubted readings in holds, and decides at its end which holds are withdrawn or confirmed."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from qda_crawler.crawl.checks.doubts import RUNS_TO_CONFIRM, Doubt, DoubtKind, is_problem
+from qda_crawler.problems import Problem
+from qda_crawler.rows import Column, RowBlock, Rows
+from qda_crawler.sitefile.secrets import Secrets
+from qda_crawler.store import holds, listings
+from qda_crawler.store.holds import NO_SOURCE, HeldReading, Hold, HoldState, Subject
+from qda_crawler.store.passes import PassEffect
+from qda_crawler.store.recorded_rows import KEY
+from qda_crawler.store.rows import RowWriter
+from qda_crawler.store.sites import StoredSite
+from qda_crawler.store.sources import Source
+from qda_crawler.wording import plural
+
+_SITE_FILE_KEYS = {
+    DoubtKind.FEWER_ROWS: "expect.max_drop",
+    DoubtKind.TOO_FEW_ROWS: "expect.min_rows",
+    DoubtKind.PUSHED_OUT: "expect.distinct",
+    DoubtKind.OTHER_PAGE: "expect.same_page",
+    DoubtKind.NEW_KEYS: "key",
+}
+_RESULTS = {
+    HoldState.CONFIRMED: "its readings are now in the history",
+    HoldState.ACCEPTED: "its readings are now in the history",
+    HoldState.DISMISSED: "its readings are set aside",
+}
+
+
+@dataclass
+class HoldsAfterRun:
+    confirmed: list[Hold] = field(default_factory=list)
+    #: The holds that stay open and make the run partial, and those that stay open and do not.
+    loud: list[Hold] = field(default_factory=list)
+    quiet: list[Hold] = field(default_factory=list)
+
+
+class RunHolds:
+    """The methods that write need a transaction. A replay, which may not open holds, only adds to those there are."""
+
+    def __init__(self, db: sqlite3.Connection, writer: RowWriter, secrets: Secrets, *, may_open: bool) -> None:
+        self._mask = secrets.mask
+        self._db = db
+        self._writer = writer
+        self._may_open = may_open
+        self._site_id = writer.site.id
+        #: The ids of the holds that have a reading from this run.
+        self._joined: set[int] = set()
+
+    def is_open(self, kind: DoubtKind, name: str | None = None, source: int | None = None) -> bool:
+        return Subject(kind, self._field_id(name), None, source) in self._open
+
+    def is_familiar(self, kind: DoubtKind, name: str | None = None) -> bool:
+        """Return True if an earlier hold of this kind has ended, and no person found it wrong."""
+        states = {hold.state for hold in self._ended_with(kind, self._field_id(name))}
+        return bool(states) and HoldState.DISMISSED not in states
+
+    def was_accepted(self, doubt: Doubt) -> bool:
+        ended = self._ended_with(doubt.kind, self._field_id(doubt.field))
+        return any(hold.state is HoldState.ACCEPTED and hold.pattern == doubt.pattern for hold in ended)
+
+    def is_gone(self, source: int) -> bool:
+        """Return True if a hold has shown that the page's item is gone."""
+        return any(
+            DoubtKind(hold.subject.code).is_loss for hold in holds.stored_holds_on(self._db, self._site_id, source)
+        )
+
+    def hold_page(self, doubt: Doubt, source: Source, rows: Rows, rows_without_key: int = 0) -> None:
+        """Record what a page shows: all of its rows, or their cells of the field that is in doubt."""
+        own_source = source.id if doubt.kind.is_about_one_page else None
+        subject = Subject(doubt.kind, self._field_id(doubt.field), None, own_source)
+        message = f"{source.url}: {doubt.cause}" if own_source or not doubt.field else doubt.cause
+        if doubt.field:
+            message = f"fields.{doubt.field}: {message}"
+        self._add(
+            subject, self._mask(message), doubt.pattern, source.id, self._with_keys(rows, doubt.field), rows_without_key
+        )
+
+    def hold_listing(self, doubt: Doubt, listing: int, found: int, effect: PassEffect) -> None:
+        """Record that a pass has not found some of a listing's rows. `effect` is what it would have had otherwise."""
+        blocks = (RowBlock(len(keys), {KEY: Column(keys)}) for keys in self._writer.places.keys_not_found(listing))
+        self._add(Subject(doubt.kind, None, listing), self._mask(doubt.cause), effect, NO_SOURCE, blocks, found)
+
+    def end(self, complete_listings: Collection[int]) -> HoldsAfterRun:
+        """Withdraw the holds that the site has gone back on, and sort the others. Call this after the removals."""
+        for hold in list(self._open.values()):
+            if hold.id not in self._joined and self._has_gone_back(hold, complete_listings):
+                del self._open[hold.subject]
+                self._ended.append(hold._replace(state=HoldState.WITHDRAWN))
+                holds.update_hold(self._db, self._ended[-1])
+        after = HoldsAfterRun()
+        runs = {
+            hold.id: holds.count_runs(self._db, self._site_id, hold.id, RUNS_TO_CONFIRM) for hold in self._open.values()
+        }
+        for hold in self._open.values():
+            if hold.id in self._joined and DoubtKind(hold.subject.code).settles and runs[hold.id] == RUNS_TO_CONFIRM:
+                after.confirmed.append(hold)
+                self._ended.append(hold._replace(state=HoldState.CONFIRMED))
+        confirmed = {hold.id for hold in after.confirmed}
+        for hold in self._open.values():
+            kind = DoubtKind(hold.subject.code)
+            # A run that has not come to the held pages says nothing about an outage.
+            if hold.id in confirmed or (kind.settles and hold.id not in self._joined):
+                continue
+            is_familiar = self.is_familiar(kind, field_name(self._writer.site, hold))
+            is_loud = is_problem(kind, runs[hold.id], is_familiar=is_familiar)
+            (after.loud if is_loud else after.quiet).append(hold)
+        return after
+
+    @cached_property
+    def _open(self) -> dict[Subject, Hold]:
+        return {hold.subject: hold for hold in holds.open_holds(self._db, self._site_id)}
+
+    @cached_property
+    def _ended(self) -> list[Hold]:
+        return holds.ended_holds(self._db, self._site_id)
+
+    def _ended_with(self, kind: DoubtKind, field_id: int | None) -> Iterator[Hold]:
+        return (hold for hold in self._ended if hold.subject[:2] == (kind, field_id))
+
+    def _field_id(self, name: str | None) -> int | None:
+        return self._writer.site.field_ids.get(name) if name else None
+
+    def _with_keys(self, rows: Rows, name: str | None) -> Iterator[RowBlock]:
+        for block in rows.blocks():
+            columns = {name: block.column(name)} if name else block.columns
+            yield RowBlock(block.size, {**columns, KEY: Column(self._writer.keys_of(block))})
+
+    def _add(
+        self, subject: Subject, message: str, pattern: str, source: int, blocks: Iterable[RowBlock], row_count: int
+    ) -> None:
+        if (hold := self._open.get(subject)) is None:
+            if not self._may_open:
+                return
+            hold = self._open[subject] = holds.add_hold(self._db, self._site_id, subject, message, pattern)
+        elif hold.id not in self._joined and self._may_open:
+            hold = self._open[subject] = hold._replace(message=message, pattern=pattern)
+            holds.update_hold(self._db, hold)
+        self._joined.add(hold.id)
+        digest = holds.save_rows(self._db, self._writer.site, blocks)
+        reading = HeldReading(hold.id, self._writer.timeline.run, source, digest, row_count)
+        holds.add_reading(self._db, self._site_id, reading)
+
+    def _has_gone_back(self, hold: Hold, complete_listings: Collection[int]) -> bool:
+        subject = hold.subject
+        if subject.listing is not None:
+            return subject.listing in complete_listings or subject.listing in listings.unlisted(self._db, self._site_id)
+        if subject.field is not None and not field_name(self._writer.site, hold):
+            return True
+        return not holds.has_unread_page(self._db, self._site_id, hold.id)
+
+
+def field_name(site: StoredSite, hold: Hold) -> str | None:
+    """Return the held field's name. It is None for a page or a listing, and if the site no longer has the field."""
+    return next((name for name, field_id in site.field_ids.items() if field_id == hold.subject.field), None)
+
+
+def problems_of(site: StoredSite, held: Iterable[Hold]) -> list[Problem]:
+    """Return one problem for the holds of each kind and field."""
+    problems = []
+    for hold, message in _summaries(held):
+        kind, name = DoubtKind(hold.subject.code), field_name(site, hold)
+        key = f"fields.{name}" if name else _SITE_FILE_KEYS.get(kind)
+        if kind.settles:
+            problems.append(Problem("held", f"{message}; the third run that shows it settles it", key, kind.remedies))
+        else:
+            problems.append(Problem("needs_decision", message, key, kind.remedies))
+    return problems
+
+
+def describe_ending(held: Iterable[Hold], state: HoldState) -> list[str]:
+    """Return a line for the holds of each kind and field that have ended in this state."""
+    return [f"hold {hold.id} is {state}, and {_RESULTS[state]}: {message}" for hold, message in _summaries(held)]
+
+
+def _summaries(held: Iterable[Hold]) -> Iterator[tuple[Hold, str]]:
+    groups: dict[tuple[str, int | None], list[Hold]] = defaultdict(list)
+    for hold in held:
+        groups[hold.subject.code, hold.subject.field].append(hold)
+    for first, *others in groups.values():
+        yield first, first.message + (f" (and {plural(len(others), 'more page')} like it)" if others else "")

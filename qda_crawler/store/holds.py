@@ -1,0 +1,192 @@
+"""Holds, and the readings in them, which are recorded but are not part of the history."""
+
+import hashlib
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from qda_crawler.items import ADDRESS, compact_json
+from qda_crawler.rows import Column, RowBlock
+from qda_crawler.store.pages import decompressed_lines
+from qda_crawler.store.recorded_rows import KEY
+from qda_crawler.store.sites import StoredSite
+
+#: The source of a reading that is about a whole listing.
+NO_SOURCE = 0
+
+
+class HoldState(StrEnum):
+    OPEN = "open"
+    #: The site went back to what it showed before.
+    WITHDRAWN = "withdrawn"
+    #: Enough runs showed the same, so the readings are history.
+    CONFIRMED = "confirmed"
+    #: These two are a person's decisions.
+    ACCEPTED = "accepted"
+    DISMISSED = "dismissed"
+
+
+class Subject(NamedTuple):
+    """What a hold is about. Later readings with the same subject join it."""
+
+    code: str
+    field: int | None = None
+    listing: int | None = None
+    source: int | None = None
+
+
+class Hold(NamedTuple):
+    id: int
+    subject: Subject
+    state: HoldState
+    message: str
+    #: See `Doubt.pattern`. For a listing, it is the `PassEffect` that its passes have if the hold ends in history.
+    pattern: str
+
+
+class HeldReading(NamedTuple):
+    hold: int
+    run: int
+    source: int
+    #: It names the rows: see `save_rows`. For a listing, these are the rows that are missing.
+    digest: bytes
+    #: For a listing, the number of rows that it had. For a page, the number of its rows without a key.
+    row_count: int
+
+
+_HOLDS = "SELECT id, code, field, listing, source, state, message, pattern FROM holds"
+
+
+def open_holds(db: sqlite3.Connection, site: int) -> list[Hold]:
+    return _select(db, f"site = ? AND state = '{HoldState.OPEN}' ORDER BY id", site)
+
+
+def find_hold(db: sqlite3.Connection, site: int, hold: int) -> Hold | None:
+    return next(iter(_select(db, "site = ? AND id = ?", site, hold)), None)
+
+
+def ended_holds(db: sqlite3.Connection, site: int) -> list[Hold]:
+    """Return one hold for each way in which holds with one code, field and pattern have ended."""
+    return _select(db, f"site = ? AND state != '{HoldState.OPEN}' GROUP BY code, field, pattern, state", site)
+
+
+def stored_holds_on(db: sqlite3.Connection, site: int, source: int) -> list[Hold]:
+    """Return the holds on one page whose readings have become history."""
+    states = f"'{HoldState.CONFIRMED}', '{HoldState.ACCEPTED}'"
+    return _select(db, f"site = ? AND source = ? AND state IN ({states})", site, source)
+
+
+def add_hold(db: sqlite3.Connection, site: int, subject: Subject, message: str, pattern: str) -> Hold:
+    values = (site, *subject, HoldState.OPEN, message, pattern)
+    cursor = db.execute("INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+    return Hold(cursor.lastrowid or 0, subject, HoldState.OPEN, message, pattern)
+
+
+def update_hold(db: sqlite3.Connection, hold: Hold) -> None:
+    query = "UPDATE holds SET state = ?, message = ?, pattern = ? WHERE id = ?"
+    db.execute(query, (hold.state, hold.message, hold.pattern, hold.id))
+
+
+def add_reading(db: sqlite3.Connection, site: int, reading: HeldReading) -> None:
+    db.execute("INSERT OR IGNORE INTO held_readings VALUES (?, ?, ?, ?, ?, ?)", (site, *reading))
+
+
+def readings_of(db: sqlite3.Connection, site: int, hold: int) -> list[HeldReading]:
+    """Return the oldest first."""
+    query = f"""SELECT {", ".join(HeldReading._fields)} FROM held_readings AS h CROSS JOIN run_spans USING (run)
+        WHERE h.site = ? AND hold = ? ORDER BY first_moment, source"""
+    return list(map(HeldReading._make, db.execute(query, (site, hold))))
+
+
+def count_runs(db: sqlite3.Connection, site: int, hold: int, limit: int) -> int:
+    query = "SELECT count(*) FROM (SELECT DISTINCT run FROM held_readings WHERE site = ? AND hold = ? LIMIT ?)"
+    return int(db.execute(query, (site, hold, limit)).fetchone()[0])
+
+
+def has_unread_page(db: sqlite3.Connection, site: int, hold: int) -> bool:
+    """Return True if one of the hold's pages is still part of the site, and has not been read since it was held."""
+    query = """SELECT 1 FROM (
+            SELECT source, max(first_moment) AS moment FROM held_readings AS h CROSS JOIN run_spans USING (run)
+            WHERE h.site = ?1 AND hold = ?2 GROUP BY source
+        ) AS held WHERE NOT EXISTS (
+            SELECT 1 FROM page_visits WHERE site = ?1 AND source = held.source AND last_run_moment > moment
+            AND NOT has_failed
+        ) AND EXISTS (
+            SELECT 1 FROM kept_pages AS k INDEXED BY kept_pages_by_source JOIN listings ON listings.id = k.listing
+            WHERE k.site = ?1 AND source = held.source AND until IS NULL AND is_listed)"""
+    return db.execute(query, (site, hold)).fetchone() is not None
+
+
+def pages_held_for(db: sqlite3.Connection, site: int, codes: Sequence[str]) -> set[tuple[int, int]]:
+    """Return the run and the source of each reading that a hold with one of these codes keeps out of the history."""
+    query = """SELECT run, h.source FROM holds CROSS JOIN held_readings AS h ON h.site = ?1 AND hold = id
+        WHERE holds.site = ?1 AND code IN (SELECT value FROM json_each(?2))"""
+    return set(db.execute(query, (site, compact_json(codes))))
+
+
+def delete_readings(db: sqlite3.Connection, site: int, hold: int) -> None:
+    db.execute("DELETE FROM held_readings WHERE site = ? AND hold = ?", (site, hold))
+
+
+def delete_reading(db: sqlite3.Connection, site: int, reading: HeldReading) -> None:
+    query = "DELETE FROM held_readings WHERE site = ? AND hold = ? AND run = ? AND source = ?"
+    db.execute(query, (site, reading.hold, reading.run, reading.source))
+
+
+def delete_unused(db: sqlite3.Connection, site: int) -> None:
+    """Delete the readings of runs that were undone, the open holds without readings, and the rows of no reading."""
+    db.execute("DELETE FROM held_readings WHERE site = ? AND run NOT IN (SELECT run FROM run_spans)", (site,))
+    db.execute(
+        f"""DELETE FROM holds WHERE site = ?1 AND state = '{HoldState.OPEN}'
+        AND id NOT IN (SELECT hold FROM held_readings WHERE site = ?1)""",
+        (site,),
+    )
+    db.execute(
+        "DELETE FROM held_rows WHERE site = ?1 AND digest NOT IN (SELECT digest FROM held_readings WHERE site = ?1)",
+        (site,),
+    )
+
+
+def save_rows(db: sqlite3.Connection, site: StoredSite, blocks: Iterable[RowBlock]) -> bytes:
+    """Store blocks that have the column `KEY`, and return their digest. Equal rows are stored once.
+
+    Each block is a compressed line of JSON with its columns by field id, so that a field may be renamed meanwhile.
+    """
+    packer, parts = zlib.compressobj(1), []
+    for block in blocks:
+        columns = {
+            str(site.field_ids.get(name, name)): [*map(_as_list, column[:3]), sorted(column.missing)]
+            for name, column in block.columns.items()
+        }
+        parts.append(packer.compress(compact_json(columns).encode() + b"\n"))
+    content = b"".join([*parts, packer.flush()])
+    digest = hashlib.sha256(content).digest()
+    db.execute("INSERT OR IGNORE INTO held_rows VALUES (?, ?, ?)", (site.id, digest, content))
+    return digest
+
+
+def read_rows(db: sqlite3.Connection, site: StoredSite, digest: bytes) -> Iterator[RowBlock]:
+    """Yield the blocks that `save_rows` got, without the fields that the site no longer has."""
+    (content,) = db.execute("SELECT content FROM held_rows WHERE site = ? AND digest = ?", (site.id, digest)).fetchone()
+    names = {KEY: KEY, ADDRESS: ADDRESS} | {str(field): name for name, field in site.field_ids.items()}
+    for line in filter(None, decompressed_lines(content)):
+        columns = {
+            names[field]: Column(values, units, raws, frozenset(missing))
+            for field, (values, units, raws, missing) in json.loads(line).items()
+            if field in names
+        }
+        yield RowBlock(len(columns[KEY].values), columns)
+
+
+def _as_list(items: Sequence[object] | None) -> list[object] | None:
+    return None if items is None else list(items)
+
+
+def _select(db: sqlite3.Connection, condition: str, *values: object) -> list[Hold]:
+    return [
+        Hold(number, Subject(*subject), HoldState(state), message, pattern)
+        for number, *subject, state, message, pattern in db.execute(f"{_HOLDS} WHERE {condition}", values)
+    ]
