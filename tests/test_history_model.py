@@ -115,14 +115,14 @@ def crawl(path, site_file, visits):
         if visit.how == "not due":
             result = result_of_error(run, task, history, NotDueError())
         else:
-            result = result_of_response(run, reader, task, history, response)
+            result = result_of_response(run, reader, task, history, response, lambda url: False)
         commit = PageCommit(task, result, history.page, keep=status != 500, before_moment=history.stored.moment)
         commit.copy = run.keeper.copy(response, commit)
         commit_page(run, commit)
         run.writer.flush()
     run.end_pass(listing)
     commit_waiting_rows(run)
-    assert "storage" not in (run.finish(None).reason or "")
+    assert "fatal" not in [problem.code for problem in run.finish(None).problems]
     return run.id
 
 

@@ -9,7 +9,6 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.errors import QdaError, SiteBusyError
 from qda_crawler.spiders.base import StoringSpider
-from qda_crawler.wording import printable
 
 
 class Command(QdaCommand, crawl.Command):
@@ -75,8 +74,6 @@ class Command(QdaCommand, crawl.Command):
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
         show = partial(print, file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
         show(outcome.summary)
-        for note in outcome.notes:
-            show(printable(f"{outcome.site}: {note}"))
         causes = extension.causes()
         self.exitcode = outcome.exit_code or (3 if causes else 0)
         for cause in causes:

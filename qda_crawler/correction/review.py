@@ -82,7 +82,7 @@ def decide(correction: Correction, number: int, state: HoldState, last_run: int 
     else:
         with site_with_readings(db, site, [hold], state) as copy, correction.transaction():
             replace_site(db, copy, site)
-    return describe_ending([hold], state)
+    return [describe_ending([hold], state)]
 
 
 def _held_rows(db: sqlite3.Connection, site: StoredSite, hold: Hold, reading: HeldReading) -> Iterator[HeldRow]:

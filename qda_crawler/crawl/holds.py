@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,19 +26,19 @@ _SITE_FILE_KEYS = {
     DoubtKind.OTHER_PAGE: "expect.same_page",
     DoubtKind.NEW_KEYS: "key",
 }
-_RESULTS = {
-    HoldState.CONFIRMED: "its readings are now in the history",
-    HoldState.ACCEPTED: "its readings are now in the history",
-    HoldState.DISMISSED: "its readings are set aside",
+_ENDINGS = {
+    HoldState.CONFIRMED: "confirmed by three runs in a row, and stored with their times",
+    HoldState.ACCEPTED: "accepted, and stored with the times of the runs that showed it",
+    HoldState.DISMISSED: "dismissed, and not stored",
 }
 
 
 @dataclass
 class HoldsAfterRun:
     confirmed: list[Hold] = field(default_factory=list)
-    #: The holds that stay open and make the run partial, and those that stay open and do not.
-    loud: list[Hold] = field(default_factory=list)
-    quiet: list[Hold] = field(default_factory=list)
+    #: The holds that stay open and make the run partial, and those that are only worth a warning.
+    problems: list[Hold] = field(default_factory=list)
+    warnings: list[Hold] = field(default_factory=list)
 
 
 class RunHolds:
@@ -109,8 +109,10 @@ class RunHolds:
             if hold.id in confirmed or (kind.settles and hold.id not in self._joined):
                 continue
             is_familiar = self.is_familiar(kind, field_name(self._writer.site, hold))
-            is_loud = is_problem(kind, runs[hold.id], is_familiar=is_familiar)
-            (after.loud if is_loud else after.quiet).append(hold)
+            if is_problem(kind, runs[hold.id], is_familiar=is_familiar):
+                after.problems.append(hold)
+            elif kind is DoubtKind.OLDER_COPY:
+                after.warnings.append(hold)
         return after
 
     @cached_property
@@ -174,9 +176,9 @@ def problems_of(site: StoredSite, held: Iterable[Hold]) -> list[Problem]:
     return problems
 
 
-def describe_ending(held: Iterable[Hold], state: HoldState) -> list[str]:
-    """Return a line for the holds of each kind and field that have ended in this state."""
-    return [f"hold {hold.id} is {state}, and {_RESULTS[state]}: {message}" for hold, message in _summaries(held)]
+def describe_ending(held: Sequence[Hold], state: HoldState) -> str:
+    subject = f"hold {held[0].id}" if len(held) == 1 else f"{len(held):,} holds"
+    return f"{subject} {_ENDINGS[state]}"
 
 
 def _summaries(held: Iterable[Hold]) -> Iterator[tuple[Hold, str]]:

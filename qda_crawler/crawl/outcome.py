@@ -22,7 +22,7 @@ class Outcome:
     skipped_links: Mapping[str, int]
     #: The number of rows that differ because the site file was edited.
     corrected: int = 0
-    #: What the run has to say about holds that are no problem.
+    #: The holds that the run has confirmed or accepted.
     notes: Sequence[str] = ()
 
     @property
@@ -38,7 +38,7 @@ class Outcome:
                 f"; {plural(self.corrected, 'row')} read differently by the edited site file: "
                 f"`scrapy reread {self.site}` corrects their history"
             )
-        return printable(line)
+        return printable("; ".join([line, *self.notes]))
 
 
 def describe_figures(figures: Figures) -> str:

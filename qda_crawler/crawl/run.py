@@ -150,7 +150,7 @@ class Run(Processor):
 
         with site_with_readings(db, site, held, state) as copy, transaction(db):
             replace_site(db, copy, site)
-        self._notes += describe_ending(held, state)
+        self._notes.append(describe_ending(held, state))
 
     def _begin(self, db: sqlite3.Connection, config: RunConfig) -> None:
         now = timestamp()
@@ -384,12 +384,13 @@ class Run(Processor):
         """Return the problems of the holds that stay open."""
         after = self.holds.end(verdict.count_misses | verdict.doubts.keys())
         self._confirmed = after.confirmed
-        self._notes += (problem.message for problem in problems_of(self.rows.site, after.quiet))
-        for hold in after.loud:
+        for problem in problems_of(self.rows.site, after.warnings):
+            logger.warning("%s", problem.message)
+        for hold in after.problems:
             # Nothing shows that such a page is not a block page.
             if hold.subject.code == DoubtKind.ITEM_BLANK:
                 self.figures.pages_failed += any(item.source.id == hold.subject.source for item in self.gone_items)
-        return problems_of(self.rows.site, after.loud)
+        return problems_of(self.rows.site, after.problems)
 
     def _save_passes(self, verdict: Verdict) -> None:
         db = self.db

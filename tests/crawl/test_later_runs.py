@@ -109,7 +109,9 @@ def test_columns_are_found_by_name(project, server):
     server.pages["/"] = table([("a", 9, 1)], ("Name", "New", " VALUE "))
     project.crawl()
     server.pages["/"] = table([("a", 9)], ("Name", "New"))
-    assert 'fields.value.column: no column "Value" in table #t; it has "Name", "New"' in project.crawl(code=1).err
+    assert 'no column "Value" in table #t; it has "Name", "New"' in project.crawl(code=3).err
+    server.pages["/"] = table([(9, 1)], ("New", "Value"))
+    assert 'fields.name.column: no column "Name" in table #t; it has "New", "Value"' in project.crawl(code=1).err
     assert project.rows() == [("a", 1)]
 
 

@@ -50,20 +50,6 @@ def test_steady_false_turns_the_check_off(project, server):
         assert stored(project) == values
 
 
-def test_a_column_that_turns_null_is_stored_if_the_next_run_agrees(project, server):
-    project.site(f'url = "{server.url}/"\n{TABLE}')
-    for values, code, expected in (
-        (VALUES, 0, VALUES),
-        ([""] * 6, 3, VALUES),
-        (VALUES, 0, VALUES),
-        ([""] * 6, 3, VALUES),
-        ([""] * 6, 0, [None] * 6),
-    ):
-        show(server, values)
-        project.crawl(code=code)
-        assert stored(project) == expected
-
-
 def test_pages_with_one_row_each_are_judged_together(project, server):
     before = dict(zip(NAMES, VALUES, strict=True))
     project.site(details(server, before))

@@ -33,7 +33,8 @@ PAGES = {
 
 
 def facts(number, word, last_in_pager=0):
-    page = PAGES[word.rstrip(">+")]
+    page = PAGES[word.rstrip(">+!")]
+    page = replace(page, is_accepted_end="!" in word)
     return replace(page, url=str(number), has_next=">" in word, had_next="+" in word, last_in_pager=last_in_pager)
 
 
@@ -87,7 +88,10 @@ CLICKS, SCROLL, INDEX = (PagingRules(mode) for mode in (Mode.CLICKS, Mode.SCROLL
         (numbers(pages_before=3), "rows empty empty", [], 1),
         (numbers(pages_before=3), "rows 400 400", [2], None),
         (numbers(pages_before=3, ended_without_table=True), "rows 400 400", [], 1),
-        (numbers(pages_before=3, accept_drop=True), "rows 400", [], 1),
+        (numbers(pages_before=3), "rows 400!", [], 1),
+        # A page that had rows has failed for as long as the pager links to it.
+        (numbers(pages_before=3), "rows:3 404 404 404", [2, 3], 3),
+        (numbers(pages_before=2), "rows:3 rows 404", [], 2),
         # So is one whose pager shows more pages.
         (numbers(), "rows:3 empty rows empty", [2], 3),
         (numbers(), "rows:6 empty empty empty empty rows empty", [2, 3, 4, 5], 6),
@@ -119,9 +123,9 @@ CLICKS, SCROLL, INDEX = (PagingRules(mode) for mode in (Mode.CLICKS, Mode.SCROLL
         (links(pages_before=3), "rows> rows+ rows", [2], 3),
         (links(pages_before=3), "rows> rows+ 404", [], 2),
         (links(pages_before=3), "rows> 404+ 404", [], 1),
-        (links(pages_before=3, accept_drop=True), "rows> rows+", [], 2),
+        (links(pages_before=3), "rows> rows+!", [], 2),
         (links(), "lost-option", [1], 0),
-        (links(accept_drop=True), "lost-option", [], 0),
+        (links(), "lost-option!", [], 0),
         # A browser's pages have no addresses to remember.
         (CLICKS, "rows> rows> rows", [], None),
         (CLICKS, "rows> rows> repeat>", [], None),
@@ -208,12 +212,13 @@ def test_the_rows_found_are_compared_with_the_total(totals, found, message):
         st.sampled_from(Mode),
         max_pages=st.integers(1, 8),
         pages_before=st.integers(0, 8),
-        accept_drop=st.booleans(),
     ),
     st.data(),
 )
 def test_any_listing_ends_within_the_limit_and_no_page_with_rows_is_past_its_end(rules, data):
-    words = st.builds(str.__add__, st.sampled_from(sorted(PAGES.keys() - {"equal"})), st.sampled_from(["", ">", "+"]))
+    words = st.builds(
+        str.__add__, st.sampled_from(sorted(PAGES.keys() - {"equal"})), st.sampled_from(["", ">", "+", "!"])
+    )
     step, last_with_rows = pagination.Next(PagingState(rules)), 0
     while not isinstance(step, End):
         state = step.state

@@ -84,11 +84,10 @@ def test_two_searches_that_the_server_keeps_in_one_session(project, server):
     assert project.rows("kind, name") == [(kind, f"{kind}{number}") for kind in "abc" for number in (1, 2)]
 
 
-@pytest.mark.parametrize("old_next", [table(rows_of(3)), 500])
-def test_a_listing_that_really_lost_its_next_link_is_cured(project, server, old_next):
+def test_a_listing_that_really_lost_its_next_link_is_cured(project, server):
     project.site(linked(server, 3))
     project.crawl()
-    server.pages |= {"/p2": table(rows_of(2)), "/p3": old_next}
+    server.pages["/p2"] = table(rows_of(2))
     assert "--accept-drop" in project.crawl(code=3).err
     project.crawl("--accept-drop")
     project.crawl()

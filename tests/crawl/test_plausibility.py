@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from qda_crawler.crawl.checks.plausibility import Move, count_moves, find_move, header_changed, is_overwritten
+from qda_crawler.crawl.checks.headers import header_changed, swapped_fields
+from qda_crawler.crawl.checks.plausibility import Move, count_moves, find_move, is_overwritten
 from qda_crawler.crawl.paging.repeats import stray_repeats
 from qda_crawler.items import Page
 
@@ -25,6 +26,9 @@ from qda_crawler.items import Page
         ([-1, -2, -3], [2, 4, 1], None),
         ([0, 0, 0], [1000, 1000, 1000], None),
         ([5, 6, 7], [0, 0, 0], None),
+        ([960, 1900, 2870], [10, 21, 29], None),
+        ([-1, -2, -3, *range(4, 21)], [1, 2, 3, *range(4, 21)], None),
+        ([-2, -2, -2], [2, 2, 2], None),
     ],
 )
 def test_moves(old, new, move):
@@ -48,10 +52,37 @@ def test_values_that_drift_never_count_as_a_move():
         ("Price ▲", "Price ▼", False),
         ("Stand 03.01.2026 10:15", "Stand 04.01.2026 09:00", False),
         ("Close, March 3, 2026", "Close, April 14, 2026", False),
+        ("Price, March", "Price, April", False),
+        ("March 2026 / Price", "January 2027 / Price", False),
+        ("Sales on Monday", "Sales on Tuesday", False),
+        ("Week 9 sales", "Week 10 sales", False),
+        ("Preis KW 52", "Preis KW 1", False),
+        ("Level at 11 am", "Level at 1 pm", False),
+        ("Level 14h", "Level 15h", False),
+        ("Q4 2025", "Q1 2026", False),
+        ("Price, March", "Volume, April", True),
+        ("Market price", "Mayor price", True),
+        ("Index (2015=100)", "Index (2020=100)", True),
+        ("Age 15-24", "Age 25-34", True),
     ],
 )
 def test_headers(old, new, is_changed):
-    assert header_changed(old, new) is is_changed
+    assert header_changed(old, new, "en_US") is is_changed
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_swapped"),
+    [
+        (["2026-03-01", "2026-03-02"], ["2026-03-02", "2026-03-01"], True),
+        (["Close 1 March 2026", "Close 2 March 2026"], ["Close 3 March 2026", "Close 2 March 2026"], True),
+        (["Monday", "Tuesday"], ["Tuesday", "Monday"], True),
+        (["2026-03-01", "2026-03-02"], ["2026-03-02", "2026-03-03"], False),
+        (["Monday", "Tuesday"], ["Tuesday", "Wednesday"], False),
+    ],
+)
+def test_columns_that_swap_places(old, new, is_swapped):
+    swapped = swapped_fields(dict(zip("ab", old, strict=True)), dict(zip("ab", new, strict=True)), "en_US")
+    assert swapped == ({"a", "b"} if is_swapped else set())
 
 
 def one_row(name, value, unit, raw):

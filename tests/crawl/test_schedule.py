@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from qda_crawler.crawl.checks.verdict import Verdict, with_staleness
+from qda_crawler.crawl.checks.verdict import staleness
 from qda_crawler.crawl.schedule import LastAttempt, is_due, needs_retry, next_due, scheduled_time
 from qda_crawler.sitefile.scalars import parse_age as age
 from qda_crawler.wording import duration
@@ -79,12 +79,9 @@ def test_which_runs_are_tried_again_early(status, reason, expected):
     assert needs_retry({"status": status, "reason": reason}) is expected
 
 
-@pytest.mark.parametrize(
-    ("status", "unchanged_for", "expected"),
-    [("ok", "7d", "ok"), ("ok", "7.1d", "partial"), ("failed", "8d", "failed")],
-)
-def test_staleness(status, unchanged_for, expected):
-    assert with_staleness(Verdict(status, None), START, age("7d"), START + age(unchanged_for)).status == expected
+@pytest.mark.parametrize(("unchanged_for", "expected"), [("7d", False), ("7.1d", True)])
+def test_staleness(unchanged_for, expected):
+    assert bool(staleness(START, age("7d"), START + age(unchanged_for))) == expected
 
 
 @pytest.mark.parametrize("text", ["0s", "90s", "1m", "15m", "90m", "1h", "36h", "1d", "14d"])

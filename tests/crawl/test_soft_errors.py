@@ -81,9 +81,9 @@ def test_statuses(status, guessed, kind):
     ],
 )
 def test_pages(now, known, kind):
-    found, cause = classify(now, known)
-    assert found is kind
-    assert ("--accept-drop" in (cause or "")) == (kind is PageKind.FAILED)
+    found = classify(now, known)
+    assert found.kind is kind
+    assert found.is_loss == (kind is PageKind.FAILED)
 
 
 @pytest.mark.parametrize(

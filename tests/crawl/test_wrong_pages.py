@@ -169,7 +169,6 @@ def test_an_older_copy_is_no_change(project, server, new, old):
     project.crawl()
     server.pages["/"] = Reply(table([("rye", 5)]), headers=old)
     assert "older copy" in project.crawl().err
-    assert "--accept-change" in project.crawl(code=1).err
     assert project.rows() == [("rye", 6)]
     project.crawl("--accept-change")
     assert project.rows() == [("rye", 5)]

@@ -1,9 +1,10 @@
 """Decides whether a column's header still means the same. The time that it names is no part of its meaning."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 
 from qda_crawler.errors import UnclearValueError
@@ -41,22 +42,26 @@ def general_header(header: str, listing_cells: Row, locale: str) -> str:
 
 def swapped_fields(old: Mapping[str, str], new: Mapping[str, str], locale: str) -> set[str]:
     """Return the fields whose headers differ only by their times, and have changed places. Both are by field."""
-    changed = [name for name in new if name in old and old[name] != new[name]]
+    if old == new:
+        return set()
     swapped = set[str]()
-    for one, other in combinations(changed, 2):
-        if _meaning(new[one], locale) != _meaning(new[other], locale):
-            continue
+    by_meaning = defaultdict(list)
+    for name in sorted(old.keys() & new.keys()):
+        by_meaning[_meaning(new[name], locale)].append(name)
+    for one, other in (pair for names in by_meaning.values() for pair in combinations(names, 2)):
         times = [_time_of(headers[name], locale) for headers in (old, new) for name in (one, other)]
         has_other_order = all(times) and (times[0] < times[1]) != (times[2] < times[3])
-        if has_other_order or (new[one], new[other]) == (old[other], old[one]):
+        if has_other_order or new[one] == old[other] != old[one] == new[other]:
             swapped |= {one, other}
     return swapped
 
 
+@lru_cache(4096)
 def _meaning(header: str, locale: str) -> str:
     return fold_loosely(_times(locale).sub(" ", fold(header)))
 
 
+@lru_cache(4096)
 def _time_of(header: str, locale: str) -> str:
     """Return the date in a header in ISO 8601, or an empty text if it has no clear one."""
     with suppress(UnclearValueError):

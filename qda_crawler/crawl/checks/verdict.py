@@ -151,7 +151,7 @@ def judge(tally: RunTally, *, accepts_loss: bool = False) -> Verdict:
         remove_at_once=_ids(at_once) & count_misses,
         trusted=_ids([one for one in tally.listings if is_usable and one.whole]) - distrusted,
         conclusive=_ids(conclusive),
-        too_few_rows=None if accepts_loss else too_few,
+        too_few_rows=None if expect.accept_drop else too_few,
     )
 
 

@@ -1,0 +1,122 @@
+"""`review` shows the open holds, and accepts or dismisses exactly what it has shown."""
+
+import json
+
+import pytest
+
+from qda_crawler.api import Project
+from qda_crawler.errors import InputError
+from tests.histories import story
+from tests.server import table
+from tests.sites import TABLE, rows_of
+
+ROWS = rows_of(1, 6)
+
+
+def scaled(factor):
+    return [(name, value * factor) for name, value in ROWS]
+
+
+def crawl_each(project, server, versions, name="s", code=None):
+    for rows in versions:
+        server.pages["/"] = table(rows)
+        project.crawl(name=name, code=code)
+
+
+def holds(project):
+    return project.run("review", "s", "--json", code=0).records
+
+
+@pytest.fixture
+def site(project, server):
+    text = f'url = "{server.url}/"\n{TABLE}'
+    project.site(text)
+    return text
+
+
+@pytest.fixture
+def held(project, server, site):
+    crawl_each(project, server, [ROWS, scaled(1000), scaled(1100)])
+
+
+def test_a_hold_shows_its_rows_with_their_old_and_new_values(project, held):
+    (hold,) = holds(project)
+    assert hold.pop("message").startswith("fields.value: held back")
+    assert hold.pop("values")[0] == {"key": '["r1-0"]', "old": {"value": 100}, "new": {"value": 110_000}}
+    assert hold == {"id": 1, "code": "larger", "field": "value", "rows": 6, "runs": [2, 3], "settles": False}
+    lines = project.run("review", "s", "--limit", "1", code=0).out.splitlines()
+    assert ["r1-0", "value", "100", "value", "110000"] in [line.split() for line in lines]
+    assert "and 5 more; --limit 0 shows all" in lines
+    assert project.sql("SELECT count(*) FROM rejects WHERE run = 3") == [(6,)]
+
+
+def test_accepting_gives_the_history_of_a_site_without_checks_and_makes_no_request(project, server, site, held):
+    server.pages["/"] = 503
+    requests = len(server.hits)
+    project.run("review", "s", "--accept", "1", code=0)
+    assert len(server.hits) == requests and not holds(project)
+    project.site(f"expect.steady = false\n{site}", "twin")
+    crawl_each(project, server, [ROWS, scaled(1000), scaled(1100)], "twin")
+    assert story(project) == story(project, "twin")
+    times = """SELECT count(*) FROM metrics JOIN runs ON valid_from BETWEEN started AND finished
+        WHERE metrics.site = 's' AND id = 2 AND value >= 100000"""
+    assert project.sql(times) == [(6,)]
+    crawl_each(project, server, [scaled(1200)], code=0)
+
+
+def test_an_accepted_loss_removes_the_rows_that_were_shown(project, server, site):
+    crawl_each(project, server, [rows_of(1, 20), rows_of(1, 8)])
+    (hold,) = holds(project)
+    assert (hold["rows"], hold["settles"], hold["values"][0]["new"]) == (12, True, None)
+    project.run("review", "s", "--accept", "1", code=0)
+    assert project.rows() == rows_of(1, 8) and project.last_run("rows_removed") == 12
+    project.crawl()
+
+
+def test_a_dismissed_hold_stores_nothing_and_the_same_fault_is_held_again(project, held):
+    project.run("review", "s", "--dismiss", "1", code=0)
+    assert project.rows() == ROWS and "nothing is held" in project.run("review", "s", code=0).out
+    assert "dismissed already" in project.run("review", "s", "--accept", "1", code=2).err
+    assert "has no hold 7" in project.run("review", "s", "--accept", "7", code=2).err
+    project.crawl(code=3)
+    assert [(hold["id"], hold["runs"]) for hold in holds(project)] == [(2, [4])]
+
+
+def test_a_hold_that_a_later_run_has_joined_is_not_accepted_unseen(project, held):
+    with pytest.raises(InputError, match="a later run has added to hold 1"):
+        Project(project.path).accept("s", 1, last_run=2)
+    assert project.rows() == ROWS
+
+
+def test_a_run_that_fails_leaves_the_hold_open(project, server, held):
+    server.pages["/"] = 404
+    assert "larger by a power of ten" in project.crawl(code=1).err
+    assert len(holds(project)) == 1
+
+
+def test_dropping_its_runs_ends_a_hold(project, held):
+    for run, left in (("3", [[2]]), ("2", [])):
+        project.run("drop", "s", "--run", run, "--yes", code=0)
+        assert [hold["runs"] for hold in holds(project)] == left
+
+
+def test_a_hold_outlasts_a_reread_and_a_renamed_field(project, site, held):
+    project.site(site.replace("value = {", 'price = { was = "value",') + 'label = { column = "Name" }')
+    project.run("reread", "s", "--yes", code=0)
+    assert [(hold["field"], hold["runs"]) for hold in holds(project)] == [("price", [2, 3])]
+    project.run("review", "s", "--accept", "1", code=0)
+    assert project.rows("name, price") == scaled(1100)
+
+
+def test_the_rest_of_a_run_goes_on_beside_a_hold(project, server, site):
+    project.site(site + 'stock = { column = "Stock", type = "number" }')
+    for factor, size in ((1, 6), (1000, 5), (1000, 5)):
+        server.pages["/"] = table([(*row, size) for row in scaled(factor)[:size]], ("Name", "Value", "Stock"))
+        project.crawl("-O", "rows.json", code=0 if factor == 1 else 3)
+    assert project.rows("name, value, stock") == [(*row, 5) for row in ROWS[:5]]
+    assert json.loads((project.path / "rows.json").read_text())[0] == {"name": "r1-0", "value": None, "stock": 5}
+
+
+def test_a_problem_is_printed_once(project, server, site):
+    server.pages["/"] = 404
+    assert project.crawl(code=1).text.count("HTTP 404") == 1
