@@ -1,5 +1,10 @@
 """The errors that qda_crawler raises on purpose. Each message says where the problem is, why, and how to fix it."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from qda_crawler.problems import Problem
 from qda_crawler.url_credentials import hide_passwords
 
 
@@ -8,14 +13,44 @@ class QdaError(Exception):
 
     exit_code = 1
 
-    def __init__(self, *args: object) -> None:
+    def __init__(self, *args: object, problems: Iterable[Problem] = ()) -> None:
+        """`problems` say the same as the message. Without them, the message is one problem with the code `error`."""
         super().__init__(*(hide_passwords(arg) if isinstance(arg, str) else arg for arg in args))
+        given = list(problems) or [Problem("error", str(self))]
+        self.problems = [replace(problem, message=hide_passwords(problem.message)) for problem in given]
 
 
 class InputError(QdaError):
     """A site file or the command line is invalid. Nothing was requested."""
 
     exit_code = 2
+
+
+class Mistake(NamedTuple):
+    """One mistake in a site file. One in its syntax has no key, but may have a line."""
+
+    key: str | None
+    cause: str
+    #: It is counted from 1.
+    line: int | None = None
+
+    @property
+    def message(self) -> str:
+        return hide_passwords(f"{self.key}: {self.cause}" if self.key else self.cause)
+
+
+class SiteFileError(InputError):
+    """A site file cannot be used. `label` is what messages call the file."""
+
+    def __init__(self, label: str, mistakes: Iterable[Mistake]) -> None:
+        self.label = label
+        self.mistakes = list(mistakes)
+        problems = [Problem("bad_site_file", f"{label}: {one.message}", one.key) for one in self.mistakes]
+        super().__init__("\n".join(problem.message for problem in problems), problems=problems)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A user's script may pass the error between processes."""
+        return type(self), (self.label, self.mistakes)
 
 
 class SiteBusyError(QdaError):

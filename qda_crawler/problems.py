@@ -1,8 +1,10 @@
 """What is wrong with a site or a run, as data. The command line, notifications and the web app each render it."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, Self
 
 
 class Remedy(StrEnum):
@@ -42,6 +44,11 @@ class Problem:
     #: The key of the site file that it is about, such as `fields.price`.
     key: str | None = None
     remedies: tuple[Remedy, ...] = ()
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Return the problem that `dataclasses.asdict` made the record of, which may have been through JSON."""
+        return cls(record["code"], record["message"], record["key"], tuple(map(Remedy, record["remedies"])))
 
     def text(self, site: str) -> str:
         """Return the message with the remedies, as the command line shows it."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from qda_crawler.items import RowShape
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.rows import RowList
-from qda_crawler.store import runs, sites
+from qda_crawler.store import run_problems, runs, sites
 from qda_crawler.store.database import connect, timestamp, transaction
 from qda_crawler.store.moments import RunKind, Timeline
 from qda_crawler.store.passes import CompletePass, PassEffect
@@ -30,8 +30,9 @@ def store_run(
     """One run that finds `rows` and removes all others. A row is a tuple of values, or of (value, unit) pairs.
 
     With None for the rows, the run does not get its page.
-    `more` holds `rejects`, `rebuild`, `page_size`, the id as `run`, and figures of the run."""
+    `more` holds `rejects`, `problems`, `rebuild`, `page_size`, the id as `run`, and figures of the run."""
     rejects, rebuild = more.pop("rejects", ()), more.pop("rebuild", False)
+    problems = more.pop("problems", ())
     page_size = more.pop("page_size", 10**9)
     now = timestamp(datetime.now(UTC) - timedelta(days=days_ago))
     with closing(connect(project.database)) as db, transaction(db):
@@ -50,4 +51,5 @@ def store_run(
         writer.end({1: CompletePass(PassEffect.REMOVE)} if status == "ok" else {}, now)
         runs.add_rejects(db, site, timeline.run, URL, rejects)
         runs.save_figures(db, timeline.run, figures)
+        run_problems.save(db, timeline.run, problems)
         runs.end_run(db, timeline.run, status, reason, now)

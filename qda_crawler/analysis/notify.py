@@ -29,7 +29,7 @@ _SHOW_TEXT_AS_MARKDOWN = {
 class Notification:
     title: str
     lines: Sequence[str]
-    #: One of Apprise's types: "warning" or "failure".
+    #: One of Apprise's types: "success", "warning" or "failure".
     kind: str
 
 

@@ -9,21 +9,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from scrapy.settings import BaseSettings
 
 from qda_crawler.api.crawling import CrawlJob, CrawlResult
 from qda_crawler.api.folder import ProjectFolder, SiteEntry
-from qda_crawler.api.schedule_files import RUNS_NEEDED, ScheduleFiles
+from qda_crawler.api.schedule_files import LastRuns, ScheduleFiles, read_last_runs
 from qda_crawler.cluster.shards import assign, hosts_of, parse_shard
 from qda_crawler.crawl import schedule
 from qda_crawler.crawl.run_report import RunReport
 from qda_crawler.errors import InputError, StorageError
-from qda_crawler.extensions.notifications import Print, mark_printed, notify
+from qda_crawler.extensions.notifications import Print, has_news, mark_printed, notify
 from qda_crawler.project import shown_path, sites_dir
 from qda_crawler.store.database import reading
-from qda_crawler.store.runs import latest_runs
 from qda_crawler.wording import nearest
 
 MAX_JOBS = 64
@@ -34,7 +32,6 @@ _MAX_NEWS_DELAY = 600
 _POLL_INTERVAL = 0.25
 #: The exit codes, from worst to best.
 _SEVERITY = (2, 1, 3, 0)
-Runs = list[dict[str, Any]]
 
 
 def select_sites(project: ProjectFolder, patterns: Sequence[str], shard: str | None) -> list[SiteEntry]:
@@ -57,14 +54,14 @@ def _hosts(entry: SiteEntry) -> set[str]:
     return hosts_of(entry.spider) if entry.spider else set()
 
 
-def _read_runs(entries: Iterable[SiteEntry]) -> dict[str, Runs]:
-    by_database: dict[Path, list[str]] = {}
+def _read_runs(entries: Iterable[SiteEntry]) -> dict[str, LastRuns]:
+    by_database: dict[Path, list[SiteEntry]] = {}
     for entry in entries:
-        by_database.setdefault(entry.database, []).append(entry.name)
-    runs: dict[str, Runs] = {name: [] for names in by_database.values() for name in names}
-    for path, names in by_database.items():
+        by_database.setdefault(entry.database, []).append(entry)
+    runs = {entry.name: LastRuns() for group in by_database.values() for entry in group}
+    for path, group in by_database.items():
         with suppress(StorageError), reading(path) as db:  # The sites are then due, and their crawls report the error.
-            runs |= {name: latest_runs(db, path, name, RUNS_NEEDED) for name in names}
+            runs |= {entry.name: read_last_runs(db, entry) for entry in group}
     return runs
 
 
@@ -145,24 +142,26 @@ class CrawlBatch:
                 self._running[pool.submit(self._crawl, site, job, runs, locks)] = site, job
                 self.waiting.remove(site)
 
-    def _is_taken(self, site: _QueuedSite, runs: Runs) -> bool:
+    def _is_taken(self, site: _QueuedSite, last: LastRuns) -> bool:
         """Return True if another process is crawling the site, or has done so since it was found due."""
-        if runs and runs[0]["status"] == "running":  # `latest_runs` has looked at the site's lock.
+        if last.runs and last.runs[0]["status"] == "running":  # `latest_runs` has looked at the site's lock.
             return True
-        return self._due and self._files.last_attempt(site.entry, runs) != site.last
+        return self._due and self._files.last_attempt(site.entry, last) != site.last
 
     def _leave_alone(self, site: _QueuedSite, cause: str) -> None:
         self.waiting.remove(site)
         if not self._due:
             self.results.append(_skipped(site, 0, cause))
 
-    def _crawl(self, site: _QueuedSite, job: CrawlJob, runs: Runs, locks: ExitStack) -> tuple[CrawlResult, RunReport]:
+    def _crawl(
+        self, site: _QueuedSite, job: CrawlJob, runs: LastRuns, locks: ExitStack
+    ) -> tuple[CrawlResult, RunReport]:
         with locks:
             result, report = job.run()
             if result.id and result.started:
                 self._files.note_run(site.entry, result.id, result.started, site.scheduled)
             elif result.status in ("failed", "killed"):
-                self._files.note_no_run(site.entry, runs, result.reason or "", datetime.now(UTC), site.scheduled)
+                self._files.note_no_run(site.entry, runs, report.problems, datetime.now(UTC), site.scheduled)
         return result, report
 
     def _collect(self, show: Callable[[CrawlResult], None], print_problem: Print) -> None:
@@ -179,7 +178,7 @@ class CrawlBatch:
             show(result)
             mark_printed(report, job.settings, print_problem)
             self._news.append((report, job.settings))
-            if report.status != "ok" or report.alerts:
+            if has_news(report, job.settings):
                 self._news_deadline = min(self._news_deadline, time.monotonic() + _MAX_NEWS_DELAY)
         if time.monotonic() > self._news_deadline:
             notify(self._news, print_problem)

@@ -15,6 +15,7 @@ from qda_crawler.api.processes import Finished, run_command
 from qda_crawler.crawl.run_report import MARK_SETTING, RunReport, report_not_begun, take_from_output
 from qda_crawler.errors import InputError, QdaError, SiteBusyError, StorageError
 from qda_crawler.extensions.notifications import Print, mark_printed, notify
+from qda_crawler.problems import Problem
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
 from qda_crawler.store.database import reading
@@ -55,7 +56,7 @@ class CrawlJob:
     def __init__(
         self, project: ProjectFolder, entry: SiteEntry, options: Sequence[str] = (), stop: threading.Event | None = None
     ) -> None:
-        self.entry, self.settings = entry, project.spider_settings(entry.spider)
+        self.entry, self.settings = entry, project.entry_settings(entry)
         self._project, self._options, self._stop = project, options, stop or threading.Event()
         #: The run's counts so far. It is None until the run has begun.
         self.figures: Figures | None = None
@@ -77,7 +78,7 @@ class CrawlJob:
         site, mark = self.entry.name, secrets.token_hex(16)
         try:
             if self.entry.error:
-                raise InputError(self.entry.error)
+                raise self.entry.error
             self._stall_timeout, self._progressed_at = self._read_stall_timeout(), time.monotonic()
             self._earlier_run = (self._own_run() or {"id": 0})["id"]
             arguments = ["crawl", f"--set={MARK_SETTING}={mark}", *self._options, site]
@@ -85,7 +86,7 @@ class CrawlJob:
         except QdaError as error:
             failure = CrawlResult(site=site, status="failed", exit_code=error.exit_code, reason=str(error))
             failure.stderr = printable(f"{error}\n")
-            return failure, report_not_begun(site, str(error))
+            return failure, report_not_begun(site, error.problems)
         report, stderr = take_from_output(finished.stderr, mark)
         run = None if finished.code == SiteBusyError.exit_code else self._own_run()
         # A signal can end the process in the moment after it has given its report.
@@ -93,9 +94,9 @@ class CrawlJob:
         if report is None or self._has_stalled:
             code, report = self._report_for_crawl(finished, stderr, run, report)
             if report.status not in ("ok", "skipped"):
-                stderr += printable(f"{site}: {report.causes[0]}\n")
+                stderr += printable(f"{site}: {report.problem_texts[0]}\n")
         result = CrawlResult(site=site, status=report.status, exit_code=code, stdout=finished.stdout, stderr=stderr)
-        result.reason, result.alerts = "\n".join(report.causes) or None, report.alerts
+        result.reason, result.alerts = "\n".join(report.problem_texts) or None, report.alerts
         if run:
             vars(result).update(vars(_figures(run)), id=run["id"])
             result.started = datetime.fromisoformat(run["started"])
@@ -113,17 +114,18 @@ class CrawlJob:
                 "if the site is only slow, raise QDA_STALL_TIMEOUT"
             )
             alerts = {name: getattr(own, name) for name in ("alerts", "unsent_alerts", "alert_runs") if own}
-            return 1, RunReport(site, "failed", f"{site}: the crawl hung", [cause], **alerts)
+            return 1, RunReport(site, "failed", f"{site}: the crawl hung", [Problem("hung", cause)], **alerts)
         if finished.code == SiteBusyError.exit_code:
-            return finished.code, RunReport(site, "skipped", "", [last_line])
+            return finished.code, RunReport(site, "skipped", "", [Problem("error", last_line)])
         if finished.was_stopped:
-            return 3, RunReport(site, "partial", f"{site}: stopped", ["stopped early; the next run goes on from here"])
+            problem = Problem("interrupted", "stopped early; the next run goes on from here")
+            return 3, RunReport(site, "partial", f"{site}: stopped", [problem])
         if finished.code == 0 and not self._stores_runs:
             return 0, RunReport(site, "ok", "", [])
         if finished.code in (1, 2) and not run:
-            return finished.code, report_not_begun(site, last_line or f"exit {finished.code}")
+            return finished.code, report_not_begun(site, [Problem("error", last_line or f"exit {finished.code}")])
         cause = f"the crawl died (exit {finished.code}); the next run goes on from there"
-        return 1, RunReport(site, "killed", f"{site}: the crawl died", [cause])
+        return 1, RunReport(site, "killed", f"{site}: the crawl died", [Problem("killed", cause)])
 
     @property
     def _stores_runs(self) -> bool:

@@ -25,7 +25,7 @@ from scrapy.utils.project import ENVVAR
 
 from qda_crawler import settings as defaults
 from qda_crawler.errors import InputError
-from qda_crawler.project import FOLDER_SETTING, add_default_settings, database_path, project_folder
+from qda_crawler.project import FOLDER_SETTING, add_default_settings, database_path, project_folder, sites_dir
 from qda_crawler.spiders import MetricSpider
 from qda_crawler.spiders.loader import SiteLoader
 from qda_crawler.spiders.site import SiteSpider
@@ -43,7 +43,9 @@ class SiteEntry:
     database: Path
     #: It is None if the site cannot be loaded, and `error` then says why.
     spider: type[Spider] | None = None
-    error: str | None = None
+    error: InputError | None = None
+    #: The text of the site file, or of a Python file that cannot be loaded.
+    source: str = ""
     every: timedelta | None = None
     changes_within: timedelta | None = None
 
@@ -105,12 +107,17 @@ class ProjectFolder:
         return [self._entry(loader, name) for name in (loader.list() if sites is None else sites)]
 
     def site_settings(self, site: str) -> Settings:
-        """Return the settings with the site's own applied, if it can be loaded."""
-        return self.spider_settings(self.entries([site])[0].spider)
+        return self.entry_settings(self.entries([site])[0])
 
-    def spider_settings(self, spider: type[Spider] | None) -> Settings:
-        if spider is None:
-            return self.settings
+    def entry_settings(self, entry: SiteEntry) -> Settings:
+        """Return the settings with the site's own applied, or only its database if it cannot be loaded."""
+        if entry.spider:
+            return self.spider_settings(entry.spider)
+        settings = self.settings.copy()
+        settings.set("QDA_DATABASE", str(entry.database), "spider")
+        return settings
+
+    def spider_settings(self, spider: type[Spider]) -> Settings:
         try:
             spider.update_settings(settings := self.settings.copy())
         except Exception:  # One site's mistake must not stop a command on all. Its crawl reports it.
@@ -140,23 +147,34 @@ class ProjectFolder:
             site = spider.site if issubclass(spider, SiteSpider) else None
             site = spider.schedule() if issubclass(spider, MetricSpider) else site
         except InputError as error:
-            return SiteEntry(name, self._database_of_broken_site(name), error=str(error))
+            return self._entry_of_broken_site(name, error)
         # Copying the settings takes longer than reading a site file.
         is_shared = issubclass(spider, SiteSpider) and "QDA_DATABASE" not in spider.site.settings
         database = database_path(self.settings if is_shared else self.spider_settings(spider))
         if site is None:
             return SiteEntry(name, database, spider)
-        return SiteEntry(name, database, spider, every=site.every, changes_within=site.expect.changes_within)
+        source = spider.source if issubclass(spider, SiteSpider) else ""
+        return SiteEntry(
+            name, database, spider, source=source, every=site.every, changes_within=site.expect.changes_within
+        )
 
-    def _database_of_broken_site(self, name: str) -> Path:
+    def _entry_of_broken_site(self, name: str, error: InputError) -> SiteEntry:
         """A mistake elsewhere in a site file must not hide the data in the database that it names."""
         from qda_crawler.sitefile.load import read_source
 
         settings, path = self.settings.copy(), self.site_file(name)
+        source = ""
         with suppress(InputError, tomllib.TOMLDecodeError):
-            if path and (found := _DATABASE_LINE.search(read_source(path))):
+            source = read_source(path) if path else self._python_source(name)
+            if path and (found := _DATABASE_LINE.search(source)):
                 settings.set("QDA_DATABASE", tomllib.loads(f"path = {found[1]}")["path"], "spider")
-        return database_path(settings)
+        return SiteEntry(name, database_path(settings), error=error, source=source)
+
+    def _python_source(self, name: str) -> str:
+        """The name is only compared with those of the files, since it may be anything that was typed."""
+        from qda_crawler.sitefile.load import read_source
+
+        return "".join(read_source(path) for path in sites_dir(self.settings).glob("*.py") if path.stem == name)
 
 
 def _settings_module_name(folder: Path) -> str:

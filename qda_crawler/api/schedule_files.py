@@ -5,9 +5,11 @@ early run at most.
 """
 
 import json
+import sqlite3
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
@@ -18,12 +20,33 @@ from filelock import FileLock, Timeout
 
 from qda_crawler.api.folder import SiteEntry
 from qda_crawler.crawl.schedule import LastAttempt, needs_retry
+from qda_crawler.problems import Problem
+from qda_crawler.store import run_problems
 from qda_crawler.store.database import timestamp
+from qda_crawler.store.runs import latest_runs
 
 #: More runs than these cannot lengthen the wait after failures.
-RUNS_NEEDED = 17
+_RUNS_NEEDED = 17
 #: Each lock takes a file descriptor, and vars can give a site thousands of hosts.
 _MAX_HOST_LOCKS = 16
+
+
+@dataclass(frozen=True)
+class LastRuns:
+    #: The newest comes first.
+    runs: list[dict[str, Any]] = field(default_factory=list)
+    #: How many of the newest in a row call for an early retry.
+    failures: int = 0
+
+    @property
+    def last_id(self) -> int | None:
+        return self.runs[0]["id"] if self.runs else None
+
+
+def read_last_runs(db: sqlite3.Connection, entry: SiteEntry) -> LastRuns:
+    runs = latest_runs(db, entry.database, entry.name, _RUNS_NEEDED)
+    failed = takewhile(lambda run: needs_retry(run["status"], run_problems.of_run(db, run)), runs)
+    return LastRuns(runs, len(list(failed)))
 
 
 class _Note(NamedTuple):
@@ -31,43 +54,44 @@ class _Note(NamedTuple):
     run: int | None
     #: The seconds from `LastAttempt.scheduled` to the start of that run, or to `time` if no run began.
     delay: float
-    #: The rest is for attempts that could not begin a run: their number, and the time and cause of the last.
+    #: The rest is for attempts that could not begin a run: their number, and the time and problems of the last.
     failures: int = 0
     time: str = ""
-    cause: str | None = None
+    problems: Sequence[Mapping[str, Any]] = ()
     #: A checksum of the site file. An edit may have mended the cause.
     source: int = 0
 
 
 class ScheduleFiles:
-    """The `runs` of the methods are a site's last ones, newest first."""
-
     def __init__(self, database: Path) -> None:
         self._folder = database.with_name(f"{database.name}.schedule")
 
-    def last_attempt(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> LastAttempt | None:
-        note, failures = self._note(entry, runs), len(list(takewhile(needs_retry, runs)))
+    def last_attempt(self, entry: SiteEntry, last: LastRuns) -> LastAttempt | None:
+        note = self._note(entry, last)
         if note.failures:
             start = end = datetime.fromisoformat(note.time)
-        elif runs and not entry.error:
-            start = datetime.fromisoformat(runs[0]["started"])
-            end = datetime.fromisoformat(runs[0]["finished"] or runs[0]["started"])
+        elif last.runs and not entry.error:
+            start = datetime.fromisoformat(last.runs[0]["started"])
+            end = datetime.fromisoformat(last.runs[0]["finished"] or last.runs[0]["started"])
         else:
             return None
-        return LastAttempt(start - timedelta(seconds=note.delay), end, failures + note.failures)
+        return LastAttempt(start - timedelta(seconds=note.delay), end, last.failures + note.failures)
 
-    def cause_of_no_run(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> str | None:
+    def problems_of_no_run(self, entry: SiteEntry, last: LastRuns) -> list[Problem]:
         """Return why the last attempt could not begin a run, if it could not."""
-        return self._note(entry, runs).cause
+        note = self._note(entry, last)
+        return [Problem.from_dict(record) for record in note.problems] if note.failures else []
 
     def note_run(self, entry: SiteEntry, run: int, started: datetime, scheduled: datetime) -> None:
         self._write(self._path("site", entry.name), _Note(run, (started - scheduled).total_seconds()))
 
     def note_no_run(
-        self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]], cause: str, now: datetime, scheduled: datetime
+        self, entry: SiteEntry, last: LastRuns, problems: list[Problem], now: datetime, scheduled: datetime
     ) -> None:
-        failures, delay = self._note(entry, runs).failures + 1, (now - scheduled).total_seconds()
-        note = _Note(runs[0]["id"] if runs else None, delay, failures, timestamp(now), cause, _checksum(entry))
+        failures = self._note(entry, last).failures + 1
+        delay = (now - scheduled).total_seconds()
+        records = [asdict(problem) for problem in problems]
+        note = _Note(last.last_id, delay, failures, timestamp(now), records, _checksum(entry))
         self._write(self._path("site", entry.name), note)
 
     def forget_note(self, site: str) -> None:
@@ -89,10 +113,10 @@ class ScheduleFiles:
                 self._write(path, waiting_sites)
             return locks.pop_all()
 
-    def _note(self, entry: SiteEntry, runs: Sequence[Mapping[str, Any]]) -> _Note:
+    def _note(self, entry: SiteEntry, last: LastRuns) -> _Note:
         with suppress(TypeError):
             note = _Note(*self._read(self._path("site", entry.name)))
-            if note.run == (runs[0]["id"] if runs else None) and (not note.failures or note.source == _checksum(entry)):
+            if note.run == last.last_id and (not note.failures or note.source == _checksum(entry)):
                 return note
         return _Note(None, 0)
 
@@ -112,6 +136,5 @@ class ScheduleFiles:
 
 
 def _checksum(entry: SiteEntry) -> int:
-    # An error starts with the file's path, which depends on the working folder.
-    text = entry.error.rpartition(": ")[2] if entry.error else str(getattr(entry.spider, "source", ""))
-    return zlib.crc32(text.encode(errors="replace"))
+    """A site can also cease to have an error because another file was edited."""
+    return zlib.crc32(f"{entry.error is None} {entry.source}".encode(errors="replace"))

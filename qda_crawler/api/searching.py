@@ -157,7 +157,7 @@ class SearchableProject(ProjectFolder):
         sources: dict[Path, list[str]] = {}
         for entry in self.entries():
             if entry.error:
-                _warn_once(f"{entry.name} is not shared while it has a mistake: {printable(entry.error)}")
+                _warn_once(f"{entry.name} is not shared while it has a mistake: {printable(str(entry.error))}")
             elif entry.spider and issubclass(entry.spider, SiteSpider) and entry.spider.site.share:
                 sources.setdefault(entry.database, []).append(entry.name)
         return sources

@@ -44,7 +44,7 @@ def cron_line(folder: Path) -> str:
 
 
 def checked_text(text: str, label: str) -> str:
-    """Return a site file's text as reading its file would give it. Raise InputError if it has a mistake."""
+    """Return a site file's text as reading its file would give it. Raise SiteFileError if it has a mistake."""
     data = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).encode(errors="replace")
     check_size(data, label)
     parse_site(data.decode(), label)

@@ -1,6 +1,5 @@
 """Finds out how each site is doing: its last runs, when it is due, and what is wrong with it."""
 
-import shlex
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,14 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qda_crawler.api.folder import ProjectFolder, SiteEntry
-from qda_crawler.api.schedule_files import RUNS_NEEDED, ScheduleFiles
+from qda_crawler.api.schedule_files import LastRuns, ScheduleFiles, read_last_runs
 from qda_crawler.crawl import schedule
 from qda_crawler.crawl.checks.verdict import staleness
 from qda_crawler.crawl.registration import describe_conflict
 from qda_crawler.errors import StorageError
+from qda_crawler.problems import Problem, Remedy
 from qda_crawler.spiders.base import StoringSpider
 from qda_crawler.spiders.site import SiteSpider
-from qda_crawler.store import runs
+from qda_crawler.store import run_problems, runs
 from qda_crawler.store.database import reading
 from qda_crawler.store.shapes import conflict
 from qda_crawler.store.sites import StoredSite, all_sites, count_rows, count_unlisted
@@ -36,8 +36,8 @@ class SiteStatus:
     state: str = "never run"
     #: It is False if `status --check` fails because of this site.
     is_healthy: bool = False
-    #: What is wrong, each with its way out.
-    messages: list[str] = field(default_factory=list)
+    #: What keeps a run from beginning, then what went wrong in the last run, and then the rest.
+    problems: list[Problem] = field(default_factory=list)
     rows: int | None = None
     #: The rows of listings that the site file no longer has.
     unlisted_rows: int = 0
@@ -49,6 +49,11 @@ class SiteStatus:
     stale: bool = False
     #: The site has been due for longer than its `every`.
     overdue: bool = False
+
+    @property
+    def messages(self) -> list[str]:
+        """Return the problems as lines of text, each with its way out."""
+        return [line for problem in self.problems for line in problem.text(self.site).splitlines()]
 
 
 def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStatus]:
@@ -62,10 +67,12 @@ def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStat
     files, now, statuses = ScheduleFiles(shared), datetime.now(UTC), []
     chosen = sorted((entries[name] for name in sites or entries), key=lambda entry: entry.database)
     for path, group in groupby(chosen, lambda entry: entry.database):
-        for entry, status, unchanged_since, error in _read_database(path, list(group)):
-            _add_schedule(status, files.last_attempt(entry, status.runs), now)
-            error = entry.error or error or files.cause_of_no_run(entry, status.runs)
-            _judge(status, entry, error, staleness(unchanged_since or now, entry.changes_within, now))
+        for facts in _read_database(path, list(group)):
+            entry, status = facts.entry, facts.status
+            _add_schedule(status, files.last_attempt(entry, facts.last_runs), now)
+            errors = entry.error.problems if entry.error else facts.errors
+            errors = errors or files.problems_of_no_run(entry, facts.last_runs)
+            _judge(facts, errors, staleness(facts.unchanged_since or now, entry.changes_within, now))
             statuses.append(status)
     return sorted(statuses, key=lambda status: (status.is_healthy, STATES.index(status.state), status.site))
 
@@ -73,34 +80,46 @@ def read_statuses(project: ProjectFolder, sites: Sequence[str]) -> list[SiteStat
 class _StoredFacts(NamedTuple):
     entry: SiteEntry
     status: SiteStatus
+    last_runs: LastRuns
     unchanged_since: datetime | None = None
+    #: The problems of the last run that has ended.
+    run_problems: Sequence[Problem] = ()
     #: Why the database lets no run begin.
-    error: str | None = None
+    errors: Sequence[Problem] = ()
 
 
 def _read_database(path: Path, entries: list[SiteEntry]) -> list[_StoredFacts]:
-    error = None
+    errors = []
     try:
         if path.exists():
             with reading(path) as db:
                 stored = all_sites(db)
                 return [_read_site(db, entry, stored.get(entry.name)) for entry in entries]
-    except StorageError as caught:  # One site's own database must not hide the other sites.
-        error = str(caught)
-    return [_StoredFacts(entry, SiteStatus(entry.name, every=entry.every), error=error) for entry in entries]
+    except StorageError as error:  # One site's own database must not hide the other sites.
+        errors = error.problems
+    return [_StoredFacts(one, SiteStatus(one.name, every=one.every), LastRuns(), errors=errors) for one in entries]
 
 
 def _read_site(db: sqlite3.Connection, entry: SiteEntry, site: StoredSite | None) -> _StoredFacts:
-    status = SiteStatus(entry.name, runs.latest_runs(db, entry.database, entry.name, RUNS_NEEDED), every=entry.every)
-    error, spider = None, entry.spider
+    last_runs = read_last_runs(db, entry)
+    status = SiteStatus(entry.name, last_runs.runs, every=entry.every)
+    errors = []
+    spider = entry.spider
     if site:
         _add_figures(status, db, site)
     if site and status.rows and spider and issubclass(spider, SiteSpider):
         # A field's `was` may settle the conflict, which only a run can tell.
         is_renaming = any(one.was in site.shape.types for one in spider.site.fields.values())
         if not is_renaming and (found := conflict(site.shape, spider.site.shape)):
-            error = describe_conflict(db, site, found, spider.label)
-    return _StoredFacts(entry, status, _time(runs.unchanged_since(db, entry.name) if status.runs else None), error)
+            errors.append(describe_conflict(db, site, found, spider.label))
+    unchanged_since = _time(runs.unchanged_since(db, entry.name) if status.runs else None)
+    ended = _last_ended(status)
+    problems = run_problems.of_run(db, ended) if ended else []
+    return _StoredFacts(entry, status, last_runs, unchanged_since, problems, errors)
+
+
+def _last_ended(status: SiteStatus) -> dict[str, Any] | None:
+    return next((run for run in status.runs if run["status"] != "running"), None)
 
 
 def _add_figures(status: SiteStatus, db: sqlite3.Connection, site: StoredSite) -> None:
@@ -114,30 +133,33 @@ def _add_schedule(status: SiteStatus, last: schedule.LastAttempt | None, now: da
         status.overdue = now - status.next_due > status.every
 
 
-def _judge(status: SiteStatus, entry: SiteEntry, error: str | None, stale: str | None) -> None:
-    ended = next((run for run in status.runs if run["status"] != "running"), None)
-    latest, spider = status.runs[0]["status"] if status.runs else "never run", entry.spider
-    states = {latest, *(state for state, holds in (("error", error), ("stale", stale)) if holds)}
-    messages = [*(error or "").splitlines(), *((ended and ended["reason"]) or "").splitlines()]
-    if stale and not any(message.startswith("expect.changes_within") for message in messages):
-        messages.append(stale)
+def _judge(facts: _StoredFacts, errors: Sequence[Problem], stale: str | None) -> None:
+    """`errors` are the problems that keep a run from beginning."""
+    status, spider = facts.status, facts.entry.spider
+    latest = status.runs[0]["status"] if status.runs else "never run"
+    states = {latest, "error"} if errors else {latest}
+    problems = [*errors, *facts.run_problems]
+    if stale:
+        states.add("stale")
+        if not any(problem.code == "stale" for problem in problems):
+            problems.append(Problem("stale", stale, "expect.changes_within"))
     if status.overdue and status.next_due:
         states.add("overdue")
         late = duration(datetime.now(UTC) - status.next_due)
         advice = "check whether its run hangs" if latest == "running" else "check that cron runs `crawlall --due`"
-        messages.append(f"it has been due for {late}; {advice}")
-    name = shlex.quote(entry.name)
+        problems.append(Problem("overdue", f"it has been due for {late}; {advice}", "every"))
     if status.unlisted_rows and spider and issubclass(spider, SiteSpider) and spider.site.remove:
-        rows = plural(status.unlisted_rows, "row")
-        messages.append(
-            f"{rows} of listings that the site file no longer has; `scrapy crawl {name} --rebuild` removes them"
-        )
-    if not (spider or error):
-        messages.append(f"it has no site file, so it is never due; `scrapy drop {name}` deletes its data")
-    status.state, status.messages, status.stale = min(states, key=STATES.index), messages, bool(stale)
+        message = f"{plural(status.unlisted_rows, 'row')} of listings that the site file no longer has"
+        problems.append(Problem("unlisted_rows", f"{message}, which a rebuild removes", remedies=(Remedy.REBUILD,)))
+    if not (spider or errors):
+        problems.append(Problem("no_site_file", "it has no site file, so it is never due", remedies=(Remedy.DROP,)))
+    status.state = min(states, key=STATES.index)
+    status.problems = problems
+    status.stale = bool(stale)
+    ended = _last_ended(status)
     has_no_runs_to_show = bool(spider and not issubclass(spider, StoringSpider))
     went_well = ended["status"] == "ok" if ended else latest == "running" or has_no_runs_to_show
-    status.is_healthy = went_well and not (error or status.overdue)
+    status.is_healthy = went_well and not (errors or status.overdue)
 
 
 def _time(text: str | None) -> datetime | None:

@@ -9,6 +9,7 @@ from typing import Any
 from qda_crawler.api.folder import ProjectFolder
 from qda_crawler.api.processes import Finished, run_command
 from qda_crawler.errors import InputError, QdaError
+from qda_crawler.problems import Problem
 from qda_crawler.url_credentials import CREDENTIALS_REFUSAL, has_credentials
 
 _PREVIEW_ROWS = 12
@@ -17,10 +18,11 @@ _PLAIN_LOG = ["--set=LOG_FORMAT=%(message)s", "--loglevel=WARNING"]
 
 @dataclass(frozen=True)
 class DraftResult:
-    """The members of `draft --json`. If the user must pick a candidate, `source` is None and `message` says why."""
+    """The members of `draft --json`. If there is no draft, `source` is None and `message` says why."""
 
     source: str | None
     warnings: list[str]
+    problems: list[Problem]
     candidates: list[dict[str, Any]]
     pick: int | None
     message: str
@@ -44,7 +46,9 @@ def draft_site(project: ProjectFolder, url: str, *, browser: bool, pick: int | N
     options = (["--browser"] if browser else []) + ([] if pick is None else [f"--pick={pick}"])
     # The space keeps an address that starts with a dash from being taken for an option.
     finished = run_command(project, ["draft", "--json", *options, f" {url}"])
-    return DraftResult(**_only_record(finished), message=finished.stderr.strip())
+    record = _only_record(finished)
+    record["problems"] = [Problem.from_dict(problem) for problem in record["problems"]]
+    return DraftResult(**record, message=finished.stderr.strip())
 
 
 def preview_site(project: ProjectFolder, text: str) -> Preview:

@@ -51,16 +51,16 @@ class Command(QdaCommand, crawl.Command):
         except QdaError as error:
             print_error(error)
             self.exitcode = error.exit_code
-            self._report_failure(args[0], str(error), crawler)
+            self._report_failure(args[0], error, crawler)
 
-    def _report_failure(self, site: str, cause: str, crawler: Crawler | None) -> None:
+    def _report_failure(self, site: str, error: QdaError, crawler: Crawler | None) -> None:
         from qda_crawler.console.running import run_extension
         from qda_crawler.crawl.run_report import report_not_begun
         from qda_crawler.extensions.notifications import deliver
 
         extension = run_extension(crawler) if crawler else None
         if not (extension and extension.failure_was_sent):
-            deliver(report_not_begun(site, cause), self.project.site_settings(site), print, print_error)
+            deliver(report_not_begun(site, error.problems), self.project.site_settings(site), print, print_error)
 
     def _store(self, crawler: Crawler, opts: argparse.Namespace) -> None:
         from qda_crawler.console.running import run_spider
@@ -74,8 +74,8 @@ class Command(QdaCommand, crawl.Command):
         feeds_on_stdout = any(str(uri).startswith("stdout:") for uri in crawler.settings.getdict("FEEDS"))
         show = partial(print, file=sys.stderr if feeds_on_stdout else sys.stdout, flush=True)
         show(outcome.summary)
-        causes = extension.causes()
-        self.exitcode = outcome.exit_code or (3 if causes else 0)
-        for cause in causes:
-            print_error(f"{outcome.site}: {cause}")
+        problems = extension.problems()
+        self.exitcode = outcome.exit_code or (3 if problems else 0)
+        for problem in problems:
+            print_error(f"{outcome.site}: {problem.text(outcome.site)}")
         extension.report(show, print_error)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from qda_crawler.console.command import QdaCommand, print_error
 from qda_crawler.console.output import print_json
+from qda_crawler.errors import InputError, QdaError
 
 
 class Command(QdaCommand):
@@ -30,10 +31,17 @@ class Command(QdaCommand):
 
         try:
             draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick)
-        except UndecidedError as error:
-            if opts.json:
+        except QdaError as error:
+            if opts.json and not isinstance(error, InputError):
+                candidates = error.candidates if isinstance(error, UndecidedError) else []
                 print_json(
-                    {"source": None, "warnings": [], "candidates": [*map(asdict, error.candidates)], "pick": None}
+                    {
+                        "source": None,
+                        "warnings": [],
+                        "problems": [asdict(problem) for problem in error.problems],
+                        "candidates": [asdict(candidate) for candidate in candidates],
+                        "pick": None,
+                    }
                 )
             raise
         if opts.json:

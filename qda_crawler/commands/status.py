@@ -15,6 +15,7 @@ from qda_crawler.wording import duration, plural
 
 if TYPE_CHECKING:
     from qda_crawler.api.status import SiteStatus
+    from qda_crawler.problems import Problem
 
 _RUNS_OF_ONE_SITE = 10
 _RUN_COLUMNS = {
@@ -72,10 +73,16 @@ class Command(QdaCommand):
 def _records(status: SiteStatus, limit: int) -> Iterator[dict[str, Any]]:
     """Yield the last runs. Only the first has the values of the members that are about the whole site."""
     members = {name: value for name, value in vars(status).items() if name not in ("site", "runs")}
+    members["problems"] = [_problem_record(problem, status.site) for problem in status.problems]
+    members["messages"] = status.messages
     members["every"] = status.every and status.every.total_seconds()
     for run in status.runs[:limit] or [{"site": status.site, "status": "never run"}]:
         yield run | members
         members = dict.fromkeys(members)
+
+
+def _problem_record(problem: Problem, site: str) -> dict[str, Any]:
+    return vars(problem) | {"remedies": [remedy.command(site) for remedy in problem.remedies]}
 
 
 def _count_states(statuses: list[SiteStatus]) -> str:

@@ -55,8 +55,8 @@ class Command(QdaCommand, BaseRunSpiderCommand):
         assert isinstance(crawler.spider, TrialSpider)
         crawler.spider.listings.limit = opts.limit
         (_print_json_lines if opts.json else _print_trial)(crawler.spider.plan, crawler.spider.listings)
-        for cause in (outcome.reason or "").splitlines():
-            print_error(f"{spider.label}: {cause.split('; `scrapy try`')[0].split(' (see the rejects')[0]}")
+        for problem in outcome.problems:
+            print_error(f"{spider.label}: {problem.message}")
         self.exitcode = outcome.exit_code
 
 

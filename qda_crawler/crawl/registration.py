@@ -9,6 +9,7 @@ from qda_crawler.crawl import freshness
 from qda_crawler.crawl.checks.verdict import Expectations
 from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
+from qda_crawler.problems import Problem, Remedy
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
 from qda_crawler.store import kept_pages, listings, runs, shapes, sites
@@ -47,7 +48,8 @@ def register_site(
     shape, memory, rebuild = config.shape, sites.read_memory(db, site), config.expect.rebuild
     conflict, has_rows = shapes.conflict(site.shape, shape), sites.has_current_rows(db, site)
     if conflict and has_rows and not rebuild:
-        raise InputError(describe_conflict(db, site, conflict, config.label))
+        problem = describe_conflict(db, site, conflict, config.label)
+        raise InputError(problem.text(site.name), problems=[problem])
     if config.python_spider and not (conflict or rebuild):
         shape = replace(shape, types={**site.shape.types, **shape.types})
     digest = "" if config.python_spider else config.site.extraction_digest
@@ -60,12 +62,10 @@ def register_site(
     return site, shape, memory
 
 
-def describe_conflict(db: sqlite3.Connection, site: StoredSite, conflict: str, label: str) -> str:
-    return (
-        f"{label}: {conflict}; change it back, or run `scrapy crawl {site.name} --rebuild`, "
-        "which reads all rows again and keeps their history"
-        + (f", or `scrapy reread {site.name}`, which corrects it" if kept_pages.has_bodies(db, site.id) else "")
-    )
+def describe_conflict(db: sqlite3.Connection, site: StoredSite, conflict: shapes.Conflict, label: str) -> Problem:
+    remedies = (Remedy.REBUILD, Remedy.REREAD) if kept_pages.has_bodies(db, site.id) else (Remedy.REBUILD,)
+    message = f"{label}: {conflict}; change it back, or have the rows read again"
+    return Problem("changed_shape", message, conflict.key, remedies)
 
 
 def apply_renames(db: sqlite3.Connection, stored: StoredSite, site: Site, label: str) -> StoredSite:

@@ -1,9 +1,10 @@
 """Decides when a site is due."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+
+from qda_crawler.problems import Problem
 
 _FIRST_RETRY = timedelta(minutes=5)
 #: cron never fires at quite the same second. Without this margin, a site would often wait for the next call.
@@ -21,10 +22,9 @@ class LastAttempt:
     failures: int = 0
 
 
-def needs_retry(run: Mapping[str, Any]) -> bool:
-    """Return True if the run failed, died or was stopped by a signal. Other partial runs would only end alike."""
-    was_stopped = any(f"stopped early ({stop})" in (run["reason"] or "") for stop in ("shutdown", "forced"))
-    return run["status"] in ("failed", "killed") or was_stopped
+def needs_retry(status: str, problems: Iterable[Problem]) -> bool:
+    """Return True if a run failed, died or was stopped by a signal. Other partial runs would only end alike."""
+    return status in ("failed", "killed") or any(problem.code == "interrupted" for problem in problems)
 
 
 def next_due(every: timedelta, last: LastAttempt) -> datetime:

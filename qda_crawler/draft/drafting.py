@@ -7,7 +7,7 @@ result.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qda_crawler.draft.candidates import CandidateSummary, summaries
 from qda_crawler.draft.data_requests import holds_rows, json_urls
@@ -20,16 +20,18 @@ from qda_crawler.draft.listing import (
     find_listing,
     listing_of,
     may_need_browser,
-    no_data_message,
+    no_data_error,
 )
 from qda_crawler.draft.locales import choose_locale
 from qda_crawler.draft.paging import Paging
 from qda_crawler.draft.sampling import Fetch, SampledPage, Sampler
 from qda_crawler.draft.toml_text import toml_comment, toml_pair
 from qda_crawler.draft.urls import parameters
+from qda_crawler.draft.warnings import DraftWarning, browser_warning, plain_warning
 from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
+from qda_crawler.problems import Problem
 from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.scalars import declared_locale
@@ -45,6 +47,8 @@ class Draft:
     source: str
     #: What the user must check. Each warning is also a comment in `source`.
     warnings: list[str]
+    #: The same as data.
+    problems: list[Problem]
     #: All that could be taken as the page's rows, and the number of the one that was.
     candidates: list[CandidateSummary]
     pick: int
@@ -61,7 +65,7 @@ class DraftSchema:
 
     @property
     def is_certain(self) -> bool:
-        return self.key.certain and not any(field.inferred.is_ambiguous for field in self.fields)
+        return self.key.certain and not any(field.inferred.ambiguity for field in self.fields)
 
 
 async def write_draft(fetch: Fetch, url: str, browser: bool, pick: int | None = None) -> Draft:
@@ -73,7 +77,8 @@ async def write_draft(fetch: Fetch, url: str, browser: bool, pick: int | None = 
         listing = await find_listing(fetch, url, browser, pick)
         return await _draft_listing((browser and await _listing_behind(fetch, listing)) or listing)
     except PageError as error:
-        raise QdaError(f"{url}: {error}") from None
+        problems = [replace(problem, message=f"{url}: {problem.message}") for problem in error.problems]
+        raise QdaError(f"{url}: {error}", problems=problems) from None
 
 
 async def _listing_behind(fetch: Fetch, shown: FoundListing) -> FoundListing | None:
@@ -95,10 +100,11 @@ async def _draft_listing(listing: FoundListing) -> Draft:
     paging = listing.paging
     schema, samples = await _sample_and_infer(listing.sampler, paging, listing.given_page)
     _add_total(paging)
-    warnings = [*paging.warnings, *_advice(listing.given_page, schema)]
+    warnings = [*paging.warnings, *_lack_of_numbers(listing.given_page, schema)]
+    warnings += map(plain_warning, _advice(listing.given_page, schema))
     site_lines = _site_file_lines(paging, schema)
-    rows, problems = _check_draft("\n".join(site_lines), samples)
-    warnings += problems
+    rows, faults = _check_draft("\n".join(site_lines), samples)
+    warnings += map(plain_warning, faults)
     others = [other for other in summaries(listing.ranked, besides=listing.chosen) if other.is_sizeable]
     extent = "" if paging.warnings or others else ", the whole listing" if paging.ended else " of a longer listing"
     if any(sample.rows_left_out for sample in samples):
@@ -109,14 +115,26 @@ async def _draft_listing(listing: FoundListing) -> Draft:
         "Save it as sites/NAME.toml. `scrapy try NAME` shows its rows, and `scrapy crawl NAME` stores them."
     )
     lines += [line for other in others[:3] for line in toml_comment(f"For other rows, draft with {other}")]
-    lines += [line for warning in warnings for line in toml_comment(f"Check: {warning}")]
+    lines += [line for warning in warnings for line in toml_comment(f"Check: {warning.text}")]
     if schema.key.warning:
-        warnings.append(f"key: {schema.key.warning}")
-    warnings += [
-        f"fields.{field.name}: {field.inferred.note}" for field in schema.fields if field.inferred.is_ambiguous
-    ]
+        warnings.append(plain_warning(f"key: {schema.key.warning}", "key"))
+    warnings += _ambiguities(schema.fields)
     pick = next((number for number, one in enumerate(listing.ranked, 1) if one is listing.chosen), 1)
-    return Draft("\n".join([*lines, "", *site_lines, ""]), warnings, summaries(listing.ranked), pick)
+    return Draft(
+        source="\n".join([*lines, "", *site_lines, ""]),
+        warnings=[warning.text for warning in warnings],
+        problems=[warning.problem for warning in warnings],
+        candidates=summaries(listing.ranked),
+        pick=pick,
+    )
+
+
+def _ambiguities(fields: list[DraftField]) -> Iterator[DraftWarning]:
+    for field in fields:
+        if ambiguity := field.inferred.ambiguity:
+            key = f"fields.{field.name}"
+            problem = replace(ambiguity.problem, message=f"{key}: {ambiguity.problem.message}", key=key)
+            yield DraftWarning(f"{key}: {field.inferred.note}", problem)
 
 
 async def _sample_and_infer(
@@ -147,7 +165,7 @@ def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
     first = samples[0]
     columns = first.layout.columns([sample.document for sample in samples])
     if not columns:
-        raise PageError(no_data_message(first.document, first.rendered))
+        raise no_data_error(first.document, first.rendered)
     pages = [number for number, sample in enumerate(samples) for _ in sample.row_texts]
     # A row may be shown again, as in a list that grows. Such copies are dropped, or they would rule out every key.
     rows = sorted(
@@ -180,14 +198,19 @@ def _add_total(paging: Paging) -> None:
             return
 
 
+def _lack_of_numbers(given_page: SampledPage, schema: DraftSchema) -> Iterator[DraftWarning]:
+    if any(field.inferred.type == "number" for field in schema.fields):
+        return
+    message = "No column holds numbers."
+    if any(field.column.is_link for field in schema.fields):
+        message += ' If they are on the linked pages, add follow = { links = "..." } and fields for those.'
+    if may_need_browser(given_page.document, given_page.rendered):
+        yield browser_warning(message, "If a script loads them, draft again with --browser.")
+    else:
+        yield plain_warning(message)
+
+
 def _advice(given_page: SampledPage, schema: DraftSchema) -> Iterator[str]:
-    if not any(field.inferred.type == "number" for field in schema.fields):
-        advice = "No column holds numbers."
-        if any(field.column.is_link for field in schema.fields):
-            advice += ' If they are on the linked pages, add follow = { links = "..." } and fields for those.'
-        if may_need_browser(given_page.document, given_page.rendered):
-            advice += " If a script loads them, draft again with --browser."
-        yield advice
     if zoneless := [field.name for field in schema.fields if field.inferred.lacks_zone]:
         yield (
             f"The times in {quoted(zoneless, 3)} name no zone, and are read as UTC unless you set one, "

@@ -10,9 +10,11 @@ from qda_crawler.draft.paging import Paging, find_paging
 from qda_crawler.draft.sampling import Download, Fetch, SampledPage, Sampler, open_download
 from qda_crawler.draft.scoring import Candidate
 from qda_crawler.draft.urls import first_page_guesses
+from qda_crawler.draft.warnings import plain_warning
 from qda_crawler.errors import InputError, PageError
 from qda_crawler.extract.select import Document
 from qda_crawler.extract.tables import read_table
+from qda_crawler.problems import Problem
 from qda_crawler.wording import plural, quoted
 
 
@@ -44,7 +46,7 @@ async def find_listing(fetch: Fetch, url: str, browser: bool, pick: int | None) 
                 ranked = (await fetch_candidates(fetch, earlier, browser))[1] or ranked
     document = download.document
     if not ranked:
-        raise PageError(no_data_message(document, browser))
+        raise no_data_error(document, browser)
     if pick is not None and not 1 <= pick <= len(ranked):
         raise InputError(f"--pick {pick}: {url} has {plural(len(ranked), 'candidate')}")
     found = await listing_of(fetch, url, download, ranked[(pick or 1) - 1], ranked)
@@ -52,7 +54,7 @@ async def find_listing(fetch: Fetch, url: str, browser: bool, pick: int | None) 
         best = found.chosen
         is_doubtful = best.is_peripheral or (best.is_single_column and may_need_browser(document, browser))
         if is_doubtful and not found.paging.pages:
-            raise UndecidedError(f"{url}: {no_data_message(document, browser)}, or else take one of these:", ranked)
+            raise UndecidedError(f"{url}: {no_data_error(document, browser)}, or else take one of these:", ranked)
         if doubt := find_doubt(ranked):
             raise UndecidedError(f"{url}: {doubt}; draft it again with one of these options:", ranked)
     return found
@@ -66,11 +68,13 @@ async def listing_of(
     first = await find_first_page(sampler, given_page)
     paging = await find_paging(sampler, first, given_page)
     if sampler.first_page_missed:
-        paging.warnings.append("The listing's first page was not reached. Draft again from its address.")
+        paging.warnings.append(plain_warning("The listing's first page was not reached. Draft again from its address."))
     if letter_urls := first.pager.letter_urls:
         paging.warnings.append(
-            f"An index from A to Z, such as {letter_urls[-1]}, is not read. "
-            "If it has more rows, add a var for the letter."
+            plain_warning(
+                f"An index from A to Z, such as {letter_urls[-1]}, is not read. "
+                "If it has more rows, add a var for the letter."
+            )
         )
     return FoundListing(sampler, given_page, paging, chosen, ranked)
 
@@ -79,16 +83,16 @@ def may_need_browser(document: Document, browser: bool) -> bool:
     return not browser and document.kind == "html" and document.root.find(".//script") is not None
 
 
-def no_data_message(document: Document, browser: bool) -> str:
+def no_data_error(document: Document, browser: bool) -> PageError:
     if document.kind == "file":
-        return "no table was found in the file; if it has one, write the site file by hand, with file.range"
+        return PageError("no table was found in the file; if it has one, write the site file by hand, with file.range")
     if document.kind == "json":
-        return f"no list of rows was found; {document.describe(document.root, 'rows')}"
+        return PageError(f"no list of rows was found; {document.describe(document.root, 'rows')}")
     for table in document.root.findall(".//table")[:5]:
         try:
             read_table(table)
         except PageError as error:
-            return f"{error}; write the site file by hand"
+            return PageError(f"{error}; write the site file by hand")
     cause = "no table, repeated cards or JSON list was found"
     if frames := document.root.xpath("(//iframe | //frame)[not(ancestor::noscript)]/@src[normalize-space()]"):
         cause += f"; if the data is in a frame, draft its address: {quoted(frames, 3)}"
@@ -96,5 +100,6 @@ def no_data_message(document: Document, browser: bool) -> str:
     if files := [link for link in links if link.partition("?")[0].lower().endswith((".csv", ".xlsx", ".xls", ".ods"))]:
         cause += f"; if it is in a file, draft its address: {quoted(files, 3)}"
     if browser:
-        return f"{cause}; if it takes a click or a choice to show them, write browser.steps by hand"
-    return f"{cause}; if a script fills the page, draft it again with --browser"
+        return PageError(f"{cause}; if it takes a click or a choice to show them, write browser.steps by hand")
+    problem = Problem("needs_browser", f"{cause}. A script may fill the page.", "browser")
+    return PageError(f"{cause}; if a script fills the page, draft it again with --browser", problems=[problem])

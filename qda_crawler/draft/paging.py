@@ -11,6 +11,7 @@ from qda_crawler.draft.first_page import counter_in_own_url
 from qda_crawler.draft.pagers import NextLink, next_link_url, selected_values
 from qda_crawler.draft.sampling import SampledPage, Sampler
 from qda_crawler.draft.urls import UrlCounter, cursor_names, parameters, template, url_ending_in_parameter
+from qda_crawler.draft.warnings import DraftWarning, browser_warning, plain_warning
 from qda_crawler.sitefile.selectors import header_name
 from qda_crawler.sitefile.templates import fill_url
 
@@ -40,7 +41,7 @@ class Paging:
     ended: bool = False
     #: True if the method led to a page outside the listing.
     left_listing: bool = False
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[DraftWarning] = field(default_factory=list)
 
     @property
     def row_count(self) -> int:
@@ -68,7 +69,7 @@ class Paging:
         if failure and "{page" in self.url and failure.startswith(_PAST_THE_END) and len(self.samples) > 1:
             self.ended = True
         elif failure:
-            self.warnings.append(f"Page {len(self.samples) + 1} could not be checked: {url}: {failure}.")
+            self.warnings.append(plain_warning(f"Page {len(self.samples) + 1} could not be checked: {url}: {failure}."))
         return False
 
 
@@ -86,7 +87,7 @@ async def find_paging(sampler: Sampler, first: SampledPage, given_page: SampledP
             first = given_page
             break
         if "next" in paging.pages and not (paging.warnings or paging.left_listing):
-            paging.warnings.append("The next link brings no new rows. See that a crawl finds them all.")
+            paging.warnings.append(plain_warning("The next link brings no new rows. See that a crawl finds them all."))
             paging.samples[1:] = []
         if paging.shown_on_page and paging.warnings:
             unconfirmed = unconfirmed or paging
@@ -95,20 +96,24 @@ async def find_paging(sampler: Sampler, first: SampledPage, given_page: SampledP
     )
 
 
-def _missed_pages_warnings(first: SampledPage, given_page: SampledPage) -> Iterator[str]:
+def _missed_pages_warnings(first: SampledPage, given_page: SampledPage) -> Iterator[DraftWarning]:
     """Yield a warning if the listing seems to have more pages although no paging method was found."""
     if (first.pager.has_script_buttons or any(link.url is None for link in first.pager.next)) and not first.rendered:
-        yield "The page has a next button that needs a browser, so only this page is read. Draft again with --browser."
+        yield browser_warning(
+            "The page has a next button that needs a browser, so only this page is read.", "Draft again with --browser."
+        )
     elif (
         first.pager.has_script_buttons
         or first.pager.counter
         or _reports_more_rows(first)
         or given_page.has_new_rows(first)
     ):
-        yield "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
+        yield plain_warning(
+            "The listing seems to go on, but no way to its next page was found. Set pages, or only this one is read."
+        )
     elif _looks_truncated(first) and len(first.row_texts) >= 100:
         rows = len(first.row_texts) + first.rows_left_out
-        yield f"Exactly {rows} rows may be the site's limit for one answer, but no next page was found."
+        yield plain_warning(f"Exactly {rows} rows may be the site's limit for one answer, but no next page was found.")
 
 
 async def _paging_methods(sampler: Sampler, first: SampledPage, given_page: SampledPage) -> AsyncIterator[Paging]:

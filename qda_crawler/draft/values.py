@@ -10,9 +10,11 @@ from qda_crawler.draft import names
 from qda_crawler.draft.cell_formats import code_example, formatted_unit
 from qda_crawler.draft.layout import SampledColumn
 from qda_crawler.draft.locales import LocaleChoice, try_parse_date
+from qda_crawler.draft.warnings import DraftWarning, plain_warning
 from qda_crawler.extract.datenames import date_names
 from qda_crawler.extract.numbers import try_parse_number
 from qda_crawler.extract.text import is_no_value
+from qda_crawler.problems import Problem
 from qda_crawler.wording import quoted
 
 #: A run is partial if more than this share of a field's cells are rejects.
@@ -31,8 +33,8 @@ class InferredType:
     #: The field's options in the site file. They include `type`, unless the type is text.
     options: dict[str, Any] = field(default_factory=dict)
     note: str | None = None
-    #: True if the note is about two ways to read the values, which more pages may decide between.
-    is_ambiguous: bool = False
+    #: It is set if the note is about two ways to read the values, which more pages may decide between.
+    ambiguity: DraftWarning | None = None
     #: True if every sampled text gives a value, which a key field requires.
     parses_all: bool = True
     #: True if the column is text only because too many of its numbers are unclear.
@@ -86,10 +88,10 @@ def _split_unparsed(texts: Counter[str], unparsed: list[str]) -> tuple[list[str]
 
 
 def _with_notes(
-    options: dict[str, Any], nulls_and_rejects: tuple[list[str], list[str]], ambiguity: str | None
+    options: dict[str, Any], nulls_and_rejects: tuple[list[str], list[str]], ambiguity: DraftWarning | None
 ) -> InferredType:
     nulls, rejects = nulls_and_rejects
-    notes = [ambiguity] if ambiguity else []
+    notes = [ambiguity.text] if ambiguity else []
     if nulls:
         notes.append(f"{quoted(nulls)} is taken for no value.")
     if rejects:
@@ -97,7 +99,7 @@ def _with_notes(
     return InferredType(
         options | ({"null": nulls} if nulls else {}),
         " ".join(notes) or None,
-        bool(ambiguity),
+        ambiguity,
         not any(nulls_and_rejects),
     )
 
@@ -177,7 +179,7 @@ def _as_number(label: str, values: Counter[Any], locale_choice: LocaleChoice) ->
     )
 
 
-def _number_ambiguity(read: dict[str, Any], locale_choice: LocaleChoice) -> str | None:
+def _number_ambiguity(read: dict[str, Any], locale_choice: LocaleChoice) -> DraftWarning | None:
     for text, found in read.items() if locale_choice.alternative else ():
         if (
             found
@@ -185,7 +187,7 @@ def _number_ambiguity(read: dict[str, Any], locale_choice: LocaleChoice) -> str 
             and (other := try_parse_number(text, locale_choice.alternative))
             and other[0] != found[0]
         ):
-            return (
+            return plain_warning(
                 f'Ambiguous: "{text}" is read as {found[0]}, but may mean {other[0]}. '
                 f'If so, set locale = "{locale_choice.alternative}".'
             )
@@ -219,16 +221,26 @@ def _as_date(label: str, texts: Counter[str], locale: str, leading: bool) -> Inf
     return replace(inferred, lacks_zone=lacks_zone)
 
 
-def _date_ambiguity(texts: list[str], locale: str, format: str | None, alternatives: list[str | None]) -> str | None:
+def _date_ambiguity(
+    texts: list[str], locale: str, format: str | None, alternatives: list[str | None]
+) -> DraftWarning | None:
     for alternative in alternatives:
         for text in texts:
             chosen, other = try_parse_date(text, locale, format), try_parse_date(text, locale, alternative)
             if chosen and other and chosen != other:
-                return (
-                    f'Ambiguous: "{text}" is read as {chosen}, but may mean {other}. '
-                    f'If so, set format = "{alternative}".'
+                return _other_format_warning(
+                    f'Ambiguous: "{text}" is read as {chosen}, but may mean {other}.', alternative
                 )
     return None
+
+
+def _other_format_warning(message: str, format: str | None) -> DraftWarning:
+    text = f'{message} If so, set format = "{format}".'
+    if re.match(r"%d\W%m", format or ""):
+        return DraftWarning(text, Problem("may_be_day_first", message))
+    if re.match(r"%m\W%d", format or ""):
+        return DraftWarning(text, Problem("may_be_month_first", message))
+    return plain_warning(text)
 
 
 def _digit_formats(label: str, texts: list[str], leading: bool) -> list[str | None]:

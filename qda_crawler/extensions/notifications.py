@@ -1,9 +1,13 @@
-"""Prints a run's alerts, and sends them and the run's failure to `QDA_NOTIFY`."""
+"""Prints a run's alerts, and sends them to `QDA_NOTIFY` with what is new about the site's problems.
+
+A lasting problem is sent when it begins, when it changes, once a week, and when it ends.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from scrapy.settings import BaseSettings
 
@@ -11,19 +15,38 @@ from qda_crawler.analysis.alerts import alert_lines
 from qda_crawler.analysis.notify import Notification, Notifier
 from qda_crawler.crawl.logs import write_errors
 from qda_crawler.crawl.outcome import Outcome
-from qda_crawler.crawl.run_report import RunReport, hand_to_parent
+from qda_crawler.crawl.run_report import RunReport, hand_to_parent, write_problems
 from qda_crawler.errors import QdaError, StorageError
+from qda_crawler.problems import Problem
 from qda_crawler.project import database_path, notify_addresses
 from qda_crawler.sitefile.schema import Alert
-from qda_crawler.store import pending_alerts
+from qda_crawler.store import notified_problems, pending_alerts
 from qda_crawler.store.database import connect, reading, storage_errors, transaction
+from qda_crawler.store.notified_problems import NotifiedProblems, kinds_of
 from qda_crawler.store.runs import last_runs
 from qda_crawler.wording import plural, printable, shorten
 
 _DEFAULT_TIMEOUT = 30
 #: What a message can be about, worst first.
-_TOPICS = ("failed", "killed", "partial", "alert", "needs a look")
+_TOPICS = ("failed", "killed", "partial", "alert", "needs a look", "ok again")
+#: Apprise's type of message, by the worst topic. For the others it is "warning".
+_MESSAGE_KINDS = {"failed": "failure", "killed": "failure", "ok again": "success"}
+#: A week, less a margin: a site that runs daily or weekly never ends at quite the same time.
+_REMINDER_INTERVAL = timedelta(days=7) - timedelta(hours=2)
 Print = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class _News:
+    """What `QDA_NOTIFY` is to be told about one run. With no topics, that is nothing."""
+
+    report: RunReport
+    settings: BaseSettings
+    #: They are in the order of `_TOPICS`.
+    topics: list[str]
+    lines: list[str]
+    #: The lines have the site's problems or their end, which is to be recorded once they are sent.
+    needs_record: bool
 
 
 def send_early_warning(site: str, warning: str, settings: BaseSettings, print_problem: Print) -> None:
@@ -33,9 +56,9 @@ def send_early_warning(site: str, warning: str, settings: BaseSettings, print_pr
 
 
 def read_report(
-    outcome: Outcome, causes: list[str], alerts: Mapping[str, Alert], settings: BaseSettings, print_problem: Print
+    outcome: Outcome, problems: list[Problem], alerts: Mapping[str, Alert], settings: BaseSettings, print_problem: Print
 ) -> RunReport:
-    site, report = outcome.site, RunReport(outcome.site, outcome.status, outcome.summary, causes)
+    site, report = outcome.site, RunReport(outcome.site, outcome.status, outcome.summary, problems)
     try:
         with reading(database_path(settings)) as db:
             printed = pending_alerts.runs_up_to(db, site, outcome.run)
@@ -71,48 +94,104 @@ def mark_printed(report: RunReport, settings: BaseSettings, print_problem: Print
 
 def notify(reports: Sequence[tuple[RunReport, BaseSettings]], print_problem: Print) -> None:
     """Send one message about all the runs. Sites that have other addresses in their settings get another."""
-    groups: dict[tuple[str, ...], list[tuple[RunReport, BaseSettings]]] = {}
+    groups: dict[tuple[str, ...], list[_News]] = {}
     for report, settings in reports:
         if addresses := notify_addresses(settings):
-            groups.setdefault(tuple(addresses), []).append((report, settings))
+            groups.setdefault(tuple(addresses), []).append(_news_of(report, settings))
     for group in groups.values():
-        problems: list[str] = []
-        is_sent = _send(_message([report for report, _ in group]), group[0][1], problems.append)
-        for problem in problems:
-            print_problem(f"{group[0][0].site}: {problem}" if len(group) == 1 else problem)
-        for report, settings in group:
-            if is_sent and _all_alerts(report):
-                _mark(report, settings, print_problem, sent=True)
+        errors: list[str] = []
+        is_sent = _send(_message(group), group[0].settings, errors.append)
+        for error in errors:
+            print_problem(f"{group[0].report.site}: {error}" if len(group) == 1 else error)
+        if is_sent:
+            for news in group:
+                _record_sent(news, print_problem)
+
+
+def has_news(report: RunReport, settings: BaseSettings) -> bool:
+    """Return True if `notify` would send anything about the run."""
+    return bool(notify_addresses(settings) and _news_of(report, settings).topics)
 
 
 def _all_alerts(report: RunReport) -> list[str]:
     return report.unsent_alerts + report.alerts
 
 
-def _topics(report: RunReport) -> list[str]:
-    topics = [report.status] if report.status in _TOPICS else []
+def _news_of(report: RunReport, settings: BaseSettings) -> _News:
+    # The output of the process that started the crawl may have failed too.
+    unwritten = [problem for problem in write_problems() if problem not in report.problems]
+    report = replace(report, problems=report.problems + unwritten)
+    try:
+        last = _read_notified(report.site, settings)
+        can_record = True
+    except StorageError:  # The problems then count as new, which is better than silence.
+        last = None
+        can_record = False
+    topics: set[str] = set()
+    texts: list[str] = []
+    if report.problems and _is_due(report.problems, last):
+        topics.add(report.status if report.status in _TOPICS else "needs a look")
+        texts += report.problem_texts
+        if last:
+            texts.append(f"it has had problems since {_shown_time(last.first_sent)}")
+    elif last and not report.problems:
+        topics.add("ok again")
+        texts.append(f"the problems that it had since {_shown_time(last.first_sent)} have ended")
+    needs_record = can_record and bool(topics)
     if _all_alerts(report):
-        topics.append("alert")
-    return topics or (["needs a look"] if report.causes or report.notes else [])
+        topics.add("alert")
+    if report.notes and not topics:
+        topics.add("needs a look")
+    lines = [report.summary, *(f"{report.site}: {text}" for text in texts + report.notes), *_all_alerts(report)]
+    return _News(report, settings, sorted(topics, key=_TOPICS.index), lines, needs_record)
 
 
-def _message(reports: list[RunReport]) -> Notification | None:
-    # The output of the process that started the crawls may have failed too.
-    unwritten = [cause for cause in write_errors.values() if cause not in reports[0].causes]
-    reports = [replace(reports[0], notes=reports[0].notes + unwritten), *reports[1:]]
-    reports = sorted(filter(_topics, reports), key=lambda report: (_TOPICS.index(_topics(report)[0]), report.site))
-    if not reports:
+def _read_notified(site: str, settings: BaseSettings) -> NotifiedProblems | None:
+    path = database_path(settings)
+    with storage_errors(path):
+        if not path.exists():
+            return None
+    with reading(path) as db:
+        return notified_problems.of_site(db, site)
+
+
+def _is_due(problems: list[Problem], last: NotifiedProblems | None) -> bool:
+    if last is None or last.kinds != kinds_of(problems):
+        return True
+    # The time is in the future if the clock was set back.
+    return not timedelta(0) <= datetime.now(UTC) - last.last_sent < _REMINDER_INTERVAL
+
+
+def _shown_time(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def _record_sent(news: _News, print_problem: Print) -> None:
+    report, path = news.report, database_path(news.settings)
+    if _all_alerts(report):
+        _mark(report, news.settings, print_problem, sent=True)
+    if not news.needs_record:
+        return
+    # Without the record, the next run only sends the same again.
+    with suppress(StorageError), closing(connect(path)) as db, storage_errors(path), transaction(db):
+        if report.problems:
+            notified_problems.save(db, report.site, kinds_of(report.problems))
+        else:
+            notified_problems.delete(db, report.site)
+
+
+def _message(group: list[_News]) -> Notification | None:
+    told = [news for news in group if news.topics]
+    if not told:
         return None
-    headings = [f"{report.site}: {', '.join(_topics(report))}" for report in reports]
-    lines = []
-    for report in reports:
-        lines += [report.summary, *(f"{report.site}: {text}" for text in report.causes + report.notes)]
-        lines += _all_alerts(report)
-    kind = "failure" if reports[0].status in ("failed", "killed") else "warning"
-    if len(reports) == 1:
+    told.sort(key=lambda news: (_TOPICS.index(news.topics[0]), news.report.site))
+    headings = [f"{news.report.site}: {', '.join(news.topics)}" for news in told]
+    lines = [line for news in told for line in news.lines]
+    kind = _MESSAGE_KINDS.get(told[0].topics[0], "warning")
+    if len(told) == 1:
         return Notification(headings[0], lines, kind)
-    counts = Counter(_topics(report)[0] for report in reports)
-    title = f"{plural(len(reports), 'site')}: {', '.join(f'{count:,} {topic}' for topic, count in counts.items())}"
+    counts = Counter(news.topics[0] for news in told)
+    title = f"{plural(len(told), 'site')}: {', '.join(f'{count:,} {topic}' for topic, count in counts.items())}"
     # A service cuts a long message, so all the names come first.
     return Notification(title, [*headings, "", *lines], kind)
 

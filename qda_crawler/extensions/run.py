@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -16,11 +15,12 @@ from scrapy.utils.defer import deferred_from_coro
 from qda_crawler._scrapy_compat import fail_waiting_downloads, is_closing, is_inspection
 from qda_crawler.component import Component
 from qda_crawler.crawl.failures import StoppedError
-from qda_crawler.crawl.logs import scrub_logs, write_errors
+from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.run import Run
-from qda_crawler.crawl.run_report import MARK_SETTING, report_not_begun
+from qda_crawler.crawl.run_report import MARK_SETTING, RunReport, report_not_begun, write_problems
 from qda_crawler.errors import QdaError, SiteBusyError, StorageError
+from qda_crawler.problems import Problem
 from qda_crawler.project import database_path, notify_addresses
 from qda_crawler.spiders.base import PageTracker, StoringSpider
 from qda_crawler.store import pending_alerts
@@ -62,7 +62,9 @@ class RunExtension(Component):
                 if self._is_real and notify_addresses(settings) and not isinstance(error, SiteBusyError):
                     from qda_crawler.extensions.notifications import deliver
 
-                    deliver(report_not_begun(self._spider.name, str(error)), settings, logger.warning, logger.warning)
+                    deliver(
+                        report_not_begun(self._spider.name, error.problems), settings, logger.warning, logger.warning
+                    )
                     self.failure_was_sent = True
                 raise
             if self._is_real and any(field.alert for field in self.run.config.site.fields.values()):
@@ -83,18 +85,19 @@ class RunExtension(Component):
                 stats.set_value(f"qda/{name}", value)
         return self.outcome
 
-    def causes(self) -> list[str]:
+    def problems(self) -> list[Problem]:
         """Return what went wrong in the run, and with its feeds and its log. Call this once the engine has stopped."""
-        causes = [problem.text(self._spider.name) for problem in self.end().problems]
+        problems = list(self.end().problems)
         # Scrapy counts a feed that could not be delivered, but only logs one that could not be opened or written.
         stats, feeds = self._crawler.stats.get_stats(), self._crawler.settings.getdict("FEEDS")
         failed, written = (
             sum(count for name, count in stats.items() if name.startswith(f"feedexport/{kind}_count"))
             for kind in ("failed", "success")
         )
-        if not causes and (failed or ("item_scraped_count" in stats and written < len(feeds))):
-            causes.append("the rows are stored, but a feed could not be written; check its path and the disk")
-        return causes + list(write_errors.values())
+        if not problems and (failed or ("item_scraped_count" in stats and written < len(feeds))):
+            message = "the rows are stored, but a feed could not be written; check its path and the disk"
+            problems.append(Problem("not_written", message))
+        return problems + write_problems()
 
     def report(self, print_alert: Print, print_problem: Print) -> None:
         """Print the run's alerts, and send them and its failure to `QDA_NOTIFY`."""
@@ -103,7 +106,7 @@ class RunExtension(Component):
         if self._is_real and (alerts or notify_addresses(settings) or settings[MARK_SETTING]):
             from qda_crawler.extensions.notifications import deliver, read_report
 
-            report = read_report(self.end(), self.causes(), alerts, settings, print_problem)
+            report = read_report(self.end(), self.problems(), alerts, settings, print_problem)
             deliver(report, settings, print_alert, print_problem)
 
     def _new_run(self) -> Run:
@@ -119,19 +122,26 @@ class RunExtension(Component):
         path = database_path(settings) if self._is_real else None
         if path and (loss := lost_history(path)):
             logger.warning("%s", loss)
-            self._send_early_warning(loss)
+            self._send_lost_history(loss)
         return Run(path, config, self._check_for_stop)
 
     def _warn_of_killed_runs(self) -> None:
         """One killed run is reported at the end of the next. After two in a row, that end may not come either."""
-        with suppress(StorageError), reading(database_path(self._crawler.settings)) as db:
-            before = last_runs(db, self._spider.name, 3)[1:]
-            if [run["status"] for run in before] == ["killed", "killed"]:
-                times = " and ".join(f"{run['started'][:19]}Z" for run in reversed(before))
-                advice = "check the machine's memory, and any time limit on the job"
-                self._send_early_warning(f"the last two runs, of {times}, were killed; {advice}")
+        site, settings = self._spider.name, self._crawler.settings
+        try:
+            with reading(database_path(settings)) as db:
+                before = last_runs(db, site, 3)[1:]
+        except StorageError:
+            return
+        if [run["status"] for run in before] == ["killed", "killed"]:
+            from qda_crawler.extensions.notifications import notify
 
-    def _send_early_warning(self, warning: str) -> None:
+            times = " and ".join(f"{run['started'][:19]}Z" for run in reversed(before))
+            advice = "check the machine's memory, and any time limit on the job"
+            problem = Problem("killed", f"the last two runs, of {times}, were killed; {advice}")
+            notify([(RunReport(site, "killed", f"{site}: another run has begun", [problem]), settings)], logger.warning)
+
+    def _send_lost_history(self, warning: str) -> None:
         if notify_addresses(self._crawler.settings):
             from qda_crawler.extensions.notifications import send_early_warning
 

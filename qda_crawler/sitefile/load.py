@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import tomllib
 from collections.abc import Container, Iterable
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from qda_crawler.errors import InputError
+from qda_crawler.errors import Mistake, SiteFileError
 from qda_crawler.project import shown_path
 from qda_crawler.sitefile import schema
 from qda_crawler.sitefile.checks import find_errors
@@ -22,6 +23,7 @@ from qda_crawler.sitefile.templates import secret_names
 from qda_crawler.wording import nearest, shorten
 
 MAX_BYTES = 2_000_000
+_MAX_MISTAKES = 10
 _SECTION_MODELS: dict[str, type[schema.Model]] = {
     "": Site,
     "request": schema.RequestSpec,
@@ -53,15 +55,15 @@ def read_source(path: Path) -> str:
         check_size(data, shown_path(path))
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
-        raise InputError(f"{shown_path(path)}: cannot be read ({error.strerror})") from None
+        raise _file_error(shown_path(path), f"cannot be read ({error.strerror})") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{shown_path(path)}: line {line} is not UTF-8; save the file as UTF-8") from None
+        raise _file_error(shown_path(path), f"line {line} is not UTF-8; save the file as UTF-8", line) from None
 
 
 def check_size(data: bytes, label: str) -> None:
     if len(data) > MAX_BYTES:
-        raise InputError(f"{label}: larger than the limit of {MAX_BYTES:,} bytes for a site file")
+        raise _file_error(label, f"larger than the limit of {MAX_BYTES:,} bytes for a site file")
 
 
 def parse_site(source: str, label: str) -> Site:
@@ -69,12 +71,13 @@ def parse_site(source: str, label: str) -> Site:
     try:
         data = tomllib.loads(source)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{label}: not valid TOML: {error}{_syntax_hint(str(error), source)}") from None
+        cause = f"not valid TOML: {error}{_syntax_hint(str(error), source)}"
+        raise _file_error(label, cause, _line_of_syntax_error(error, source)) from None
     except RecursionError:
-        raise InputError(f"{label}: lists or tables are nested too deeply") from None
+        raise _file_error(label, "lists or tables are nested too deeply") from None
     site = validate(data, label)
     if errors := find_errors(site):
-        raise _input_error(label, errors)
+        raise _key_errors(label, errors)
     return site
 
 
@@ -86,7 +89,7 @@ def validate(data: dict[str, Any], label: str) -> Site:
         explained: dict[str, str] = {}
         for key, message in map(_explain, error.errors()):
             explained.setdefault(key, message)
-        raise _input_error(label, explained.items()) from None
+        raise _key_errors(label, explained.items()) from None
 
 
 def read_secrets(site: Site, label: str, only: Container[str] | None = None) -> Secrets:
@@ -104,24 +107,34 @@ def read_proxy(site: Site, label: str) -> Proxy | None:
     try:
         return parse_proxy(template, secrets)
     except ValueError as error:
-        raise _input_error(label, [("request.proxy", str(error))]) from None
+        raise _key_errors(label, [("request.proxy", str(error))]) from None
 
 
 def _read_environment(names: dict[str, str], label: str) -> dict[str, str]:
     """`names` maps each variable to the site-file key that uses it."""
     if unset := [(key, name) for name, key in names.items() if not os.environ.get(name)]:
-        raise _input_error(
+        raise _key_errors(
             label, [(key, f"${{{name}}} is not set in the environment; export {name}") for key, name in unset]
         )
     if unprintable := [(key, name) for name, key in names.items() if not os.environ[name].isprintable()]:
-        raise _input_error(
+        raise _key_errors(
             label, [(key, f"${{{name}}} holds a line break or control code") for key, name in unprintable]
         )
     return {name: os.environ[name] for name in names}
 
 
-def _input_error(label: str, errors: Iterable[tuple[str, str]]) -> InputError:
-    return InputError("\n".join(f"{label}: {key}: {message}" for key, message in list(errors)[:10]))
+def _key_errors(label: str, errors: Iterable[tuple[str, str]]) -> SiteFileError:
+    return SiteFileError(label, [Mistake(key, cause) for key, cause in errors][:_MAX_MISTAKES])
+
+
+def _file_error(label: str, cause: str, line: int | None = None) -> SiteFileError:
+    return SiteFileError(label, [Mistake(None, cause, line)])
+
+
+def _line_of_syntax_error(error: tomllib.TOMLDecodeError, source: str) -> int:
+    """Before Python 3.14, tomllib gives the line only in its text. It names none for the end of the file."""
+    found = re.search(r"\(at line (\d+)", str(error))
+    return int(found[1]) if found else source.rstrip().count("\n") + 1
 
 
 def _syntax_hint(message: str, source: str) -> str:

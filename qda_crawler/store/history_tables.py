@@ -138,6 +138,13 @@ TABLES = (
         run INTEGER PRIMARY KEY,
         problems TEXT NOT NULL            -- JSON: see `run_problems`
     )""",
+    # A site that has never begun a run has no id, so this goes by its name.
+    """CREATE TABLE notified_problems (
+        site TEXT PRIMARY KEY,
+        kinds TEXT NOT NULL,              -- JSON: the code and the key of each problem
+        first_sent TEXT NOT NULL,
+        last_sent TEXT NOT NULL
+    ) WITHOUT ROWID""",
 )
 
 #: Each site's table `rows_ID` has these columns, and then `field_ID` for each field that the site has ever had.

@@ -1,6 +1,7 @@
 """Changes a site's key and fields. A field that is deleted keeps its column, so that its history stays."""
 
 import sqlite3
+from dataclasses import dataclass
 
 from qda_crawler.errors import InputError
 from qda_crawler.items import RowShape
@@ -21,15 +22,24 @@ from qda_crawler.wording import quoted
 MAX_FIELDS_EVER = 1980
 
 
-def conflict(old: RowShape, new: RowShape) -> str | None:
+@dataclass(frozen=True)
+class Conflict:
+    #: The key of the site file that has changed.
+    key: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}"
+
+
+def conflict(old: RowShape, new: RowShape) -> Conflict | None:
     """Return the reason why rows stored in the old shape cannot be kept in the new one, if there is one."""
     if old.key != new.key:
-        return f"key: was {quoted(old.key)} and is now {quoted(new.key)}"
+        return Conflict("key", f"was {quoted(old.key)} and is now {quoted(new.key)}")
     for name, kind in new.types.items():
         if old.types.get(name, kind) not in (kind, UNTYPED):
-            return (
-                f"{'vars' if name in new.vars else 'fields'}.{name}: its type was {old.types[name]} and is now {kind}"
-            )
+            section = "vars" if name in new.vars else "fields"
+            return Conflict(f"{section}.{name}", f"its type was {old.types[name]} and is now {kind}")
     return None
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import fields
 
-from qda_crawler.store import views
+from qda_crawler.store import notified_problems, views
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.store.database import connect, execute_with_rows, quote
 from qda_crawler.store.runs import Figures
@@ -56,6 +56,7 @@ def delete_site(db: sqlite3.Connection, site: StoredSite) -> None:
     db.execute("DELETE FROM bodies WHERE site = ?", (site.id,))
     db.execute(f"DELETE FROM pending_alerts WHERE {_OF_RUNS}", _names(site))
     db.execute(f"DELETE FROM run_problems WHERE {_OF_RUNS}", _names(site))
+    notified_problems.delete(db, site.name)
     db.execute("DELETE FROM runs WHERE site = ?", (site.name,))
     views.create_metrics_view(db)
 

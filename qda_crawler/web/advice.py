@@ -1,15 +1,18 @@
-"""Finds the steps that the app offers for what is wrong with a site. Each message names its own way out."""
+"""The buttons and the words that the app has in place of the command line's commands and options."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from qda_crawler.problems import Problem, Remedy
+from qda_crawler.web.context import SiteView
 
-class Remedy(NamedTuple):
+
+class Button(NamedTuple):
     label: str
-    endpoint: str
-    #: It is True if the step starts work, and False if it only opens a page.
+    url: str
+    #: It is True if the button starts work, and False if it only opens a page.
     is_action: bool = False
+    is_primary: bool = False
 
 
 class Acceptance(NamedTuple):
@@ -37,45 +40,40 @@ ACCEPTANCES = {
         "the site is read again, and the missing rows are removed. Their history stays.",
         "Accept the loss",
     ),
-    "rebuild": Acceptance(
-        "QDA_REBUILD",
-        "Rebuild the rows",
-        "The site is read again, and each row is added afresh as the site file now describes it. Rows that it no "
-        "longer gives are removed. The history stays.",
-        "Rebuild",
-    ),
 }
-_EDIT = Remedy("Edit the site file", "editing.edit")
-_BY_PHRASE = {
-    "`scrapy repair ": Remedy("Find a repair", "editing.repair", True),
-    "`scrapy reread ": Remedy("Correct the history", "editing.reread", True),
-    "`scrapy drop ": Remedy("Delete the site", "actions.delete"),
-}
-#: What the app offers in place of the commands that messages name.
-_REWORDINGS = {
-    r" \(see the rejects table, or `scrapy try`\)": "",
-    r"`scrapy try[^`]*`": "the site file’s preview",
-    r"`scrapy repair [^`]*`": "“Find a repair”",
-    r"`scrapy reread [^`]*`": "“Correct the history”",
-    r"`scrapy drop [^`]*`": "“Delete the site”",
-    r"`scrapy crawl [^`]* --rebuild`": "“Rebuild the rows”",
-    r"run with --accept-(change|drop)": "review and accept it",
-    r'If so, set format = "%d\W%m[^"]*"': "If so, choose “day first”",
-    r'If so, set format = "%m\W%d[^"]*"': "If so, choose “month first”",
-    "with --browser": "with the browser box ticked",
+#: What to do about each kind of problem that a draft can have, in the terms of the app's forms.
+_DRAFT_ADVICE = {
+    "needs_browser": "To open the page in a browser, add it with the browser box ticked.",
+    "may_be_day_first": "If so, choose “day first”.",
+    "may_be_month_first": "If so, choose “month first”.",
 }
 
 
-def in_app_terms(message: str) -> str:
-    for pattern, words in _REWORDINGS.items():
-        message = re.sub(pattern, words, message)
-    return message
+def buttons_for(site: SiteView) -> list[Button]:
+    """Return a button for each remedy of the site's problems. The editor's preview stands for `Remedy.TRY`."""
+    remedies = {remedy for problem in site.problems for remedy in problem.remedies}
+    buttons = []
+    # A repair needs the stored rows, so it comes before any step that removes them.
+    if Remedy.REPAIR in remedies and site.path:
+        buttons.append(Button("Find a repair", site.url("editing.repair"), is_action=True))
+    if Remedy.REREAD in remedies and site.path:
+        buttons.append(Button("Correct the history", site.url("editing.reread"), is_action=True))
+    if remedies & {Remedy.REVIEW, Remedy.ACCEPT_CHANGE, Remedy.ACCEPT_DROP}:
+        buttons.append(Button("Review what is held", site.url("actions.review", option="accept-change")))
+    if Remedy.REBUILD in remedies:
+        buttons.append(Button("Rebuild the rows", site.url("actions.rebuild")))
+    if buttons:
+        buttons[0] = buttons[0]._replace(is_primary=True)
+    if Remedy.DROP in remedies:
+        buttons.append(Button("Delete the site", site.url("actions.delete")))
+    if site.problems and site.path:
+        buttons.append(Button("Edit the site file", site.url("editing.edit")))
+    return buttons
 
 
-def options_named(messages: Sequence[str]) -> list[str]:
-    return [option for option in ACCEPTANCES if any(f" --{option}" in message for message in messages)]
-
-
-def remedies(messages: Sequence[str], *, has_file: bool) -> list[Remedy]:
-    found = [remedy for phrase, remedy in _BY_PHRASE.items() if any(phrase in message for message in messages)]
-    return [*found, _EDIT] if has_file and messages else found
+def draft_messages(problems: Iterable[Problem]) -> list[str]:
+    messages = []
+    for problem in problems:
+        advice = _DRAFT_ADVICE.get(problem.code)
+        messages.append(f"{problem.message} {advice}" if advice else problem.message)
+    return messages

@@ -15,6 +15,7 @@ from qda_crawler.api import Project
 from qda_crawler.api.background import BackgroundCrawls
 from qda_crawler.api.status import SiteStatus
 from qda_crawler.errors import InputError
+from qda_crawler.problems import Problem
 from qda_crawler.store.database import stop_request
 from qda_crawler.store.sites import StoredSite
 from qda_crawler.wording import shorten
@@ -56,9 +57,10 @@ class SiteView:
         elif state().crawls.is_starting(self.name, self.last["started"] if self.last else ""):
             self.state = "starting"
         self.is_busy = self.state in ("starting", "running", "stopping")
-        self.messages = [] if self.is_busy and not status.overdue else status.messages
+        self.problems = [] if self.is_busy and not status.overdue else status.problems
         if self.state == "error" and state().read_only:  # Such a message quotes the site file.
-            self.messages = ["No run can begin. Ask whoever looks after the crawler to check the site file."]
+            message = "No run can begin. Ask whoever looks after the crawler to check the site file."
+            self.problems = [Problem("error", message)]
 
     @cached_property
     def path(self) -> Path | None:

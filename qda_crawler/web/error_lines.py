@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from qda_crawler.errors import SiteFileError
+
 
 class LineError(NamedTuple):
     #: It is counted from 1, and is None if the error is about something that is missing.
@@ -10,19 +12,15 @@ class LineError(NamedTuple):
     message: str
 
 
-def locate_errors(message: str, label: str, text: str) -> list[LineError]:
-    """`message` has one error a line, each of which starts with the file's `label` and then a key."""
-    errors = [line.removeprefix(f"{label}: ") for line in message.splitlines()]
-    return [LineError(_line_of(error, text), error) for error in errors]
+def locate_errors(error: SiteFileError, text: str) -> list[LineError]:
+    return [LineError(_line_of_key(one.key, text) if one.key else one.line, one.message) for one in error.mistakes]
 
 
-def _line_of(error: str, text: str) -> int | None:
-    if error.startswith("not valid TOML"):
-        found = re.search(r"\(at line (\d+)", error)
-        return int(found[1]) if found else text.rstrip().count("\n") + 1
+def _line_of_key(path: str, text: str) -> int | None:
+    """`path` is a key such as `browser.steps[2].click`."""
     # Comments are blanked, so that no key is found in them.
     code, position = re.sub(r"(?m)^[ \t]*#.*", "", text), None
-    for depth, name in enumerate(re.sub(r"\[\d+\]", "", error.partition(": ")[0]).split(".")):
+    for depth, name in enumerate(re.sub(r"\[\d+\]", "", path).split(".")):
         key = rf"""["']?{re.escape(name)}["']?[ \t]*[=.\]]"""
         # A key of the first level starts a line or a section. A field's name does too, unless it is in an inline table.
         starts = [r"^[ \t]*\[*", r"[.{,][ \t]*"] if depth < 2 else [r"(?:^|[.{,])[ \t]*"]

@@ -9,7 +9,6 @@ from markupsafe import Markup, escape
 
 from qda_crawler.analysis.report.formats import date_time
 from qda_crawler.store.runs import RUN_PREFIX
-from qda_crawler.web.advice import in_app_terms
 from qda_crawler.wording import duration, printable, shorten
 
 
@@ -33,7 +32,7 @@ def as_of(when: str) -> str:
 
 def message(text: str, limit: int = 2000) -> Markup:
     """Write one of the product's messages, with its commands in backticks as code."""
-    parts = re.split(r"`([^`\n]+)`", printable(shorten(in_app_terms(text), limit)))
+    parts = re.split(r"`([^`\n]+)`", printable(shorten(text, limit)))
     return Markup("").join(
         Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )

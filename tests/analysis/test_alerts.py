@@ -120,14 +120,15 @@ def test_a_crossing_stored_by_a_killed_run_is_reported_by_the_next(project, serv
 def test_failed_and_partial_runs_and_a_bad_site_file_are_sent(project, server, site, inbox):
     server.pages["/"] = 500
     project.crawl(code=1)
+    project.site("url = ", "bad")
+    project.crawl(name="bad", code=2)
+    project.site((project.path / "sites/s.toml").read_text(), "t")
     server.pages |= {"/": table([("a", 1)]) + '<a href="/2">next</a>', "/2": 503}
-    project.crawl(code=3)
-    project.site("url = ")
-    project.crawl(code=2)
-    failed, partial, bad = inbox.take()
+    project.crawl(name="t", code=3)
+    failed, bad, partial = inbox.take()
     assert (failed["title"], failed["type"]) == ("s: failed", "failure") and "HTTP 500" in failed["message"]
-    assert (partial["title"], partial["type"]) == ("s: partial", "warning") and "HTTP 503" in partial["message"]
-    assert bad["type"] == "failure" and "sites/s.toml" in bad["message"]
+    assert (partial["title"], partial["type"]) == ("t: partial", "warning") and "HTTP 503" in partial["message"]
+    assert bad["type"] == "failure" and "sites/bad.toml" in bad["message"]
 
 
 @pytest.mark.parametrize("fault", ["refuses", "hangs"])
@@ -158,18 +159,20 @@ def test_a_bad_address_is_named_without_its_token_and_stops_no_other(project, se
     assert len(inbox.take()) == 1
 
 
-def test_the_third_run_in_a_row_that_is_killed_has_sent_word(project, server, site, inbox):
+def test_runs_that_are_killed_again_and_again_are_reported_once(project, server, site, inbox):
     release = threading.Event()
     server.pages["/"] = lambda hit: release.wait(60) and 500
-    for _ in range(3):
-        assert inbox.take() == []
+    sent = []
+    for _ in range(4):
         crawl = project.start("crawl", "s", *FAST)
         wait_until(lambda: any(hit.path == "/" for hit in server.hits))
         crawl.kill()
         crawl.wait()
         server.requested()
+        sent.append(inbox.take())
     release.set()
-    (message,) = inbox.take()
+    assert [len(messages) for messages in sent] == [0, 0, 1, 0]
+    (message,) = sent[2]
     assert "the last two runs" in message["message"] and "were killed" in message["message"]
 
 

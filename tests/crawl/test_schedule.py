@@ -8,6 +8,7 @@ import pytest
 
 from qda_crawler.crawl.checks.verdict import Verdict, with_staleness
 from qda_crawler.crawl.schedule import LastAttempt, is_due, needs_retry, next_due, scheduled_time
+from qda_crawler.problems import Problem
 from qda_crawler.sitefile.scalars import parse_age as age
 from qda_crawler.wording import duration
 
@@ -65,18 +66,18 @@ def test_a_site_is_due_without_a_period_a_past_or_a_sound_clock():
 
 
 @pytest.mark.parametrize(
-    ("status", "reason", "expected"),
+    ("status", "codes", "expected"),
     [
-        ("failed", "no rows", True),
-        ("killed", None, True),
-        ("partial", "stopped early (shutdown); the next run goes on from here", True),
-        ("partial", "stopped early (closespider_pagecount); the next run goes on from here", False),
-        ("partial", "1 page failed", False),
-        ("ok", None, False),
+        ("failed", ["no_rows"], True),
+        ("killed", [], True),
+        ("partial", ["page_failed", "interrupted"], True),
+        ("partial", ["stopped"], False),
+        ("partial", ["page_failed"], False),
+        ("ok", [], False),
     ],
 )
-def test_which_runs_are_tried_again_early(status, reason, expected):
-    assert needs_retry({"status": status, "reason": reason}) is expected
+def test_which_runs_are_tried_again_early(status, codes, expected):
+    assert needs_retry(status, [Problem(code, "a message") for code in codes]) is expected
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_a_held_change_a_repair_a_reread_and_a_deletion(project, server, app):
     for factor, code in ((1, 0), (1000, 3)):
         server.pages["/"] = table([(name, value * factor) for name, value in VALUES.items()])
         project.crawl(code=code)
-    review = app.follow("/", app.get("/sites/s"), "Review the held change")
+    review = app.follow("/", app.get("/sites/s"), "Review what is held")
     assert review.texts("td bdi")[0::5] == ["11", "11000"]
     app.post("/sites/s/review/accept-change", 409, run=1)
     app.post("/sites/s/review/accept-change", **form_of(review))

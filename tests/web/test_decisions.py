@@ -117,7 +117,7 @@ type = "date"
 def test_an_error_is_shown_at_its_line(old, new, line):
     with pytest.raises(InputError) as caught:
         parse_site(text := SOURCE.replace(old, new), "s.toml")
-    assert locate_errors(str(caught.value), "s.toml", text)[0].line == line
+    assert locate_errors(caught.value, text)[0].line == line
 
 
 DRAFT = """# A title

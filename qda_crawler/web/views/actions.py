@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 from qda_crawler.analysis.explain import held_values
 from qda_crawler.api.site_files import set_aside
 from qda_crawler.errors import SiteBusyError
+from qda_crawler.problems import Remedy
 from qda_crawler.project import shown_path
 from qda_crawler.web.advice import ACCEPTANCES
 from qda_crawler.web.context import SiteView, find_site_view, state
@@ -47,6 +48,18 @@ def review(name: str, option: str) -> ResponseReturnValue:
     may_be_redesigned = option == "accept-drop" and any("`scrapy repair " in one for one in site.status.messages)
     values = {"messages": messages, "held": held, "may_be_redesigned": may_be_redesigned}
     return site.render("review.html", acceptance=acceptance, **values)
+
+
+@views.route("/rebuild", methods=["GET", "POST"])
+def rebuild(name: str) -> ResponseReturnValue:
+    site = find_site_view(name)
+    messages = [problem.message for problem in site.status.problems if Remedy.REBUILD in problem.remedies]
+    if request.method == "GET":
+        return site.render("rebuild.html", messages=messages)
+    _refuse_if_busy(site)
+    if not messages:
+        abort(409, f"{name} no longer needs a rebuild. Look at its overview first.")
+    return _start(site, ["QDA_REBUILD"])
 
 
 @views.route("/delete", methods=["GET", "POST"])

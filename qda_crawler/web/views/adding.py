@@ -9,21 +9,22 @@ from flask.typing import ResponseReturnValue
 
 from qda_crawler.api.site_files import checked_text
 from qda_crawler.api.trials import draft_site, preview_site
-from qda_crawler.errors import InputError, QdaError
+from qda_crawler.errors import InputError, QdaError, SiteFileError
+from qda_crawler.problems import Problem
 from qda_crawler.url_credentials import without_credentials
+from qda_crawler.web.advice import draft_messages
 from qda_crawler.web.context import state
 from qda_crawler.web.draft_choices import DraftChoices, apply_choices, drafted_choices, suggest_name
 from qda_crawler.web.security import refuse_if_read_only
 
 views = Blueprint("adding", __name__)
 views.before_request(refuse_if_read_only)
-_LABEL = "the site file"
 
 
 @views.get("/add")
 def start() -> str:
     url = without_credentials(request.args.get("url", ""))
-    return render_template("add.html", url=url, browser=False, error=None, candidates=[])
+    return render_template("add.html", url=url, browser=False, errors=[], candidates=[])
 
 
 @views.post("/add")
@@ -33,12 +34,20 @@ def draft() -> ResponseReturnValue:
     try:
         found = draft_site(project, url, browser=browser, pick=request.form.get("pick", type=int))
     except QdaError as error:
-        url = without_credentials(url)
-        return render_template("add.html", url=url, browser=browser, error=str(error), candidates=[]), 422
+        return _refusal(url, browser, error.problems)
+    if found.source is None and not found.candidates:
+        return _refusal(url, browser, found.problems)
     if found.source is None:
-        return render_template("add.html", url=url, browser=browser, error=None, candidates=found.candidates)
+        return render_template("add.html", url=url, browser=browser, errors=[], candidates=found.candidates)
     # The form carries the draft from step to step, so the app keeps nothing.
-    drafted = {"url": url, "browser": browser, **vars(found)}
+    drafted = {
+        "url": url,
+        "browser": browser,
+        "source": found.source,
+        "warnings": draft_messages(found.problems),
+        "candidates": found.candidates,
+        "pick": found.pick,
+    }
     return _choices_page(drafted, drafted_choices(found.source), suggest_name(url, _taken_names()))
 
 
@@ -74,6 +83,18 @@ def choose() -> ResponseReturnValue:
     return redirect(url_for("sites.overview", name=name), 303)
 
 
+def _refusal(url: str, browser: bool, problems: list[Problem]) -> ResponseReturnValue:
+    errors = draft_messages(problems)
+    return render_template("add.html", url=without_credentials(url), browser=browser, errors=errors, candidates=[]), 422
+
+
+def _error_messages(error: InputError) -> list[str]:
+    """The site file has no name yet, so its mistakes are shown without one."""
+    if isinstance(error, SiteFileError):
+        return [mistake.message for mistake in error.mistakes]
+    return [problem.message for problem in error.problems]
+
+
 def _taken_names() -> list[str]:
     return [*state().project.sites(), *state().project.stored_sites()]
 
@@ -83,11 +104,11 @@ def _choices_page(
 ) -> ResponseReturnValue:
     text = preview = None
     try:
-        text = checked_text(apply_choices(drafted["source"], choices), _LABEL)
+        text = checked_text(apply_choices(drafted["source"], choices), "the site file")
         preview = preview_site(state().project, text)
     except InputError as caught:
         error = caught
-    errors = [line.removeprefix(f"{_LABEL}: ") for line in str(error or "").splitlines()]
+    errors = _error_messages(error) if error else []
     drafted_fields = drafted_choices(drafted["source"])
     # The draft's doubts are about its own choices.
     is_as_drafted = (choices.fields, choices.locale) == (drafted_fields.fields, drafted_fields.locale)

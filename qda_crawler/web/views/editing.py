@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from qda_crawler.api.site_files import checked_text
 from qda_crawler.api.trials import preview_site, propose_repair
-from qda_crawler.errors import EditedMeanwhileError, InputError
+from qda_crawler.errors import EditedMeanwhileError, InputError, SiteFileError
 from qda_crawler.project import shown_path
 from qda_crawler.repair.editing import write_site_file
 from qda_crawler.repair.redesign import note_redesign
@@ -37,8 +37,8 @@ def edit(name: str) -> ResponseReturnValue:
         text, version = request.form["text"].replace("\r\n", "\n"), request.form["version"]
     try:
         text = checked_text(text, label)
-    except InputError as error:
-        page = _editor(site, label, text, version, errors=locate_errors(str(error), label, text))
+    except SiteFileError as error:
+        page = _editor(site, label, text, version, errors=locate_errors(error, text))
         return page, 422 if request.method == "POST" else 200
     if request.method == "GET":
         return _editor(site, label, text, version)

@@ -5,9 +5,10 @@ from collections import Counter
 from flask import Blueprint, abort, render_template, request
 
 from qda_crawler.analysis.report.site import recent_changes, reject_reasons
+from qda_crawler.store import run_problems
 from qda_crawler.store.runs import find_run, rejects_of_run, runs_before
 from qda_crawler.store.sites import read_memory
-from qda_crawler.web.advice import ACCEPTANCES, options_named, remedies
+from qda_crawler.web.advice import buttons_for
 from qda_crawler.web.context import PAGE_SIZE, SiteView, find_site_view, number_argument, state
 
 views = Blueprint("sites", __name__)
@@ -40,13 +41,7 @@ def overview(name: str) -> str:
         with site.data() as (db, stored):
             changes = [(label, change) for _, shown in recent_changes(db, stored) for label, change in shown]
             booleans = read_memory(db, stored).booleans
-    return site.render(
-        "overview.html",
-        changes=changes,
-        booleans=booleans,
-        acceptances={option: ACCEPTANCES[option] for option in options_named(site.messages)},
-        remedies=remedies(site.messages, has_file=bool(site.path)),
-    )
+    return site.render("overview.html", changes=changes, booleans=booleans, buttons=buttons_for(site))
 
 
 @views.get("/sites/<name>/runs")
@@ -67,9 +62,11 @@ def run(name: str, number: int) -> str:
             abort(404, f"{name} has no run {number}.")
         rejects = rejects_of_run(db, number, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE)
         reasons = reject_reasons(db, number)
+        problems = run_problems.of_run(db, dict(found))
     return site.render(
         "run.html",
         run=found,
+        run_problems=problems,
         reasons=reasons,
         rejects=rejects[:PAGE_SIZE],
         page=page,
