@@ -175,6 +175,8 @@ def test_a_second_crawlall_leaves_running_sites_alone_and_a_signal_ends_the_firs
     assert first.returncode == 3 and re.search(r"partial +a: stopped early.*\nskipped +b, c: it had not begun", output)
     assert server.requested() == ["/a"] and not any(child.is_running() for child in children)
     assert project.sql("SELECT site, status FROM runs") == [("a", "partial"), ("c", "ok")]
+    move_back(project, minutes=10)
+    assert due(project) == ["a", "b"]
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_stops(project, server, gate):

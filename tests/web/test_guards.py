@@ -13,7 +13,14 @@ from tests.sites import TABLE
 from tests.stored import HOSTILE, store_run
 
 SITE = f'url = "http://127.0.0.1/private-path"\n{TABLE}'
-ARGUMENTS = {"name": "s", "number": 1, "ending": "csv", "sha256": "0" * 64, "option": "rebuild", "filename": "app.js"}
+ARGUMENTS = {
+    "name": "s",
+    "number": 1,
+    "ending": "csv",
+    "sha256": "0" * 64,
+    "option": "accept-drop",
+    "filename": "app.js",
+}
 
 
 def routes(method):
@@ -111,7 +118,7 @@ def test_read_only_changes_nothing_and_shows_no_site_file(project, site, serve):
     for path in (*routes("GET"), "/sites/broken"):
         answer = app.request("GET", path)
         assert b"private-" not in answer.body and b'method="post"' not in answer.body
-        assert (answer.status == 403) == bool(re.search("edit|add|delete|review", path))
+        assert (answer.status == 403) == bool(re.search("edit|add|delete|review|rebuild", path))
     assert app.get("/sites/s/rows").texts("td bdi") == ["rye"] and untouched(project)
 
 

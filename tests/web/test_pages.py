@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import openpyxl
 
 from qda_crawler.items import Reject
+from qda_crawler.problems import Problem, Remedy
 from tests.sites import TABLE, details
 from tests.stored import store_run
 
@@ -32,10 +33,9 @@ def test_the_list_says_which_sites_need_a_look_and_why(project, app):
         project.site(f'url = "http://127.0.0.1/"\nexpect.changes_within = "2d"\n{TABLE}', name)
     store_run(project, [("rye", 1)], site="good")
     store_run(project, [("rye", 1)], site="old", days_ago=3)
-    reason = "fields.value: 1 of 1 cell rejected (see the rejects table, or `scrapy try`)"
-    store_run(
-        project, [], site="bad", status="partial", reason=reason, rejects=[Reject("value", "1 or 2", "two numbers")]
-    )
+    problem = Problem("rejects", "fields.value: 1 of 1 cell rejected", "fields.value", (Remedy.TRY,))
+    rejects = [Reject("value", "1 or 2", "two numbers")]
+    store_run(project, [], site="bad", status="partial", problems=[problem], rejects=rejects)
     page = app.get("/")
     assert page.texts(".tiles a") == ["Failing1", "Stale1", "Running0", "Healthy1"]
     assert page.texts(".sites .badge") == ["partial", "stale", "ok"]
