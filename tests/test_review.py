@@ -120,3 +120,24 @@ def test_the_rest_of_a_run_goes_on_beside_a_hold(project, server, site):
 def test_a_problem_is_printed_once(project, server, site):
     server.pages["/"] = 404
     assert project.crawl(code=1).text.count("HTTP 404") == 1
+
+
+def test_status_has_the_problem_until_the_hold_is_decided(project, held):
+    (problem,) = project.run("status", "s", "--json", code=None).records[0]["problems"]
+    assert (problem["code"], problem["key"]) == ("needs_decision", "fields.value")
+    assert problem["remedies"] == ["scrapy review s", "scrapy crawl s --accept-change"]
+    project.run("review", "s", "--dismiss", "1", code=0)
+    assert project.run("status", "s", "--json", code=None).records[0]["problems"] == []
+
+
+def test_values_that_a_crawl_accepts_fire_their_alerts_and_no_others(project, server, site):
+    alert = 'type = "number", alert = { change = "50%" }'
+    project.site(site.replace('type = "number"', alert) + f'stock = {{ column = "Stock", {alert} }}')
+    for factor, stock, options, alerted in (
+        (1, 1, [], ""),
+        (1000, 2, [], "stock"),
+        (1000, 2, ["--accept-change"], "value"),
+    ):
+        server.pages["/"] = table([(*row, stock) for row in scaled(factor)], ("Name", "Value", "Stock"))
+        lines = project.crawl(*options, code=None).out.splitlines()[1:]
+        assert [line.split()[3] for line in lines] == [f"{alerted}:"] * 6 * bool(alerted)

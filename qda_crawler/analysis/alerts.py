@@ -7,6 +7,7 @@ from decimal import Decimal
 from qda_crawler.analysis.values import Delta, Number, format_value, key_label
 from qda_crawler.sitefile.schema import Alert
 from qda_crawler.store.changes import NumberChange, RunChanges
+from qda_crawler.store.pending_alerts import is_pending
 from qda_crawler.store.sites import find_site
 from qda_crawler.wording import plural, printable
 
@@ -51,7 +52,7 @@ def alert_lines(db: sqlite3.Connection, site: str, runs: Sequence[int], alerts: 
 def _crossings(
     db: sqlite3.Connection, site: str, runs: Sequence[int], name: str, alert: Alert
 ) -> Iterator[tuple[NumberChange, list[str]]]:
-    for run in runs:
+    for run in (run for run in runs if is_pending(db, run, name)):
         for change in RunChanges(db, find_site(db, site), run).numbers(name):
             if causes := crossed_thresholds(alert, change.old, change.new, same_unit=change.old_unit == change.unit):
                 yield change, causes

@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from qda_crawler.errors import InputError, QdaError
@@ -11,11 +10,11 @@ from qda_crawler.items import compact_json
 from qda_crawler.rows import Value
 from qda_crawler.store import kept_pages
 from qda_crawler.store.bodies import Bodies
-from qda_crawler.store.current_rows import first_key_and_url, raws_on_page
+from qda_crawler.store.current_rows import first_key_and_url
 from qda_crawler.store.kept_pages import KeptPage
 from qda_crawler.store.moments import Moment
 from qda_crawler.store.row_history import CellVersion, RowLife, has_key, lives_of
-from qda_crawler.store.runs import point_in_history, rejects_of_run
+from qda_crawler.store.runs import point_in_history
 from qda_crawler.store.sites import StoredSite, site_at
 from qda_crawler.wording import nearest, quoted, shorten
 
@@ -48,26 +47,6 @@ def explain(db: sqlite3.Connection, site: StoredSite, key: str, field: str | Non
             raise InputError(f'no value of "{field}" was stored for this row{f" by {at}" if at else ""}')
         names = [field]
     return [evidence_of(db, site, cells[name]) for name in names if name in cells]
-
-
-class HeldSample(NamedTuple):
-    """What one page now shows for a field, beside the texts that the stored values were read from."""
-
-    field: str
-    url: str
-    shown: list[str]
-    stored: list[str]
-
-
-def held_values(db: sqlite3.Connection, site: StoredSite, run: int) -> list[HeldSample]:
-    """Return a sample of the values that a run has held back."""
-    shown: dict[tuple[str, str], list[str]] = {}
-    for reject in rejects_of_run(db, run, _HELD_PLACES * 100, 0, "--accept-change"):
-        shown.setdefault((reject["field"], reject["url"]), []).append(reject["raw"] or "")
-    return [
-        HeldSample(name, url, texts[:_HELD_TEXTS], raws_on_page(db, site, url, name, _HELD_TEXTS))
-        for (name, url), texts in islice(shown.items(), _HELD_PLACES)
-    ]
 
 
 def evidence_of(db: sqlite3.Connection, site: StoredSite, version: CellVersion) -> Evidence:

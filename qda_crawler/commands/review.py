@@ -53,14 +53,12 @@ class Command(QdaCommand):
 
 
 def _print_hold(site: str, hold: "OpenHold") -> None:
-    from qda_crawler.analysis.values import key_label
-
     first, last = hold.runs[0], hold.runs[-1]
     runs = f"run {first}" if first == last else f"{len(hold.runs):,} runs from {first} to {last}"
     print(printable(f"hold {hold.id}: {hold.message}"))
     print(f"{plural(hold.rows, 'row')}, in {runs}; it {'settles by itself' if hold.settles else 'waits for you'}")
     if hold.values:
-        print_table(["key", "old", "new"], ([key_label(row.key), *row.texts()] for row in hold.values))
+        print_table(["key", "old", "new"], ([row.label(), *row.texts()] for row in hold.values))
     if hold.rows > len(hold.values):
         print(f"and {hold.rows - len(hold.values):,} more; --limit 0 shows all")
     command = f"scrapy review {shlex.quote(site)}"

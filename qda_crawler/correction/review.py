@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from qda_crawler.analysis.values import format_value
+from qda_crawler.analysis.values import format_value, key_label
 from qda_crawler.correction.transaction import Correction
 from qda_crawler.crawl.accepting import site_with_readings
 from qda_crawler.crawl.checks.doubts import DoubtKind
-from qda_crawler.crawl.holds import describe_ending, field_name
+from qda_crawler.crawl.holds import describe_ending, field_name, problems_of
 from qda_crawler.errors import InputError
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.rows import RowBlock, Value
-from qda_crawler.store import holds
+from qda_crawler.store import holds, run_problems, runs
 from qda_crawler.store.holds import HeldReading, Hold, HoldState
 from qda_crawler.store.recorded_rows import KEY, keys_on
 from qda_crawler.store.row_cells import RowCells
@@ -28,6 +28,9 @@ class HeldRow(NamedTuple):
     key: str
     old: dict[str, Value] | None
     new: dict[str, Value] | None
+
+    def label(self) -> str:
+        return key_label(self.key)
 
     def texts(self) -> tuple[str, str]:
         """Return the old and the new values as a person reads them."""
@@ -59,10 +62,10 @@ def open_holds(db: sqlite3.Connection, site: StoredSite, limit: int | None) -> l
         rows = (row for reading in latest.values() for row in _held_rows(db, site, hold, reading))
         values = list(islice(rows, limit))
         count = len(values) + sum(1 for _ in rows)
-        runs = list(dict.fromkeys(reading.run for reading in readings))
+        run_ids = list(dict.fromkeys(reading.run for reading in readings))
         kind = DoubtKind(hold.subject.code)
         found.append(
-            OpenHold(hold.id, kind.value, hold.message, field_name(site, hold), count, values, runs, kind.settles)
+            OpenHold(hold.id, kind.value, hold.message, field_name(site, hold), count, values, run_ids, kind.settles)
         )
     return found
 
@@ -79,10 +82,21 @@ def decide(correction: Correction, number: int, state: HoldState, last_run: int 
     if state is HoldState.DISMISSED:
         with correction.transaction():
             holds.update_hold(db, hold._replace(state=state))
+            _forget_problem(db, site, hold)
     else:
         with site_with_readings(db, site, [hold], state) as copy, correction.transaction():
             replace_site(db, copy, site)
+            _forget_problem(db, site, hold)
     return [describe_ending([hold], state)]
+
+
+def _forget_problem(db: sqlite3.Connection, site: StoredSite, hold: Hold) -> None:
+    """`status` shows the problems of the last run, which must no longer ask for this decision."""
+    others = {(problem.code, problem.key) for problem in problems_of(site, holds.open_holds(db, site.id))}
+    decided = {(problem.code, problem.key) for problem in problems_of(site, [hold])} - others
+    run = runs.recent_run(db, site.name)
+    left = [problem for problem in run_problems.of_run(db, run) if (problem.code, problem.key) not in decided]
+    run_problems.save(db, run["id"], left)
 
 
 def _held_rows(db: sqlite3.Connection, site: StoredSite, hold: Hold, reading: HeldReading) -> Iterator[HeldRow]:

@@ -12,6 +12,7 @@ from qda_crawler.crawl.kept.keeping import fields_with_values
 from qda_crawler.crawl.replay import Replay, config_for_recorded_rows
 from qda_crawler.items import Page
 from qda_crawler.rows import Cell, Column, RowBlock, RowList, Rows
+from qda_crawler.sitefile.schema import Site
 from qda_crawler.store import holds, listings, pages, sites
 from qda_crawler.store.holds import NO_SOURCE, HeldReading, Hold, HoldState
 from qda_crawler.store.moments import spans_of
@@ -41,6 +42,21 @@ def site_with_readings(
             holds.delete_readings(copy, site.id, hold.id)
         holds.delete_unused(copy, site.id)
         yield copy
+
+
+def runs_with_new_alerts(
+    db: sqlite3.Connection, site: StoredSite, held: Sequence[Hold], site_file: Site
+) -> dict[int, set[str]]:
+    """Return, by run, the fields with an alert that gain numbers if the holds are stored."""
+    with_alert = {name for name, field in site_file.fields.items() if field.alert}
+    by_run: dict[int, set[str]] = defaultdict(set)
+    for hold in held:
+        kind, name = DoubtKind(hold.subject.code), field_name(site, hold)
+        fields = with_alert & {name} if name else with_alert
+        if fields and not kind.is_loss and kind not in (DoubtKind.EMPTIED, DoubtKind.MISSING_COLUMN):
+            for reading in holds.readings_of(db, site.id, hold.id):
+                by_run[reading.run] |= fields
+    return by_run
 
 
 def _take_as_usual(db: sqlite3.Connection, site: StoredSite, hold: Hold, readings: Sequence[HeldReading]) -> None:
@@ -108,6 +124,19 @@ class _ReplayWithReadings(Replay):
             rows_without_key=rows_without_key,
         )
         self.store_reading(page, replace(self.commit_of(page, content), kept=version, recorded_holds=held), origin)
+
+    def store_failed(self, page: RunPage) -> None:
+        """A page that was kept because it had no rows must not keep those that its listing was held for."""
+        missing: set[object] = set()
+        for hold, reading in self._readings.get((self.run.span.run, NO_SOURCE), ()):
+            if hold.subject.listing == page.version.listing:
+                blocks = holds.read_rows(self.db, self.run.site, reading.digest)
+                missing.update(key for block in blocks for key in block.columns[KEY].values)
+        first = next(self.recorded.first_rows(page.source).blocks(), None)
+        if not (first and missing.issuperset(first.columns[KEY].values)):
+            super().store_failed(page)
+        elif page.is_visited:
+            self.processor.store_failed_page(self.commit_of(page, Page(page.url)), self.source_of(page), repeats=True)
 
     def _whole_rows(self, reading: HeldReading) -> Rows:
         rows = RowList()

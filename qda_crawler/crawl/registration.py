@@ -12,7 +12,7 @@ from qda_crawler.items import RowShape
 from qda_crawler.problems import Problem, Remedy
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.sitefile.secrets import Secrets
-from qda_crawler.store import kept_pages, listings, runs, shapes, sites
+from qda_crawler.store import kept_pages, listings, run_problems, runs, shapes, sites
 from qda_crawler.store.pages import PageRecords
 from qda_crawler.store.renaming import rename_field
 from qda_crawler.store.sites import SiteMemory, StoredSite
@@ -96,5 +96,6 @@ def end_long_pause(db: sqlite3.Connection, name: str, pages: PageRecords) -> Non
     """Do not continue a run that was interrupted long ago, unless a `CLOSESPIDER` limit splits the work on purpose."""
     last_fetched = pages.last_unfinished()
     is_out_of_date = last_fetched and not freshness.may_continue(last_fetched, datetime.now(UTC))
-    if is_out_of_date and "(closespider_" not in runs.previous_reason(db, name):
+    problems = run_problems.of_run(db, runs.recent_run(db, name, skipped=1))
+    if is_out_of_date and not any(problem.code == "limit" for problem in problems):
         pages.finish()

@@ -36,7 +36,7 @@ from qda_crawler.errors import StorageError
 from qda_crawler.items import Page
 from qda_crawler.problems import Problem, Remedy
 from qda_crawler.rows import RowList
-from qda_crawler.store import holds, kept_pages, listings, run_counts, run_problems, runs, sites
+from qda_crawler.store import holds, kept_pages, listings, pending_alerts, run_counts, run_problems, runs, sites
 from qda_crawler.store.database import connect, lock_site, stop_request, storage_errors, timestamp, transaction
 from qda_crawler.store.holds import Hold, HoldState
 from qda_crawler.store.listings import Completion, LastPass
@@ -140,16 +140,19 @@ class Run(Processor):
         accepted = [hold for hold in held if (expect.accept_drop if hold in losses else expect.accept_change)]
         self._accepts_loss = expect.accept_drop and not any(hold.subject.listing for hold in losses)
         if site and accepted:
-            self._store_readings(db, site, accepted, HoldState.ACCEPTED)
+            self._store_readings(db, config, site, accepted, HoldState.ACCEPTED)
 
     def _store_readings(
-        self, db: sqlite3.Connection, site: sites.StoredSite, held: list[Hold], state: HoldState
+        self, db: sqlite3.Connection, config: RunConfig, site: sites.StoredSite, held: list[Hold], state: HoldState
     ) -> None:
-        from qda_crawler.crawl.accepting import site_with_readings
+        from qda_crawler.crawl.accepting import runs_with_new_alerts, site_with_readings
         from qda_crawler.store.site_copy import replace_site
 
+        new_alerts = runs_with_new_alerts(db, site, held, config.site)
         with site_with_readings(db, site, held, state) as copy, transaction(db):
             replace_site(db, copy, site)
+            for run, fields in new_alerts.items():
+                pending_alerts.add_again(db, run, fields)
         self._notes.append(describe_ending(held, state))
 
     def _begin(self, db: sqlite3.Connection, config: RunConfig) -> None:
@@ -306,7 +309,7 @@ class Run(Processor):
         """If the process dies before this is done, the holds are still open, and the next run confirms them."""
         try:
             with storage_errors(self.path):
-                self._store_readings(self.db, self.rows.site, self._confirmed, HoldState.CONFIRMED)
+                self._store_readings(self.db, self.config, self.rows.site, self._confirmed, HoldState.CONFIRMED)
                 _, *counts = run_counts.of_run(self.db, self.id)
         except Exception as error:
             self.writer.fail(error)
@@ -346,7 +349,8 @@ class Run(Processor):
     def _end_run(self) -> None:
         reason = "\n".join(problem.text(self.config.name) for problem in self._problems)
         runs.end_run(self.db, self.id, self._status, reason or None, timestamp())
-        run_problems.save(self.db, self.id, self._problems)
+        if self._problems:
+            run_problems.save(self.db, self.id, self._problems)
 
     def _hold_gone_items(self) -> None:
         """Many pages that lose their data at once have failed, as in an outage or after a redesign."""

@@ -1,5 +1,6 @@
 """The runs whose alerts are still to be sent. A run is added before its first row, so no kill can lose an alert."""
 
+import json
 import sqlite3
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,19 @@ MAX_AGE = timedelta(days=7)
 
 def add(db: sqlite3.Connection, run: int) -> None:
     db.execute("INSERT INTO pending_alerts (run) VALUES (?)", (run,))
+
+
+def add_again(db: sqlite3.Connection, run: int, fields: Collection[str]) -> None:
+    """Add a run that has gained changes of these fields since its alerts were printed."""
+    query = "INSERT INTO pending_alerts (run, fields) VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET is_printed = 0"
+    db.execute(query, (run, json.dumps(list(fields))))
+
+
+def is_pending(db: sqlite3.Connection, run: int, field: str) -> bool:
+    """Return False if the run's alerts on this field have been sent, and it waits only for those on others."""
+    query = """SELECT 1 FROM pending_alerts
+        WHERE run = ? AND fields NOT NULL AND ? NOT IN (SELECT value FROM json_each(fields))"""
+    return db.execute(query, (run, field)).fetchone() is None
 
 
 def runs_up_to(db: sqlite3.Connection, site: str, last: int) -> dict[int, bool]:

@@ -11,8 +11,7 @@ from qda_crawler.problems import Problem, Remedy
 
 def save(db: sqlite3.Connection, run: int, problems: Sequence[Problem]) -> None:
     records = [[one.code, one.message, one.key, [remedy.name for remedy in one.remedies]] for one in problems]
-    if records:
-        db.execute("REPLACE INTO run_problems VALUES (?, ?)", (run, compact_json(records)))
+    db.execute("REPLACE INTO run_problems VALUES (?, ?)", (run, compact_json(records)))
 
 
 def of_run(db: sqlite3.Connection, run: Mapping[str, Any]) -> list[Problem]:

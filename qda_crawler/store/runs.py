@@ -170,10 +170,9 @@ def reject_counts(db: sqlite3.Connection, run: int) -> Iterable[tuple[str | None
     return db.execute(query, (run,))
 
 
-def rejects_of_run(db: sqlite3.Connection, run: int, limit: int, offset: int, reason: str = "") -> list[sqlite3.Row]:
-    """Return those of a run's rejects whose reason has a text."""
-    query = "SELECT * FROM rejects WHERE run = ? AND instr(reason, ?) ORDER BY rowid LIMIT ? OFFSET ?"
-    return db.execute(query, (run, reason, limit, offset)).fetchall()
+def rejects_of_run(db: sqlite3.Connection, run: int, limit: int, offset: int) -> list[sqlite3.Row]:
+    query = "SELECT * FROM rejects WHERE run = ? ORDER BY rowid LIMIT ? OFFSET ?"
+    return db.execute(query, (run, limit, offset)).fetchall()
 
 
 def read_runs(path: Path, site: str | None) -> list[dict[str, Any]]:
@@ -191,10 +190,11 @@ def read_rejects(path: Path, site: str | None, run: int | None) -> list[dict[str
         return list(map(dict, db.execute(query, (site, None if run is None else int(run)))))
 
 
-def previous_reason(db: sqlite3.Connection, site: str) -> str:
-    """Return the reason of the run before the one that is running."""
-    found = db.execute(f"SELECT reason {_OF_SITE} {_NEWEST_FIRST} LIMIT 1 OFFSET 1", (site,)).fetchone()
-    return (found and found[0]) or ""
+def recent_run(db: sqlite3.Connection, site: str, skipped: int = 0) -> dict[str, Any]:
+    """Return the id, the status and the reason of the last run, or of one that came `skipped` runs before it."""
+    query = f"SELECT id, status, reason {_OF_SITE} {_NEWEST_FIRST} LIMIT 1 OFFSET ?2"
+    found = db.execute(query, (site, skipped)).fetchone()
+    return dict(zip(("id", "status", "reason"), found or (None, None, None), strict=True))
 
 
 def add_rejects(db: sqlite3.Connection, site: str, run: int, url: str, rejects: Iterable[Reject]) -> None:

@@ -281,6 +281,8 @@ _ONE_HISTORY: Sequence[Step] = (
     ),
     # The record in `row_sources` for the reading that `content` is from.
     "ALTER TABLE pages ADD COLUMN source INTEGER",
+    # JSON: the fields whose alerts are still to be sent, if not all are.
+    "ALTER TABLE pending_alerts ADD COLUMN fields TEXT",
     # The number of rows that stood on two pages in the listing's last accepted pass.
     "ALTER TABLE listings ADD COLUMN repeats INTEGER",
     "ALTER TABLE kept_pages RENAME TO format_7_kept_pages",

@@ -15,32 +15,6 @@ class Button(NamedTuple):
     is_primary: bool = False
 
 
-class Acceptance(NamedTuple):
-    """A run that the crawler makes only when it is told to."""
-
-    setting: str
-    title: str
-    explanation: str
-    button: str
-
-
-#: By the option of `scrapy crawl` that does the same.
-ACCEPTANCES = {
-    "accept-change": Acceptance(
-        "QDA_ACCEPT_CHANGE",
-        "Review the held change",
-        "The site shows something that may be a mistake, so the stored values were kept. If the site is right, "
-        "accept it: the site is read again, and what it shows is stored.",
-        "Accept the change",
-    ),
-    "accept-drop": Acceptance(
-        "QDA_ACCEPT_DROP",
-        "Review the lost rows",
-        "The site shows far fewer rows than it should, so none was removed. If they are really gone, accept that: "
-        "the site is read again, and the missing rows are removed. Their history stays.",
-        "Accept the loss",
-    ),
-}
 #: What to do about each kind of problem that a draft can have, in the terms of the app's forms.
 _DRAFT_ADVICE = {
     "needs_browser": "To open the page in a browser, add it with the browser box ticked.",
@@ -59,7 +33,7 @@ def buttons_for(site: SiteView) -> list[Button]:
     if Remedy.REREAD in remedies and site.path:
         buttons.append(Button("Correct the history", site.url("editing.reread"), is_action=True))
     if remedies & {Remedy.REVIEW, Remedy.ACCEPT_CHANGE, Remedy.ACCEPT_DROP}:
-        buttons.append(Button("Review what is held", site.url("actions.review", option="accept-change")))
+        buttons.append(Button("Review what is held", site.url("actions.review")))
     if Remedy.REBUILD in remedies:
         buttons.append(Button("Rebuild the rows", site.url("actions.rebuild")))
     if buttons:

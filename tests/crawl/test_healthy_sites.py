@@ -174,7 +174,8 @@ def test_the_publisher_restores_an_earlier_file(project, server, site):
     assert crawl_each(project, server, [old, old]) == [0] * 2
     assert project.rows() == [("rye", 5)]
     assert panel(project, "rye") == [("seen", 6), ("unread", None), ("seen", 6), *[("seen", 5)] * 4]
-    assert "<td>5</td>" in project.run("explain", "s", "rye", "value", "--page", code=0).out
+    project.run("explain", "s", "rye", "value", "--page", "kept.html", code=0)
+    assert "<td>5</td>" in (project.path / "kept.html").read_text()
 
 
 def test_a_daily_total_starts_again(project, server, site):

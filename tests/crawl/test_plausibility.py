@@ -8,6 +8,7 @@ from qda_crawler.crawl.checks.headers import header_changed, swapped_fields
 from qda_crawler.crawl.checks.plausibility import Move, count_moves, find_move, is_overwritten
 from qda_crawler.crawl.paging.repeats import stray_repeats
 from qda_crawler.items import Page
+from qda_crawler.rows import RowList
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_columns_that_swap_places(old, new, is_swapped):
 
 
 def one_row(name, value, unit, raw):
-    return Page("http://h/", [{"name": (name, None, None), "value": (value, unit, raw)}])
+    return Page("http://h/", RowList([{"name": (name, None, None), "value": (value, unit, raw)}]))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from tests.project import wait_until
 from tests.server import table
 from tests.sites import TABLE, details, numbered
@@ -69,34 +71,57 @@ def test_saving_checks_the_file_and_never_overwrites_another_edit(project, serve
     assert app.post(EDIT, 404, version=version, text="typed").texts("textarea") == ["typed"]
 
 
-def test_a_held_change_a_repair_a_reread_and_a_deletion(project, server, app):
-    source = f'url = "{server.url}/"\n{TABLE}'
-    project.site(source)
-    for factor, code in ((1, 0), (1000, 3)):
-        server.pages["/"] = table([(name, value * factor) for name, value in VALUES.items()])
-        project.crawl(code=code)
-    review = app.follow("/", app.get("/sites/s"), "Review what is held")
-    assert review.texts("td bdi")[0::5] == ["11", "11000"]
-    app.post("/sites/s/review/accept-change", 409, run=1)
-    app.post("/sites/s/review/accept-change", **form_of(review))
-    assert app.wait_for_end() == "ok" and ("rye", 11000) in project.rows()
+@pytest.fixture
+def source(project, server):
+    text = f'url = "{server.url}/"\n{TABLE}'
+    project.site(text)
+    server.pages["/"] = table(VALUES.items())
+    project.crawl()
+    return text
 
+
+@pytest.mark.parametrize(("decision", "value"), [("accept", 11_000), ("dismiss", 11)])
+def test_a_hold_is_reviewed_and_decided_without_a_request(project, server, source, app, decision, value):
+    server.pages["/"] = table([(name, value * 1000) for name, value in VALUES.items()])
+    project.crawl(code=3)
+    review, requests = app.follow("/", app.get("/sites/s"), "Review what is held"), len(server.hits)
+    assert review.texts("td bdi")[:3] == ["rye", "value 11", "value 11000"]
+    app.post("/sites/s/review/hold", 409, hold=1, run=1, decision=decision)
+    app.post("/sites/s/review/hold", **form_of(review), decision=decision)
+    assert ("rye", value) in project.rows() and len(server.hits) == requests
+    assert "Review what is held" not in app.get("/sites/s").text
+
+
+def test_a_failed_page_is_accepted_as_the_end(project, server, source, app):
+    server.pages["/"] = "<p>Nothing is on offer</p>"
+    project.crawl(code=1)
+    review = app.follow("/", app.get("/sites/s"), "Review what is held")
+    app.post("/sites/s/review/pages", 409, remedy="ACCEPT_DROP", run=1)
+    app.post("/sites/s/review/pages", **form_of(review))
+    assert app.wait_for_end() == "ok" and project.rows() == []
+
+
+def test_a_repair(project, server, source, app):
     server.pages["/"] = server.pages["/"].replace('id="t"', 'id="prices"')
     project.crawl(code=1)
     assert app.get("/sites/s").texts(".primary") == ["Find a repair"]
-    assert "only have been redesigned" in app.get("/sites/s/review/accept-drop").text
+    assert "Nothing to review" in app.get("/sites/s/review").text
     repair = app.post("/sites/s/repair", 200)
     assert repair.texts(".difference .added") == ['+table = "#prices"'] and "#t" in app.get(EDIT).text
     app.post(EDIT, **form_of(repair), action="run")
     assert app.wait_for_end() == "ok"
 
+
+def test_a_reread(project, source, app):
     project.site(source.replace('"#t"', '"table"') + 'copy = { column = "Value", type = "number" }')
     reread = app.post("/sites/s/reread", 200)
     assert "Review the corrections" in reread.text and "copy" not in app.get("/sites/s/rows").text
     app.post("/sites/s/reread", 409, version="another")
     app.post("/sites/s/reread", **form_of(reread))
-    assert ("rye", 11000) in project.rows("name, copy")
+    assert ("rye", 11) in project.rows("name, copy")
 
+
+def test_a_deletion(project, source, app):
     app.post("/sites/s/delete", 400, name="x")
     app.post("/sites/s/delete", name="s")
     assert "s is deleted" in app.get("/").text and project.sql("SELECT * FROM runs") == []

@@ -18,7 +18,6 @@ ARGUMENTS = {
     "number": 1,
     "ending": "csv",
     "sha256": "0" * 64,
-    "option": "accept-drop",
     "filename": "app.js",
 }
 

@@ -28,6 +28,8 @@ class Expectations:
     min_loss: int = MIN_LOSS
     #: Only the loss of all of a listing's rows is doubted.
     may_shrink: bool = False
+    #: Each row is an item with a page of its own, and a few of them may cease to show a field.
+    has_items: bool = False
     accept_drop: bool = False
     accept_change: bool = False
     #: Rows that are read again are added afresh, perhaps under another key, and the others go at once.
@@ -45,6 +47,7 @@ def expectations_of(site: Site) -> Expectations:
         max_drop=site.expect.max_drop,
         min_loss=1 if has_max_drop else MIN_LOSS,
         may_shrink=not (site.remove or has_max_drop),
+        has_items=site.follows and site.has_one_row_a_page,
         text_only=not site.fields,
     )
 
@@ -164,7 +167,11 @@ def problems_of_run(tally: RunTally, verdict: Verdict, of_holds: Sequence[Proble
         problems.append(Problem("page_failed", message, failure.key, failure.remedies))
     problems += [*tally.problems[:5], *_too_many_rejects(tally)[:5]]
     if tally.stop and not tally.fatal:
-        stopped = Problem("stopped", f"stopped early ({tally.stop}); the next run goes on from here")
+        code = "limit" if tally.stop.startswith("closespider_") else "stopped"
+        stopped = Problem(
+            "interrupted" if tally.stop in ("shutdown", "forced") else code,
+            f"stopped early ({tally.stop}); the next run goes on from here",
+        )
         return [*problems, *of_holds, stopped]
     if not verdict.is_usable and not problems:
         lack = tally.first_lack or Problem("no_rows", "no page held any")
@@ -249,6 +256,9 @@ def _doubts(
 def _too_many_rejects(tally: RunTally) -> list[Problem]:
     problems = []
     for name, reject in tally.rejects.items():
+        may_have_expired = tally.expect.has_items and tally.has_history and reject.raw is None
+        if may_have_expired and are_few_items(reject.cells, tally.rows_read - reject.cells):
+            continue
         if reject.cells > MAX_REJECT_SHARE * tally.rows_read:
             cells = plural(max(reject.cells, tally.rows_read), "cell")
             raw = "" if reject.raw is None else f'"{reject.raw}": '

@@ -250,7 +250,7 @@ class PageSeries:
         if self.state.rules.mode is not Mode.NUMBERS or number <= max(1, last_in_pager):
             return False
         # A listing that has shrunk to one page may show no pager at all.
-        return bool(last_in_pager) or (number == 2 and self._has_lost_pager)
+        return bool(last_in_pager) or self._has_lost_pager
 
     def _end(self, end: End) -> None:
         self.ended = True

@@ -1,19 +1,19 @@
-"""Runs and stops a site, accepts what a run has held back, and deletes a site."""
+"""Runs and stops a site, decides on its holds, and deletes a site."""
 
 from flask import Blueprint, abort, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from qda_crawler.analysis.explain import held_values
 from qda_crawler.api.site_files import set_aside
-from qda_crawler.errors import SiteBusyError
+from qda_crawler.errors import InputError, SiteBusyError
 from qda_crawler.problems import Remedy
 from qda_crawler.project import shown_path
-from qda_crawler.web.advice import ACCEPTANCES
 from qda_crawler.web.context import SiteView, find_site_view, state
 from qda_crawler.web.security import refuse_if_read_only
 
 views = Blueprint("actions", __name__, url_prefix="/sites/<name>")
 views.before_request(refuse_if_read_only)
+_HELD_ROWS = 200
+_SETTINGS = {Remedy.ACCEPT_DROP: "QDA_ACCEPT_DROP", Remedy.ACCEPT_CHANGE: "QDA_ACCEPT_CHANGE"}
 
 
 @views.post("/run")
@@ -31,23 +31,36 @@ def stop(name: str) -> ResponseReturnValue:
     return redirect(site.url("sites.overview"), 303)
 
 
-@views.route("/review/<option>", methods=["GET", "POST"])
-def review(name: str, option: str) -> ResponseReturnValue:
-    site, acceptance = find_site_view(name), ACCEPTANCES.get(option) or abort(404)
-    messages = [message for message in site.status.messages if f" --{option}" in message]
-    if request.method == "POST":
-        _refuse_if_busy(site)
-        # What is accepted must be what was reviewed.
-        if not messages or request.form.get("run") != str(site.last and site.last["id"]):
-            abort(409, f"{name} has run again since this page was loaded. Look at its overview first.")
-        return _start(site, [acceptance.setting])
-    held = []
-    if site.last and option == "accept-change":
-        with site.data() as (db, stored):
-            held = held_values(db, stored, site.last["id"])
-    may_be_redesigned = option == "accept-drop" and any("`scrapy repair " in one for one in site.status.messages)
-    values = {"messages": messages, "held": held, "may_be_redesigned": may_be_redesigned}
-    return site.render("review.html", acceptance=acceptance, **values)
+@views.get("/review")
+def review(name: str) -> ResponseReturnValue:
+    site = find_site_view(name)
+    held = state().project.review(name, limit=_HELD_ROWS) if site.last else []
+    failures = {remedy.name: messages for remedy in _SETTINGS if (messages := _failures_for(site, remedy))}
+    return site.render("review.html", held=held, failures=failures)
+
+
+@views.post("/review/hold")
+def decide(name: str) -> ResponseReturnValue:
+    site, project = find_site_view(name), state().project
+    _refuse_if_busy(site)
+    action = {"accept": project.accept, "dismiss": project.dismiss}.get(request.form.get("decision", "")) or abort(400)
+    hold, last_run = (request.form.get(key, type=int) or abort(400) for key in ("hold", "run"))
+    try:
+        flash(f"{name}: {action(name, hold, last_run=last_run)}.")
+    except InputError:
+        abort(409, f"The hold has changed since this page was loaded. Look at what {name} holds now.")
+    return redirect(site.url("actions.review" if project.review(name, limit=0) else "sites.overview"), 303)
+
+
+@views.post("/review/pages")
+def accept_pages(name: str) -> ResponseReturnValue:
+    """A page that has failed has no readings to store, so accepting it takes a run."""
+    site = find_site_view(name)
+    _refuse_if_busy(site)
+    remedy = next((one for one in _SETTINGS if one.name == request.form.get("remedy")), None) or abort(400)
+    if not _failures_for(site, remedy) or request.form.get("run") != str(site.last and site.last["id"]):
+        abort(409, f"{name} has run again since this page was loaded. Look at its overview first.")
+    return _start(site, [_SETTINGS[remedy]])
 
 
 @views.route("/rebuild", methods=["GET", "POST"])
@@ -76,6 +89,11 @@ def delete(name: str) -> ResponseReturnValue:
     if dropped and dropped.warning:
         flash(f"Warning: {dropped.warning}")
     return redirect(url_for("sites.index"), 303)
+
+
+def _failures_for(site: SiteView, remedy: Remedy) -> list[str]:
+    problems = site.status.problems
+    return [one.message for one in problems if remedy in one.remedies and Remedy.REVIEW not in one.remedies]
 
 
 def _start(site: SiteView, settings: list[str]) -> ResponseReturnValue:
