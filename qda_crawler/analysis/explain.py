@@ -18,9 +18,6 @@ from qda_crawler.store.runs import point_in_history
 from qda_crawler.store.sites import StoredSite, site_at
 from qda_crawler.wording import nearest, quoted, shorten
 
-_HELD_PLACES = 10
-_HELD_TEXTS = 6
-
 
 class Evidence(NamedTuple):
     """The run and the page that first gave a value. `sha256` is None if the page's body is not kept."""

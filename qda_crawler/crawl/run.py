@@ -381,7 +381,7 @@ class Run(Processor):
             )
             for number, one in self.passes.items()
         )
-        self.note(rows_read=self._rows_read, rows_without_key=self.rows_without_key.total())
+        self.note(rows_read=self._rows_read, rows_without_key=self.rows_without_key.total(), key=self.shape.key)
         self.note(listings=tallies, other_rows=sum(map(sum, counts.values())))
 
     def _end_holds(self, verdict: Verdict) -> list[Problem]:

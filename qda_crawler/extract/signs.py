@@ -47,9 +47,11 @@ def mark_signs(sources: list[tuple[SourceText, str]], texts: Iterable[str], read
             continue
         in_row = is_change or text.endswith("%") or field.sign is not None
         scope = _with_wrappers(element)
+        # The box around a page's one figure shows its trend, as that of a price does.
+        has_trend_box = len(sources) == 1 and scope is not element and scope.tag not in ("td", "th")
         hints = [
             hint
-            for hint in _hints(scope, raw, text, names, in_row=in_row)
+            for hint in _hints(scope, raw, text, names, in_row=in_row, is_level=has_trend_box)
             if hint[0].lower() not in _words(str(field.column))
         ]
         if hints and (number := try_parse_number(text.removesuffix(raw.flag), raw.locale or reader.locale)):
@@ -97,12 +99,12 @@ def _with_wrappers(element: Any) -> Any:
     return element
 
 
-def _hints(scope: Any, raw: str, text: str, names: str, *, in_row: bool) -> Iterator[tuple[str, bool]]:
+def _hints(scope: Any, raw: str, text: str, names: str, *, in_row: bool, is_level: bool) -> Iterator[tuple[str, bool]]:
     """Yield each word of the markup that suggests a negative number, and whether it certainly is the number's sign."""
     # A price that is marked as falling is still positive, but a change that is marked so is not.
     parts = list(_parts(scope, text))
     names = " ".join([names, text, *(element.get("class", "") for element, _ in parts)])
-    may_fall = in_row or _CHANGE.search(names) is not None or not _LEVEL.search(names)
+    may_fall = in_row or _CHANGE.search(names) is not None or not (is_level or _LEVEL.search(names))
     has_one_number = len(_NUMBERS.findall(raw)) == 1
     for element, before_digits in parts:
         for label in _labels(element):

@@ -8,7 +8,6 @@ from typing import Any
 from qda_crawler.items import ADDRESS
 from qda_crawler.rows import Row
 from qda_crawler.store import history_sql as sql
-from qda_crawler.store.cells import raw_sql
 from qda_crawler.store.moments import END_OF_TIME
 from qda_crawler.store.sites import StoredSite
 
@@ -67,15 +66,6 @@ def current_value(db: sqlite3.Connection, site: StoredSite, key: str, name: str)
 def first_key_and_url(db: sqlite3.Connection, site: StoredSite) -> tuple[str, str] | None:
     query = f"SELECT key, {sql.latest_url(site)} FROM {site.table} AS r WHERE +removed IS NULL LIMIT 1"
     return next(((key, url) for key, url in db.execute(query)), None)
-
-
-def raws_on_page(db: sqlite3.Connection, site: StoredSite, url: str, metric: str, limit: int) -> list[str]:
-    """Return some of the texts that a page's stored numbers were read from."""
-    if metric not in site.shape.metrics:
-        return []
-    raw = raw_sql(f"r.{site.column(metric)}", f"json_extract(r.raws, '$[{site.field_ids[metric]}]')")
-    query = f"SELECT {raw} AS raw {_by_source(site)} AND s.url = ? AND raw NOT NULL LIMIT ?"
-    return [text for (text,) in db.execute(query, (url, limit))]
 
 
 def listings_with_rows(db: sqlite3.Connection, site: StoredSite) -> dict[str, int]:

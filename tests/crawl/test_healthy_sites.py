@@ -153,6 +153,7 @@ def test_expired_items_that_keep_their_name_lose_their_price(project, server):
     "wrappers",
     [
         ['<div class="up"><h2>Gold</h2>{}</div>', '<div class="down"><h2>Gold</h2>{}</div>'],
+        ['<div class="up">{}</div>', '<div class="down">{}</div>'],
         ['<article class="css-axb">{}</article>', '<article class="css-qrt">{}</article>'],
         ['<div class="box">{}</div>', '<div class="box">{} <a href="/chart">Chart</a></div>'],
     ],
@@ -201,7 +202,7 @@ def test_three_of_twenty_temperatures_cross_zero(project, server, site):
     assert crawl_each(project, server, pages) == [0, 0]
 
 
-def test_a_row_for_a_total_keeps_no_row_of_a_small_table_from_being_removed(project, server, site):
+def test_a_short_table_has_a_total_without_a_key(project, server, site):
     rows = [*rows_of(1, 10), ("", 1045)]
-    crawl_each(project, server, map(table, [rows, rows[1:], rows[1:]]))
+    assert crawl_each(project, server, map(table, [rows, rows[1:], rows[1:]])) == [0] * 3
     assert project.rows() == rows[1:-1]

@@ -16,6 +16,8 @@ MIN_LOSS = 6
 #: So few rows or pages prove nothing, whatever their share.
 _FEW = 2
 _MAX_GONE_SHARE = 0.2
+#: Totals and notes have no key, and a short table has as many of them as a long one.
+_MAX_FOOTER_ROWS, _MAX_FOOTER_SHARE = 3, 0.1
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class RunTally:
     other_rows: int = 0
     rows_read: int = 0
     rows_without_key: int = 0
+    key: tuple[str, ...] = ()
     #: An earlier run has stored a row, even if that has been removed since.
     has_history: bool = False
     #: For each field, its first reject, with the number of all its rejected cells in `cells`.
@@ -141,7 +144,7 @@ def judge(tally: RunTally, *, accepts_loss: bool = False) -> Verdict:
     if 0 < total < expect.min_rows:
         too_few = f"expect.min_rows: {plural(total, 'row')}, fewer than {expect.min_rows:,}"
     # If many rows had no readable key, those that seem to be gone may be among them.
-    has_keys = expect.accept_drop or tally.rows_without_key <= max(1, MAX_REJECT_SHARE * tally.rows_read)
+    has_keys = expect.accept_drop or not _has_many_without_key(tally)
     counted = conclusive if is_usable and has_keys else []
     doubts = {} if accepts_loss else _doubts(expect, counted, shrunk, too_few)
     at_once = counted if expect.rebuild or (accepts_loss and too_few) else shrunk if accepts_loss else []
@@ -253,11 +256,18 @@ def _doubts(
     return doubts
 
 
+def _has_many_without_key(tally: RunTally) -> bool:
+    footer = min(_MAX_FOOTER_ROWS, _MAX_FOOTER_SHARE * tally.rows_read)
+    return tally.rows_without_key > max(footer, MAX_REJECT_SHARE * tally.rows_read)
+
+
 def _too_many_rejects(tally: RunTally) -> list[Problem]:
     problems = []
     for name, reject in tally.rejects.items():
         may_have_expired = tally.expect.has_items and tally.has_history and reject.raw is None
         if may_have_expired and are_few_items(reject.cells, tally.rows_read - reject.cells):
+            continue
+        if name in tally.key and reject.cells <= tally.rows_without_key and not _has_many_without_key(tally):
             continue
         if reject.cells > MAX_REJECT_SHARE * tally.rows_read:
             cells = plural(max(reject.cells, tally.rows_read), "cell")
