@@ -168,6 +168,7 @@ class Processor:
         if result.doubt_about_page:
             return result.doubt_about_page
         if not result.doubts and self.rows.confirm(source, result.page.rows):
+            self.values.note_unchanged(len(result.page.rows) if result.is_seen else 0)
             return None
         return self.values.review(
             result.page, commit.before, source, result.doubts, is_new=result.is_seen, is_trusted=commit.is_trusted

@@ -29,6 +29,7 @@ def test_a_run_that_was_interrupted_weeks_ago_is_not_continued(project, server):
     project.site(details(server, values))
     project.crawl("-s", "CLOSESPIDER_PAGECOUNT=8", "-s", "CONCURRENT_REQUESTS=1", code=3)
     change(project, "UPDATE runs SET status = 'running', reason = NULL")
+    change(project, "DELETE FROM run_problems")
     change(project, "UPDATE pages SET fetched = strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-21 days')")
     details(server, later := {name: value + 1 for name, value in values.items()})
     project.crawl()

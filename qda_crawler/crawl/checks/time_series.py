@@ -6,7 +6,7 @@ from qda_crawler.store.rows import ComparedBlock, RowWriter
 Series = tuple[Value, ...]
 
 
-class TimeSeries:
+class LastValues:
     def __init__(self, writer: RowWriter) -> None:
         self._writer = writer
         #: For each field, the date, the value and the unit of the last value of each series before this run.

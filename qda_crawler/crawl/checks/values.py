@@ -14,7 +14,7 @@ from typing import NamedTuple
 from qda_crawler.crawl.checks import keys, plausibility
 from qda_crawler.crawl.checks.doubts import Doubt, DoubtKind
 from qda_crawler.crawl.checks.plausibility import LASTING_MOVES, Move, MoveCounts
-from qda_crawler.crawl.checks.time_series import TimeSeries
+from qda_crawler.crawl.checks.time_series import LastValues
 from qda_crawler.crawl.holds import RunHolds
 from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
@@ -81,12 +81,13 @@ class ValueChecks:
         self._writer = writer
         self._holds = holds
         self._is_on = is_on
-        self._series = TimeSeries(writer)
+        self._series = LastValues(writer)
         #: The fields that have moved on some page, and those for which any value has been compared.
         self._moves: dict[str, Move] = {}
         self._compared: set[str] = set()
         #: The moves on all pages that have too few rows to judge by themselves.
         self._small_pages: dict[_Sample, MoveCounts] = defaultdict(Counter)
+        self._unchanged_rows = 0
         self._small_moves: list[tuple[Release, dict[str, Move]]] = []
         self._contested: list[Release] = []
         #: The held fields of each page, by its rank.
@@ -146,9 +147,17 @@ class ValueChecks:
             return replace(release, rows=RowList(), waits=True)
         return release
 
+    def note_unchanged(self, rows: int) -> None:
+        """Count the rows of a page that the site has sent just as before. They show that no field has moved."""
+        if rows < plausibility.MIN_CHANCY_VALUES:
+            self._unchanged_rows += rows
+
     def release_waiting(self, all_pages_read: bool) -> Iterator[Release]:
         """Call this once, when the run reads no more pages. A release that `waits` is the whole of such a page."""
         for sample, counts in self._small_pages.items():
+            # The pages of an open hold are all read again, and are judged by themselves.
+            if not (sample.is_of_new_rows or self._open_move(sample.name)):
+                counts.update({(move, "could"): self._unchanged_rows for move in Move})
             if move := self._find_move(sample.name, counts):
                 self._moves.setdefault(sample.name, move)
         for release, doubtful in self._small_moves:
