@@ -157,10 +157,6 @@ class Page:
         return page
 
 
-def units_of(row: Row) -> dict[str, str]:
-    return {name: cell[1] for name, cell in row.items() if cell[1]}
-
-
 def row_from_json(data: Mapping[str, Any]) -> Row:
     return {name: (value, unit, raw) for name, (value, unit, raw) in data.items()}
 

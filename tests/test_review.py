@@ -8,7 +8,7 @@ from qda_crawler.api import Project
 from qda_crawler.errors import InputError
 from tests.histories import story
 from tests.server import table
-from tests.sites import TABLE, rows_of
+from tests.sites import TABLE, details, numbered, rows_of
 
 ROWS = rows_of(1, 6)
 
@@ -68,7 +68,7 @@ def test_an_accepted_loss_removes_the_rows_that_were_shown(project, server, site
     crawl_each(project, server, [rows_of(1, 20), rows_of(1, 8)])
     (hold,) = holds(project)
     assert (hold["rows"], hold["settles"], hold["values"][0]["new"]) == (12, True, None)
-    project.run("review", "s", "--accept", "1", code=0)
+    assert "0 changed, 12 removed" in project.run("review", "s", "--accept", "1", code=0).out
     assert project.rows() == rows_of(1, 8) and project.last_run("rows_removed") == 12
     project.crawl()
 
@@ -127,7 +127,7 @@ def test_status_has_the_problem_until_the_hold_is_decided(project, held):
     assert (problem["code"], problem["key"]) == ("needs_decision", "fields.value")
     assert problem["remedies"] == ["scrapy review s", "scrapy crawl s --accept-change"]
     project.run("review", "s", "--dismiss", "1", code=0)
-    assert project.run("status", "s", "--json", code=None).records[0]["problems"] == []
+    assert project.run("status", "s", "--json", "--check", code=0).records[0]["problems"] == []
 
 
 def test_values_that_a_crawl_accepts_fire_their_alerts_and_no_others(project, server, site):
@@ -141,3 +141,64 @@ def test_values_that_a_crawl_accepts_fire_their_alerts_and_no_others(project, se
         server.pages["/"] = table([(*row, stock) for row in scaled(factor)], ("Name", "Value", "Stock"))
         lines = project.crawl(*options, code=None).out.splitlines()[1:]
         assert [line.split()[3] for line in lines] == [f"{alerted}:"] * 6 * bool(alerted)
+
+
+def test_another_fault_does_not_withdraw_a_hold(project, server, site):
+    blank = [(name, "") for name, _ in ROWS]
+    crawl_each(project, server, [ROWS, blank, ROWS, scaled(1000), blank, scaled(1000)])
+    assert project.rows() == ROWS
+    assert [hold["runs"] for hold in holds(project) if hold["code"] == "larger"] == [[4, 6]]
+
+
+def test_rows_that_come_back_withdraw_a_loss_even_if_a_page_fails(project, server):
+    project.site(numbered(server, 3) + "[settings]\nRETRY_ENABLED = false")
+    whole = {f"/p?page={number}": table(rows_of(number, 5)) for number in (1, 2, 3)}
+    for pages in (whole, {"/p?page=1": table(rows_of(1, 4))}, whole | {"/p?page=2": 500}):
+        server.pages.clear()
+        server.pages |= pages
+        project.crawl(code=None)
+    assert not holds(project) and len(project.rows()) == 15
+
+
+def test_runs_with_failed_ones_between_them_confirm_nothing(project, server, site):
+    for page in (table(rows_of(1, 12)), table([]), 404, table([]), 404, table([])):
+        server.pages["/"] = page
+        project.crawl(code=None)
+    assert len(project.rows()) == 12
+
+
+def test_the_readings_of_a_renamed_column_are_recovered(project, server, site):
+    crawl_each(project, server, [ROWS])
+    for factor in (2, 3):
+        server.pages["/"] = table(scaled(factor), ("Name", "Cost"))
+        project.crawl("--accept-change", code=3)
+    project.site(site.replace('"Value"', '["Value", "Cost"]'))
+    project.run("reread", "s", "--yes", code=0)
+    assert project.sql("SELECT value FROM panel_s WHERE name = 'r1-0' ORDER BY _time") == [(100,), (200,), (300,)]
+    assert not holds(project)
+
+
+def test_a_page_that_failed_and_is_read_again_is_seen_even_if_no_value_differs(project, server, site):
+    crawl_each(project, server, [ROWS])
+    server.pages["/"] = table(ROWS, id="new")
+    project.crawl(code=1)
+    project.site(site.replace("#t", "table"))
+    project.run("reread", "s", "--yes", code=0)
+    assert project.sql("SELECT DISTINCT _status FROM panel_s") == [("seen",)]
+
+
+def test_many_items_that_are_gone_at_once_can_be_accepted(project, server):
+    values = {f"n{number}": number for number in range(10)}
+    project.site(details(server, values))
+    project.crawl()
+    server.pages |= {f"/d/n{number}": "<p>No longer available</p>" for number in range(4)}
+    assert "--accept-drop" in project.crawl(code=3).err
+    project.crawl("--accept-drop")
+    project.crawl()
+    assert project.rows() == list(values.items())[4:]
+
+
+def test_prune_deletes_the_rows_of_a_withdrawn_hold_and_not_those_of_an_open_one(project, server, held):
+    crawl_each(project, server, [ROWS, scaled(1050)])
+    project.run("prune", "s", "--before", "2999-01-01", "--yes", code=0)
+    assert project.sql("SELECT count(*) FROM held_rows") == [(1,)]

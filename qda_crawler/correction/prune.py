@@ -1,7 +1,7 @@
-"""Deletes older kept bodies."""
+"""Deletes older kept bodies, and with them the older readings that were held and never stored."""
 
 from qda_crawler.correction.transaction import Correction
-from qda_crawler.store import kept_pages
+from qda_crawler.store import holds, kept_pages
 from qda_crawler.store.bodies import Bodies
 from qda_crawler.wording import plural
 
@@ -11,6 +11,7 @@ def prune(correction: Correction, before: str) -> list[str]:
     with correction.transaction():
         count, size = bodies.measure()
         kept_pages.drop_bodies(correction.db, correction.site.id, before)
+        holds.drop_rows_of_ended(correction.db, correction.site.id, before)
         deleted = bodies.delete_unused()
         saved = max(0, size - bodies.measure().size)
         correction.has_changes = bool(deleted)

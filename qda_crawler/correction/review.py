@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from qda_crawler.analysis.values import format_value, key_label
 from qda_crawler.correction.transaction import Correction
-from qda_crawler.crawl.accepting import site_with_readings
+from qda_crawler.crawl.accepting import describe_storing, site_with_readings
 from qda_crawler.crawl.checks.doubts import DoubtKind
 from qda_crawler.crawl.holds import describe_ending, field_name, problems_of
 from qda_crawler.errors import InputError
@@ -83,11 +83,12 @@ def decide(correction: Correction, number: int, state: HoldState, last_run: int 
         with correction.transaction():
             holds.update_hold(db, hold._replace(state=state))
             _forget_problem(db, site, hold)
-    else:
-        with site_with_readings(db, site, [hold], state) as copy, correction.transaction():
-            replace_site(db, copy, site)
-            _forget_problem(db, site, hold)
-    return [describe_ending([hold], state)]
+        return [f"{describe_ending([hold], state)}, and not stored"]
+    with site_with_readings(db, site, [hold], state) as copy, correction.transaction():
+        line = describe_storing(db, copy, site, [hold], state)
+        replace_site(db, copy, site)
+        _forget_problem(db, site, hold)
+    return [line]
 
 
 def _forget_problem(db: sqlite3.Connection, site: StoredSite, hold: Hold) -> None:

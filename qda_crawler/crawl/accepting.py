@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from qda_crawler.crawl.checks.doubts import DoubtKind
-from qda_crawler.crawl.holds import field_name
+from qda_crawler.crawl.holds import describe_ending, field_name
 from qda_crawler.crawl.kept.keeping import fields_with_values
 from qda_crawler.crawl.replay import Replay, config_for_recorded_rows
 from qda_crawler.items import Page
 from qda_crawler.rows import Cell, Column, RowBlock, RowList, Rows
 from qda_crawler.sitefile.schema import Site
-from qda_crawler.store import holds, listings, pages, sites
+from qda_crawler.store import holds, listings, pages, run_counts, sites
 from qda_crawler.store.holds import NO_SOURCE, HeldReading, Hold, HoldState
 from qda_crawler.store.moments import spans_of
 from qda_crawler.store.passes import PassEffect
@@ -22,6 +22,7 @@ from qda_crawler.store.recorded_runs import RecordedRuns, RunPage
 from qda_crawler.store.rewinding import rewind
 from qda_crawler.store.site_copy import temporary_copy
 from qda_crawler.store.sites import StoredSite
+from qda_crawler.wording import plural
 
 
 @contextmanager
@@ -42,6 +43,16 @@ def site_with_readings(
             holds.delete_readings(copy, site.id, hold.id)
         holds.delete_unused(copy, site.id)
         yield copy
+
+
+def describe_storing(
+    db: sqlite3.Connection, copy: sqlite3.Connection, site: StoredSite, held: Sequence[Hold], state: HoldState
+) -> str:
+    """Say what the copy has gained."""
+    totals = zip(run_counts.totals(db, site.name), run_counts.totals(copy, site.name), strict=True)
+    added, changed, removed = (max(0, after - before) for before, after in totals)
+    counts = f"{plural(added, 'row')} added, {changed:,} changed, {removed:,} removed"
+    return f"{describe_ending(held, state)}: {counts} in the runs that showed it"
 
 
 def runs_with_new_alerts(
@@ -151,7 +162,8 @@ class _ReplayWithReadings(Replay):
                 cells.setdefault(key, cell)
 
         def with_cells(block: RowBlock) -> RowBlock:
-            column = Column.of([cells.get(key) for key in block.columns[KEY].values])
+            recorded = zip(block.columns[KEY].values, block.column(name).cells(), strict=False)
+            column = Column.of([cells.get(key, cell) for key, cell in recorded])
             return RowBlock(block.size, {**block.columns, name: column})
 
         return rows.map_blocks(with_cells)

@@ -47,8 +47,9 @@ class FeedBuffer:
             if rank in self._run.held_pages:
                 continue
             for key in self._run.rows.keys_won_by(rank, list(items)):
-                if held := self._run.values.held_fields.get(rank):
-                    ItemAdapter(items[key]).update(dict.fromkeys(held))
+                for name, keys in self._run.values.held_fields.get(rank, {}).items():
+                    if keys is None or key in keys:
+                        ItemAdapter(items[key])[name] = None
                 try:
                     self._export(items[key], self._crawler.spider)
                 except Exception:  # Scrapy, too, logs the error of a feed and goes on.

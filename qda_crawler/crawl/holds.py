@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,15 +27,16 @@ _SITE_FILE_KEYS = {
     DoubtKind.NEW_KEYS: "key",
 }
 _ENDINGS = {
-    HoldState.CONFIRMED: "confirmed by three runs in a row, and stored with their times",
-    HoldState.ACCEPTED: "accepted, and stored with the times of the runs that showed it",
-    HoldState.DISMISSED: "dismissed, and not stored",
+    HoldState.CONFIRMED: "confirmed by three runs in a row",
+    HoldState.ACCEPTED: "accepted",
+    HoldState.DISMISSED: "dismissed",
 }
 
 
 @dataclass
 class HoldsAfterRun:
     confirmed: list[Hold] = field(default_factory=list)
+    accepted: list[Hold] = field(default_factory=list)
     #: The holds that stay open and make the run partial, and those that are only worth a warning.
     problems: list[Hold] = field(default_factory=list)
     warnings: list[Hold] = field(default_factory=list)
@@ -52,6 +53,8 @@ class RunHolds:
         self._site_id = writer.site.id
         #: The ids of the holds that have a reading from this run.
         self._joined: set[int] = set()
+        #: The fields that this run could not store, each with its sources and with None.
+        self._unread: set[tuple[int | None, int | None]] = set()
 
     def is_open(self, kind: DoubtKind, name: str | None = None, source: int | None = None) -> bool:
         return Subject(kind, self._field_id(name), None, source) in self._open
@@ -82,34 +85,42 @@ class RunHolds:
             subject, self._mask(message), doubt.pattern, source.id, self._with_keys(rows, doubt.field), rows_without_key
         )
 
+    def note_unread(self, source: Source, names: Iterable[str]) -> None:
+        """A page that has another fault in a field does not show that the field is as it was."""
+        for field_id in map(self._field_id, names):
+            self._unread |= {(field_id, source.id), (field_id, None)}
+
     def hold_listing(self, doubt: Doubt, listing: int, found: int, effect: PassEffect) -> None:
         """Record that a pass has not found some of a listing's rows. `effect` is what it would have had otherwise."""
         blocks = (RowBlock(len(keys), {KEY: Column(keys)}) for keys in self._writer.places.keys_not_found(listing))
         self._add(Subject(doubt.kind, None, listing), self._mask(doubt.cause), effect, NO_SOURCE, blocks, found)
 
-    def end(self, complete_listings: Collection[int]) -> HoldsAfterRun:
-        """Withdraw the holds that the site has gone back on, and sort the others. Call this after the removals."""
+    def end(self, found: Mapping[int, int], complete: Collection[int], accepted: Collection[int]) -> HoldsAfterRun:
+        """Withdraw the holds that the site has gone back on, and sort the others. Call this after the removals.
+
+        `found` has the number of rows by listing, of which some were `complete`. The user has `accepted` some sources.
+        """
         for hold in list(self._open.values()):
-            if hold.id not in self._joined and self._has_gone_back(hold, complete_listings):
+            if hold.id not in self._joined and self._has_gone_back(hold, found, complete):
                 del self._open[hold.subject]
                 self._ended.append(hold._replace(state=HoldState.WITHDRAWN))
                 holds.update_hold(self._db, self._ended[-1])
         after = HoldsAfterRun()
-        runs = {
-            hold.id: holds.count_runs(self._db, self._site_id, hold.id, RUNS_TO_CONFIRM) for hold in self._open.values()
-        }
+        runs = {number: holds.count_runs_in_a_row(self._db, self._site_id, number) for number in self._joined}
         for hold in self._open.values():
-            if hold.id in self._joined and DoubtKind(hold.subject.code).settles and runs[hold.id] == RUNS_TO_CONFIRM:
+            if hold.subject.source in accepted:
+                after.accepted.append(hold)
+            elif DoubtKind(hold.subject.code).settles and runs.get(hold.id, 0) >= RUNS_TO_CONFIRM:
                 after.confirmed.append(hold)
                 self._ended.append(hold._replace(state=HoldState.CONFIRMED))
-        confirmed = {hold.id for hold in after.confirmed}
+        ended = {hold.id for hold in (*after.confirmed, *after.accepted)}
         for hold in self._open.values():
             kind = DoubtKind(hold.subject.code)
             # A run that has not come to the held pages says nothing about an outage.
-            if hold.id in confirmed or (kind.settles and hold.id not in self._joined):
+            if hold.id in ended or (kind.settles and hold.id not in self._joined):
                 continue
             is_familiar = self.is_familiar(kind, field_name(self._writer.site, hold))
-            if is_problem(kind, runs[hold.id], is_familiar=is_familiar):
+            if is_problem(kind, runs.get(hold.id, 0), is_familiar=is_familiar):
                 after.problems.append(hold)
             elif kind is DoubtKind.OLDER_COPY:
                 after.warnings.append(hold)
@@ -149,12 +160,18 @@ class RunHolds:
         reading = HeldReading(hold.id, self._writer.timeline.run, source, digest, row_count)
         holds.add_reading(self._db, self._site_id, reading)
 
-    def _has_gone_back(self, hold: Hold, complete_listings: Collection[int]) -> bool:
+    def _has_gone_back(self, hold: Hold, found: Mapping[int, int], complete: Collection[int]) -> bool:
         subject = hold.subject
         if subject.listing is not None:
-            return subject.listing in complete_listings or subject.listing in listings.unlisted(self._db, self._site_id)
+            if subject.listing in complete or subject.listing in listings.unlisted(self._db, self._site_id):
+                return True
+            # Even a pass with a failed page shows that rows have come back.
+            last_count = holds.readings_of(self._db, self._site_id, hold.id)[-1].row_count
+            return found.get(subject.listing, 0) > last_count
         if subject.field is not None and not field_name(self._writer.site, hold):
             return True
+        if (subject.field, subject.source) in self._unread:
+            return False
         return not holds.has_unread_page(self._db, self._site_id, hold.id)
 
 

@@ -175,8 +175,9 @@ class Processor:
         )
 
     def _write(self, release: Release) -> WrittenPage:
-        for doubt in release.doubts:
-            self.holds.hold_page(doubt, release.source, release.shown)
+        for doubt, rows in release.doubts:
+            self.holds.hold_page(doubt, release.source, rows)
+        self.holds.note_unread(release.source, release.held)
         self.store_rejects(release.source.url, release.rejects)
         written = self.rows.write(release.source, release.rows, release.held, release.settled)
         for block in in_blocks(written.lost_keys):
@@ -191,7 +192,7 @@ class Processor:
         source = release.source
         lost_keys = (lost.reject for lost in written.lost_keys if lost.identity == source.identity)
         checksum = checksum_of(chain(commit.result.page.rejects, release.rejects, lost_keys), release.contested)
-        has_new_values = release.waits or written.latest_change > commit.before_moment
+        has_new_values = release.waits or bool(release.doubts) or written.latest_change > commit.before_moment
         state: kept_pages.State = "held" if release.held or release.waits else "read"
         if commit.kept and commit.recorded_holds is not None:
             state = commit.kept.state

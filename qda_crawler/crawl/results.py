@@ -102,7 +102,7 @@ def result_of_response(
             return _instead_of_another_page(run, task, page)
         cause = f"it redirects to {page.url}, which is another item of the listing; {SAME_PAGE_ADVICE}"
         return PageResult(PageKind.FAILED, Page(task.url), cause, doubts=(Doubt(DoubtKind.ITEM_GONE, cause),))
-    before = None if run.accepts_end_at(task.url) else history.page
+    before = None if run.accepts_end_at(task.url) and not _may_be_gone(run, task) else history.page
     result = judge_page(run, task, before, page, is_redirected)
     if _may_be_gone(run, task):
         result = _judge_item(run, task, before, page, result)
@@ -186,6 +186,8 @@ def _judge_item(run: Run, task: PageTask, before: Page | None, page: Page, resul
     """A notice that an item is gone has the site's own frame. One that blocks the crawler rarely has."""
     if doubt := result.doubt_about_page:
         in_frame = soft_errors.is_in_frame(frozenset(page.signature), frozenset(run.memory.frame))
+        if run.accepts_end_at(task.url):
+            return result
         doubts = {True: (doubt,), None: (replace(doubt, kind=DoubtKind.ITEM_BLANK),), False: ()}[in_frame]
         return replace(result, doubts=doubts)
     if not (before and before.rows) and soft_errors.lacks_data(page, _context(run, task, None, page, False)):

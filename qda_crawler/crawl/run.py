@@ -26,7 +26,7 @@ from qda_crawler.crawl.checks.verdict import (
     staleness,
     status_of,
 )
-from qda_crawler.crawl.holds import describe_ending, problems_of
+from qda_crawler.crawl.holds import HoldsAfterRun, problems_of
 from qda_crawler.crawl.outcome import Outcome
 from qda_crawler.crawl.paging.endings import remember_ending
 from qda_crawler.crawl.processor import PageCorrection, Processor
@@ -112,7 +112,7 @@ class Run(Processor):
         self._failed_pages: set[int] = set()
         self._problems: list[Problem] = []
         self._notes: list[str] = []
-        self._confirmed: list[Hold] = []
+        self._holds_after = HoldsAfterRun()
         self._warned: set[str] = set()
         self._skipped_links: Counter[str] = Counter()
         self._started = time.monotonic()
@@ -136,24 +136,25 @@ class Run(Processor):
         """If the user accepts a loss that is held, any other loss is still doubted."""
         expect, site = config.expect, sites.site_named(db, config.name)
         held = holds.open_holds(db, site.id) if site and (expect.accept_drop or expect.accept_change) else []
-        losses = [hold for hold in held if DoubtKind(hold.subject.code).is_loss]
-        accepted = [hold for hold in held if (expect.accept_drop if hold in losses else expect.accept_change)]
-        self._accepts_loss = expect.accept_drop and not any(hold.subject.listing for hold in losses)
+        options = {Remedy.ACCEPT_DROP: expect.accept_drop, Remedy.ACCEPT_CHANGE: expect.accept_change}
+        accepted = [hold for hold in held if any(map(options.get, DoubtKind(hold.subject.code).remedies))]
+        self._accepts_loss = expect.accept_drop and not any(hold.subject.listing for hold in held)
         if site and accepted:
             self._store_readings(db, config, site, accepted, HoldState.ACCEPTED)
 
     def _store_readings(
         self, db: sqlite3.Connection, config: RunConfig, site: sites.StoredSite, held: list[Hold], state: HoldState
     ) -> None:
-        from qda_crawler.crawl.accepting import runs_with_new_alerts, site_with_readings
+        from qda_crawler.crawl.accepting import describe_storing, runs_with_new_alerts, site_with_readings
         from qda_crawler.store.site_copy import replace_site
 
         new_alerts = runs_with_new_alerts(db, site, held, config.site)
         with site_with_readings(db, site, held, state) as copy, transaction(db):
+            note = describe_storing(db, copy, site, held, state)
             replace_site(db, copy, site)
             for run, fields in new_alerts.items():
                 pending_alerts.add_again(db, run, fields)
-        self._notes.append(describe_ending(held, state))
+        self._notes.append(note)
 
     def _begin(self, db: sqlite3.Connection, config: RunConfig) -> None:
         now = timestamp()
@@ -279,7 +280,7 @@ class Run(Processor):
             self.writer.flush()
             if self.index and stop not in ("shutdown", "forced", "on request") and not self.writer.failed:
                 self._refresh_index(self.index)
-            if self._confirmed and not self.writer.failed:
+            if not self.writer.failed:
                 self._confirm_holds()
             if self.writer.failed:
                 self._status, self._problems = (
@@ -307,9 +308,12 @@ class Run(Processor):
 
     def _confirm_holds(self) -> None:
         """If the process dies before this is done, the holds are still open, and the next run confirms them."""
+        ended = {HoldState.CONFIRMED: self._holds_after.confirmed, HoldState.ACCEPTED: self._holds_after.accepted}
         try:
             with storage_errors(self.path):
-                self._store_readings(self.db, self.config, self.rows.site, self._confirmed, HoldState.CONFIRMED)
+                for state, held in ended.items():
+                    if held:
+                        self._store_readings(self.db, self.config, self.rows.site, held, state)
                 _, *counts = run_counts.of_run(self.db, self.id)
         except Exception as error:
             self.writer.fail(error)
@@ -359,7 +363,7 @@ class Run(Processor):
         }
         are_few = are_few_items(len(new), self.items_read)
         for source, doubt, remedies in self.gone_items:
-            if are_few or source.id not in new:
+            if are_few or source.id not in new or self.accepts_end_at(source.url):
                 self.hold_page(doubt, source, RowList())
             else:
                 self.page_failed(source.listing, source.url, doubt.cause, *remedies)
@@ -386,8 +390,9 @@ class Run(Processor):
 
     def _end_holds(self, verdict: Verdict) -> list[Problem]:
         """Return the problems of the holds that stay open."""
-        after = self.holds.end(verdict.count_misses | verdict.doubts.keys())
-        self._confirmed = after.confirmed
+        found = {tally.id: tally.found for tally in self.tally.listings}
+        accepted = {item.source.id for item in self.gone_items if self.accepts_end_at(item.source.url)}
+        after = self._holds_after = self.holds.end(found, verdict.count_misses | verdict.doubts.keys(), accepted)
         for problem in problems_of(self.rows.site, after.warnings):
             logger.warning("%s", problem.message)
         for hold in after.problems:

@@ -172,5 +172,7 @@ class RunExtension(Component):
 
     async def _engine_stopped(self) -> None:
         if self.reports_at_end and self.outcome:
+            for problem in self.outcome.problems:
+                logger.warning("%s: %s", self._spider.name, problem.text(self._spider.name))
             # Sending can take half a minute, during which a script's other crawls must go on.
             await asyncio.to_thread(self.report, logger.warning, logger.warning)

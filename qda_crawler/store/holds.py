@@ -101,9 +101,16 @@ def readings_of(db: sqlite3.Connection, site: int, hold: int) -> list[HeldReadin
     return list(map(HeldReading._make, db.execute(query, (site, hold))))
 
 
-def count_runs(db: sqlite3.Connection, site: int, hold: int, limit: int) -> int:
-    query = "SELECT count(*) FROM (SELECT DISTINCT run FROM held_readings WHERE site = ? AND hold = ? LIMIT ?)"
-    return int(db.execute(query, (site, hold, limit)).fetchone()[0])
+def count_runs_in_a_row(db: sqlite3.Connection, site: int, hold: int) -> int:
+    """Count the runs with a reading in the hold since the last run that failed, which points to an outage."""
+    last_failed = """SELECT first_moment FROM run_spans AS s CROSS JOIN runs ON runs.id = s.run
+        WHERE s.site = ?1 AND first_moment > (SELECT min(moment) FROM held) AND status = 'failed'
+        ORDER BY first_moment DESC LIMIT 1"""
+    query = f"""WITH held (moment) AS (
+            SELECT DISTINCT first_moment FROM held_readings AS h CROSS JOIN run_spans USING (run)
+            WHERE h.site = ?1 AND hold = ?2
+        ) SELECT count(*) FROM held WHERE moment > coalesce(({last_failed}), 0)"""
+    return int(db.execute(query, (site, hold)).fetchone()[0])
 
 
 def has_unread_page(db: sqlite3.Connection, site: int, hold: int) -> bool:
@@ -134,6 +141,16 @@ def delete_readings(db: sqlite3.Connection, site: int, hold: int) -> None:
 def delete_reading(db: sqlite3.Connection, site: int, reading: HeldReading) -> None:
     query = "DELETE FROM held_readings WHERE site = ? AND hold = ? AND run = ? AND source = ?"
     db.execute(query, (site, reading.hold, reading.run, reading.source))
+
+
+def drop_rows_of_ended(db: sqlite3.Connection, site: int, before: str) -> None:
+    """Delete the rows that withdrawn and dismissed holds have from runs before a time."""
+    db.execute(
+        f"""UPDATE held_readings SET digest = x'' WHERE site = ?1 AND (SELECT started FROM runs WHERE id = run) < ?2
+        AND (SELECT state FROM holds WHERE id = hold) != '{HoldState.OPEN}'""",
+        (site, before),
+    )
+    delete_unused(db, site)
 
 
 def delete_unused(db: sqlite3.Connection, site: int) -> None:

@@ -17,6 +17,12 @@ def of_run(db: sqlite3.Connection, run: int) -> RunCounts:
     return RunCounts(*db.execute(f"SELECT {', '.join(RunCounts._fields)} FROM runs WHERE id = ?", (run,)).fetchone())
 
 
+def totals(db: sqlite3.Connection, site: str) -> tuple[int, ...]:
+    """Return the numbers of rows that all of a site's runs have added, changed and removed."""
+    query = "SELECT total(rows_added), total(rows_changed), total(rows_removed) FROM runs WHERE site = ?"
+    return tuple(map(int, db.execute(query, (site,)).fetchone()))
+
+
 def save(db: sqlite3.Connection, run: int, figures: Figures, rejects: int | None) -> None:
     """Save the counts of rows. With None for `rejects`, that count stays."""
     db.execute(

@@ -81,6 +81,22 @@ def test_a_thousandfold_step_on_a_site_with_the_date_in_its_key(project, server,
     project.crawl()
 
 
+def test_one_date_of_a_time_series_stays_held_while_later_ones_are_stored(project, server):
+    site = TABLE.replace('["name"]', '["name", "day"]') + 'day = { column = "Day", type = "date" }'
+    project.site(f'url = "{server.url}/"\n{site}')
+    rows = []
+    for day, factor in enumerate((1, 1000, 2, 3, 4), 1):
+        rows += [(name, value * factor, f"2026-03-0{day}") for name, value in rows_of(1, 3)]
+        server.pages["/"] = table(rows, ("Name", "Value", "Day"))
+        project.crawl(code=0 if day == 1 else 3)
+    query = "SELECT value FROM data_s WHERE name = 'r1-0' ORDER BY day"
+    assert project.sql(query) == [(100,), (None,), (200,), (300,), (400,)]
+    assert project.last_run("rejects") == 3
+    project.run("review", "s", "--accept", "1", code=0)
+    assert project.sql(query) == [(100,), (100_000,), (200,), (300,), (400,)]
+    project.crawl()
+
+
 def test_columns_whose_headers_differ_only_by_a_date_swap_places(project, server):
     site = TABLE.replace('"Value"', "2") + 'earlier = { column = 3, type = "number" }'
     project.site(f'url = "{server.url}/"\n{site}')

@@ -47,7 +47,9 @@ class DoubtKind(StrEnum):
     @property
     def remedies(self) -> tuple[Remedy, ...]:
         accept = Remedy.ACCEPT_DROP if self.is_loss else Remedy.ACCEPT_CHANGE
-        if self in (self.MOVED, self.OTHER_HEADER, self.MISSING_COLUMN):
+        if self is self.MISSING_COLUMN:  # It may only have another name, so nobody should accept its NULLs unseen.
+            return Remedy.REVIEW, Remedy.REPAIR
+        if self in (self.MOVED, self.OTHER_HEADER):
             return Remedy.REVIEW, accept, Remedy.REPAIR
         return Remedy.REVIEW, accept
 

@@ -39,7 +39,8 @@ def has_other_place(page: Page, before: Page) -> bool:
 
 def _missing_columns(run: Processor, page: Page, before: Page | None) -> Iterator[Doubt]:
     for name, cause in page.missing_columns.items():
-        doubt = Doubt(DoubtKind.MISSING_COLUMN, f"held back, since there is {cause}", name)
+        advice = "if it has another name now, give column both names"
+        doubt = Doubt(DoubtKind.MISSING_COLUMN, f"held back, since there is {cause}; {advice}", name)
         had_column = before is not None and bool(before.layout.get(name, ["", ""])[1])
         if had_column or not run.holds.was_accepted(doubt):
             yield doubt

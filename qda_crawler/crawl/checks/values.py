@@ -18,7 +18,7 @@ from qda_crawler.crawl.checks.time_series import LastValues
 from qda_crawler.crawl.holds import RunHolds
 from qda_crawler.items import Page, Reject
 from qda_crawler.packed_list import PackedList
-from qda_crawler.rows import RowBlock, RowList, Rows, Value
+from qda_crawler.rows import Row, RowBlock, RowList, Rows, Value
 from qda_crawler.store.moments import RunKind
 from qda_crawler.store.rows import ComparedBlock, RowWriter
 from qda_crawler.store.sources import Source
@@ -39,8 +39,8 @@ class Release:
     #: The ids of the page's other rows, which are stored as it has them.
     settled: Sequence[int] = ()
     rejects: Sequence[Reject] = ()
-    #: The doubts about fields, and the rows as the page shows them.
-    doubts: Sequence[Doubt] = ()
+    #: Each doubt about a field, with the rows that it is about, as the page shows them.
+    doubts: Sequence[tuple[Doubt, Rows]] = ()
     shown: Rows = field(default_factory=RowList)
     #: All the page's rows wait for the end of the run.
     waits: bool = False
@@ -49,10 +49,10 @@ class Release:
 
 
 class _Sample(NamedTuple):
-    """The values of a field that are judged together: those of stored rows, or those that continue a time series."""
+    """The values of a field that are judged together: those of stored rows, or those of one new date."""
 
     name: str
-    is_of_new_rows: bool = False
+    date: str | None = None
 
 
 @dataclass
@@ -60,8 +60,8 @@ class _Comparison:
     """What the blocks of one page add up to."""
 
     counts: dict[_Sample, MoveCounts]
-    #: For each field, the last stored value and a later one of each time series.
-    steps: dict[str, dict[object, tuple[Value, Value]]] = field(default_factory=lambda: defaultdict(dict))
+    #: The last stored value and the new one of each row that continues a time series.
+    steps: dict[_Sample, list[tuple[Value, Value]]] = field(default_factory=lambda: defaultdict(list))
     unsettled: RowList = field(default_factory=RowList)
     contested: RowList = field(default_factory=RowList)
     settled: "array[int]" = field(default_factory=lambda: array("I"))
@@ -83,15 +83,15 @@ class ValueChecks:
         self._is_on = is_on
         self._series = LastValues(writer)
         #: The fields that have moved on some page, and those for which any value has been compared.
-        self._moves: dict[str, Move] = {}
+        self._moves: dict[_Sample, Move] = {}
         self._compared: set[str] = set()
         #: The moves on all pages that have too few rows to judge by themselves.
         self._small_pages: dict[_Sample, MoveCounts] = defaultdict(Counter)
         self._unchanged_rows = 0
-        self._small_moves: list[tuple[Release, dict[str, Move]]] = []
+        self._small_moves: list[tuple[Release, dict[_Sample, Move]]] = []
         self._contested: list[Release] = []
-        #: The held fields of each page, by its rank.
-        self.held_fields: dict[str, set[str]] = defaultdict(set)
+        #: The held fields of each page, by its rank. Each has the keys of the held rows, or None for all.
+        self.held_fields: dict[str, dict[str, set[str] | None]] = defaultdict(dict)
         #: The lowest rank of a page with rows that wait.
         self.lowest_rank: str | None = None
 
@@ -156,13 +156,17 @@ class ValueChecks:
         """Call this once, when the run reads no more pages. A release that `waits` is the whole of such a page."""
         for sample, counts in self._small_pages.items():
             # The pages of an open hold are all read again, and are judged by themselves.
-            if not (sample.is_of_new_rows or self._open_move(sample.name)):
+            if not (sample.date or self._open_move(sample.name)):
                 counts.update({(move, "could"): self._unchanged_rows for move in Move})
             if move := self._find_move(sample.name, counts):
-                self._moves.setdefault(sample.name, move)
+                self._moves.setdefault(sample, move)
         for release, doubtful in self._small_moves:
             # If the run had nothing to compare, an open hold goes on.
-            moves = {n: move for n, move in doubtful.items() if self._moves.get(n) is move or n not in self._compared}
+            moves = {
+                sample: move
+                for sample, move in doubtful.items()
+                if self._moves.get(sample) is move or sample.name not in self._compared
+            }
             yield replace(self._without_moves(release, moves), waits=True)
         shape = self._writer.site.shape
         for release in self._contested:
@@ -203,7 +207,8 @@ class ValueChecks:
                 if index not in column.missing and (value is None or unit == old.units.get(field_id)):
                     pairs.append((old.values[place], value))
             own.update(plausibility.count_moves(pairs, unchanged, self._open_move(name)))
-            found.steps[name] |= self._series.steps(compared, name)
+            for date, last, value in self._series.steps(compared, name):
+                found.steps[_Sample(name, date)].append((last, value))
 
     def _counts_of_page(self, page: Page, found: _Comparison) -> dict[_Sample, MoveCounts]:
         with_text = {reject.field for reject in page.rejects if reject.raw is not None}
@@ -211,23 +216,23 @@ class ValueChecks:
             if sample.name not in with_text:
                 counts[Move.REJECTED, "not found"] = counts[Move.REJECTED, "did"]
         return found.counts | {
-            _Sample(name, is_of_new_rows=True): plausibility.count_steps(list(steps.values()), self._open_move(name))
-            for name, steps in found.steps.items()
+            sample: plausibility.count_steps(steps, self._open_move(sample.name))
+            for sample, steps in found.steps.items()
         }
 
     def _open_move(self, name: str) -> Move | None:
         return next((move for move in LASTING_MOVES if self._holds.is_open(DoubtKind[move.name], name)), None)
 
     def _find_move(self, name: str, counts: MoveCounts, min_values: int = plausibility.MIN_VALUES) -> Move | None:
-        move = plausibility.find_move(counts, 1 if self._open_move(name) else min_values)
-        if move is Move.EMPTIED and self._holds.is_familiar(DoubtKind.EMPTIED, name):
-            return None
-        return move
+        if self._open_move(name):  # The stored values must stay, for later ones to be compared with.
+            return plausibility.find_move(counts, 1)
+        move = plausibility.find_move(counts, min_values)
+        return None if move is Move.EMPTIED and self._holds.is_familiar(DoubtKind.EMPTIED, name) else move
 
     def _find_moves(
         self, by_sample: Mapping[_Sample, MoveCounts], checked: Collection[str], is_new: bool
-    ) -> tuple[dict[str, Move], dict[str, Move]]:
-        """Return the fields that have moved, and those that seem to on a page with too few rows to tell."""
+    ) -> tuple[dict[_Sample, Move], dict[_Sample, Move]]:
+        """Return the samples that have moved, and those that seem to on a page with too few rows to tell."""
         moves, doubtful, uncompared = {}, {}, set(checked)
         for sample, counts in by_sample.items():
             name, compared = sample.name, counts[Move.REJECTED, "could"]
@@ -236,18 +241,18 @@ class ValueChecks:
             uncompared.discard(name)
             self._compared.add(name)
             if compared >= plausibility.MIN_VALUES and (move := self._find_move(name, counts)):
-                moves[name] = self._moves[name] = move
+                moves[sample] = self._moves[sample] = move
             elif compared < plausibility.MIN_CHANCY_VALUES:
                 if is_new:
                     self._small_pages[sample] += counts
                 if move := self._find_move(name, counts, min_values=1):
-                    doubtful[name] = move
-        for name in uncompared:  # The page's rows are new, and there is no reason to trust them more than the others.
-            if (move := self._moves.get(name)) in LASTING_MOVES:
-                moves[name] = self._moves[name]
-            elif move := self._open_move(name):
-                doubtful[name] = move
-        return moves, {name: move for name, move in doubtful.items() if name not in moves}
+                    doubtful[sample] = move
+        for sample in map(_Sample, uncompared):  # There is no reason to trust a page's new rows more than the others.
+            if self._moves.get(sample) in LASTING_MOVES:
+                moves[sample] = self._moves[sample]
+            elif move := self._open_move(sample.name):
+                doubtful[sample] = move
+        return moves, doubtful
 
     def _other_rows(self, rows: Rows, left_out: Rows) -> Rows:
         if not left_out:
@@ -256,33 +261,51 @@ class ValueChecks:
         others = set(map(shape.key_of, left_out))
         return RowList(row for row in rows if shape.key_of(row) not in others)
 
-    def _without_moves(self, release: Release, moves: Mapping[str, Move]) -> Release:
-        """Rejected cells are missing already, and have their rejects. No reading of them could be accepted."""
-        rejected = {name: move.name for name, move in moves.items() if move is Move.REJECTED}
-        doubts = [
-            Doubt(DoubtKind[move.name], f"held back, since nearly all of the field's values {move.value}", name)
-            for name, move in moves.items()
-            if name not in rejected
-        ]
-        return self._without(replace(release, held={**release.held, **rejected}), doubts)
+    def _without_moves(self, release: Release, moves: Mapping[_Sample, Move]) -> Release:
+        dates: dict[tuple[str, Move], set[str | None]] = defaultdict(set)
+        for sample, move in moves.items():
+            dates[sample.name, move].add(sample.date)
+        for (name, move), own_dates in dates.items():
+            if move is Move.REJECTED:  # These cells are missing already, and no reading of them could be accepted.
+                release = replace(release, held={**release.held, name: move.name})
+            elif None in own_dates:
+                cause = f"held back, since nearly all of the field's values {move.value}"
+                release = self._without(release, [Doubt(DoubtKind[move.name], cause, name)])
+            else:
+                cause = f"held back, since nearly all values for {min(map(str, own_dates))} {move.value}"
+                release = self._without_dates(release, Doubt(DoubtKind[move.name], cause, name), own_dates)
+        return release
 
     def _without(self, release: Release, doubts: Sequence[Doubt], *, has_rejects: bool = True) -> Release:
-        if not (by_field := {doubt.field: doubt for doubt in doubts if doubt.field}):
+        """Take whole fields out of the rows."""
+        if not (names := [doubt.field for doubt in doubts if doubt.field]):
             return release
-        self.held_fields[release.source.rank].update(by_field)
-        rejects = PackedList(release.rejects)
-        for name, doubt in by_field.items() if has_rejects else ():
-            cells = (row[name] for row in release.rows if name in row)
-            rejects.extend(
-                Reject(name, shorten(str(raw or value or ""), 500), doubt.cause, 0) for value, _, raw in cells
-            )
-        return replace(
-            release,
-            rows=release.rows.map_blocks(lambda block: block.without(by_field)),
-            held={**release.held, **{name: doubt.kind.name for name, doubt in by_field.items()}},
-            rejects=rejects,
-            doubts=[*release.doubts, *by_field.values()],
+        self.held_fields[release.source.rank].update(dict.fromkeys(names))
+        held = _with_doubts(release, [(doubt, release.shown) for doubt in doubts], release.rows if has_rejects else ())
+        return replace(held, rows=release.rows.map_blocks(lambda block: block.without(names)))
+
+    def _without_dates(self, release: Release, doubt: Doubt, dates: Collection[str | None]) -> Release:
+        """Take a field out of the rows with these dates."""
+        name, date = doubt.field or "", self._series.date_field or ""
+        doubted = RowList(row for row in release.rows if row[date][0] in dates)
+        if not doubted:
+            return release
+        self.held_fields[release.source.rank][name] = set(map(self._writer.site.shape.key_of, doubted))
+        rows = RowList(
+            {other: cell for other, cell in row.items() if other != name or row[date][0] not in dates}
+            for row in release.rows
         )
+        return replace(_with_doubts(release, [(doubt, doubted)], doubted), rows=rows)
+
+
+def _with_doubts(release: Release, doubts: Sequence[tuple[Doubt, Rows]], rejected: Sequence[Row]) -> Release:
+    rejects, held = PackedList(release.rejects), dict(release.held)
+    for doubt, _ in doubts:
+        name = doubt.field or ""
+        held[name] = doubt.kind.name
+        cells = (row[name] for row in rejected if name in row)
+        rejects.extend(Reject(name, shorten(str(raw or value or ""), 500), doubt.cause, 0) for value, _, raw in cells)
+    return replace(release, held=held, rejects=rejects, doubts=[*release.doubts, *doubts])
 
 
 def _add_rows(rows: RowList, block: RowBlock, indexes: Sequence[int]) -> None:
