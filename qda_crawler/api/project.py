@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -50,11 +50,24 @@ FilePath = str | os.PathLike[str]
 class Project(SearchableProject):
     """A folder of site files with its database. Each method raises `qda_crawler.errors.QdaError` if it cannot work."""
 
-    def draft(self, url: str, *, browser: bool = False, pick: int | None = None) -> str:
-        """Look at a page or a file, and return the text of a site file for it. Doubts are logged as warnings."""
+    def draft(
+        self,
+        url: str,
+        *,
+        browser: bool = False,
+        pick: int | None = None,
+        want: Mapping[str, object] | Sequence[object] = (),
+    ) -> str:
+        """Look at a page or a file, and return the text of a site file for it. Doubts are logged as warnings.
+
+        `want` has values that you see in one row, by the names of their fields or as a list.
+        """
         from qda_crawler.api.trials import draft_site
 
-        found = draft_site(self, url, browser=browser, pick=pick)
+        if isinstance(want, Mapping):
+            want = [f"{name}={value}" for name, value in want.items()]
+        values = [want] if isinstance(want, str) else list(map(str, want))
+        found = draft_site(self, url, browser=browser, pick=pick, want=values)
         if found.source is None:
             raise QdaError(found.message)
         _log(found.warnings)

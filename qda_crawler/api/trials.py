@@ -1,6 +1,7 @@
 """Runs the commands that look at a site and store nothing, `draft`, `try` and `repair`, and reads their JSON."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,11 +40,14 @@ class Preview:
         return {name for row in self.rows for name, value in row.items() if isinstance(value, int | float)}
 
 
-def draft_site(project: ProjectFolder, url: str, *, browser: bool, pick: int | None) -> DraftResult:
+def draft_site(
+    project: ProjectFolder, url: str, *, browser: bool, pick: int | None, want: Sequence[str] = ()
+) -> DraftResult:
     # The command would refuse it too, but other users of the machine can read a command line.
     if has_credentials(url):
         raise InputError(f"url: {CREDENTIALS_REFUSAL}")
     options = (["--browser"] if browser else []) + ([] if pick is None else [f"--pick={pick}"])
+    options += (f"--want={value}" for value in want)
     # The space keeps an address that starts with a dash from being taken for an option.
     finished = run_command(project, ["draft", "--json", *options, f" {url}"])
     record = _only_record(finished)

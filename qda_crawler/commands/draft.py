@@ -12,7 +12,7 @@ class Command(QdaCommand):
     arity = (1, 1)
 
     def syntax(self) -> str:
-        return "URL [--browser] [--pick N] > sites/NAME.toml"
+        return "URL [--browser] [--pick N | --want [NAME=]VALUE ...] > sites/NAME.toml"
 
     def short_desc(self) -> str:
         return "Look at a page or a file and print a site file for it"
@@ -23,6 +23,14 @@ class Command(QdaCommand):
         parser.add_argument(
             "--pick", type=int, metavar="N", help="take this one of the candidates that draft has named"
         )
+        parser.add_argument(
+            "--want",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="[NAME=]VALUE",
+            help="values that you see in one row",
+        )
         self.add_json_option(parser)
 
     def execute(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -30,7 +38,7 @@ class Command(QdaCommand):
         from qda_crawler.draft.spider import run_draft
 
         try:
-            draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick)
+            draft = run_draft(self.crawler_process, args[0], browser=opts.browser, pick=opts.pick, wanted=opts.want)
         except QdaError as error:
             if opts.json and not isinstance(error, InputError):
                 candidates = error.candidates if isinstance(error, UndecidedError) else []

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from qda_crawler.draft.cards import find_cards
 from qda_crawler.draft.embedded import EmbeddedLayout, find_embedded
 from qda_crawler.draft.files import find_file_tables
+from qda_crawler.draft.item_pages import find_item
 from qda_crawler.draft.records import find_records
 from qda_crawler.draft.regions import Regions
 from qda_crawler.draft.scoring import Candidate
@@ -50,7 +51,7 @@ def summaries(ranked: Sequence[Candidate], besides: Candidate | None = None) -> 
         CandidateSummary(
             number,
             candidate.rows,
-            ", ".join(toml_pair(*option) for option in candidate.layout.options.items()),
+            ", ".join(toml_pair(*option) for option in candidate.layout.options.items()) or "the whole page",
             tuple(text for column in candidate.columns if (text := column.texts[0])),
             candidate.score > ranked[0].score / 20
             and not (candidate.is_peripheral or (besides and candidate.shares_values_with(besides))),
@@ -60,17 +61,23 @@ def summaries(ranked: Sequence[Candidate], besides: Candidate | None = None) -> 
     ]
 
 
-def find_candidates(document: Document) -> list[Candidate]:
-    """Return the candidates, best first. Of several ways to read the same rows, only the best is kept."""
+def all_candidates(document: Document) -> list[Candidate]:
+    """Return every way to read rows on the page, best first."""
     regions = Regions(document.root) if document.kind == "html" else None
     found = _own_candidates(document, regions)
     found += _embedded_candidates(document, regions, max(found, key=lambda one: one.score, default=None))
+    return sorted(found, key=lambda one: -one.score)
+
+
+def find_candidates(document: Document) -> list[Candidate]:
+    """Return the candidates, best first. Of several ways to read the same rows, only the best is kept."""
     ranked: list[Candidate] = []
-    for candidate in sorted(found, key=lambda one: -one.score):
+    for candidate in all_candidates(document):
         better = [other for other in ranked if other.rows == candidate.rows or other.score > candidate.score * 10]
         if len(ranked) < MAX_CANDIDATES and candidate.score and not any(map(candidate.shares_values_with, better)):
             ranked.append(candidate)
-    return ranked
+    item = find_item(document)
+    return [item, *ranked[: MAX_CANDIDATES - 1]] if item else ranked
 
 
 def _own_candidates(document: Document, regions: Regions | None = None) -> list[Candidate]:

@@ -5,12 +5,13 @@ result.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from qda_crawler.draft.candidates import CandidateSummary, summaries
 from qda_crawler.draft.data_requests import holds_rows, json_urls
+from qda_crawler.draft.examples import Example
 from qda_crawler.draft.fields import DraftField, draft_fields, with_key_options
 from qda_crawler.draft.huge_pages import MAX_ROWS
 from qda_crawler.draft.keys import KeyChoice, choose_key
@@ -18,6 +19,7 @@ from qda_crawler.draft.listing import (
     FoundListing,
     fetch_candidates,
     find_listing,
+    find_wanted_listing,
     listing_of,
     may_need_browser,
     no_data_error,
@@ -27,10 +29,12 @@ from qda_crawler.draft.paging import Paging
 from qda_crawler.draft.sampling import Fetch, SampledPage, Sampler
 from qda_crawler.draft.toml_text import toml_comment, toml_pair
 from qda_crawler.draft.urls import parameters
+from qda_crawler.draft.wanted import locale_of, with_names
 from qda_crawler.draft.warnings import DraftWarning, browser_warning, plain_warning
 from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
+from qda_crawler.items import ADDRESS
 from qda_crawler.problems import Problem
 from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
@@ -68,14 +72,19 @@ class DraftSchema:
         return self.key.certain and not any(field.inferred.ambiguity for field in self.fields)
 
 
-async def write_draft(fetch: Fetch, url: str, browser: bool, pick: int | None = None) -> Draft:
-    """Draft a site file for the listing at `url`, or for its candidate with the number `pick`.
+async def write_draft(
+    fetch: Fetch, url: str, browser: bool, pick: int | None = None, examples: Sequence[Example] = ()
+) -> Draft:
+    """Draft a site file for the listing at `url`: for its candidate with the number `pick`, or the one with `examples`.
 
     Raise QdaError if the page cannot be fetched or has no listing, and UndecidedError if it has no clear one.
     """
     try:
+        if examples:
+            return await _draft_listing(await find_wanted_listing(fetch, url, browser, examples), examples)
         listing = await find_listing(fetch, url, browser, pick)
-        return await _draft_listing((browser and await _listing_behind(fetch, listing)) or listing)
+        has_rows = browser and not listing.chosen.layout.has_one_row
+        return await _draft_listing((has_rows and await _listing_behind(fetch, listing)) or listing, ())
     except PageError as error:
         problems = [replace(problem, message=f"{url}: {problem.message}") for problem in error.problems]
         raise QdaError(f"{url}: {error}", problems=problems) from None
@@ -86,19 +95,21 @@ async def _listing_behind(fetch: Fetch, shown: FoundListing) -> FoundListing | N
     for url in json_urls(shown.given_page.response):
         with suppress(PageError):
             download, ranked = await fetch_candidates(fetch, url, False)
-            for data in [one for one in ranked if download.document.kind == "json" and holds_rows(one, shown.chosen)][
-                :1
-            ]:
-                found = await listing_of(fetch, url, download, data, [data])
-                is_whole = not found.paging.ended or found.paging.row_count >= shown.paging.row_count
-                if is_whole and not found.paging.warnings:
-                    return found
+            data = next(
+                (one for one in ranked if download.document.kind == "json" and holds_rows(one, shown.chosen)), None
+            )
+            if data is None:
+                continue
+            found = await listing_of(fetch, url, download, data, [data])
+            is_whole = not found.paging.ended or found.paging.row_count >= shown.paging.row_count
+            if is_whole and not found.paging.warnings:
+                return found
     return None
 
 
-async def _draft_listing(listing: FoundListing) -> Draft:
+async def _draft_listing(listing: FoundListing, examples: Sequence[Example]) -> Draft:
     paging = listing.paging
-    schema, samples = await _sample_and_infer(listing.sampler, paging, listing.given_page)
+    schema, samples = await _sample_and_infer(listing.sampler, paging, listing.given_page, examples)
     _add_total(paging)
     warnings = [*paging.warnings, *_lack_of_numbers(listing.given_page, schema)]
     warnings += map(plain_warning, _advice(listing.given_page, schema))
@@ -107,7 +118,9 @@ async def _draft_listing(listing: FoundListing) -> Draft:
     warnings += map(plain_warning, faults)
     others = [other for other in summaries(listing.ranked, besides=listing.chosen) if other.is_sizeable]
     extent = "" if paging.warnings or others else ", the whole listing" if paging.ended else " of a longer listing"
-    if any(sample.rows_left_out for sample in samples):
+    if listing.chosen.layout.has_one_row:
+        extent = ""
+    elif any(sample.rows_left_out for sample in samples):
         extent = ", a sample of its rows"
     lines = toml_comment(shorten(samples[0].title, 100))
     lines += toml_comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')}{extent}.")
@@ -138,7 +151,7 @@ def _ambiguities(fields: list[DraftField]) -> Iterator[DraftWarning]:
 
 
 async def _sample_and_infer(
-    sampler: Sampler, paging: Paging, given_page: SampledPage
+    sampler: Sampler, paging: Paging, given_page: SampledPage, examples: Sequence[Example]
 ) -> tuple[DraftSchema, list[SampledPage]]:
     has_more_pages = not (paging.ended or paging.warnings)
     extra = []
@@ -153,7 +166,8 @@ async def _sample_and_infer(
         for sample in extra:
             if sample.has_new_rows(*samples):
                 samples.append(sample)
-        schema = _infer_schema(samples, paging.ended and not (paging.warnings or any(s.rows_left_out for s in samples)))
+        all_rows = paging.ended and not (paging.warnings or any(sample.rows_left_out for sample in samples))
+        schema = _infer_schema(samples, all_rows, examples)
         if schema.is_certain or not has_more_pages:
             return schema, samples
         while has_more_pages and len(paging.samples) < MAX_SAMPLED_PAGES:
@@ -161,7 +175,7 @@ async def _sample_and_infer(
         has_more_pages = False
 
 
-def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
+def _infer_schema(samples: list[SampledPage], all_rows: bool, examples: Sequence[Example]) -> DraftSchema:
     first = samples[0]
     columns = first.layout.columns([sample.document for sample in samples])
     if not columns:
@@ -174,14 +188,16 @@ def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
     columns = [column.select_rows(rows) for column in columns]
     node = next(iter(first.layout.nodes(first.document)), None)
     declared = declared_locale(first.innermost.language(node))
-    locale_choice = choose_locale(columns, declared)
+    locale_choice = choose_locale(columns, locale_of(examples, columns) or declared)
     declared_key = first.layout.declared_key(first.document)
     # Columns that are turned into rows cannot be part of the key, which may need them.
     for unpivot in (True, False):
-        fields = draft_fields(columns, locale_choice, unpivot=unpivot)[:MAX_FIELDS]
+        fields = with_names(draft_fields(columns, locale_choice, unpivot=unpivot)[:MAX_FIELDS], examples)
         key = choose_key(fields, declared_key, [pages[row] for row in rows], all_rows=all_rows)
         if key.is_unique:
             break
+    if first.layout.has_one_row:
+        key = KeyChoice([ADDRESS], certain=True)
     fields = with_key_options(fields, key.names)
     return DraftSchema(
         None if {locale_choice.locale, declared} <= {"en_US", None} else locale_choice.locale, fields, key
@@ -191,7 +207,7 @@ def _infer_schema(samples: list[SampledPage], all_rows: bool) -> DraftSchema:
 def _add_total(paging: Paging) -> None:
     """Set `pages.total`, so that a crawl checks the site's own row count, if the sample agrees with that count."""
     seen = paging.row_count
-    for selector in paging.samples[0].pager.totals:
+    for selector in () if paging.samples[0].layout.has_one_row else paging.samples[0].pager.totals:
         total, *others = {sample.pager.metadata.get(selector) for sample in paging.samples}
         if not others and isinstance(total, int) and (total == seen if paging.ended else total >= seen):
             paging.pages["total"] = selector

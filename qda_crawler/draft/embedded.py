@@ -37,6 +37,10 @@ class EmbeddedLayout(Layout):
         inside = self.inside.model_dump(exclude_none=True) if self.inside.regex else self.inside.select
         return {"inside": inside} | self.inner.options
 
+    @property
+    def has_one_row(self) -> bool:
+        return self.inner.has_one_row
+
     def embedded(self, document: Document) -> Document | None:
         if id(document) not in self._opened:
             self._opened[id(document)] = (document, _open(document, self.inside))

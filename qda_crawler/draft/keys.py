@@ -101,7 +101,11 @@ class _KeyChooser:
         label = field.column.label
         first = [(text or "").rstrip(".") for text in self._values(field)[:5]]
         counted = first == [str(place) for place in range(1, len(first) + 1)]
-        return names.is_rank(label) or (counted and (names.is_numbering(label) or not label))
+        return (
+            names.is_rank(label)
+            or names.is_row_counter(label)
+            or (counted and (names.is_numbering(label) or not label))
+        )
 
     def _is_identifying(self, field: DraftField) -> bool:
         """Return True if the field says which row this is, as opposed to a measurement or a status."""

@@ -109,6 +109,11 @@ class Layout(ABC):
     def options(self) -> dict[str, Any]:
         """Return the site file options that select the rows."""
 
+    @property
+    def has_one_row(self) -> bool:
+        """Return True if the page stands for one row, and so has no further pages."""
+        return False
+
     def embedded(self, document: Document) -> Document | None:
         """Return the document inside the page that has the rows, if they are not in the page itself."""
         return None

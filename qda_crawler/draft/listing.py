@@ -1,15 +1,18 @@
 """Fetches the page that the user gave, and chooses the listing on it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from qda_crawler.crawl.failures import describe_status
-from qda_crawler.draft.candidates import UndecidedError, find_candidates, find_doubt
+from qda_crawler.draft.candidates import UndecidedError, all_candidates, find_candidates, find_doubt
+from qda_crawler.draft.examples import Example
 from qda_crawler.draft.first_page import find_first_page
 from qda_crawler.draft.paging import Paging, find_paging
 from qda_crawler.draft.sampling import Download, Fetch, SampledPage, Sampler, open_download
 from qda_crawler.draft.scoring import Candidate
-from qda_crawler.draft.urls import first_page_guesses
+from qda_crawler.draft.urls import first_page_guesses, template
+from qda_crawler.draft.wanted import candidate_with
 from qda_crawler.draft.warnings import plain_warning
 from qda_crawler.errors import InputError, PageError
 from qda_crawler.extract.select import Document
@@ -28,12 +31,23 @@ class FoundListing:
     ranked: list[Candidate]
 
 
-async def fetch_candidates(fetch: Fetch, url: str, browser: bool) -> tuple[Download, list[Candidate]]:
+async def fetch_page(fetch: Fetch, url: str, browser: bool) -> Download:
     response = await fetch(url, {"content": None, "list_requests": True} if browser else None)
     if response.status >= 300:
         raise PageError(describe_status(response))
-    download = open_download(response)
+    return open_download(response)
+
+
+async def fetch_candidates(fetch: Fetch, url: str, browser: bool) -> tuple[Download, list[Candidate]]:
+    download = await fetch_page(fetch, url, browser)
     return download, find_candidates(download.document)
+
+
+async def find_wanted_listing(fetch: Fetch, url: str, browser: bool, examples: Sequence[Example]) -> FoundListing:
+    """Raise PageError if the page does not have the examples."""
+    download = await fetch_page(fetch, url, browser)
+    chosen = candidate_with(examples, download.document, all_candidates(download.document))
+    return await listing_of(fetch, url, download, chosen, [chosen])
 
 
 async def find_listing(fetch: Fetch, url: str, browser: bool, pick: int | None) -> FoundListing:
@@ -41,7 +55,7 @@ async def find_listing(fetch: Fetch, url: str, browser: bool, pick: int | None) 
     download, ranked = await fetch_candidates(fetch, url, browser)
     # The last page of a listing may have a single card, which shows no repetition, so the first page is tried too.
     for earlier in first_page_guesses(url):
-        if not ranked or ranked[0].is_single_column or ranked[0].is_peripheral:
+        if not ranked or ((ranked[0].is_single_column or ranked[0].is_peripheral) and not ranked[0].layout.has_one_row):
             with suppress(PageError):
                 ranked = (await fetch_candidates(fetch, earlier, browser))[1] or ranked
     document = download.document
@@ -50,13 +64,18 @@ async def find_listing(fetch: Fetch, url: str, browser: bool, pick: int | None) 
     if pick is not None and not 1 <= pick <= len(ranked):
         raise InputError(f"--pick {pick}: {url} has {plural(len(ranked), 'candidate')}")
     found = await listing_of(fetch, url, download, ranked[(pick or 1) - 1], ranked)
-    if pick is None:
+    if pick is None and not found.chosen.layout.has_one_row:
         best = found.chosen
         is_doubtful = best.is_peripheral or (best.is_single_column and may_need_browser(document, browser))
         if is_doubtful and not found.paging.pages:
-            raise UndecidedError(f"{url}: {no_data_error(document, browser)}, or else take one of these:", ranked)
+            raise UndecidedError(
+                f"{url}: {no_data_error(document, browser)}, or else give --want or one of these:",
+                ranked,
+            )
         if doubt := find_doubt(ranked):
-            raise UndecidedError(f"{url}: {doubt}; draft it again with one of these options:", ranked)
+            raise UndecidedError(
+                f"{url}: {doubt}; draft it again with --want and values that you see, or with one of these:", ranked
+            )
     return found
 
 
@@ -65,6 +84,10 @@ async def listing_of(
 ) -> FoundListing:
     sampler = Sampler(fetch, chosen, "browser_result" in download.response.meta)
     given_page = sampler.add_given_page(url, download)
+    if chosen.layout.has_one_row:
+        return FoundListing(
+            sampler, given_page, Paging(template(given_page.url), {}, [given_page], ended=True), chosen, ranked
+        )
     first = await find_first_page(sampler, given_page)
     paging = await find_paging(sampler, first, given_page)
     if sampler.first_page_missed:

@@ -11,8 +11,10 @@ from qda_crawler.extract.units import is_currency
 
 MAX_NAME = 48
 #: A column with one of these names identifies a row by itself.
-ROW_IDS = word_set("id rowid uuid guid pk objectid link")
-_IDS = ROW_IDS | word_set(
+ROW_IDS = word_set("id rowid uuid guid pk link")
+#: Map servers number the rows of each answer under these names.
+_ROW_COUNTERS = word_set("objectid fid oid")
+_IDS = (ROW_IDS | _ROW_COUNTERS) | word_set(
     "code key isin cusip wkn sku ean gtin upc isbn issn doi iata icao iso iso2 iso3 ticker symbol slug ref reference "
     "identifier kennung kennzeichen schlussel codigo codice identifiant fips geoid ags nuts insee siren siret lei cik"
 )
@@ -83,6 +85,10 @@ def split_unit(label: str) -> tuple[str, str | None]:
 
 def is_row_id(label: str) -> bool:
     return "".join(_words(label)) in ROW_IDS
+
+
+def is_row_counter(label: str) -> bool:
+    return "".join(_words(label)) in _ROW_COUNTERS
 
 
 def is_identifier(label: str) -> bool:

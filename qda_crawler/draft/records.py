@@ -9,10 +9,11 @@ from qda_crawler.draft.cubes import cube_columns
 from qda_crawler.draft.huge_pages import sample_ranges
 from qda_crawler.draft.json_lists import JsonList, find_lists, lists_by_type
 from qda_crawler.draft.json_paths import MAX_MEMBERS, Path, jmespath_expression, leaves, value_at
-from qda_crawler.draft.layout import PARENT_WEIGHT, SCORED_ROWS, Layout, SampledColumn
+from qda_crawler.draft.layout import PARENT_WEIGHT, SCORED_ROWS, Layout, SampledColumn, looks_numeric
 from qda_crawler.draft.markup import matches
 from qda_crawler.draft.scoring import Candidate
 from qda_crawler.extract.select import Document, JsonValues
+from qda_crawler.extract.text import is_no_value
 
 MAX_CANDIDATES = 200
 MAX_PARENT_COLUMNS = 12
@@ -109,6 +110,15 @@ def _level_columns(level: JsonList, nodes: Sequence[Any], inner_list: Path | Non
     return columns[1:] if repeats_key else columns
 
 
+def _has_names(value: Any) -> bool:
+    """Return True if an object has a text among its numbers. It then describes one thing, however many they are."""
+    members = value.values() if isinstance(value, dict) else ()
+    return any(
+        isinstance(one, str) and any(map(str.isalpha, one)) and not (looks_numeric(one) or is_no_value(one))
+        for one in members
+    )
+
+
 def _has_objects(value: Any) -> bool:
     return isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
 
@@ -143,7 +153,7 @@ def _candidates(document: Document, levels: tuple[JsonList, ...], factor: float)
     for row in rows[:10] if len(levels) <= len(_ANCESTORS) and not levels[-1].cube else ():
         for found in find_lists(row[1], (1,)) if levels[-1].is_keyed else find_lists(row) if type(row) is dict else ():
             # The members of a row are its fields, unless their names are data.
-            if not found.is_keyed or found.factor == 1:
+            if not found.is_keyed or (found.factor == 1 and not _has_names(value_at(row, found.path))):
                 inner.setdefault(found.selector, found)
     own_factor = factor * levels[-1].factor
     for found in inner.values():

@@ -1,7 +1,7 @@
 """Fetching for a draft: through Scrapy's downloader, so robots.txt and the delay apply, and with no storage."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from scrapy import Request, Spider
@@ -12,6 +12,7 @@ from qda_crawler.crawl.failures import describe
 from qda_crawler.crawl.logs import scrub_logs
 from qda_crawler.crawl.tasks import HOSTS
 from qda_crawler.draft.drafting import Draft, write_draft
+from qda_crawler.draft.examples import Example, parse_examples
 from qda_crawler.errors import FatalError, InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of, resolve, without_anchor, without_ignored_params
 from qda_crawler.limits import raise_limits_for_files
@@ -25,13 +26,14 @@ class DraftSpider(Spider):
     url: str
     browser: bool
     pick: int | None
+    examples: Sequence[Example]
     #: Only the first request may be redirected to another host.
     has_fetched = False
     drafting: asyncio.Task[Draft] | None = None
 
     async def start(self) -> AsyncIterator[Any]:
         scrub_logs(Secrets({}))
-        self.drafting = asyncio.create_task(write_draft(self.fetch, self.url, self.browser, self.pick))
+        self.drafting = asyncio.create_task(write_draft(self.fetch, self.url, self.browser, self.pick, self.examples))
         await asyncio.wait([self.drafting])
         return
         yield
@@ -51,8 +53,13 @@ class DraftSpider(Spider):
         return response
 
 
-def run_draft(process: object, address: str, *, browser: bool, pick: int | None = None) -> Draft:
+def run_draft(
+    process: object, address: str, *, browser: bool, pick: int | None = None, wanted: Sequence[str] = ()
+) -> Draft:
     """Raises QdaError where no site file can be written."""
+    examples = parse_examples(wanted)
+    if examples and pick is not None:
+        raise InputError("--want chooses the listing by itself; leave out --pick")
     if has_credentials(address):
         raise InputError(f"url: {CREDENTIALS_REFUSAL}")
     url = resolve("", address := address.strip())
@@ -66,7 +73,8 @@ def run_draft(process: object, address: str, *, browser: bool, pick: int | None 
         {"JOBDIR": None, "FEEDS": {}, "DUPEFILTER_CLASS": "scrapy.dupefilters.BaseDupeFilter"}, "cmdline"
     )
     raise_limits_for_files(crawler.settings)
-    crawl = process.crawl(crawler, url=without_ignored_params(without_anchor(url, browser)), browser=browser, pick=pick)
+    url = without_ignored_params(without_anchor(url, browser))
+    crawl = process.crawl(crawler, url=url, browser=browser, pick=pick, examples=examples)
     process.start()
     if crawl.done() and not crawl.cancelled() and (error := crawl.exception()):
         raise QdaError(f"the draft could not start: {describe(error)}; check the settings")

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from qda_crawler.draft.element_selectors import means_previous
 from qda_crawler.draft.toml_text import toml_pair
 from qda_crawler.repair.agreement import Agreement, SampleRows, compare
 from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFinder
 from qda_crawler.repair.probe import Probe
-from qda_crawler.repair.selectors import means_previous
 from qda_crawler.rows import NULL
 from qda_crawler.sitefile.schema import Field
 

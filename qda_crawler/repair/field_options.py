@@ -2,29 +2,25 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from qda_crawler.draft.json_paths import MAX_DEPTH, MAX_MEMBERS, jmespath_expression, jmespath_filter
-from qda_crawler.draft.markup import INVISIBLE_TAGS, is_plain_name, matches
+from qda_crawler.draft.element_selectors import Cost, means_previous
+from qda_crawler.draft.json_paths import MAX_MEMBERS
 from qda_crawler.draft.number_phrases import escape
-from qda_crawler.draft.sections import HEADING
+from qda_crawler.draft.spots import Keys, Spot, Tier, markup_spots, spots_around, spots_in, with_keys
 from qda_crawler.draft.table_columns import is_lasting
 from qda_crawler.errors import UnclearValueError
 from qda_crawler.extract.fields import CellReader
 from qda_crawler.extract.links import base_of
 from qda_crawler.extract.page import clean_link
-from qda_crawler.extract.select import Document, JsonValues, is_element
-from qda_crawler.extract.styles import is_hidden
-from qda_crawler.repair import selectors
+from qda_crawler.extract.select import is_element
 from qda_crawler.repair.probe import Probe
 from qda_crawler.repair.samples import PageGroup
-from qda_crawler.repair.selectors import Cost, holds_previous_value, means_previous
 from qda_crawler.repair.stored import LINK
 from qda_crawler.rows import Value
 from qda_crawler.sitefile.schema import Field
@@ -32,35 +28,6 @@ from qda_crawler.sitefile.schema import Field
 #: At most this many definitions of one field are tried, those that find the most stored values first.
 MAX_OPTIONS = 80
 _NUMBER = r"[-−]?\d(?:[\d., ]*\d)?"
-_AROUND_ROW = (
-    "./ancestor::table[1]/caption",
-    "./preceding-sibling::tr[count(*) = 1][1]",
-    HEADING,
-    *(f"./preceding::h{level}[1]" for level in (2, 3)),
-    *(f"./self::dt/following-sibling::dd[{place}]" for place in (1, 2, 3)),
-)
-Keys = dict[str, Any]
-
-
-class Tier(IntEnum):
-    """What a page shows comes before the copies of it that are meant for phones or programs."""
-
-    SHOWN = 0
-    HIDDEN = 1
-    ATTRIBUTE = 2
-
-
-@dataclass(frozen=True)
-class Spot:
-    """An element, a text, an attribute, a JSON value or a file's cell."""
-
-    match: Any
-    #: The element that has it, or else something that is the same for this spot in every row.
-    place: Any
-    #: Yields the keys of each field that would read it, with their cost.
-    sources: Callable[[], Iterable[tuple[Keys, int]]]
-    is_previous: Callable[[], bool] = bool
-    tier: Tier = Tier.SHOWN
 
 
 @dataclass
@@ -192,7 +159,7 @@ class OptionFinder:
     @cached_property
     def _page_spots(self) -> list[tuple[str, Spot]]:
         levels = (level for document in self._probe.documents for level in document.levels() if level.kind != "file")
-        return [(base_of(level), spot) for level in levels for spot in _spots_in(level, level.root)]
+        return [(base_of(level), spot) for level in levels for spot in spots_in(level, level.root)]
 
     @cached_property
     def _row_spots(self) -> list[tuple[str, Spot]]:
@@ -203,9 +170,9 @@ class OptionFinder:
         for document in probe.documents:
             base = base_of(document)
             for path in probe.paths(document):
-                spots = [*_spots_in(document, path[-1]), *_spots_around(document, path[-1] if path[1:] else None)]
+                spots = [*spots_in(document, path[-1]), *spots_around(document, path[-1] if path[1:] else None)]
                 for name, node in zip(("parent", "grandparent"), reversed(path[1:-1]), strict=False):
-                    spots += (_with_keys(one, {"on": name}, 1) for one in _spots_in(document, node, in_lists=False))
+                    spots += (with_keys(one, {"on": name}, 1) for one in spots_in(document, node, in_lists=False))
                 found += [(base, spot) for spot in spots]
         return found
 
@@ -219,86 +186,11 @@ class OptionFinder:
                 keys, cost = {"column": header if is_named else index + 1}, Cost.NAME if is_named else Cost.POSITION
                 for cell in (cells[index] for _, cells in grid.rows if cells[index] is not None):
                     own = [Spot(cell, (number, index), lambda: [({}, 0)])]
-                    for spot in _markup_spots(cell) if is_element(cell) else own:
+                    for spot in markup_spots(cell) if is_element(cell) else own:
                         marked = replace(spot, is_previous=lambda: True) if means_previous(header) else spot
-                        yield _with_keys(marked, keys, cost)
+                        yield with_keys(marked, keys, cost)
             for row in (row for row, _ in grid.rows if row is not None):
-                yield from _spots_around(document, row)
+                yield from spots_around(document, row)
                 # A link to follow is named by a selector within the row, and never by a column.
-                in_row = _markup_spots(row)
+                in_row = markup_spots(row)
                 yield from (one for one in in_row if self._probe.group.has_links or one.place is row)
-
-
-def _with_keys(spot: Spot, keys: Keys, cost: int) -> Spot:
-    def sources() -> Iterator[tuple[Keys, int]]:
-        for source, own_cost in spot.sources():
-            is_whole_cell = "column" in keys and source.get("select", ".") == "."
-            yield (keys, cost - 1) if is_whole_cell else (keys | source, cost + own_cost)
-
-    return replace(spot, sources=sources)
-
-
-def _selecting(make: Callable[..., Iterable[tuple[str, int]]], *arguments: Any) -> Callable[[], list[tuple[Keys, int]]]:
-    return lambda: [({"select": selector}, cost) for selector, cost in make(*arguments)]
-
-
-def _only(selector: str, cost: int) -> Callable[[], list[tuple[Keys, int]]]:
-    return lambda: [({"select": selector}, cost)]
-
-
-def _spots_in(document: Document, node: Any, *, in_lists: bool = True) -> Iterable[Spot]:
-    if document.kind != "json":
-        return _markup_spots(node) if is_element(node) else ()
-    values = node if isinstance(node, JsonValues) else [node]
-    return (spot for value in values for spot in _json_spots(value, "", Cost.NAME, 0, in_lists))
-
-
-def _spots_around(document: Document, row: Any) -> Iterator[Spot]:
-    for selector in _AROUND_ROW if is_element(row) else ():
-        for element in matches(document, row, selector):
-            yield Spot(element, element, _only(selector, Cost.POSITION), tier=Tier.HIDDEN)
-
-
-def _markup_spots(row: Any) -> Iterator[Spot]:
-    stack = [(row, Tier.SHOWN)]
-    while stack:
-        element, tier = stack.pop()
-        if not is_plain_name(element.tag) or element.tag in INVISIBLE_TAGS:
-            stack += [(child, tier) for child in element if element.tag not in INVISIBLE_TAGS]
-            continue
-        if element.tag == "title" or (element is not row and is_hidden(element)):
-            tier = Tier.HIDDEN
-        stack += [(child, tier) for child in reversed(element)]
-        is_previous = partial(holds_previous_value, element, row)
-        yield Spot(element, element, _selecting(selectors.element_selectors, element, row), is_previous, tier)
-        for text in element.xpath("text()[normalize-space()]") if len(element) else ():
-            yield Spot(text, element, _selecting(selectors.text_selectors, text, element, row), is_previous, tier)
-        for name, value in element.items():
-            if is_plain_name(name) and name not in ("style", "class"):
-                sources = _selecting(selectors.attribute_selectors, name, element, row)
-                is_old = partial(means_previous, name) if means_previous(name) else is_previous
-                yield Spot(value, element, sources, is_old, Tier.ATTRIBUTE)
-
-
-def _json_spots(value: Any, selector: str, cost: int, depth: int, in_lists: bool) -> Iterator[Spot]:
-    if not isinstance(value, dict | list):
-        # A number is preferred to the text that is made from it for display.
-        tier = Tier.HIDDEN if isinstance(value, str) else Tier.SHOWN
-        yield Spot(value, selector, _only(selector or "@", cost), partial(means_previous, selector), tier)
-    elif isinstance(value, dict) and depth < MAX_DEPTH:
-        for name, member in islice(value.items(), MAX_MEMBERS):
-            yield from _json_spots(member, jmespath_expression((name,), selector), cost, depth + 1, in_lists)
-    elif isinstance(value, list) and depth < MAX_DEPTH and (in_lists or not depth):
-        naming = _naming_member(value)
-        for index, item in enumerate(value[:100]):
-            step = jmespath_filter(naming, item[naming]) if naming else f"[{index}]"
-            step_cost = Cost.LABEL if naming else Cost.POSITION
-            yield from _json_spots(item, selector + step, max(cost, step_cost), depth + 1, in_lists)
-
-
-def _naming_member(items: list[Any]) -> str | None:
-    """Return the member whose text tells the objects of a list apart, as in a list of names and values."""
-    if len(items) < 2 or not all(isinstance(item, dict) for item in items):
-        return None
-    texts = {name: {one for item in items if isinstance(one := item.get(name), str)} for name in items[0]}
-    return next((name for name, distinct in texts.items() if len(distinct) == len(items)), None)

@@ -10,6 +10,7 @@ from scrapy.http import Response
 
 from qda_crawler.canonical import canonical_url
 from qda_crawler.draft.cards import CardLayout
+from qda_crawler.draft.element_selectors import Cost
 from qda_crawler.draft.json_paths import jmespath_expression, leaves
 from qda_crawler.draft.markup import matches, normalized_text, scoped_selectors, simple_selectors, xpath_literal
 from qda_crawler.draft.pagers import PagerHints, next_link_url, read_pager, selected_values
@@ -22,7 +23,6 @@ from qda_crawler.extract.select import Document, open_document
 from qda_crawler.repair.row_sources import list_selectors
 from qda_crawler.repair.samples import Samples
 from qda_crawler.repair.search import UncertainError
-from qda_crawler.repair.selectors import Cost
 from qda_crawler.sitefile.schema import Site
 from qda_crawler.wording import plural
 

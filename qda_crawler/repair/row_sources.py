@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from qda_crawler.draft.candidates import find_candidates
+from qda_crawler.draft.element_selectors import Cost, named_selectors
 from qda_crawler.draft.embedded import EmbeddedLayout, find_embedded
 from qda_crawler.draft.files import find_file_tables, open_file
 from qda_crawler.draft.markup import INVISIBLE_TAGS, is_plain_name, matches, path_to_common_ancestor
@@ -20,7 +21,6 @@ from qda_crawler.extract.tables import read_table
 from qda_crawler.repair.field_options import ValueFinder
 from qda_crawler.repair.probe import shortened
 from qda_crawler.repair.samples import PageGroup
-from qda_crawler.repair.selectors import Cost, named_selectors
 from qda_crawler.rows import Value
 
 #: At most this many lists of elements are tried as rows, those with the most stored keys first.

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
+from qda_crawler.draft.element_selectors import means_previous
 from qda_crawler.draft.sections import HEADING
 from qda_crawler.draft.toml_text import toml_pair
 from qda_crawler.extract.select import Document, is_element
@@ -17,7 +18,6 @@ from qda_crawler.repair.field_options import FieldOption, OptionFinder, ValueFin
 from qda_crawler.repair.probe import MAX_ROWS, Probe, open_sample
 from qda_crawler.repair.row_sources import MAX_OTHER_ROWS, RowSource, source_tiers
 from qda_crawler.repair.samples import PageGroup
-from qda_crawler.repair.selectors import means_previous
 from qda_crawler.repair.stored import LINK
 from qda_crawler.sitefile.schema import Field
 from qda_crawler.wording import plural, shorten
