@@ -29,13 +29,14 @@ from qda_crawler.draft.paging import Paging
 from qda_crawler.draft.sampling import Fetch, SampledPage, Sampler
 from qda_crawler.draft.toml_text import toml_comment, toml_pair
 from qda_crawler.draft.urls import parameters
-from qda_crawler.draft.wanted import locale_of, with_names
+from qda_crawler.draft.wanted import examples_not_read, locale_of, not_found_error, with_names
 from qda_crawler.draft.warnings import DraftWarning, browser_warning, plain_warning
 from qda_crawler.errors import InputError, PageError, QdaError
 from qda_crawler.extract.links import host_of
 from qda_crawler.extract.page import PageReader
 from qda_crawler.items import ADDRESS
 from qda_crawler.problems import Problem
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.checks import MAX_FIELDS
 from qda_crawler.sitefile.load import parse_site
 from qda_crawler.sitefile.scalars import declared_locale
@@ -115,6 +116,9 @@ async def _draft_listing(listing: FoundListing, examples: Sequence[Example]) -> 
     warnings += map(plain_warning, _advice(listing.given_page, schema))
     site_lines = _site_file_lines(paging, schema)
     rows, faults = _check_draft("\n".join(site_lines), samples)
+    # The row of the examples may be among those of a huge page that were not sampled.
+    if not listing.given_page.rows_left_out and (missing := examples_not_read(examples, rows)):
+        raise not_found_error(missing, listing.given_page.document)
     warnings += map(plain_warning, faults)
     others = [other for other in summaries(listing.ranked, besides=listing.chosen) if other.is_sizeable]
     extent = "" if paging.warnings or others else ", the whole listing" if paging.ended else " of a longer listing"
@@ -123,7 +127,7 @@ async def _draft_listing(listing: FoundListing, examples: Sequence[Example]) -> 
     elif any(sample.rows_left_out for sample in samples):
         extent = ", a sample of its rows"
     lines = toml_comment(shorten(samples[0].title, 100))
-    lines += toml_comment(f"Drafted from {plural(rows, 'row')} on {plural(len(samples), 'page')}{extent}.")
+    lines += toml_comment(f"Drafted from {plural(len(rows), 'row')} on {plural(len(samples), 'page')}{extent}.")
     lines += toml_comment(
         "Save it as sites/NAME.toml. `scrapy try NAME` shows its rows, and `scrapy crawl NAME` stores them."
     )
@@ -267,15 +271,15 @@ def _site_file_lines(paging: Paging, schema: DraftSchema) -> list[str]:
     return lines
 
 
-def _check_draft(source: str, samples: list[SampledPage]) -> tuple[int, list[str]]:
-    """Read the sampled pages with the draft, as a crawl would. Return the number of rows and a list of problems."""
+def _check_draft(source: str, samples: list[SampledPage]) -> tuple[list[Row], list[str]]:
+    """Read the sampled pages with the draft, as a crawl would. Return the rows and a list of problems."""
     try:
         site = parse_site(source, "the draft")
         reader = PageReader(site, frozenset([host_of(samples[0].url)]), max_rows=2 * MAX_ROWS)
         pages = [reader.read(sample.response, "listing") for sample in samples]
     except (InputError, PageError) as error:
         raise QdaError(f"{samples[0].url}: no working site file was found ({error}); write one by hand") from None
-    rows: dict[str, object] = {}
+    rows: dict[str, Row] = {}
     clashes = []
     for row in (row for page in pages for row in page.rows):
         if rows.setdefault(key := site.shape.key_of(row), row) != row:
@@ -290,4 +294,4 @@ def _check_draft(source: str, samples: list[SampledPage]) -> tuple[int, list[str
         problems.append(
             f'{plural(len(rejects), "reject")} in the sample, such as {field} "{shorten(raw or "")}": {reason}.'
         )
-    return len(rows), problems
+    return list(rows.values()), problems

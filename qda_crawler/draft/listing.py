@@ -44,7 +44,6 @@ async def fetch_candidates(fetch: Fetch, url: str, browser: bool) -> tuple[Downl
 
 
 async def find_wanted_listing(fetch: Fetch, url: str, browser: bool, examples: Sequence[Example]) -> FoundListing:
-    """Raise PageError if the page does not have the examples."""
     download = await fetch_page(fetch, url, browser)
     chosen = candidate_with(examples, download.document, all_candidates(download.document))
     return await listing_of(fetch, url, download, chosen, [chosen])

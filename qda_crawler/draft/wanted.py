@@ -1,7 +1,7 @@
 """Finds the listing that has the user's examples in one row, or else the page's one row that has them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from qda_crawler.draft.spots import Keys, Spot, Tier, spots_in
 from qda_crawler.errors import PageError
 from qda_crawler.extract.select import Document, is_element
 from qda_crawler.extract.text import visible_text
+from qda_crawler.rows import Row
 from qda_crawler.sitefile.scalars import declared_locale
 from qda_crawler.wording import quoted
 
@@ -55,7 +56,7 @@ class _FoundSpot(NamedTuple):
 
 
 def candidate_with(examples: Sequence[Example], document: Document, candidates: Sequence[Candidate]) -> Candidate:
-    """Return a candidate with a column for each example. Raise PageError if the page does not have them all."""
+    """Return a candidate with a column for each example that the page's text has. See also `examples_not_read`."""
     locale = declared_locale(document.language(None))
     best = None
     for candidate in candidates[:_MAX_CANDIDATES]:
@@ -63,14 +64,35 @@ def candidate_with(examples: Sequence[Example], document: Document, candidates: 
         best = row if best is None or row.fit > best.fit else best
         if best.fit == (len(examples), len(examples) * Closeness.WHOLE):
             break
-    if best and _is_listing(best, examples):
-        return _with_other_columns(best, examples, document, locale)
-    if candidates and candidates[0].layout.rows_left_out(document):  # The row may be among those not sampled.
-        return candidates[0]
-    columns = {example: _own_column(example, document, document.root, locale) for example in examples}
-    _require_all(columns, document)
-    layout = OneRowLayout(tuple(filter(None, columns.values())))
-    return Candidate(layout, layout.columns([document]), rows=1)
+    outside = [example for example in examples if not (best and example in best.hits)]
+    on_page = {example: _own_column(example, document, document.root, locale) for example in outside}
+    found_on_page = {example: column for example, column in on_page.items() if column}
+    if best and best.hits and _is_listing(best, list(found_on_page)):
+        return _with_other_columns(best, found_on_page, document, locale)
+    columns = (found_on_page.get(one) or _own_column(one, document, document.root, locale) for one in examples)
+    if own_columns := tuple(filter(None, columns)):
+        layout = OneRowLayout(own_columns)
+        return Candidate(layout, layout.columns([document]), rows=1)
+    if not candidates:
+        raise not_found_error(examples, document)
+    return candidates[0]
+
+
+def examples_not_read(examples: Sequence[Example], rows: Iterable[Row]) -> list[Example]:
+    """Return those that no row has. A time or a sign may match only once it has been read, so this is the real test."""
+    left = list(examples)
+    for row in rows:
+        if not left:
+            break
+        texts = [str(text) for value, _, raw in row.values() for text in (value, raw) if text is not None]
+        left = [example for example in left if not any(map(example.closeness, texts))]
+    return left
+
+
+def not_found_error(examples: Sequence[Example], document: Document) -> PageError:
+    advice = ", and add --browser if a script shows them" if document.kind == "html" else ""
+    values = quoted([example.value for example in examples])
+    return PageError(f"--want: {values} was not found; give values of one row as the page shows them{advice}")
 
 
 def locale_of(examples: Sequence[Example], columns: Sequence[SampledColumn]) -> str | None:
@@ -130,34 +152,33 @@ def _best_row(candidate: Candidate, examples: Sequence[Example], document: Docum
     return best
 
 
-def _is_listing(row: _BestRow, examples: Sequence[Example]) -> bool:
-    """One item's page has rows too, such as its details or similar items, which may have some of its values."""
-    others = [example for example in examples if example not in row.hits]
+def _is_listing(row: _BestRow, others: Sequence[Example]) -> bool:
+    """One item's page has rows too, such as its details or similar items, which may have some of its values.
+
+    `others` are the examples that stand elsewhere on the page.
+    """
     if not others:
         return not (row.candidate.is_peripheral and row.candidate.is_single_column)
-    is_most = len(row.hits) > len(others) or (bool(row.hits) and all(example.is_date for example in others))
+    is_most = len(row.hits) > len(others) or all(example.is_date for example in others)
     return is_most and not row.candidate.is_peripheral
 
 
 def _with_other_columns(
-    row: _BestRow, examples: Sequence[Example], document: Document, locale: str | None
+    row: _BestRow, on_page: dict[Example, OwnColumn], document: Document, locale: str | None
 ) -> Candidate:
     layout = row.candidate.layout
-    own: dict[Example, OwnColumn | None] = {}
+    own = [replace(column, source=column.source | {"on": "page"}) for column in on_page.values()]
     parts: list[tuple[str, Keys, str]] = []
-    for example in examples:
-        hit = row.hits.get(example)
-        if hit is None:
-            column = _own_column(example, document, document.root, locale)
-            own[example] = column and replace(column, source=column.source | {"on": "page"})
-        elif hit.column is None:
-            own[example] = _own_column(example, document, layout.nodes(document)[row.index], locale)
+    for example, hit in row.hits.items():
+        if hit.column is None:
+            own += filter(None, [_own_column(example, document, layout.nodes(document)[row.index], locale)])
         elif regex := _regex_for_part(example, hit, row.index):
             parts.append((example.name or f"{hit.column.label} value", hit.column.source, regex))
-    _require_all(own, document)
-    if not (own or parts):
-        return row.candidate
-    return replace(row.candidate, layout=ExtendedLayout(layout, tuple(filter(None, own.values())), tuple(parts)))
+    return (
+        replace(row.candidate, layout=ExtendedLayout(layout, tuple(own), tuple(parts)))
+        if own or parts
+        else row.candidate
+    )
 
 
 def _regex_for_part(example: Example, hit: _Hit, index: int) -> str | None:
@@ -167,12 +188,6 @@ def _regex_for_part(example: Example, hit: _Hit, index: int) -> str | None:
         return None
     texts = [text for text in column.texts if text]
     return None if number_regexes(texts) else example.regex_for(column.texts[index] or "")
-
-
-def _require_all(columns: dict[Example, OwnColumn | None], document: Document) -> None:
-    if missing := [example.value for example, column in columns.items() if column is None]:
-        advice = ", and add --browser if a script shows them" if document.kind == "html" else ""
-        raise PageError(f"--want: {quoted(missing)} was not found beside the others; give values of one row{advice}")
 
 
 def _spots_with(example: Example, document: Document, node: Any, locale: str | None) -> Iterator[_FoundSpot]:

@@ -92,6 +92,11 @@ def test_values_that_repeat_nowhere_give_one_row(server):
     assert 'select = ".price-now"' in drafted.source and 'key = ["_url"]' in drafted.source
 
 
+def test_a_value_is_found_as_the_draft_reads_it(server):
+    page = [{"time": 1772582400 + day * 86_400, "close": 4.5 + day} for day in range(5)]
+    assert len(Drafted(server, page=page, want=["2026-03-05", "5.5"]).rows) == 5
+
+
 def test_a_value_that_the_page_lacks_is_named(server):
     with pytest.raises(QdaError, match=r'"77\.7" was not found'):
         Drafted(server, page=table(GRAINS), want=["Rye", "77.7"])
