@@ -51,5 +51,6 @@ def store_run(
         writer.end({1: CompletePass(PassEffect.REMOVE)} if status == "ok" else {}, now)
         runs.add_rejects(db, site, timeline.run, URL, rejects)
         runs.save_figures(db, timeline.run, figures)
-        run_problems.save(db, timeline.run, problems)
+        if problems:
+            run_problems.save(db, timeline.run, problems)
         runs.end_run(db, timeline.run, status, reason, now)
