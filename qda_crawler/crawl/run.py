@@ -20,7 +20,6 @@ from qda_crawler.crawl.checks.verdict import (
     ListingTally,
     Verdict,
     are_few_items,
-    has_other_rows,
     judge,
     problems_of_run,
     staleness,
@@ -28,7 +27,6 @@ from qda_crawler.crawl.checks.verdict import (
 )
 from qda_crawler.crawl.holds import HoldsAfterRun, problems_of
 from qda_crawler.crawl.outcome import Outcome
-from qda_crawler.crawl.paging.endings import remember_ending
 from qda_crawler.crawl.processor import PageCorrection, Processor
 from qda_crawler.crawl.registration import RunConfig, end_long_pause, register_site
 from qda_crawler.crawl.tasks import Fetch, PageCommit
@@ -441,10 +439,6 @@ class Run(Processor):
             earlier = self.memory.headers.get(definition, ()) if self.checks_changes else ()
             self.memory.headers[definition] = sorted(headers.union(earlier))[:2]
         self.memory.failed_pages = sorted(self._failed_pages)[:_MAX_FAILED_PAGES]
-        if self.memory.possible_ending is not None and any(one.found for one in self.tally.listings):
-            if has_other_rows(self.tally):
-                remember_ending(self.memory, self.memory.possible_ending)
-            self.memory.possible_ending = None
         sites.save_memory(self.db, self.rows.site, self.memory)
 
     def _refresh_index(self, index: "SiteIndex") -> None:

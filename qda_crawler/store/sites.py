@@ -66,8 +66,6 @@ class SiteMemory:
     frame: list[int] = field(default_factory=list)
     #: The other features of each kind of page without the table that has ended a listing.
     endings: list[list[int]] = field(default_factory=list)
-    #: The same for a page that came in place of all rows, while it is not known whether that was an outage.
-    possible_ending: list[int] | None = None
     #: A checksum of the address of each page that failed in the last run.
     failed_pages: list[int] = field(default_factory=list)
     #: One header for each column field that has had the same on all pages, or else two.

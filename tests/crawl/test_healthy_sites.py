@@ -62,10 +62,19 @@ def test_five_incidents_fall_to_two_and_to_none_every_night(project, server, sit
     assert panel(project, "r2-4") == [("seen", 204), ("absent", None), ("absent", None)]
 
 
-def test_a_page_that_says_there_are_no_incidents_is_learnt(project, server, site):
-    night = framed("<p>There are no open incidents</p>")
-    pages = [page for day in (1, 2) for page in (framed(table(rows_of(day, 5))), night, night)]
-    assert crawl_each(project, server, pages) == [0, 1, 1, 0, 0, 0]
+def test_a_list_of_cards_has_none_at_night(project, server):
+    project.site(f'url = "{server.url}/"\nrows = ".card"\n{DETAIL}')
+    day = "".join(f'<div class="card">{detail(*row)}</div>' for row in rows_of(1, 5))
+    pages = [framed(f'<h1>Incidents</h1><div class="list">{cards}</div>') for cards in (day, "", "")]
+    assert crawl_each(project, server, pages) == [0] * 3
+    assert project.rows() == []
+
+
+def test_a_page_that_says_there_are_no_incidents_is_accepted_once(project, server, site):
+    day, night = framed(table(rows_of(1, 5))), framed("<p>There are no open incidents</p>")
+    assert crawl_each(project, server, [day, night]) == [0, 1]
+    project.crawl("--accept-drop")
+    assert crawl_each(project, server, [day, night, night]) == [0] * 3
     assert project.rows() == []
 
 

@@ -143,6 +143,11 @@ def is_in_frame(signature: Signature, frame: Signature) -> bool | None:
     return len(signature & frame) >= max(1, MIN_FRAME_SHARE * min(len(signature), len(frame)))
 
 
+def is_only_the_frame(signature: Signature, frame: Signature) -> bool:
+    """Return True for the site's usual page without its rows. A notice would have words of its own."""
+    return len(frame) >= MIN_FRAME and signature == frame and JSON_FEATURE not in frame
+
+
 def is_known_ending(signature: Signature, known: KnownPages) -> bool:
     return any(_share(signature - known.frame, ending - known.frame) >= MIN_ENDING_SHARE for ending in known.endings)
 

@@ -195,12 +195,6 @@ def are_few_items(gone: int, read: int) -> bool:
     return gone <= read and gone <= max(_FEW, _MAX_GONE_SHARE * (gone + read))
 
 
-def has_other_rows(tally: RunTally) -> bool:
-    """Return True if a small site has lost most of the rows that it had. After an outage, they would be back."""
-    expected = sum(one.expected for one in tally.listings)
-    return expected < MIN_LOSS and 2 * sum(one.missing for one in tally.listings) >= expected
-
-
 def staleness(unchanged_since: datetime, limit: timedelta | None, now: datetime) -> str | None:
     """Return the message for a site that is stale."""
     if limit is None or now - unchanged_since <= limit:

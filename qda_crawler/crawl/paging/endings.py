@@ -67,13 +67,11 @@ class Endings:
         failed = []
         for page, evidence, had_rows in self._first_pages:
             is_known = self._is_accepted(page.url) or soft_errors.is_known_ending(page.signature, self._known)
+            is_known |= not page.is_redesigned and soft_errors.is_only_the_frame(page.signature, self._known.frame)
             doubt = self.doubt(page, evidence, may_learn=not had_rows)
             # A notice in the site's own frame would have come in place of the other listings too.
             if had_rows and not (doubt or is_known) and (page.is_redesigned or not self._has_seen_rows):
                 doubt = "it had rows, and now"
-                self._memory.possible_ending = (
-                    None if page.is_redesigned else sorted(page.signature - self._known.frame)
-                )
             if doubt:
                 failed.append((page, soft_errors.describe_doubt(doubt, page.lack)))
             elif not is_known:
@@ -82,9 +80,7 @@ class Endings:
             self._memory.frame = sorted(self._frame)
         for signature, is_accepted in self._new_endings.items():
             if self._has_seen_rows or is_accepted:
-                remember_ending(self._memory, sorted(signature - self._known.frame))
+                ending = sorted(signature - self._known.frame)
+                others = (old for old in self._memory.endings if old != ending)
+                self._memory.endings = [ending, *others][:_MAX_ENDINGS]
         return failed
-
-
-def remember_ending(memory: SiteMemory, ending: list[int]) -> None:
-    memory.endings = [ending, *(old for old in memory.endings if old != ending)][:_MAX_ENDINGS]
