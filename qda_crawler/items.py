@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any, Literal, NamedTuple, Self
 
@@ -18,6 +19,7 @@ ADDRESS = "_url"
 #: The signature of every JSON answer has this feature.
 JSON_FEATURE = -1
 RESERVED_NAMES = ("_key", ADDRESS, "_first_seen", "_last_changed", "_last_seen")
+_DECOMPRESSED_AT_ONCE = 2**16
 
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -170,19 +172,23 @@ def compress_with_rows(head: Any, rows: Iterable[Row]) -> bytes:
 
 
 def decompress_with_rows(content: bytes) -> tuple[Any, Iterator[Row]]:
-    values = map(from_json, _decompressed_lines(content))
+    values = map(from_json, decompressed_lines(content))
     return next(values), (row_from_json(row) for block in values for row in block)
 
 
-def _decompressed_lines(content: bytes) -> Iterator[bytes]:
-    unpacker, line = zlib.decompressobj(), bytearray()
-    for start in range(0, len(content), 2**16):
-        first, *others = unpacker.decompress(content[start : start + 2**16]).split(b"\n")
-        line += first
-        for part in others:
-            yield bytes(line)
-            line = bytearray(part)
-    yield bytes(line)
+def decompressed_lines(content: bytes) -> Iterator[str]:
+    return chain.from_iterable(text.decode().split("\n") for text in _whole_lines(content))
+
+
+def _whole_lines(content: bytes) -> Iterator[bytearray]:
+    unpacker, rest = zlib.decompressobj(), bytearray()
+    for start in range(0, len(content), _DECOMPRESSED_AT_ONCE):
+        lines, line_break, last = unpacker.decompress(content[start : start + _DECOMPRESSED_AT_ONCE]).rpartition(b"\n")
+        if line_break:
+            yield rest + lines
+            rest.clear()
+        rest += last
+    yield rest
 
 
 class RowItem(dict[str, Any]):

@@ -16,7 +16,6 @@ from qda_crawler.crawl.registration import RunConfig
 from qda_crawler.crawl.tasks import PageCommit, PageTask
 from qda_crawler.items import Reject
 from qda_crawler.packed_list import in_blocks
-from qda_crawler.problems import Problem, Remedy
 from qda_crawler.rows import Rows
 from qda_crawler.store import kept_pages, runs
 from qda_crawler.store.moments import Timeline
@@ -73,11 +72,6 @@ class Processor:
     def note_header(self, definition: str, header: str) -> None:
         if len(self.headers[definition]) < 2:
             self.headers[definition].add(header)
-
-    def problem(self, message: str, key: str, *remedies: Remedy) -> None:
-        """Make the run partial for a fault in the paging that is not one page's."""
-        if (problem := Problem("paging", message, key, remedies)) not in self.tally.problems:
-            self.note(problems=(*self.tally.problems[:10], problem))
 
     def source_of(self, task: PageTask, url: str, time: str) -> Source:
         """A Python spider's page is known by its address."""

@@ -185,9 +185,9 @@ def _may_be_gone(run: Processor, task: PageTask) -> bool:
 def _judge_item(run: Run, task: PageTask, before: Page | None, page: Page, result: PageResult) -> PageResult:
     """A notice that an item is gone has the site's own frame. One that blocks the crawler rarely has."""
     if doubt := result.doubt_about_page:
-        in_frame = soft_errors.is_in_frame(frozenset(page.signature), frozenset(run.memory.frame))
         if run.accepts_end_at(task.url):
             return result
+        in_frame = soft_errors.is_in_frame(frozenset(page.signature), frozenset(run.memory.frame))
         doubts = {True: (doubt,), None: (replace(doubt, kind=DoubtKind.ITEM_BLANK),), False: ()}[in_frame]
         return replace(result, doubts=doubts)
     if not (before and before.rows) and soft_errors.lacks_data(page, _context(run, task, None, page, False)):

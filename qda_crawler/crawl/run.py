@@ -205,6 +205,11 @@ class Run(Processor):
     def _checksum(self, url: str) -> int:
         return zlib.crc32(self.config.secrets.mask(url).encode(errors="replace"))
 
+    def problem(self, message: str, key: str) -> None:
+        """Make the run partial for a fault in the paging that is not one page's."""
+        if (problem := Problem("paging", message, key)) not in self.tally.problems:
+            self.note(problems=(*self.tally.problems[:10], problem))
+
     def note_lack(self, url: str, cause: str, page: Page) -> None:
         if not self.tally.first_lack:
             is_redesigned = self.rows.had_rows and looks_redesigned(page, sites.count_rows(self.db, self.rows.site))
@@ -393,10 +398,9 @@ class Run(Processor):
         after = self._holds_after = self.holds.end(found, verdict.count_misses | verdict.doubts.keys(), accepted)
         for problem in problems_of(self.rows.site, after.warnings):
             logger.warning("%s", problem.message)
-        for hold in after.problems:
-            # Nothing shows that such a page is not a block page.
-            if hold.subject.code == DoubtKind.ITEM_BLANK:
-                self.figures.pages_failed += any(item.source.id == hold.subject.source for item in self.gone_items)
+        # Nothing shows that a blank item's page is not a block page.
+        blank = {hold.subject.source for hold in after.problems if hold.subject.code == DoubtKind.ITEM_BLANK}
+        self.figures.pages_failed += len(blank & {item.source.id for item in self.gone_items})
         return problems_of(self.rows.site, after.problems)
 
     def _save_passes(self, verdict: Verdict) -> None:

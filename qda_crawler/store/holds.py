@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from qda_crawler.items import ADDRESS, compact_json
+from qda_crawler.items import ADDRESS, compact_json, decompressed_lines
 from qda_crawler.rows import Column, RowBlock
-from qda_crawler.store.pages import decompressed_lines
 from qda_crawler.store.recorded_rows import KEY
 from qda_crawler.store.sites import StoredSite
 

@@ -4,16 +4,14 @@ import json
 import re
 import sqlite3
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
-from qda_crawler.items import Page, compact_json, row_from_json
+from qda_crawler.items import Page, compact_json, decompressed_lines, row_from_json
 from qda_crawler.packed_list import in_blocks
 from qda_crawler.rows import Row
 from qda_crawler.store.recorded_rows import RecordedRows
-
-_DECOMPRESSED_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -63,21 +61,6 @@ def unpack(db: sqlite3.Connection, site: int, stored: StoredPage) -> tuple[Page,
         db, site, stored.source, stored.moment, lambda: islice(decompressed_lines(content), 1, None), count
     )
     return page, row_from_json(cells)
-
-
-def decompressed_lines(content: bytes) -> Iterator[str]:
-    return chain.from_iterable(text.decode().split("\n") for text in _whole_lines(content))
-
-
-def _whole_lines(content: bytes) -> Iterator[bytearray]:
-    unpacker, rest = zlib.decompressobj(), bytearray()
-    for start in range(0, len(content), _DECOMPRESSED_AT_ONCE):
-        lines, line_break, last = unpacker.decompress(content[start : start + _DECOMPRESSED_AT_ONCE]).rpartition(b"\n")
-        if line_break:
-            yield rest + lines
-            rest.clear()
-        rest += last
-    yield rest
 
 
 class PageRecords:
